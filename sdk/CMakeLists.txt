@@ -1,0 +1,12 @@
+add_library(oprack_sdk INTERFACE)
+add_library(oprack::sdk ALIAS oprack_sdk)
+target_compile_features(oprack_sdk INTERFACE cxx_std_20)
+target_include_directories(oprack_sdk INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(oprack_sdk INTERFACE $<BUILD_INTERFACE:oprack_headers_highway>)
+
+add_executable(oprack_manifest tools/write_manifest.cpp)
+add_executable(oprack::manifest ALIAS oprack_manifest)
+target_link_libraries(oprack_manifest PRIVATE oprack::sdk ${CMAKE_DL_LIBS})
+set_target_properties(oprack_manifest PROPERTIES OUTPUT_NAME oprack-manifest)

@@ -1,0 +1,28 @@
+# Finds the CUDA toolkit, if there is one. It sets OPRACK_HAS_CUDA.
+option(OPRACK_CUDA "Build CUDA kernels if the toolkit is found" ON)
+
+# A macro, because a language can only be enabled at a directory's own scope.
+macro(oprack_find_cuda)
+  set(OPRACK_HAS_CUDA OFF)
+  if(OPRACK_CUDA AND NOT CMAKE_CROSSCOMPILING)
+    if(NOT CMAKE_CUDA_COMPILER)
+      find_program(OPRACK_NVCC nvcc PATHS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES bin)
+      if(OPRACK_NVCC)
+        set(CMAKE_CUDA_COMPILER ${OPRACK_NVCC})
+      endif()
+    endif()
+    if(CMAKE_CUDA_COMPILER)
+      if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+        # Machine code for Ampere, Ada and Hopper, and PTX for what comes after.
+        set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+      endif()
+      enable_language(CUDA)
+      find_package(CUDAToolkit)
+      if(CUDAToolkit_FOUND AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.0)
+        set(OPRACK_HAS_CUDA ON)
+      else()
+        message(STATUS "oprack needs CUDA 12 or newer, so CUDA kernels are left out")
+      endif()
+    endif()
+  endif()
+endmacro()

@@ -1,0 +1,128 @@
+# oprack_add_pack() and oprack_add_library(): build a pack's libraries, manifest and folder.
+include(GNUInstallDirs)
+include(${CMAKE_CURRENT_LIST_DIR}/OprackVariants.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/OprackCuda.cmake)
+
+# oprack_add_pack(<name> [VERSION <x.y.z>] [SUMMARY <text>] [ABI <oldest needed>]
+#                 [OUTPUT_DIRECTORY <folder of packs>] [NO_INSTALL]
+#                 [OPS <source>...] [CPU <source>...] [CUDA <source>...] [NPU <source>...])
+#
+# OPS holds schemas. CPU is built once for each instruction set, and CUDA only if oprack_find_cuda()
+# found the toolkit. The target <name>_pack builds the whole folder, and <name>_options is an
+# interface library whose settings reach every library of the pack.
+function(oprack_add_pack pack)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "NO_INSTALL" "VERSION;SUMMARY;ABI;OUTPUT_DIRECTORY"
+    "OPS;CPU;CUDA;NPU")
+  if(ARG_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "oprack_add_pack: unknown arguments: ${ARG_UNPARSED_ARGUMENTS}")
+  endif()
+  if(NOT pack MATCHES "^[a-z][a-z0-9_]*$")
+    message(FATAL_ERROR "oprack_add_pack: \"${pack}\" must be lower-case letters, digits and _")
+  endif()
+  _oprack_default(ARG_VERSION "${PROJECT_VERSION}" 0.1.0)
+  _oprack_default(ARG_ABI 1)
+  _oprack_default(ARG_OUTPUT_DIRECTORY "${OPRACK_PACK_OUTPUT_DIRECTORY}" ${CMAKE_BINARY_DIR}/packs)
+  set(folder ${ARG_OUTPUT_DIRECTORY}/${pack})
+
+  set(libraries "$<TARGET_PROPERTY:${pack}_pack,OPRACK_LIBRARIES>")
+  add_custom_command(
+    OUTPUT ${folder}/pack.toml
+    COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:oprack::manifest> ${folder}
+            "$<TARGET_GENEX_EVAL:${pack}_pack,${libraries}>"
+    DEPENDS oprack::manifest "$<TARGET_GENEX_EVAL:${pack}_pack,${libraries}>"
+    COMMENT "Writing the manifest of ${pack}"
+    COMMAND_EXPAND_LISTS VERBATIM)
+  add_custom_target(${pack}_pack ALL DEPENDS ${folder}/pack.toml)
+  string(REGEX REPLACE "([\"\\])" "\\\\\\1" summary "${ARG_SUMMARY}")
+  set_target_properties(${pack}_pack PROPERTIES
+    OPRACK_VERSION ${ARG_VERSION} OPRACK_SUMMARY "${summary}" OPRACK_ABI ${ARG_ABI}
+    OPRACK_FOLDER ${folder})
+  add_library(${pack}_options INTERFACE)
+  target_include_directories(${pack}_options INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+
+  if(ARG_OPS)
+    oprack_add_library(${pack} ops SOURCES ${ARG_OPS})
+  endif()
+  if(ARG_CPU)
+    foreach(variant IN LISTS OPRACK_CPU_VARIANTS)
+      get_property(needs GLOBAL PROPERTY OPRACK_VARIANT_${variant}_NEEDS)
+      oprack_add_library(${pack} cpu_${variant} DEVICE cpu VARIANT ${variant} NEEDS ${needs}
+        SOURCES ${ARG_CPU})
+      oprack_target_cpu_variant(${pack}_cpu_${variant} ${variant})
+    endforeach()
+  endif()
+  if(ARG_CUDA AND OPRACK_HAS_CUDA)
+    oprack_add_library(${pack} cuda DEVICE cuda NEEDS sm_80 SOURCES ${ARG_CUDA})
+    target_link_libraries(${pack}_cuda PRIVATE CUDA::cudart_static)
+    set_target_properties(${pack}_cuda PROPERTIES
+      CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)
+  endif()
+  if(ARG_NPU)
+    oprack_add_library(${pack} npu DEVICE npu SOURCES ${ARG_NPU})
+  endif()
+
+  if(NOT ARG_NO_INSTALL)
+    _oprack_default(OPRACK_PACK_INSTALL_DIRECTORY ${CMAKE_INSTALL_LIBDIR}/oprack/packs)
+    set(destination ${OPRACK_PACK_INSTALL_DIRECTORY}/${pack})
+    install(DIRECTORY ${folder}/ DESTINATION ${destination} USE_SOURCE_PERMISSIONS
+      PATTERN pack.toml EXCLUDE)
+    install(FILES ${folder}/pack.toml DESTINATION ${destination})
+  endif()
+endfunction()
+
+# oprack_add_library(<pack> <part> [DEVICE <kind>] [VARIANT <name>] [NEEDS <feature>...]
+#                    [OWN_ENTRY] SOURCES <source>...)
+#
+# Adds the library <pack>_<part> to a pack: kernels for one more kind of device, or a driver.
+# With OWN_ENTRY the sources define oprack_library_entry() themselves, as a pack in C does.
+function(oprack_add_library pack part)
+  cmake_parse_arguments(PARSE_ARGV 2 ARG "OWN_ENTRY" "DEVICE;VARIANT" "NEEDS;SOURCES")
+  set(target ${pack}_${part})
+  add_library(${target} MODULE)
+  if(NOT ARG_OWN_ENTRY)
+    _oprack_add_entry()
+  endif()
+  target_sources(${target} PRIVATE ${ARG_SOURCES})
+
+  set(version_script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/pack.map)
+  target_link_libraries(${target} PRIVATE oprack::sdk ${pack}_options)
+  # A unique symbol would be shared with every other pack, and with other versions of this one.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${version_script}")
+  if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
+  set_target_properties(${target} PROPERTIES
+    C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+    LINK_DEPENDS ${version_script} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+    SKIP_BUILD_RPATH ON)
+  set_property(TARGET ${pack}_pack APPEND PROPERTY OPRACK_LIBRARIES $<TARGET_FILE:${target}>)
+  add_dependencies(${pack}_pack ${target})
+endfunction()
+
+# The entry point is a target of its own, so that instruction-set flags do not reach it.
+macro(_oprack_add_entry)
+  get_target_property(version ${pack}_pack OPRACK_VERSION)
+  get_target_property(summary ${pack}_pack OPRACK_SUMMARY)
+  get_target_property(abi ${pack}_pack OPRACK_ABI)
+  list(JOIN ARG_NEEDS " " needs)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/${target}_entry)
+  configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/library_config.h.in
+    ${generated}/oprack_library_config.h @ONLY)
+  add_library(${target}_entry OBJECT ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/library_entry.cpp)
+  target_include_directories(${target}_entry PRIVATE ${generated})
+  target_link_libraries(${target}_entry PRIVATE oprack::sdk)
+  set_target_properties(${target}_entry PROPERTIES
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_entry>)
+endmacro()
+
+# Sets an empty variable to the first of the other arguments that is not empty.
+function(_oprack_default variable)
+  foreach(value IN ITEMS "${${variable}}" ${ARGN})
+    if(NOT value STREQUAL "")
+      set(${variable} "${value}" PARENT_SCOPE)
+      return()
+    endif()
+  endforeach()
+endfunction()

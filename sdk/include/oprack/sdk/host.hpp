@@ -1,0 +1,58 @@
+// The services that the core lends to a pack.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "oprack/abi/host.h"
+#include "oprack/sdk/error.hpp"
+
+namespace oprack::sdk {
+
+// Cheap to copy. A plan may keep it.
+class Host {
+ public:
+  explicit Host(const oprack_host& raw) : raw_(&raw) {}
+
+  const oprack_host* raw() const { return raw_; }
+  const oprack_device_info& device() const { return *raw_->device; }
+  int thread_count() const { return raw_->thread_count; }
+  const char* setting(const char* key) const { return raw_->setting(raw_, key); }
+
+  template <class... Parts>
+  void log(oprack_log_level level, const Parts&... parts) const {
+    raw_->log(raw_, level, concat(parts...).c_str());
+  }
+
+  // Declines the request if the device lacks the extension.
+  template <class Table>
+  const Table& extension(const char* name) const {
+    const void* table = raw_->extension(raw_, name);
+    if (!table) unsupported("the ", device().kind, " driver lacks the extension ", name);
+    return *static_cast<const Table*>(table);
+  }
+
+  // Runs `task(index, worker)` for each index below `count`. A task may throw.
+  template <class Task>
+  void parallel_for(int64_t count, Task task) const {
+    if (count == 1) return task(int64_t{0}, 0);
+    const oprack_task run = [](void* context, int64_t index, int32_t worker, oprack_error* error) {
+      return guard(error, [&] { (*static_cast<Task*>(context))(index, worker); });
+    };
+    checked(raw_->parallel_for, raw_, count, run, &task);
+  }
+
+  // Device memory for a plan to keep, filled from `contents` if that is given.
+  std::shared_ptr<void> allocate(uint64_t bytes, const void* contents = nullptr) const {
+    void* address = nullptr;
+    checked(raw_->allocate, raw_, bytes, &address);
+    std::shared_ptr<void> memory(address, [host = raw_](void* held) { host->free(host, held); });
+    if (contents) checked(raw_->upload, raw_, address, contents, bytes);
+    return memory;
+  }
+
+ private:
+  const oprack_host* raw_;
+};
+
+}  // namespace oprack::sdk

@@ -1,0 +1,146 @@
+// Defines a kernel as a class. Its constructor plans, and may throw to decline or refuse:
+//
+//   explicit MyKernel(const Request&);
+//   void launch(const Launch&) const;
+//   static void supports(const Request&);  // optional: a cheap check that throws to decline
+//   uint64_t workspace_bytes() const;      // optional
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "oprack/sdk/arguments.hpp"
+#include "oprack/sdk/host.hpp"
+#include "oprack/sdk/registration.hpp"
+
+namespace oprack::sdk {
+
+class Request : public Arguments {
+ public:
+  explicit Request(const oprack_request& raw) : Arguments(*raw.arguments), raw_(&raw) {}
+
+  Host host() const { return Host(*raw_->host); }
+  uint64_t workspace_limit() const { return raw_->workspace_limit; }
+  // The object of the type that the library gave to OPRACK_STATE.
+  template <class State>
+  State& state() const {
+    return *static_cast<State*>(raw_->state);
+  }
+
+ private:
+  const oprack_request* raw_;
+};
+
+class Launch {
+ public:
+  explicit Launch(const oprack_launch& raw) : raw_(&raw) {}
+
+  const oprack_launch& raw() const { return *raw_; }
+  template <class T = void>
+  const T* input(int index) const {
+    return static_cast<const T*>(raw_->inputs[index]);
+  }
+  template <class T = void>
+  T* output(int index = 0) const {
+    return static_cast<T*>(raw_->outputs[index]);
+  }
+  template <class T = void>
+  T* workspace() const {
+    return static_cast<T*>(raw_->workspace);
+  }
+  // `index` counts only the attributes that are given at launch.
+  const oprack_scalar& scalar(int index) const { return raw_->scalars[index]; }
+  void* stream() const { return raw_->stream; }
+
+  // For CPU kernels, from any task. The lowest index is the one that the user sees.
+  void report_data_error(int64_t index) const {
+    const std::atomic_ref<int64_t> report(*raw_->report);
+    const int64_t mine = raw_->report_tag | index;
+    for (int64_t seen = report.load(); mine < seen && !report.compare_exchange_weak(seen, mine);) {
+    }
+  }
+
+ private:
+  const oprack_launch* raw_;
+};
+
+struct KernelOptions {
+  const char* op = nullptr;  // "pack.operator"
+  const char* name = "default";
+  int32_t priority = 0;
+  uint64_t in_place_inputs = 0;  // bit i: the first output may be input i
+  uint32_t flags = OPRACK_KERNEL_CAPTURABLE;
+  uint32_t schema_version = 1;
+};
+
+namespace detail {
+
+template <class Kernel>
+struct KernelAdapter {
+  static oprack_status supports([[maybe_unused]] const oprack_request* request,
+                                oprack_error* error) {
+    return guard(error, [&] {
+      if constexpr (requires { Kernel::supports(Request(*request)); }) {
+        Kernel::supports(Request(*request));
+      }
+    });
+  }
+
+  static oprack_status plan(const oprack_request* request, oprack_planned* planned,
+                            oprack_error* error) {
+    return guard(error, [&] {
+      auto kernel = std::make_unique<Kernel>(Request(*request));
+      if constexpr (requires { kernel->workspace_bytes(); }) {
+        planned->workspace_bytes = kernel->workspace_bytes();
+      }
+      planned->plan = kernel.release();
+    });
+  }
+
+  static oprack_status launch(const void* kernel, const oprack_launch* given, oprack_error* error) {
+    return guard(error, [&] { static_cast<const Kernel*>(kernel)->launch(Launch(*given)); });
+  }
+
+  static void destroy(void* kernel) { delete static_cast<Kernel*>(kernel); }
+};
+
+template <class State>
+inline constexpr Lifecycle lifecycle_of{
+    [](const oprack_host* host, void** state, oprack_error* error) {
+      return guard(error, [&] { *state = new State(Host(*host)); });
+    },
+    [](void* state) { delete static_cast<State*>(state); }};
+
+}  // namespace detail
+
+template <class Kernel>
+constexpr oprack_kernel describe_kernel(const KernelOptions& options) {
+  using Adapter = detail::KernelAdapter<Kernel>;
+  return {sizeof(oprack_kernel),
+          options.flags,
+          options.op,
+          options.name,
+          options.schema_version,
+          options.priority,
+          options.in_place_inputs,
+          Adapter::supports,
+          Adapter::plan,
+          Adapter::launch,
+          Adapter::destroy,
+          nullptr};
+}
+
+}  // namespace oprack::sdk
+
+#define OPRACK_DETAIL_KERNEL(variable, Kernel, ...)                                                \
+  static constexpr oprack_kernel variable = ::oprack::sdk::describe_kernel<Kernel>({__VA_ARGS__}); \
+  OPRACK_REGISTER_KERNEL(&variable)
+
+// OPRACK_KERNEL(MyKernel, .op = "mypack.myop", ...), with the fields of KernelOptions.
+#define OPRACK_KERNEL(Kernel, ...) \
+  OPRACK_DETAIL_KERNEL(OPRACK_DETAIL_UNIQUE(oprack_kernel_), Kernel, __VA_ARGS__)
+
+// At most once in a library: one State(Host) is made for each runtime and device, on first use.
+#define OPRACK_STATE(State)                                                            \
+  OPRACK_DETAIL_REGISTER("oprack_lifecycles", const ::oprack::sdk::detail::Lifecycle*, \
+                         &::oprack::sdk::detail::lifecycle_of<State>)
