@@ -1,0 +1,22 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(oprack SHARED ${sources})
+add_library(oprack::oprack ALIAS oprack)
+target_include_directories(oprack
+  PUBLIC
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/sdk/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE src)
+target_link_libraries(oprack PRIVATE
+  oprack_headers_boost oprack_headers_json oprack_headers_spdlog oprack_headers_toml
+  Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(oprack PRIVATE -O2 $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+# Never unmapped: tensors handed out through DLPack, and fork handlers, point into it.
+target_link_options(oprack PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/oprack.map" LINKER:-z,nodelete)
+set_target_properties(oprack PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/oprack.map)
+set_source_files_properties(src/api/runtime.cpp PROPERTIES
+  COMPILE_DEFINITIONS OPRACK_VERSION_TEXT="${PROJECT_VERSION}")
