@@ -1,0 +1,10 @@
+// The refusals that the operator suite accepts from a device. The CPU and CUDA may refuse nothing.
+#include "support/harness.hpp"
+
+namespace oprack::test {
+
+bool is_known_limit(std::string_view /*device_kind*/, std::string_view /*message*/) {
+  return false;
+}
+
+}  // namespace oprack::test
