@@ -1,0 +1,48 @@
+// The activation functions of neural networks, accurate in their negative tails too.
+#pragma once
+
+#include "oprack/sdk/math/exponent.hpp"
+
+namespace oprack::sdk {
+
+/// max(x, 0); NaN stays NaN.
+template <Ordered T>
+OPRACK_INLINE vec<T> relu(vec<T> x) {
+  return detail::at_least(x, 0);
+}
+
+/// 1 / (1 + e^-x), within 3 ULP.
+template <Real T>
+OPRACK_INLINE vec<T> sigmoid(vec<T> x) {
+  using namespace detail;
+  const vec<T> e = exp_parts(at_least(-abs(x), -exp_limit<T>)).value();
+  return select(x < 0, e, 1) / (1 + e);
+}
+
+/// x sigmoid(x), within 4 ULP.
+template <Real T>
+OPRACK_INLINE vec<T> silu(vec<T> x) {
+  using namespace detail;
+  const vec<T> negative = at_least(-abs(x), -exp_limit<T>);
+  const auto e = exp_parts(negative);
+  // Scaled last, because e^x turns subnormal before x e^x does.
+  const vec<T> product = times_exp2(fma(negative, e.excess, negative), e.shifted_n);
+  return select(x < 0, product, x) / (1 + e.value());
+}
+
+/// x (1 + erf(x / sqrt(2))) / 2, within 4 ULP.
+template <Real T>
+OPRACK_INLINE vec<T> gelu(vec<T> x) {
+  using namespace detail;
+  // With Q the normal distribution's upper tail, this is -a Q(a) below zero and a - a Q(a) above.
+  const vec<T> a = at_most(abs(x), by_precision<T>(15, 39));
+  const vec<T> square = a * a;
+  const auto bell = exp_parts(-0.5 * square, -0.5 * fma(a, a, -square));
+  const vec<T> tail = normal_tail((a - 4) / (a + 4));
+  const vec<T> excess = fma(tail, bell.excess, tail) + bell.excess;
+  const vec<T> ratio = a / (1 + a);
+  const vec<T> a_q = times_exp2(fma(ratio, excess, ratio), bell.shifted_n - 1);
+  return copysign(relu(x) - a_q, x);
+}
+
+}  // namespace oprack::sdk

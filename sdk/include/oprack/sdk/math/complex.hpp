@@ -1,0 +1,253 @@
+// Complex functions, with the branch cuts and special values of C99 Annex G.
+#pragma once
+
+#include "oprack/sdk/math/exponent.hpp"
+#include "oprack/sdk/math/standard.hpp"
+
+namespace oprack::sdk {
+namespace detail {
+
+template <class T>
+OPRACK_INLINE complex_vec<T> times_i(complex_vec<T> z) {
+  return {-z.im, z.re};
+}
+
+template <class T>
+OPRACK_INLINE complex_vec<T> over_i(complex_vec<T> z) {
+  return {z.im, -z.re};
+}
+
+/// Past this, 1 is lost beside a number.
+template <class T>
+inline constexpr T dwarfs_one = by_precision<T>(0x1p24, 0x1p53);
+
+/// Past this, e^x is close to overflow.
+template <class T>
+inline constexpr T exp_near_overflow = by_precision<T>(88, 709);
+
+/// `z` with its parts stretched by the two factors. A zero part stays zero, even where its factor
+/// is infinite or NaN.
+template <class T>
+OPRACK_INLINE complex_vec<T> stretch(complex_vec<T> z, vec<T> re_factor, vec<T> im_factor) {
+  return {z.re * select(z.re == 0, copysign(1, re_factor), re_factor),
+          z.im * select(z.im == 0, copysign(1, im_factor), im_factor)};
+}
+
+/// log|z|, with no overflow or underflow on the way and no cancellation near |z| = 1.
+template <class T>
+inline vec<T> log_abs(complex_vec<T> z) {
+  const vec<T> large = larger_part(z);
+  const vec<T> small = at_most(abs(z.im), abs(z.re));
+  const vec<T> scale = safe_scale(large);
+  const vec<T> log_scale = select(scale == 1, 0, select(scale < 1, -4 * ln2, 60 * ln2));
+  const vec<T> radius = hypot(z.re * scale, z.im * scale);
+  const auto near_one = scale == 1 && radius > 0.7 && radius < 2;
+  const vec<T> near = 0.5 * log1p(fma(large - 1, large + 1, small * small));
+  return select(near_one, near, log(radius) - log_scale);
+}
+
+/// For |x| below 2 dwarfs_one.
+template <class T>
+inline vec<T> moderate_asinh(vec<T> x) {
+  const vec<T> square = x * x;
+  return copysign(log1p(abs(x) + square / (1 + sqrt(1 + square))), x);
+}
+
+/// Whether |z| dwarfs 1. An infinite part does, even beside NaN.
+template <class T>
+OPRACK_INLINE mask<T> is_far(complex_vec<T> z) {
+  return abs(z.re) > dwarfs_one<T> || abs(z.im) > dwarfs_one<T>;
+}
+
+/// cosh(z) if `even`, else sinh(z).
+template <class T>
+inline complex_vec<T> hyperbolic(complex_vec<T> z, bool even) {
+  // Far out, both are e^|x| / 2, which may overflow where its product with a cosine does not. So
+  // half of x goes into a second factor: cosh(x) = 2 cosh(x/2)^2 there.
+  const auto far = abs(z.re) > exp_near_overflow<T>;
+  const vec<T> x = select(far, 0.5 * z.re, z.re);
+  const vec<T> c = cosh(x);
+  const vec<T> s = sinh(x);
+  const vec<T> second = select(far, 2 * c, 1);
+  complex_vec<T> unit = cis(z.im);
+  // With no angle to go by, an infinite or zero factor still decides the size of its part.
+  const auto lost = is_nan(unit.re);
+  unit.re = select(lost && (is_inf(x) || (even ? c : s) == 0), 1, unit.re);
+  unit.im = select(lost && (even ? s : c) == 0, 1, unit.im);
+  return stretch(stretch(unit, even ? c : s, even ? s : c), second, second);
+}
+
+template <class T>
+inline complex_vec<T> atanh(complex_vec<T> z) {
+  const vec<T> a = abs(z.re);
+  const vec<T> b = abs(z.im);
+  const vec<T> gap = 1 - a;
+  vec<T> re = 0.25 * log1p(4 * a / fma(gap, gap, b * b));
+  vec<T> im = 0.5 * atan2(2 * b, fma(gap, 1 + a, -b * b));
+  const auto at_pole = a == 1 && b < 1 / dwarfs_one<T>;
+  const auto far = is_far(z);
+  if (any(at_pole || far)) {
+    const vec<T> inverse = select(is_inf(z), 0, (1 / complex_vec<T>(a, b)).re);
+    re = select(far, inverse, select(at_pole, 0.5 * (ln2 - log(b)), re));
+    im = select(far && (is_inf(b) || !is_nan(z)), pi / 2, im);
+  }
+  return {copysign(select(a == 0, 0, re), z.re), copysign(im, z.im)};
+}
+
+/// x^n by squaring, for whole n >= 0.
+template <class T>
+inline complex_vec<T> whole_power(complex_vec<T> x, vec<T> n) {
+  complex_vec<T> power = 1;
+  auto started = n != n;
+  while (true) {
+    const vec<T> half = floor(0.5 * n);
+    const auto odd = n != 2 * half;
+    power = select(odd, select(started, power * x, x), power);
+    if (all(half == 0)) return power;
+    started = started || odd;
+    n = half;
+    x = x * x;
+  }
+}
+
+}  // namespace detail
+
+/// The modulus, which is real.
+template <class T>
+OPRACK_INLINE vec<T> abs(complex_vec<T> z) {
+  return hypot(z.re, z.im);
+}
+
+template <class T>
+inline complex_vec<T> sqrt(complex_vec<T> z) {
+  const vec<T> scale = detail::safe_scale(detail::larger_part(z));
+  const complex_vec<T> scaled = z * scale;
+  const vec<T> root = sqrt(0.5 * (abs(scaled.re) + abs(scaled))) / sqrt(scale);
+  const vec<T> large = select(is_inf(z.im), infinity<T>(), root);
+  const vec<T> small = select(root == 0 || is_inf(z.im), large, abs(z.im) / (2 * root));
+  const auto left = z.re < 0;
+  return {select(left, small, large), copysign(select(left, large, small), z.im)};
+}
+
+template <class T>
+inline complex_vec<T> exp(complex_vec<T> z) {
+  // Far out, e^x is applied in two halves, as it may overflow where the result does not.
+  const auto far = z.re > detail::exp_near_overflow<T>;
+  const vec<T> first = exp(select(far, 0.5 * z.re, z.re));
+  const vec<T> second = select(far, first, 1);
+  complex_vec<T> unit = cis(z.im);
+  const auto lost = is_nan(unit.re) && is_inf(z.re);
+  unit = {select(lost, 1, unit.re), select(lost && z.re < 0, 0, unit.im)};
+  return detail::stretch(detail::stretch(unit, first, first), second, second);
+}
+
+template <class T>
+inline complex_vec<T> log(complex_vec<T> z) {
+  return {detail::log_abs(z), atan2(z.im, z.re)};
+}
+
+template <class T>
+OPRACK_INLINE complex_vec<T> sinh(complex_vec<T> z) {
+  return detail::hyperbolic(z, false);
+}
+
+template <class T>
+OPRACK_INLINE complex_vec<T> cosh(complex_vec<T> z) {
+  return detail::hyperbolic(z, true);
+}
+
+template <class T>
+inline complex_vec<T> tanh(complex_vec<T> z) {
+  const complex_vec<T> unit = cis(z.im);
+  const vec<T> s = sinh(z.re);
+  const vec<T> bottom = fma(s, s, unit.re * unit.re);
+  const vec<T> turn = unit.re * unit.im;
+  complex_vec<T> result(s * sqrt(fma(s, s, 1)) / bottom, turn / bottom);
+  const auto far = abs(z.re) > 20;
+  if (any(far)) {
+    const auto infinite = is_inf(z.re);
+    const vec<T> re = select(is_nan(turn) && !infinite, turn, copysign(1, z.re));
+    const vec<T> im = 4 * select(is_nan(turn) && infinite, 0, turn) * exp(-2 * abs(z.re));
+    result = select(far, complex_vec<T>(re, im), result);
+  }
+  return {result.re, select(z.im == 0, z.im, result.im)};
+}
+
+template <class T>
+OPRACK_INLINE complex_vec<T> sin(complex_vec<T> z) {
+  return detail::over_i(sinh(detail::times_i(z)));
+}
+
+template <class T>
+OPRACK_INLINE complex_vec<T> cos(complex_vec<T> z) {
+  return cosh(detail::times_i(z));
+}
+
+template <class T>
+OPRACK_INLINE complex_vec<T> tan(complex_vec<T> z) {
+  return detail::over_i(tanh(detail::times_i(z)));
+}
+
+namespace detail {
+
+/// acos(z) if `cosine`, else asin(z), by Kahan's formulas. They share the imaginary part.
+template <class T>
+inline complex_vec<T> inverse_circular(complex_vec<T> z, bool cosine) {
+  const complex_vec<T> a = sqrt(1 - z);
+  const complex_vec<T> b = sqrt(1 + z);
+  const auto far = is_far(z);
+  vec<T> im = moderate_asinh(a.re * b.im - a.im * b.re);
+  if (any(far)) im = select(far, log_abs(z) + ln2, im);
+  if (cosine) {
+    const vec<T> angle = atan2(select(far, abs(z.im), a.re), select(far, z.re, b.re));
+    return {select(z.re == 0, pi / 2, select(far, angle, 2 * angle)), copysign(im, -z.im)};
+  }
+  const vec<T> angle = atan2(z.re, select(far, abs(z.im), a.re * b.re - a.im * b.im));
+  return {select(z.re == 0, z.re, angle), copysign(im, z.im)};
+}
+
+}  // namespace detail
+
+template <class T>
+OPRACK_INLINE complex_vec<T> asin(complex_vec<T> z) {
+  return detail::inverse_circular(z, false);
+}
+
+template <class T>
+OPRACK_INLINE complex_vec<T> acos(complex_vec<T> z) {
+  return detail::inverse_circular(z, true);
+}
+
+template <class T>
+OPRACK_INLINE complex_vec<T> atan(complex_vec<T> z) {
+  return detail::over_i(detail::atanh(detail::times_i(z)));
+}
+
+/// 1 / (1 + e^-z).
+template <class T>
+inline complex_vec<T> sigmoid(complex_vec<T> z) {
+  const auto left = z.re < 0;
+  const complex_vec<T> e = exp(select(left, z, -z));
+  return select(left, e, 1) / (1 + e);
+}
+
+/// e^(y log x). As in NumPy, whole exponents below 100 multiply instead, so small cases are exact;
+/// x^0 is 1; and 0^y is 0 where y's real part is positive, else NaN.
+template <class Stored = void, class T>
+inline complex_vec<T> pow(complex_vec<T> x, operand<complex<T>> y) {
+  const auto whole = y.im == 0 && floor(y.re) == y.re && abs(y.re) < 100;
+  complex_vec<T> power = 1;
+  if (any(whole)) {
+    // Inverting first keeps a result that underflows from passing through infinity.
+    const complex_vec<T> base = any(y.re < 0) ? select(y.re < 0, 1 / x, x) : x;
+    power = detail::whole_power(base, select(whole, abs(y.re), 0));
+  }
+  if (!all(whole)) {
+    const complex_vec<T> logarithm = log(x);
+    power = select(whole, power, exp(select(y.im == 0, logarithm * y.re, logarithm * y)));
+  }
+  const vec<T> at_zero = select(y.re > 0, 0, not_a_number<T>());
+  return select(x == 0 && y != 0, complex_vec<T>(at_zero, at_zero), power);
+}
+
+}  // namespace oprack::sdk
