@@ -120,7 +120,7 @@ void write_pack(const fs::path& folder, std::span<char*> built_libraries) {
   if (!stream) invalid_argument("cannot write ", partial.string());
   fs::rename(partial, folder / "pack.toml");
 
-  for (const fs::path file : fs::directory_iterator(folder)) {
+  for (const fs::path& file : fs::directory_iterator(folder)) {
     const std::string stem = file.stem().string();
     const bool is_hashed = stem.size() > 17 && stem[stem.size() - 17] == '-';
     if (is_hashed && file.extension() == ".so" && !current.contains(file)) fs::remove(file);
