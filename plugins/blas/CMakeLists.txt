@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.25)
+project(oprack_blas VERSION 0.1.0 LANGUAGES CXX)
+if(NOT TARGET oprack::sdk)
+  find_package(oprack REQUIRED)
+  oprack_find_cuda()
+endif()
+
+oprack_add_pack(blas
+  SUMMARY "Batched matrix products and inverses"
+  OPS ops/schemas.cpp)
+
+if(OPRACK_HAS_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
+  add_subdirectory(cuda)
+endif()
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/npu/CMakeLists.txt)
+  add_subdirectory(npu)
+endif()

@@ -1,0 +1,130 @@
+// The schemas and shape rules of gemm, inverse and inverse_ex.
+#include "oprack/sdk/schema.hpp"
+#include "ops/arguments.hpp"
+
+namespace oprack::blas {
+namespace {
+
+using namespace sdk;
+
+constexpr const char* matrix_dtypes = "f16 bf16 f32 f64 c32 c64 c128";
+
+// An operand of gemm, as op() leaves it.
+struct Factor {
+  const char* name;
+  const Layout& layout;
+  bool transposed;
+
+  int64_t rows() const { return extent(layout, transposed ? -1 : -2); }
+  int64_t columns() const { return extent(layout, transposed ? -2 : -1); }
+  Factor flipped() const { return {name, layout, !transposed}; }
+  std::string setting() const { return concat("trans_", name, transposed ? "=T" : "=N"); }
+  std::string text() const {
+    return concat(name, " is ", shape_text(layout), transposed ? " (to be transposed)" : "");
+  }
+};
+
+bool fits(const Factor& a, const Factor& b, const Layout* c) {
+  return a.columns() == b.rows() &&
+         (!c || (extent(*c, -2) == a.rows() && extent(*c, -1) == b.columns()));
+}
+
+// Names the transposition that would mend the call, if there is one.
+std::string hint(const Factor& a, const Factor& b, const Layout* c) {
+  const auto ask = [](const std::string& change) { return "; did you mean " + change + "?"; };
+  if (fits(a, b.flipped(), c)) return ask(b.flipped().setting());
+  if (fits(a.flipped(), b, c)) return ask(a.flipped().setting());
+  if (!fits(a.flipped(), b.flipped(), c)) return "";
+  return ask(a.flipped().setting() + " and " + b.flipped().setting());
+}
+
+void infer_gemm(const Arguments& arguments, Outputs outputs) {
+  const auto transposed = [&](int attribute) {
+    return arguments.choice<Transpose>(attribute) != Transpose::none;
+  };
+  const Factor a{"a", arguments.input(gemm_a), transposed(gemm_trans_a)};
+  const Factor b{"b", arguments.input(gemm_b), transposed(gemm_trans_b)};
+  const Layout* c = arguments.has_input(gemm_c) ? &arguments.input(gemm_c) : nullptr;
+  if (a.columns() != b.rows()) {
+    invalid_argument(a.text(), " and ", b.text(), ", so the inner sizes differ (", a.columns(),
+                     " and ", b.rows(), ")", hint(a, b, c));
+  }
+  if (!fits(a, b, c)) {
+    invalid_argument(a.text(), " and ", b.text(), ", so the matrices of c must be ", a.rows(), "x",
+                     b.columns(), ", but c is ", shape_text(*c), hint(a, b, c));
+  }
+  Layout& out = *outputs[0];
+  out.shape[out.rank - 2] = a.rows();
+  out.shape[out.rank - 1] = b.columns();
+}
+
+Attribute scalar(const char* name, const char* help, const char* default_value) {
+  return {.name = name,
+          .help = help,
+          .kind = OPRACK_KIND_COMPLEX,
+          .default_value = default_value,
+          .at_launch = true,
+          .like_output = true};
+}
+
+Attribute choice(const char* name, const char* help, const char* default_value,
+                 const char* choices) {
+  return {name, help, OPRACK_KIND_ENUM, default_value, choices};
+}
+
+Schema& add_inverse_operands(Schema& schema) {
+  return schema.input({"a", "Square matrices", matrix_dtypes, "n,n"})
+      .output({.help = "Their inverses; it may be a itself", .axes = "n,n"});
+}
+
+}  // namespace
+
+OPRACK_OPERATOR(gemm, schema) {
+  schema.summary("Matrix product: alpha op(a) op(b) + beta c")
+      .details(
+          "Leading axes are a batch, and broadcast. With beta = 0, c is not read; with alpha = 0, "
+          "a and b are not. f16, bf16 and c32 compute in f32 and round once. "
+          "precision=fast allows three real products for each complex one: the error of either "
+          "part of an element is then at most about 2 k u times the sum of (|re a| + |im a|) "
+          "(|re b| + |im b|), where u is the unit roundoff, and an infinite input may give NaN. "
+          "On a GPU it also allows f32 factors to be rounded to 11 significant bits.")
+      .mixes_real_and_complex()
+      .input({"a", "Left factor; op(a) is m x k", matrix_dtypes, "*,*"})
+      .input({"b", "Right factor; op(b) is k x n", matrix_dtypes, "*,*"})
+      .input({.name = "c",
+              .help = "Addend, m x n",
+              .dtypes = matrix_dtypes,
+              .axes = "*,*",
+              .optional = true,
+              .scaled_by = "beta"})
+      .output({.help = "The result, m x n; it may be c itself", .axes = "*,*"})
+      .attribute(scalar("alpha", "Multiplies the product", "1"))
+      .attribute(scalar("beta", "Multiplies c", "0"))
+      .attribute(choice("trans_a", "op(a): as it is, transposed, or conjugated too", "N", "N T C"))
+      .attribute(choice("trans_b", "op(b): as it is, transposed, or conjugated too", "N", "N T C"))
+      .attribute(choice("precision", "Whether accuracy may be traded for speed", "default",
+                        "default fast"))
+      .infer<infer_gemm>();
+}
+
+OPRACK_OPERATOR(inverse, schema) {
+  add_inverse_operands(schema)
+      .summary("Matrix inverse; a singular matrix is an error")
+      .details(
+          "Leading axes are a batch. Elimination uses partial pivoting at every size, and a matrix "
+          "counts as singular when a pivot is exactly 0. f16, bf16 and c32 compute in f32 and "
+          "round once.")
+      .data_error("a is singular at batch index {}; inverse_ex reports this without failing");
+}
+
+OPRACK_OPERATOR(inverse_ex, schema) {
+  add_inverse_operands(schema)
+      .summary("Matrix inverse, with a status for each matrix in place of an error")
+      .details(
+          "As inverse, but it never waits for the device or fails on the data. Where info is not "
+          "0, that matrix of out holds unspecified values.")
+      .output({"info", "0, or the position from 1 of the first zero pivot, as in LAPACK's getrf",
+               "i32"});
+}
+
+}  // namespace oprack::blas
