@@ -1,12 +1,26 @@
-// Writes a file whole or not at all.
+// Writes files whole or not at all.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace oprack::core {
 
-// Throws OPRACK_IO_ERROR, and then leaves any existing file as it was.
+struct FileContents {
+  std::string path;
+  std::vector<std::string_view> pieces;
+};
+
+// Throws OPRACK_IO_ERROR, and then leaves every existing file as it was. A file keeps its
+// permissions, and a symbolic link is followed. A stream cannot be taken back, so it is written
+// once all the files are ready.
+void write_files_whole(std::span<const FileContents> files);
+
 void write_file_whole(const std::string& path, std::string_view contents);
+
+// Whether the path names a pipe, a device or an open descriptor such as /dev/stdout.
+bool is_stream(const std::string& path);
 
 }  // namespace oprack::core
