@@ -182,6 +182,8 @@ template <class To, class From>
 OPRACK_HOST_DEVICE inline To element_cast(From x) {
   if constexpr (is_same<To, From> && !is_bool<To>) {
     return x;
+  } else if constexpr (is_same<complex<From>, To>) {
+    return {x, From{}};
   } else if constexpr (!is_same<From, compute_t<From>>) {
     return element_cast<To>(widen(x));
   } else if constexpr (is_complex<From> && is_complex<To>) {

@@ -21,9 +21,21 @@ OPRACK_INLINE complex_vec<T> over_i(complex_vec<T> z) {
 template <class T>
 inline constexpr T dwarfs_one = by_precision<T>(0x1p24, 0x1p53);
 
-/// Past this, e^x is close to overflow.
+/// e^x as e^rest times two factors, because it can overflow where e^x sin(y) does not.
+/// If `rest` is not x, it is still so large that cosh and sinh of it are both e^rest / 2.
 template <class T>
-inline constexpr T exp_near_overflow = by_precision<T>(88, 709);
+struct FactoredExp {
+  vec<T> rest;
+  vec<T> factors[2];
+
+  OPRACK_INLINE explicit FactoredExp(vec<T> x) : rest(x) {
+    for (vec<T>& factor : factors) {
+      const auto large = rest > by_precision<T>(88, 709);
+      rest = select(large, rest - by_precision<T>(64, 640), rest);
+      factor = select(large, by_precision<T>(6.235149080811617e+27, 8.881133903158874e+277), 1);
+    }
+  }
+};
 
 /// `z` with its parts stretched by the two factors. A zero part stays zero, even where its factor
 /// is infinite or NaN.
@@ -62,19 +74,16 @@ OPRACK_INLINE mask<T> is_far(complex_vec<T> z) {
 /// cosh(z) if `even`, else sinh(z).
 template <class T>
 inline complex_vec<T> hyperbolic(complex_vec<T> z, bool even) {
-  // Far out, both are e^|x| / 2, which may overflow where its product with a cosine does not. So
-  // half of x goes into a second factor: cosh(x) = 2 cosh(x/2)^2 there.
-  const auto far = abs(z.re) > exp_near_overflow<T>;
-  const vec<T> x = select(far, 0.5 * z.re, z.re);
+  const FactoredExp<T> growth(abs(z.re));
+  const vec<T> x = copysign(growth.rest, z.re);
   const vec<T> c = cosh(x);
   const vec<T> s = sinh(x);
-  const vec<T> second = select(far, 2 * c, 1);
   complex_vec<T> unit = cis(z.im);
   // With no angle to go by, an infinite or zero factor still decides the size of its part.
   const auto lost = is_nan(unit.re);
   unit.re = select(lost && (is_inf(x) || (even ? c : s) == 0), 1, unit.re);
   unit.im = select(lost && (even ? s : c) == 0, 1, unit.im);
-  return stretch(stretch(unit, even ? c : s, even ? s : c), second, second);
+  return stretch(unit, even ? c : s, even ? s : c) * growth.factors[0] * growth.factors[1];
 }
 
 template <class T>
@@ -131,14 +140,12 @@ inline complex_vec<T> sqrt(complex_vec<T> z) {
 
 template <class T>
 inline complex_vec<T> exp(complex_vec<T> z) {
-  // Far out, e^x is applied in two halves, as it may overflow where the result does not.
-  const auto far = z.re > detail::exp_near_overflow<T>;
-  const vec<T> first = exp(select(far, 0.5 * z.re, z.re));
-  const vec<T> second = select(far, first, 1);
+  const detail::FactoredExp<T> growth(z.re);
+  const vec<T> size = exp(growth.rest);
   complex_vec<T> unit = cis(z.im);
   const auto lost = is_nan(unit.re) && is_inf(z.re);
   unit = {select(lost, 1, unit.re), select(lost && z.re < 0, 0, unit.im)};
-  return detail::stretch(detail::stretch(unit, first, first), second, second);
+  return detail::stretch(unit, size, size) * growth.factors[0] * growth.factors[1];
 }
 
 template <class T>
@@ -170,7 +177,7 @@ inline complex_vec<T> tanh(complex_vec<T> z) {
     const vec<T> im = 4 * select(is_nan(turn) && infinite, 0, turn) * exp(-2 * abs(z.re));
     result = select(far, complex_vec<T>(re, im), result);
   }
-  return {result.re, select(z.im == 0, z.im, result.im)};
+  return {select(z.re == 0, z.re, result.re), select(z.im == 0, z.im, result.im)};
 }
 
 template <class T>

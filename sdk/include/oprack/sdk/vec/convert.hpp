@@ -64,7 +64,7 @@ void convert(const From* from, To* to, std::size_t count) {
             2 * count);
   } else if constexpr (is_same<compute_t<From>, To> || is_same<From, compute_t<To>>) {
     detail::convert_lanes(from, to, count);
-  } else if constexpr (is_half<real_t<From>>) {
+  } else if constexpr (is_half<real_t<From>> && !is_same<complex<From>, To>) {
     detail::convert_through<compute_t<From>>(convert, from, to, count);
   } else if constexpr (is_complex<From> && !is_bool<To> && !is_same<real_t<From>, To>) {
     detail::convert_through<real_t<From>>(convert, from, to, count);
