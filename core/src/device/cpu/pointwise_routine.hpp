@@ -1,0 +1,40 @@
+// A pointwise program's steps as calls on packed tiles, with as few temporaries as they need.
+#pragma once
+
+#include <vector>
+
+#include "oprack/sdk/program_reader.hpp"
+
+namespace oprack::core {
+
+// It works on slots: the program's inputs, then its outputs, then the temporaries.
+class Routine {
+ public:
+  explicit Routine(const sdk::CheckedProgram& program);
+
+  // The element size of each temporary.
+  const std::vector<int64_t>& temporary_sizes() const { return temporary_sizes_; }
+  int64_t call_count() const { return std::ssize(calls_); }
+
+  void run(char* const* slots, const oprack_scalar* scalars, int64_t count) const {
+    for (const Call& call : calls_) {
+      const void* inputs[OPRACK_MAX_OPERANDS];
+      for (int32_t i = 0; i < call.input_count; ++i) inputs[i] = slots[call.inputs[i]];
+      call.tile(inputs, slots[call.output], scalars + call.first_scalar, count);
+    }
+  }
+
+ private:
+  struct Call {
+    oprack_tile_function tile;
+    int32_t first_scalar;
+    int32_t output;
+    int32_t input_count;
+    int32_t inputs[OPRACK_MAX_OPERANDS];
+  };
+
+  std::vector<Call> calls_;
+  std::vector<int64_t> temporary_sizes_;
+};
+
+}  // namespace oprack::core

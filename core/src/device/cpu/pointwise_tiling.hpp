@@ -1,0 +1,39 @@
+// How the CPU cuts a pointwise loop into pieces that suit its caches.
+#pragma once
+
+#include <vector>
+
+#include "oprack/sdk/loop.hpp"
+
+namespace oprack::core {
+
+// The loop is cut into blocks, and a block into runs: its innermost axes, which the steps take as
+// one packed tile. An operand that is packed along a run is used where it lies. Any other is
+// staged: each block of it passes through a buffer.
+struct Tiling {
+  using PerAxis = sdk::Loop::PerAxis;
+
+  struct Operand {
+    int64_t size;   // of an element
+    int64_t start;  // bytes from the operand's pointer to where the loop begins
+    PerAxis steps;  // in bytes
+    bool is_staged;
+  };
+
+  int rank;  // at least 1
+  PerAxis shape;
+  PerAxis block;
+  int first_run_axis;
+  std::vector<Operand> operands;
+
+  int64_t block_count() const;
+  // The elements of a whole block, from `first_axis` inwards.
+  int64_t block_length(int first_axis = 0) const;
+  int64_t run_length() const { return block_length(first_run_axis); }
+};
+
+// Follows the memory order of operand `leader`. `temporary_bytes` is what the steps need for each
+// element of a run.
+Tiling make_tiling(std::vector<sdk::Layout> operands, size_t leader, int64_t temporary_bytes);
+
+}  // namespace oprack::core
