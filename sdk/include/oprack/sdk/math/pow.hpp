@@ -15,40 +15,49 @@ OPRACK_INLINE vec<T> positive_pow_half(vec<T> a, vec<T> y) {
   constexpr bool small_range = is_same<Half, f16>;
   const auto [k, mantissa] = small_range ? split_normal(a) : split(a);
   const vec<T> f = mantissa - 1;
-  const vec<T> t = clamp_magnitude<T>(y * fma(f, log2_22_bits(f), k), small_range ? 32 : 200);
+  const vec<T> t = clamp_magnitude<T>(fma(y * f, log2_22_bits(f), y * k), small_range ? 32 : 200);
   const vec<T> shifted_n = t + shifter<T>;
   const vec<T> r = t - (shifted_n - shifter<T>);
   const vec<T> power = fma(r, exp2_23_bits(r), 1);
   return small_range ? power * normal_exp2(shifted_n) : times_exp2(power, shifted_n);
 }
 
-/// For f32 operands and result, held in f64.
+/// y log2(a), for f32 operands held in f64.
 template <class T>
-OPRACK_INLINE vec<T> positive_pow_widened(vec<T> a, vec<T> y) {
-  const auto [k, mantissa] = split_normal(a);
+OPRACK_INLINE vec<T> scaled_log2(vec<T> y, vec<T> k, vec<T> mantissa) {
   const vec<T> s = (mantissa - 1) / (mantissa + 1);
-  const vec<T> t = clamp_magnitude<T>(y * fma(s, log2_37_bits(s * s), k), 200);
+  return clamp_magnitude<T>(fma(y * s, log2_37_bits(s * s), y * k), 200);
+}
+
+/// 2^t in f64, to a little more than the precision of f32.
+template <class T>
+OPRACK_INLINE vec<T> short_exp2(vec<T> t) {
   const vec<T> shifted_n = t + shifter<T>;
   const vec<T> r = t - (shifted_n - shifter<T>);
-  return fma(r, exp2_28_bits(r), 1) * normal_exp2(shifted_n);
+  const vec<T> scale = normal_exp2(shifted_n);
+  return fma(r * scale, exp2_28_bits(r), scale);
 }
 
 template <class T>
 requires is_same<T, f32> OPRACK_INLINE vec<T> positive_pow(vec<T> a, vec<T> y) {
+  const auto [k, mantissa] = split(a);
 #if OPRACK_SIMD
   const simd::ScalableTag<f64> wide;
   const simd::Half<simd::ScalableTag<T>> half;
-  const vec<f64> low =
-      positive_pow_widened(from_raw<f64>(simd::PromoteTo(wide, simd::LowerHalf(half, a.raw))),
-                           from_raw<f64>(simd::PromoteTo(wide, simd::LowerHalf(half, y.raw))));
-  const vec<f64> high =
-      positive_pow_widened(from_raw<f64>(simd::PromoteTo(wide, simd::UpperHalf(half, a.raw))),
-                           from_raw<f64>(simd::PromoteTo(wide, simd::UpperHalf(half, y.raw))));
-  return from_raw<T>(simd::Combine(simd::ScalableTag<T>(), simd::DemoteTo(half, high.raw),
-                                   simd::DemoteTo(half, low.raw)));
+  const auto lower = [&](vec<T> x) {
+    return from_raw<f64>(simd::PromoteTo(wide, simd::LowerHalf(half, x.raw)));
+  };
+  const auto upper = [&](vec<T> x) {
+    return from_raw<f64>(simd::PromoteTo(wide, simd::UpperHalf(half, x.raw)));
+  };
+  // The halves take turns, which keeps more independent work in the processor's view.
+  const vec<f64> t_lower = scaled_log2(lower(y), lower(k), lower(mantissa));
+  const vec<f64> t_upper = scaled_log2(upper(y), upper(k), upper(mantissa));
+  const auto first = simd::DemoteTo(half, short_exp2(t_lower).raw);
+  const auto second = simd::DemoteTo(half, short_exp2(t_upper).raw);
+  return from_raw<T>(simd::Combine(simd::ScalableTag<T>(), second, first));
 #else
-  using Wide = vec<decltype(a.raw + 0.0)>;
-  return positive_pow_widened(Wide(a.raw), Wide(y.raw)).raw;
+  return short_exp2(scaled_log2<f64>(y.raw, k.raw, mantissa.raw)).raw;
 #endif
 }
 
