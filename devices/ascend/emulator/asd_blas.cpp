@@ -1,0 +1,173 @@
+// asdBlas, the optional library of complex64 matrix routines. Its linkage is C++.
+#include <complex>
+#include <cstring>
+#include <memory>
+
+#include "matrices.hpp"
+#include "streams.hpp"
+
+struct aclTensor;
+
+namespace AsdSip {
+
+enum class asdBlasOperation_t { none, transpose, conjugate_transpose };
+
+namespace {
+
+using namespace emulator;
+using Complex = std::complex<float>;
+using Operation = asdBlasOperation_t;
+using std::int64_t;
+
+// A handle takes one plan, then a workspace and a stream.
+struct Plan {
+  Dims sizes;  // m, n, k of a product; batch, n of an inverse
+  std::size_t workspace_size = 0;
+  Address workspace = 0;
+  Handle stream = nullptr;
+  std::shared_ptr<char> in_flight = std::make_shared<char>();  // each queued call holds a copy
+};
+
+auto& plans = *new Table<Plan>("asdBlas handle", invalid_param);
+
+void make_plan(Handle handle, Dims sizes, std::size_t workspace_size) {
+  Plan& plan = plans.at(handle);
+  require(plan.sizes.empty(), invalid_param, "the handle already has a plan");
+  plan.sizes = std::move(sizes);
+  plan.workspace_size = workspace_size;
+}
+
+// The library reads the storage and its shape, not the view.
+Tensor operand(aclTensor* handle, Dtype dtype, const Dims& shape) {
+  const Tensor& tensor = tensors().at(handle);
+  require(tensor.dtype == dtype, blas_bad_dtype, "an operand has another dtype");
+  require(tensor.storage_dims == shape && tensor.dims == shape && tensor.contiguous() &&
+              tensor.offset == 0,
+          blas_bad_input, "an operand is not packed storage of the expected shape");
+  device_bytes(tensor.storage, tensor.storage_size());
+  return tensor;
+}
+
+void run(const char* name, Handle handle, const Dims& sizes, Task task) {
+  const Plan& plan = plans.at(handle);
+  require(plan.sizes == sizes, invalid_param, "the sizes are not the plan's");
+  require(plan.stream != nullptr, invalid_param, "no stream was set");
+  device_bytes(plan.workspace, plan.workspace_size);
+  enqueue(plan.stream, name, [plan, task = std::move(task)] {
+    scribble(plan.workspace, plan.workspace_size);
+    task();
+  });
+}
+
+// The documents fix the leading sizes as if nothing were transposed, and say no more.
+void check_product(Operation op_a, Operation op_b, const Dims& sizes, const Dims& leading) {
+  require(op_a == Operation::none && op_b == Operation::none, not_supported,
+          "transposed factors are not emulated");
+  for (const int64_t size : sizes) {
+    require(size >= 1 && size <= 8192, invalid_param, "m, n and k must be from 1 to 8192");
+  }
+  require(leading == Dims{sizes[0], sizes[2], sizes[0]}, invalid_param,
+          "lda, ldb and ldc must be m, k and m");
+}
+
+std::vector<Complex> values_of(const Tensor& tensor) {
+  std::vector<Complex> values(product(tensor.dims));
+  std::memcpy(static_cast<void*>(values.data()), tensor.read().data(), tensor.packed_size());
+  return values;
+}
+
+// Column-major. Nothing promises that C goes unread when beta is 0, so it is read.
+void multiply(Complex alpha, const Tensor& left, const Tensor& right, Complex beta,
+              const Tensor& out) {
+  const auto a = values_of(left);
+  const auto b = values_of(right);
+  const auto c = values_of(out);
+  const int64_t m = left.dims[0];
+  const int64_t k = left.dims[1];
+  Bytes results(out.packed_size());
+  for (int64_t j = 0; j < right.dims[1]; ++j) {
+    std::vector<Complex> column(m);
+    for (int64_t p = 0; p < k; ++p) {
+      for (int64_t i = 0; i < m; ++i) column[i] += a[p * m + i] * b[j * k + p];
+    }
+    for (int64_t i = 0; i < m; ++i) column[i] = alpha * column[i] + beta * c[j * m + i];
+    std::memcpy(&results[j * m * sizeof(Complex)], column.data(), m * sizeof(Complex));
+  }
+  out.write(results);
+}
+
+}  // namespace
+
+EMULATOR_EXPORT int asdBlasCreate(Handle& handle) {
+  return enter(__func__, Needs::context, [&] { handle = plans.add({}); });
+}
+
+EMULATOR_EXPORT int asdBlasDestroy(Handle handle) {
+  return enter(__func__, Needs::release, [&] {
+    const auto& in_flight = plans.at(handle).in_flight;
+    require(in_flight.use_count() == 1, invalid_param, "the handle's work was not synchronised");
+    plans.remove(handle);
+  });
+}
+
+EMULATOR_EXPORT int asdBlasMakeCgemmPlan(Handle handle, Operation op_a, Operation op_b, int64_t m,
+                                         int64_t n, int64_t k, int64_t lda, int64_t ldb,
+                                         int64_t ldc) {
+  return enter(__func__, Needs::context, [&] {
+    check_product(op_a, op_b, {m, n, k}, {lda, ldb, ldc});
+    make_plan(handle, {m, n, k}, m * n * sizeof(Complex));
+  });
+}
+
+EMULATOR_EXPORT int asdBlasMakeCmatinvBatchedPlan(Handle handle, int64_t n, int64_t batch) {
+  return enter(__func__, Needs::context, [&] {
+    require(n >= 1 && n <= 256 && batch >= 1 && batch <= 3000, invalid_param,
+            "n must be from 1 to 256 and the batch from 1 to 3000");
+    make_plan(handle, {batch, n}, n * n * sizeof(Complex));
+  });
+}
+
+EMULATOR_EXPORT int asdBlasGetWorkspaceSize(Handle handle, std::size_t& size) {
+  return enter(__func__, Needs::context, [&] {
+    require(!plans.at(handle).sizes.empty(), invalid_param, "the handle has no plan");
+    size = plans.at(handle).workspace_size;
+  });
+}
+
+EMULATOR_EXPORT int asdBlasSetWorkspace(Handle handle, void* workspace) {
+  return enter(__func__, Needs::context,
+               [&] { plans.at(handle).workspace = address_of(workspace); });
+}
+
+EMULATOR_EXPORT int asdBlasSetStream(Handle handle, Handle stream) {
+  return enter(__func__, Needs::context, [&] { plans.at(handle).stream = stream; });
+}
+
+EMULATOR_EXPORT int asdBlasCgemm(Handle handle, Operation op_a, Operation op_b, int64_t m,
+                                 int64_t n, int64_t k, const Complex& alpha, aclTensor* a,
+                                 int64_t lda, aclTensor* b, int64_t ldb, const Complex& beta,
+                                 aclTensor* c, int64_t ldc) {
+  return enter(__func__, Needs::context, [&] {
+    check_product(op_a, op_b, {m, n, k}, {lda, ldb, ldc});
+    run("asdBlasCgemm", handle, {m, n, k},
+        [alpha, beta, left = operand(a, Dtype::c64, {m, k}), right = operand(b, Dtype::c64, {k, n}),
+         out = operand(c, Dtype::c64, {m, n})] { multiply(alpha, left, right, beta, out); });
+  });
+}
+
+// `info` is never written, and matrices smaller than 32 are not pivoted.
+EMULATOR_EXPORT int asdBlasCmatinvBatched(Handle handle, int64_t n, aclTensor* a, int64_t lda,
+                                          aclTensor* inverse, int64_t lda_inverse, aclTensor* info,
+                                          int64_t batch) {
+  return enter(__func__, Needs::context, [&] {
+    require(lda == n && lda_inverse == n, invalid_param, "lda and lda_inv must be n");
+    operand(info, Dtype::i32, {batch});
+    run("asdBlasCmatinvBatched", handle, {batch, n},
+        [n, from = operand(a, Dtype::c64, {batch, n, n}),
+         to = operand(inverse, Dtype::c64, {batch, n, n})] {
+          invert(from, to, n >= 32, ZeroPivot::divide);
+        });
+  });
+}
+
+}  // namespace AsdSip

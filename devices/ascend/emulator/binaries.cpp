@@ -1,0 +1,129 @@
+// The runtime's calls that load and launch a pack's own kernels.
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <memory>
+#include <optional>
+
+#include "oprack/npu_emulator.h"
+#include "streams.hpp"
+#include "tensors.hpp"
+
+namespace emulator {
+namespace {
+
+struct LoadOption {
+  std::int32_t type;
+  std::uint32_t value[4];
+};
+
+struct LoadOptions {
+  const LoadOption* options;
+  std::size_t count;
+};
+
+void check_options(const LoadOptions* given) {
+  constexpr std::int32_t magic_option = 2;
+  for (std::size_t i = 0; given != nullptr && i < given->count; ++i) {
+    const auto& [type, value] = given->options[i];
+    require(type == magic_option, not_supported, "only the magic option is emulated");
+    require(value[0] == 0x43554245 || value[0] == 0x41415246 || value[0] == 0x41494343,
+            invalid_param, "the magic names no kind of core");
+  }
+}
+
+// The file stays open for good: the loader knows a library by its path, and may keep it mapped.
+void* open_library(const void* data, std::size_t size) {
+  const int file = memfd_create("npu-kernel", MFD_CLOEXEC);
+  require(file >= 0, internal_error, "memfd_create failed");
+  const bool written = write(file, data, size) == static_cast<ssize_t>(size);
+  const std::string path = "/proc/self/fd/" + std::to_string(file);
+  void* library = written ? dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr;
+  if (library != nullptr) return library;
+  close(file);
+  fail(invalid_param, std::string("the binary is not a library for this host: ") +
+                          (written ? dlerror() : "it could not be copied"));
+}
+
+struct Function {
+  Handle binary;
+  const oprack_emulator_kernel* kernel;
+};
+
+auto& binaries = *new Table<void*>("kernel binary", invalid_param);
+auto& functions = *new std::map<Handle, Function>;
+
+// Kernels may be C, so a bad access is kept here and not thrown through them.
+auto& bad_access = *new std::optional<Failure>;
+
+void* kernel_memory(const void* address, std::size_t size) {
+  try {
+    return device_bytes(address_of(address), size);
+  } catch (const Failure& failure) {
+    bad_access = failure;
+    return nullptr;
+  }
+}
+
+void run_blocks(const Function& function, std::uint32_t count, std::vector<Bytes> arguments) {
+  binaries.at(function.binary);
+  std::vector<void*> pointers(arguments.size());
+  for (std::size_t i = 0; i < arguments.size(); ++i) pointers[i] = arguments[i].data();
+  // Last to first: blocks have no order on the chip either.
+  for (std::uint32_t index = count; index-- > 0;) {
+    const oprack_emulator_block block{index, count, kernel_memory};
+    function.kernel->run(&block, pointers.data());
+    if (auto failure = std::exchange(bad_access, std::nullopt)) fail(failure->code, failure->what);
+  }
+}
+
+}  // namespace
+
+CANN_API int aclrtBinaryLoadFromData(const void* data, std::size_t size, const LoadOptions* options,
+                                     Handle* binary) {
+  return enter(__func__, Needs::context, [&] {
+    require(data != nullptr && size != 0, invalid_param, "the binary is empty");
+    check_options(options);
+    Handle& loaded = result(binary);
+    loaded = binaries.add(open_library(data, size));
+  });
+}
+
+CANN_API int aclrtBinaryUnLoad(Handle binary) {
+  return enter(__func__, Needs::release, [&] {
+    dlclose(binaries.at(binary));
+    binaries.remove(binary);
+    std::erase_if(functions, [&](const auto& entry) { return entry.second.binary == binary; });
+  });
+}
+
+CANN_API int aclrtBinaryGetFunction(Handle binary, const char* name, Handle* function) {
+  return enter(__func__, Needs::context, [&] {
+    require(name != nullptr, invalid_param, "the name is null");
+    const void* kernel = dlsym(binaries.at(binary), name);
+    if (kernel == nullptr) fail(invalid_param, std::string("the binary has no kernel ") + name);
+    result(function) = new_handle();
+    functions[*function] = {binary, static_cast<const oprack_emulator_kernel*>(kernel)};
+  });
+}
+
+CANN_API int aclrtLaunchKernelWithArgsArray(Handle function, std::uint32_t blocks, Handle stream,
+                                            const void* configuration, void** arguments) {
+  return enter(__func__, Needs::context, [&] {
+    require(functions.contains(function), invalid_param, "the function is null or unloaded");
+    require(configuration == nullptr, not_supported, "launch attributes are not emulated");
+    require(blocks != 0, invalid_param, "the number of blocks is 0");
+    const Function launched = functions[function];
+    std::vector<Bytes> copies;
+    for (std::uint32_t i = 0; i < launched.kernel->argument_count; ++i) {
+      require(arguments != nullptr && arguments[i] != nullptr, invalid_param,
+              "an argument is null");
+      const auto* bytes = static_cast<const std::byte*>(arguments[i]);
+      copies.emplace_back(bytes, bytes + launched.kernel->argument_sizes[i]);
+    }
+    enqueue(stream, "a kernel", [=] { run_blocks(launched, blocks, copies); });
+  });
+}
+
+}  // namespace emulator

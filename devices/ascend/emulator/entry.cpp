@@ -1,0 +1,134 @@
+// Admission of calls, error text, and the emulator's own controls: faults, counts and leaks.
+#include "entry.hpp"
+
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+#include <string_view>
+
+#include "oprack/npu_emulator.h"
+#include "streams.hpp"
+
+namespace emulator {
+namespace {
+
+using Counts = std::map<std::string, std::int64_t, std::less<>>;
+
+struct Fault {
+  std::string name;
+  std::int64_t countdown = 0;
+};
+
+// OPRACK_NPU_FAULT is NAME or NAME:NTH.
+Fault fault_from_environment() {
+  const char* value = std::getenv("OPRACK_NPU_FAULT");
+  if (value == nullptr) return {};
+  const std::string text = value;
+  const auto colon = text.find(':');
+  if (colon == std::string::npos) return {text, 1};
+  return {text.substr(0, colon), std::strtoll(value + colon + 1, nullptr, 10)};
+}
+
+struct Machine {
+  std::recursive_mutex lock;
+  bool initialised = false;
+  std::uintptr_t last_handle = 0;
+  Fault fault = fault_from_environment();
+  Counts calls;
+  Counts live;
+  std::string leak_text;
+};
+
+Machine& machine() {
+  static auto& instance = *new Machine;
+  return instance;
+}
+
+std::int64_t& count_of(Counts& counts, std::string_view name) {
+  const auto found = counts.find(name);
+  return found != counts.end() ? found->second : counts[std::string(name)];
+}
+
+// Plain arrays, because a thread_local with a destructor is gone before a host's statics are.
+thread_local char recent_error[512];
+thread_local bool recent_error_unread = false;
+
+const std::string& describe_leaks() {
+  std::string& text = machine().leak_text;
+  text.clear();
+  for (const auto& [noun, count] : machine().live) {
+    if (count != 0) text += (text.empty() ? "" : ", ") + noun + " x" + std::to_string(count);
+  }
+  return text;
+}
+
+__attribute__((destructor)) void report_leaks_at_exit() {
+  const std::unique_lock lock(machine_lock(), std::try_to_lock);
+  if (lock && !describe_leaks().empty()) {
+    std::fprintf(stderr, "NPU emulator: leaked %s\n", machine().leak_text.c_str());
+  }
+}
+
+}  // namespace
+
+void fail(Code code, std::string what) { throw Failure{code, std::move(what)}; }
+
+std::recursive_mutex& machine_lock() { return machine().lock; }
+void set_initialised(bool value) { machine().initialised = value; }
+bool initialised() { return machine().initialised; }
+Handle new_handle() { return reinterpret_cast<Handle>(machine().last_handle += 16); }
+void count_live(const char* noun, std::int64_t change) { count_of(machine().live, noun) += change; }
+
+bool fault_due(const char* name, bool wildcard) {
+  Fault& fault = machine().fault;
+  const bool matches = fault.name == name || (wildcard && fault.name == "*");
+  return matches && fault.countdown > 0 && --fault.countdown == 0;
+}
+
+void admit(const char* name, Needs needs) {
+  ++count_of(machine().calls, name);
+  if (needs >= Needs::init) require(initialised(), uninitialised, "aclInit was not called");
+  if (needs >= Needs::release) current_context();
+  if (fault_due(name, needs == Needs::context || needs == Needs::host_memory)) {
+    const bool allocation = std::string_view(name).starts_with("aclrtMalloc");
+    fail(allocation ? rt_out_of_memory : internal_error, "injected fault");
+  }
+}
+
+int report_current_exception(const char* name) {
+  const auto keep = [name](Code code, const char* what) {
+    std::snprintf(recent_error, sizeof recent_error, "[emulator] %s: %s", name, what);
+    recent_error_unread = true;
+    return code;
+  };
+  try {
+    throw;
+  } catch (const Failure& failure) {
+    return keep(failure.code, failure.what.c_str());
+  } catch (const std::bad_alloc&) {
+    return keep(rt_out_of_memory, "the host is out of memory");
+  } catch (const std::exception& error) {
+    return keep(internal_error, error.what());
+  }
+}
+
+CANN_API const char* aclGetRecentErrMsg() {
+  return std::exchange(recent_error_unread, false) ? recent_error : nullptr;
+}
+
+CANN_API std::int64_t oprack_emulator_inject(const char* name, std::int64_t nth) {
+  const std::lock_guard lock(machine_lock());
+  return std::exchange(machine().fault, {name == nullptr ? "" : name, nth}).countdown;
+}
+
+CANN_API std::int64_t oprack_emulator_calls(const char* name) {
+  const std::lock_guard lock(machine_lock());
+  return name == nullptr ? 0 : count_of(machine().calls, name);
+}
+
+CANN_API const char* oprack_emulator_leaks() {
+  const std::lock_guard lock(machine_lock());
+  return describe_leaks().c_str();
+}
+
+}  // namespace emulator

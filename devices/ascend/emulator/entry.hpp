@@ -1,0 +1,123 @@
+// What every entry point of the emulator shares: one lock, CANN's codes, injected faults, handles.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#define EMULATOR_EXPORT __attribute__((visibility("default")))
+#define CANN_API extern "C" EMULATOR_EXPORT
+
+namespace emulator {
+
+using Handle = void*;
+
+enum Code : int {
+  invalid_param = 100000,
+  uninitialised = 100001,
+  repeat_initialise = 100002,
+  blas_bad_input = 100021,
+  blas_bad_dtype = 100026,
+  rt_param_invalid = 107000,
+  rt_invalid_device = 107001,
+  rt_context_null = 107002,
+  rt_stream_context = 107003,
+  nn_null_pointer = 161001,
+  nn_param_invalid = 161002,
+  not_supported = 200001,
+  rt_not_supported = 207000,
+  rt_out_of_memory = 207001,
+  internal_error = 500000,
+  rt_core_timeout = 507014,
+  rt_core_exception = 507015,
+  rt_cpu_exception = 507018,
+};
+
+struct Failure {
+  Code code;
+  std::string what;
+};
+
+[[noreturn]] void fail(Code code, std::string what);
+
+inline void require(bool condition, Code code, const char* what) {
+  if (!condition) fail(code, what);
+}
+
+template <class T>
+T& result(T* pointer) {
+  if (pointer == nullptr) fail(invalid_param, "the pointer for a result is null");
+  return *pointer;
+}
+
+// What a call needs before it runs. `release` is `context` for a call that waits or gives
+// something back. The fault "*" falls on those that acquire or queue: `host_memory` and `context`.
+enum class Needs { nothing, host_memory, init, release, context };
+
+std::recursive_mutex& machine_lock();
+void admit(const char* name, Needs needs);
+void set_initialised(bool value);
+bool initialised();
+
+// True when an injected fault falls on this call of `name`.
+bool fault_due(const char* name, bool wildcard);
+
+// Turns the exception in flight into a code, and keeps its text for aclGetRecentErrMsg.
+int report_current_exception(const char* name);
+
+template <class Body>
+int enter(const char* name, Needs needs, Body body) {
+  const std::lock_guard lock(machine_lock());
+  try {
+    admit(name, needs);
+    body();
+    return 0;
+  } catch (...) {
+    return report_current_exception(name);
+  }
+}
+
+// Handles are never reused, so a stale one is always caught.
+Handle new_handle();
+void count_live(const char* noun, std::int64_t change);
+
+// The live objects of one kind. Tables are never destroyed: a host may call during its exit.
+template <class T>
+class Table {
+ public:
+  Table(const char* noun, Code unknown) : noun_(noun), unknown_(unknown) {}
+
+  Handle add(T object) {
+    Handle handle = new_handle();
+    objects_.emplace(handle, std::move(object));
+    count_live(noun_, 1);
+    return handle;
+  }
+
+  T& at(Handle handle) {
+    const auto found = objects_.find(handle);
+    if (found == objects_.end()) {
+      fail(unknown_, std::string("the ") + noun_ + " is null, used up or destroyed");
+    }
+    return found->second;
+  }
+
+  void remove(Handle handle) {
+    at(handle);
+    objects_.erase(handle);
+    count_live(noun_, -1);
+  }
+
+  bool contains(Handle handle) const { return objects_.contains(handle); }
+  auto begin() { return objects_.begin(); }
+  auto end() { return objects_.end(); }
+
+ private:
+  const char* noun_;
+  Code unknown_;
+  std::map<Handle, T> objects_;
+};
+
+}  // namespace emulator

@@ -1,0 +1,75 @@
+// The two phases of an aclnn operator: checks that give an executor, and its one launch.
+#pragma once
+
+#include "streams.hpp"
+#include "tensors.hpp"
+
+namespace emulator {
+
+// What the first phase learns of a call.
+class Executor {
+ public:
+  explicit Executor(const char* name) : name_(name) {}
+
+  // Each checks the dtype, the rank and that the view lies inside its storage.
+  Tensor input(Handle handle, DtypeSet dtypes);
+  Tensor output(Handle handle, DtypeSet dtypes);
+
+  void reserve(std::size_t bytes) { workspace_ += bytes; }
+  void set_task(Task task) { task_ = std::move(task); }
+  void make_repeatable() { repeatable_ = true; }
+
+  std::size_t workspace() const { return workspace_; }
+  bool repeatable() const { return repeatable_; }
+
+  // Checks the memory of the operands and the workspace, then queues the task.
+  void launch(const char* name, Address workspace, std::size_t size, Handle stream) const;
+
+ private:
+  const char* name_;
+  std::vector<Handle> operands_;
+  std::size_t workspace_ = 512;  // never 0, so that every call has its workspace checked
+  bool repeatable_ = false;
+  Task task_;
+};
+
+// Not a template, because there are many operators: `checks` is called with `closure`.
+int first_phase(const char* name, std::uint64_t* size, Handle* handle,
+                void (*checks)(Executor&, const void*), const void* closure);
+int second_phase(const char* name, void* workspace, std::uint64_t size, Handle handle,
+                 Handle stream);
+
+template <class Checks>
+int first_phase(const char* name, std::uint64_t* size, Handle* handle, const Checks& checks) {
+  const auto call = [](Executor& executor, const void* closure) {
+    (*static_cast<const Checks*>(closure))(executor);
+  };
+  return first_phase(name, size, handle, call, &checks);
+}
+
+inline void require_argument(bool condition, const char* what) {
+  require(condition, nn_param_invalid, what);
+}
+
+// CANN would promote mixed dtypes; the emulator asks for an explicit aclnnCast.
+inline void require_same_dtype(const Tensor& a, const Tensor& b) {
+  require(a.dtype == b.dtype, not_supported, "operands of different dtypes are not emulated");
+}
+
+}  // namespace emulator
+
+// Defines aclnnNAME and aclnnNAMEGetWorkspaceSize. The block that follows is the first phase: it
+// sees `executor` and the parameters, which are given with their types and then without.
+#define EMULATOR_UNPACK(...) __VA_ARGS__
+#define ACLNN_OPERATOR(NAME, PARAMETERS, ARGUMENTS)                                             \
+  static void prepare_##NAME(Executor& executor, EMULATOR_UNPACK PARAMETERS);                   \
+  CANN_API int aclnn##NAME##GetWorkspaceSize(EMULATOR_UNPACK PARAMETERS, std::uint64_t* size,   \
+                                             Handle* handle) {                                  \
+    return first_phase("aclnn" #NAME, size, handle, [&](Executor& executor) {                   \
+      prepare_##NAME(executor, EMULATOR_UNPACK ARGUMENTS);                                      \
+    });                                                                                         \
+  }                                                                                             \
+  CANN_API int aclnn##NAME(void* workspace, std::uint64_t size, Handle handle, Handle stream) { \
+    return second_phase("aclnn" #NAME, workspace, size, handle, stream);                        \
+  }                                                                                             \
+  static void prepare_##NAME(Executor& executor, EMULATOR_UNPACK PARAMETERS)

@@ -1,0 +1,248 @@
+// The arithmetic, comparing and mathematical operators, computed in double and rounded once.
+#include "pointwise.hpp"
+
+#include <cmath>
+#include <complex>
+
+namespace emulator {
+namespace {
+
+using Kind = Number::Kind;
+using Complex = std::complex<double>;
+
+Complex as_complex(const Number& x) { return {x.re, x.im}; }
+Number from_complex(Complex z) { return complex(z.real(), z.imag()); }
+std::uint64_t bits(const Number& x) { return static_cast<std::uint64_t>(x.whole); }
+Number wrapped(std::uint64_t value) { return integer(static_cast<std::int64_t>(value)); }
+
+Number multiply(const Number& x, const Number& y) {
+  if (x.kind == Kind::integer) return wrapped(bits(x) * bits(y));
+  if (x.kind == Kind::real) return real(x.re * y.re);
+  if (y.kind != Kind::complex) return complex(x.re * y.re, x.im * y.re);
+  return complex(x.re * y.re - x.im * y.im, x.re * y.im + x.im * y.re);
+}
+
+Number add(const Number& x, const Number& y) {
+  if (x.kind == Kind::integer) return wrapped(bits(x) + bits(y));
+  return {x.kind, x.re + y.re, x.im + y.im, 0};
+}
+
+Number negate(const Number& x) {
+  return x.kind == Kind::integer ? wrapped(0 - bits(x)) : Number{x.kind, -x.re, -x.im, 0};
+}
+
+Number divide(const Elements& e) {
+  if (e[0].kind == Kind::real) return real(e[0].re / e[1].re);
+  return from_complex(as_complex(e[0]) / as_complex(e[1]));
+}
+
+// The documents say nothing of a zero divisor or of overflow, so here they are faults.
+Number divide_rounding(const Elements& e) {
+  const bool floor = e[2].whole == 2;
+  if (e[0].kind == Kind::real) {
+    return real(floor ? std::floor(e[0].re / e[1].re) : std::trunc(e[0].re / e[1].re));
+  }
+  const std::int64_t x = e[0].whole;
+  const std::int64_t y = e[1].whole;
+  require(y != 0 && (y != -1 || x != INT64_MIN), rt_cpu_exception, "an integer division trapped");
+  return integer(x / y - (floor && x % y != 0 && (x < 0) != (y < 0) ? 1 : 0));
+}
+
+bool at_least(const Number& x, const Number& y) {
+  if (x.kind != Kind::integer || (x.re < 0) != (y.re < 0)) return x.re >= y.re;
+  return bits(x) >= bits(y);
+}
+
+Number power(const Elements& e) {
+  if (e[0].kind == Kind::real) return real(std::pow(e[0].re, e[1].re));
+  if (e[0].kind == Kind::complex) return from_complex(std::pow(as_complex(e[0]), as_complex(e[1])));
+  // The documents give no result for a negative exponent or past the range of exact doubles.
+  const double value = std::pow(e[0].re, e[1].re);
+  if (e[1].whole < 0 || std::fabs(value) > 0x1p53) return unspecified();
+  return integer(std::llround(value));
+}
+
+void unary(Executor& executor, Handle self, Handle out, DtypeSet dtypes, Formula formula) {
+  const Tensor x = executor.input(self, dtypes);
+  const Tensor y = executor.output(out, dtypes);
+  require_same_dtype(x, y);
+  map_elements(executor, {x}, y, formula);
+}
+
+// With `boolean` the output is bool; otherwise it has the inputs' dtype.
+void binary(Executor& executor, Handle self, Handle other, Handle out, DtypeSet dtypes,
+            Formula formula, const Number& scalar = {}, bool boolean = false) {
+  const Tensor x = executor.input(self, dtypes);
+  const Tensor y = executor.input(other, dtypes);
+  const Tensor z = executor.output(out, boolean ? booleans : dtypes);
+  require_same_dtype(x, y);
+  if (!boolean) require_same_dtype(x, z);
+  map_elements(executor, {x, y}, z, formula, scalar);
+}
+
+void add_scaled(Executor& executor, Handle self, Handle other, const Number& alpha, Handle out) {
+  const Format& format = tensors().at(self).format();
+  const Bytes zero(format.size);
+  require_argument(alpha.kind <= format.load(zero.data()).kind, "alpha does not fit the dtype");
+  binary(
+      executor, self, other, out, reals | complexes,
+      [](const Elements& e) { return add(e[0], multiply(e[1], e[2])); }, alpha);
+}
+
+}  // namespace
+
+void map_elements(Executor& executor, std::vector<Tensor> inputs, const Tensor& out,
+                  Formula formula, const Number& scalar) {
+  Dims shape;
+  for (Tensor& input : inputs) {
+    if (input.dims.size() > shape.size()) {
+      shape.insert(shape.begin(), input.dims.size() - shape.size(), 1);
+    }
+    auto extent = shape.end() - static_cast<std::ptrdiff_t>(input.dims.size());
+    for (const std::int64_t given : input.dims) {
+      if (given != 1) *extent = given;
+      ++extent;
+    }
+    input = input.broadcast_to(out.dims);
+  }
+  require_argument(shape == out.dims, "the output's shape is not that of the inputs");
+  executor.set_task([inputs = std::move(inputs), out, formula, scalar] {
+    std::array<Bytes, 3> data;
+    std::array<Format, 3> formats{};
+    for (std::size_t k = 0; k < inputs.size(); ++k) {
+      data[k] = inputs[k].read();
+      formats[k] = inputs[k].format();
+    }
+    const Format& format = out.format();
+    Bytes results(out.packed_size());
+    Elements elements{scalar, scalar, scalar};
+    for (std::size_t i = 0, count = product(out.dims); i < count; ++i) {
+      for (std::size_t k = 0; k < inputs.size(); ++k) {
+        elements[k] = formats[k].load(&data[k][i * formats[k].size]);
+      }
+      format.store(&results[i * format.size], formula(elements));
+    }
+    out.write(results);
+  });
+}
+
+#define UNARY_OPERATOR(NAME, DTYPES, RESULT)                                      \
+  ACLNN_OPERATOR(NAME, (Handle self, Handle out), (self, out)) {                  \
+    unary(executor, self, out, DTYPES, [](const Elements& e) { return RESULT; }); \
+  }
+#define REAL_FUNCTION(NAME, DTYPES, FUNCTION) UNARY_OPERATOR(NAME, DTYPES, real(FUNCTION(e[0].re)))
+#define COMPLEX_FUNCTION(NAME, FUNCTION)                           \
+  UNARY_OPERATOR(NAME, floats | complexes,                         \
+                 e[0].kind == Kind::real ? real(FUNCTION(e[0].re)) \
+                                         : from_complex(FUNCTION(as_complex(e[0]))))
+#define BINARY_OPERATOR(NAME) \
+  ACLNN_OPERATOR(NAME, (Handle self, Handle other, Handle out), (self, other, out))
+
+UNARY_OPERATOR(Neg, floats | integers, negate(e[0]))
+UNARY_OPERATOR(Abs, reals, std::signbit(e[0].re) ? negate(e[0]) : e[0])
+REAL_FUNCTION(Tanh, core_floats, std::tanh)
+REAL_FUNCTION(Asin, floats, std::asin)
+REAL_FUNCTION(Acos, floats, std::acos)
+REAL_FUNCTION(Atan, floats, std::atan)
+REAL_FUNCTION(Ceil, floats, std::ceil)
+REAL_FUNCTION(Floor, floats, std::floor)
+REAL_FUNCTION(Erfc, floats, std::erfc)
+COMPLEX_FUNCTION(Sqrt, std::sqrt)
+COMPLEX_FUNCTION(Exp, std::exp)
+COMPLEX_FUNCTION(Log, std::log)
+COMPLEX_FUNCTION(Sin, std::sin)
+COMPLEX_FUNCTION(Cos, std::cos)
+COMPLEX_FUNCTION(Tan, std::tan)
+COMPLEX_FUNCTION(Sinh, std::sinh)
+COMPLEX_FUNCTION(Cosh, std::cosh)
+
+ACLNN_OPERATOR(IsInf, (Handle self, Handle out), (self, out)) {
+  const Tensor flags = executor.output(out, booleans);
+  require_argument(flags.contiguous(), "the output is not contiguous");
+  map_elements(executor, {executor.input(self, core_floats)}, flags,
+               [](const Elements& e) { return integer(std::isinf(e[0].re) ? 1 : 0); });
+}
+
+ACLNN_OPERATOR(IsFinite, (Handle self, Handle out), (self, out)) {
+  map_elements(executor, {executor.input(self, reals)}, executor.output(out, booleans),
+               [](const Elements& e) { return integer(std::isfinite(e[0].re) ? 1 : 0); });
+}
+
+ACLNN_OPERATOR(Add, (Handle self, Handle other, Handle alpha, Handle out),
+               (self, other, alpha, out)) {
+  add_scaled(executor, self, other, scalars().at(alpha), out);
+}
+
+ACLNN_OPERATOR(Sub, (Handle self, Handle other, Handle alpha, Handle out),
+               (self, other, alpha, out)) {
+  add_scaled(executor, self, other, negate(scalars().at(alpha)), out);
+}
+
+BINARY_OPERATOR(Mul) {
+  binary(executor, self, other, out, reals | complexes,
+         [](const Elements& e) { return multiply(e[0], e[1]); });
+}
+
+BINARY_OPERATOR(Div) { binary(executor, self, other, out, floats | complexes, divide); }
+
+ACLNN_OPERATOR(DivMod, (Handle self, Handle other, int mode, Handle out),
+               (self, other, mode, out)) {
+  require_argument(mode >= 0 && mode <= 2, "the mode is not 0, 1 or 2");
+  if (mode == 0) return prepare_Div(executor, self, other, out);
+  binary(executor, self, other, out, reals, divide_rounding, integer(mode));
+}
+
+BINARY_OPERATOR(Maximum) {
+  binary(executor, self, other, out, reals, [](const Elements& e) {
+    return std::isnan(e[0].re) || at_least(e[0], e[1]) ? e[0] : e[1];
+  });
+}
+
+BINARY_OPERATOR(Minimum) {
+  binary(executor, self, other, out, reals, [](const Elements& e) {
+    return std::isnan(e[0].re) || at_least(e[1], e[0]) ? e[0] : e[1];
+  });
+}
+
+BINARY_OPERATOR(PowTensorTensor) {
+  binary(executor, self, other, out, floats | integers | complexes, power);
+}
+
+BINARY_OPERATOR(GeTensor) {
+  const DtypeSet dtypes = (floats | integers | wide_unsigned) & ~set_of({Dtype::i16});
+  const Formula formula = [](const Elements& e) { return integer(at_least(e[0], e[1]) ? 1 : 0); };
+  binary(executor, self, other, out, dtypes, formula, {}, true);
+}
+
+BINARY_OPERATOR(NeTensor) {
+  const DtypeSet dtypes = core_floats | integers | booleans | set_of({Dtype::u32, Dtype::u64});
+  const Formula formula = [](const Elements& e) {
+    return integer(e[0].re != e[1].re || e[0].whole != e[1].whole ? 1 : 0);
+  };
+  binary(executor, self, other, out, dtypes, formula, {}, true);
+}
+
+ACLNN_OPERATOR(SWhere, (Handle condition, Handle self, Handle other, Handle out),
+               (condition, self, other, out)) {
+  const DtypeSet dtypes = reals | wide_unsigned | complexes;
+  const Tensor flags = executor.input(condition, booleans | set_of({Dtype::u8}));
+  const Tensor x = executor.input(self, dtypes);
+  const Tensor y = executor.input(other, dtypes);
+  const Tensor z = executor.output(out, dtypes);
+  require_same_dtype(x, y);
+  require_same_dtype(x, z);
+  map_elements(executor, {flags, x, y}, z,
+               [](const Elements& e) { return e[0].whole != 0 ? e[1] : e[2]; });
+}
+
+ACLNN_OPERATOR(Complex, (Handle re, Handle im, Handle out), (re, im, out)) {
+  const DtypeSet parts = set_of({Dtype::f16, Dtype::f32, Dtype::f64});
+  const Tensor x = executor.input(re, parts);
+  const Tensor y = executor.input(im, parts);
+  const Tensor z = executor.output(out, complexes | set_of({Dtype::c32}));
+  require_same_dtype(x, y);
+  require_argument(z.format().size == 2 * x.format().size, "the output's precision differs");
+  map_elements(executor, {x, y}, z, [](const Elements& e) { return complex(e[0].re, e[1].re); });
+}
+
+}  // namespace emulator

@@ -1,0 +1,42 @@
+// Descriptors of tensors, scalars and integer lists, and the data that a tensor views.
+#pragma once
+
+#include <vector>
+
+#include "entry.hpp"
+#include "memory.hpp"
+#include "numbers.hpp"
+
+namespace emulator {
+
+using Dims = std::vector<std::int64_t>;
+using Bytes = std::vector<std::byte>;
+
+std::int64_t product(const Dims& dims);
+
+struct Tensor {
+  Dtype dtype;
+  Dims dims;
+  Dims strides;
+  std::int64_t offset;
+  Dims storage_dims;
+  Address storage;
+
+  const Format& format() const { return format_of(dtype); }
+  std::size_t packed_size() const { return product(dims) * format().size; }
+  std::size_t storage_size() const { return product(storage_dims) * format().size; }
+  bool contiguous() const;
+
+  // The viewed elements in row-major order.
+  Bytes read() const;
+  void write(const Bytes& packed) const;
+
+  // The same data with NumPy's broadcasting; fails if the shapes do not agree.
+  Tensor broadcast_to(const Dims& shape) const;
+};
+
+Table<Tensor>& tensors();
+Table<Number>& scalars();
+Table<Dims>& integer_lists();
+
+}  // namespace emulator
