@@ -1,0 +1,22 @@
+oprack_add_pack(ascend SUMMARY "The driver for Ascend NPUs, and an emulator of one")
+oprack_add_library(ascend driver DEVICE npu SOURCES driver.cpp libraries.cpp)
+target_link_libraries(ascend_driver PRIVATE ${CMAKE_DL_LIBS})
+
+add_library(oprack_npu_emulator_headers INTERFACE)
+target_include_directories(oprack_npu_emulator_headers INTERFACE emulator/include)
+install(DIRECTORY emulator/include/ TYPE INCLUDE)
+
+# The emulator lies inside the pack's folder, so it is installed and moved with the driver.
+add_library(oprack_npu_emulator MODULE
+  emulator/asd_blas.cpp emulator/binaries.cpp emulator/entry.cpp emulator/executor.cpp
+  emulator/matrices.cpp emulator/memory.cpp emulator/movement.cpp emulator/numbers.cpp
+  emulator/pointwise.cpp emulator/streams.cpp emulator/tensors.cpp)
+target_link_libraries(oprack_npu_emulator PRIVATE oprack_npu_emulator_headers ${CMAKE_DL_LIBS})
+target_link_options(oprack_npu_emulator PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/emulator/exports.map")
+get_target_property(folder ascend_pack OPRACK_FOLDER)
+set_target_properties(oprack_npu_emulator PROPERTIES
+  CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${folder}/emulator)
+target_compile_definitions(ascend_driver PRIVATE
+  OPRACK_EMULATOR_FILE="emulator/$<TARGET_FILE_NAME:oprack_npu_emulator>")
+add_dependencies(ascend_pack oprack_npu_emulator)

@@ -1,0 +1,275 @@
+// The driver for Ascend NPUs, over CANN's runtime.
+#include "libraries.hpp"
+#include "oprack/sdk/ascend/cann.hpp"
+#include "oprack/sdk/host.hpp"
+#include "oprack/sdk/registration.hpp"
+#include "oprack/sdk/text.hpp"
+
+namespace oprack::ascend {
+namespace {
+
+using sdk::guard;
+using sdk::ascend::Cann;
+
+constexpr int repeat_initialise = 100002;
+constexpr int bad_alloc = 200000;
+constexpr int memory_allocation = 207001;
+constexpr int no_device = 207004;
+
+// CANN is initialised once for a process and never finalised or reset here: the host, or another
+// runtime, may be using it, and it cannot be relied on to start twice.
+class Driver {
+ public:
+  explicit Driver(sdk::Host host) : libraries_(sdk::or_empty(host.setting("npu_emulator")) == "1") {
+    const int code = cann.find<int(const char*)>("aclInit")(nullptr);
+    if (code == repeat_initialise) {
+      take_error_text();
+    } else {
+      cann.check("aclInit", code);
+    }
+    const int counted = cann.find<int(uint32_t*)>("aclrtGetDeviceCount")(&device_count);
+    if (counted != no_device) cann.check("aclrtGetDeviceCount", counted);
+    if (device_count == 0) {
+      sdk::fail(OPRACK_NOT_FOUND, libraries_.runtime_path(),
+                " reports no NPU; set OPRACK_NPU_EMULATOR=1 for an emulated one");
+    }
+    const std::string_view chip = sdk::or_empty(cann.find<const char*()>("aclrtGetSocName")());
+    model_ = libraries_.emulated() ? sdk::concat("oprack's emulator of an ", chip)
+                                   : sdk::concat(chip, " with ", libraries_.runtime_path());
+  }
+
+  void describe(int32_t index, oprack_device_info& info) {
+    constexpr int32_t core_count = 101;
+    constexpr int32_t memory_size = 301;
+    constexpr int32_t level_2_size = 302;
+    info.flags = libraries_.emulated() ? OPRACK_DEVICE_EMULATED : 0;
+    info.model = model_.c_str();
+    info.features = "";
+    info.processor_count = static_cast<int32_t>(attribute(index, core_count));
+    info.memory_bytes = attribute(index, memory_size);
+    info.cache_bytes[1] = attribute(index, level_2_size);
+  }
+
+  // CANN keeps a thread's error text until it is read, so an expected failure must read it too.
+  const char* take_error_text() {
+    void* function = libraries_.find("aclGetRecentErrMsg");
+    return function ? reinterpret_cast<const char* (*)()>(function)() : nullptr;
+  }
+
+  // Null if the thread has none.
+  void* current_context() {
+    void* context = nullptr;
+    if (cann.find<int(void**)>("aclrtGetCurrentContext")(&context) == 0) return context;
+    take_error_text();
+    return nullptr;
+  }
+
+  const oprack_ascend extension{sizeof extension, this, find, explain};
+  const Cann cann{extension};
+  uint32_t device_count = 0;
+
+ private:
+  static void* find(const oprack_ascend* self, const char* symbol) {
+    void* address = nullptr;
+    oprack_error ignored;
+    guard(&ignored, [&] { address = static_cast<Driver*>(self->driver)->libraries_.find(symbol); });
+    return address;
+  }
+
+  static oprack_status explain(const oprack_ascend* self, const char* call, int32_t code,
+                               oprack_error* error) {
+    return guard(error, [&] {
+      const char* text = static_cast<Driver*>(self->driver)->take_error_text();
+      const bool out_of_memory = code == bad_alloc || code == memory_allocation;
+      sdk::fail(out_of_memory ? OPRACK_OUT_OF_MEMORY : OPRACK_DEVICE_ERROR, call,
+                " failed with CANN's error ", code, text ? ": " : "",
+                sdk::trim(sdk::or_empty(text)));
+    });
+  }
+
+  // 0 if unknown: older toolkits lack the call.
+  int64_t attribute(int32_t index, int32_t which) {
+    constexpr const char* name = "aclrtGetDeviceInfo";
+    int64_t value = 0;
+    if (!cann.has(name) ||
+        cann.find<int(uint32_t, int32_t, int64_t*)>(name)(index, which, &value)) {
+      take_error_text();
+      return 0;
+    }
+    return value;
+  }
+
+  Libraries libraries_;
+  std::string model_;
+};
+
+// Uses the device's default context, which is the one that a host's own streams usually have.
+class Device {
+ public:
+  Device(Driver& owner, int32_t index) : driver(owner), cann(owner.cann) {
+    void* previous = driver.current_context();
+    cann.call("aclrtSetDevice", index);
+    cann.call("aclrtGetCurrentContext", &context_);
+    leave(previous);
+  }
+
+  void* enter() const {
+    void* previous = driver.current_context();
+    if (previous != context_) cann.call("aclrtSetCurrentContext", context_);
+    return previous;
+  }
+
+  // CANN cannot take a thread's context away, so a thread that had none keeps this one.
+  void leave(void* previous) const {
+    if (previous && previous != context_) cann.call("aclrtSetCurrentContext", previous);
+  }
+
+  // CANN does not promise the alignment that the core does.
+  void* allocate(uint64_t bytes) {
+    constexpr uint64_t alignment = 256;
+    constexpr int32_t huge_pages_first = 0;
+    if (bytes > SIZE_MAX - alignment) sdk::fail(OPRACK_OUT_OF_MEMORY, "the size is too large");
+    sdk::ascend::Handle block = cann.own("aclrtFree", [&](void** memory) {
+      cann.call("aclrtMalloc", memory, size_t{bytes + alignment}, huge_pages_first);
+    });
+    const auto address = reinterpret_cast<uintptr_t>(block.get());
+    void* aligned = reinterpret_cast<void*>((address + alignment - 1) & ~(alignment - 1));
+    const std::lock_guard lock(mutex_);
+    blocks_.emplace(aligned, std::move(block));
+    return aligned;
+  }
+
+  void free(void* memory) {
+    const std::lock_guard lock(mutex_);
+    blocks_.erase(memory);
+  }
+
+  Driver& driver;
+  const Cann cann;
+
+ private:
+  void* context_ = nullptr;
+  std::mutex mutex_;
+  std::map<void*, sdk::ascend::Handle> blocks_;
+};
+
+Device& as_device(void* device) { return *static_cast<Device*>(device); }
+
+template <class... Arguments>
+oprack_status call(void* device, oprack_error* error, const char* name, Arguments... arguments) {
+  return guard(error, [&] { as_device(device).cann.call(name, arguments...); });
+}
+
+void call_ignoring_errors(void* device, const char* name, void* handle) {
+  oprack_error ignored;
+  call(device, &ignored, name, handle);
+}
+
+int32_t copy_kind(oprack_copy_direction direction) {
+  return direction == OPRACK_COPY_TO_DEVICE ? 1 : direction == OPRACK_COPY_TO_HOST ? 2 : 3;
+}
+
+constexpr int32_t dlpack_extension_device = 12;
+
+constexpr oprack_driver driver_table{
+    .struct_size = sizeof(oprack_driver),
+    .dlpack_device_type = dlpack_extension_device,
+    .open =
+        [](const oprack_host* host, void** state, int32_t* count, oprack_error* error) {
+          return guard(error, [&] {
+            auto* driver = new Driver(sdk::Host(*host));
+            *count = static_cast<int32_t>(driver->device_count);
+            *state = driver;
+          });
+        },
+    .close = [](void* state) { delete static_cast<Driver*>(state); },
+    .describe =
+        [](void* state, int32_t index, oprack_device_info* info, oprack_error* error) {
+          return guard(error, [&] { static_cast<Driver*>(state)->describe(index, *info); });
+        },
+    .open_device =
+        [](void* state, int32_t index, const oprack_host*, void** device, oprack_error* error) {
+          return guard(error, [&] { *device = new Device(*static_cast<Driver*>(state), index); });
+        },
+    .close_device = [](void* device) { delete &as_device(device); },
+    .enter =
+        [](void* device, void** previous, oprack_error* error) {
+          return guard(error, [&] { *previous = as_device(device).enter(); });
+        },
+    .leave =
+        [](void* device, void* previous) {
+          oprack_error ignored;
+          guard(&ignored, [&] { as_device(device).leave(previous); });
+        },
+    .allocate =
+        [](void* device, uint64_t bytes, void** memory, oprack_error* error) {
+          return guard(error, [&] { *memory = as_device(device).allocate(bytes); });
+        },
+    .free = [](void* device, void* memory) { as_device(device).free(memory); },
+    .allocate_pinned =
+        [](void* device, uint64_t bytes, void** memory, oprack_error* error) {
+          return call(device, error, "aclrtMallocHost", memory, size_t{bytes});
+        },
+    .free_pinned = [](void* device,
+                      void* memory) { call_ignoring_errors(device, "aclrtFreeHost", memory); },
+    .copy = [](void* device, void* target, const void* source, uint64_t bytes,
+               oprack_copy_direction direction, void* stream,
+               oprack_error* error) -> oprack_status {
+      if (bytes == 0) return OPRACK_OK;
+      return call(device, error, "aclrtMemcpyAsync", target, size_t{bytes}, source, size_t{bytes},
+                  copy_kind(direction), stream);
+    },
+    .create_stream =
+        [](void* device, void** stream, oprack_error* error) {
+          return call(device, error, "aclrtCreateStream", stream);
+        },
+    .destroy_stream =
+        [](void* device, void* stream) {
+          call_ignoring_errors(device, "aclrtSynchronizeStream", stream);
+          call_ignoring_errors(device, "aclrtDestroyStream", stream);
+        },
+    .synchronize_stream =
+        [](void* device, void* stream, oprack_error* error) {
+          return call(device, error, "aclrtSynchronizeStream", stream);
+        },
+    .is_capturing = nullptr,
+    .create_event =
+        [](void* device, void** event, oprack_error* error) {
+          return guard(error,
+                       [&] { *event = as_device(device).cann.create_event(true).release(); });
+        },
+    .destroy_event = [](void* device,
+                        void* event) { call_ignoring_errors(device, "aclrtDestroyEvent", event); },
+    .record_event =
+        [](void* device, void* event, void* stream, oprack_error* error) {
+          return call(device, error, "aclrtRecordEvent", event, stream);
+        },
+    .wait_event =
+        [](void* device, void* stream, void* event, oprack_error* error) {
+          return call(device, error, "aclrtStreamWaitEvent", stream, event);
+        },
+    .synchronize_event =
+        [](void* device, void* event, oprack_error* error) {
+          return call(device, error, "aclrtSynchronizeEvent", event);
+        },
+    .query_event =
+        [](void* device, void* event, int32_t* done, oprack_error* error) {
+          return call(device, error, "aclrtQueryEventStatus", event, done);
+        },
+    .elapsed_seconds =
+        [](void* device, void* start, void* end, double* seconds, oprack_error* error) {
+          float milliseconds = 0;
+          const oprack_status status =
+              call(device, error, "aclrtEventElapsedTime", &milliseconds, start, end);
+          *seconds = milliseconds / 1000.0;
+          return status;
+        },
+    .extension = [](void* device, const char* name) -> const void* {
+      const bool known = std::string_view(name) == OPRACK_ASCEND_EXTENSION;
+      return known ? &as_device(device).driver.extension : nullptr;
+    }};
+
+OPRACK_REGISTER_DRIVER(&driver_table);
+
+}  // namespace
+}  // namespace oprack::ascend

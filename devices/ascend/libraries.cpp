@@ -1,0 +1,104 @@
+// Where CANN is looked for, and which of its libraries holds what.
+#include "libraries.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdlib>
+
+#include "oprack/sdk/error.hpp"
+#include "oprack/sdk/text.hpp"
+
+namespace oprack::ascend {
+namespace {
+
+// Lazily, because CANN's libraries refer to optional parts of the toolkit.
+constexpr int open_flags = RTLD_LAZY | RTLD_LOCAL;
+
+std::string file_holding(const void* address) {
+  Dl_info info{};
+  char resolved[PATH_MAX];
+  if (dladdr(address, &info) == 0 || !info.dli_fname) return {};
+  return realpath(info.dli_fname, resolved) ? resolved : info.dli_fname;
+}
+
+void* open_emulator() {
+  const std::string driver = file_holding(reinterpret_cast<const void*>(&open_emulator));
+  const std::string path = driver.substr(0, driver.rfind('/') + 1) + OPRACK_EMULATOR_FILE;
+  void* library = dlopen(path.c_str(), open_flags);
+  if (!library) sdk::fail(OPRACK_NOT_FOUND, "the NPU emulator did not open: ", dlerror());
+  return library;
+}
+
+std::vector<std::string> toolkit_folders() {
+  std::vector<std::string> folders;
+  for (const char* variable : {"ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME"}) {
+    const char* home = std::getenv(variable);
+    if (home && home[0] == '/') folders.push_back(std::string(home) + "/lib64");
+  }
+  return folders;
+}
+
+}  // namespace
+
+Libraries::Libraries(bool emulator) : folders_(toolkit_folders()) {
+  if (emulator) {
+    runtime_ = open_emulator();
+    operators_ = asd_blas_ = Group{runtime_};
+    return;
+  }
+  runtime_ = open("libacl_rt.so");
+  if (!runtime_) runtime_ = open("libascendcl.so");
+  if (runtime_) return;
+  sdk::fail(OPRACK_NOT_FOUND, "CANN's runtime (libacl_rt.so or libascendcl.so) is not in ",
+            folders_.empty() ? "$ASCEND_HOME_PATH/lib64 or $ASCEND_TOOLKIT_HOME/lib64 (unset)"
+                             : sdk::join(folders_, " or "),
+            ", nor on the loader's path", loader_errors_,
+            "; source CANN's set_env.sh, or set OPRACK_NPU_EMULATOR=1 for an emulated NPU");
+}
+
+// A copy that the host has loaded comes first, so that the process holds one CANN.
+void* Libraries::open(const char* name) {
+  if (void* loaded = dlopen(name, open_flags | RTLD_NOLOAD)) return loaded;
+  for (const std::string& folder : folders_) {
+    const std::string path = sdk::concat(folder, '/', name);
+    if (access(path.c_str(), F_OK) != 0) continue;
+    if (void* library = dlopen(path.c_str(), open_flags)) return library;
+    loader_errors_ += sdk::concat(" (", dlerror(), ')');
+  }
+  return dlopen(name, open_flags);
+}
+
+// The one library of older toolkits must not be mixed with the split ones of newer toolkits.
+Libraries::Group Libraries::open_operators() {
+  void* base = open("libnnopbase.so");
+  void* math = open("libopapi_math.so");
+  return math ? Group{base, math, open("libopapi_nn.so")} : Group{base, open("libopapi.so")};
+}
+
+void* Libraries::find(const char* symbol) {
+  const std::string_view name = symbol;
+  const std::lock_guard lock(mutex_);
+  if (const auto known = symbols_.find(name); known != symbols_.end()) return known->second;
+
+  Group group{runtime_};
+  if (name.starts_with("_ZN6AsdSip")) {
+    if (!asd_blas_) asd_blas_ = Group{open("libasdsip.so")};
+    group = *asd_blas_;
+  } else if (!dlsym(runtime_, symbol) && !name.starts_with("aclrt")) {
+    if (!operators_) operators_ = open_operators();
+    group = *operators_;
+  }
+  void* address = nullptr;
+  for (void* library : group) {
+    if (library && !address) address = dlsym(library, symbol);
+  }
+  return symbols_[symbol] = address;
+}
+
+bool Libraries::emulated() const { return dlsym(runtime_, "oprack_emulator_leaks") != nullptr; }
+
+std::string Libraries::runtime_path() const { return file_holding(dlsym(runtime_, "aclInit")); }
+
+}  // namespace oprack::ascend

@@ -1,0 +1,41 @@
+// Finds and opens CANN's libraries, or the emulator in their place.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace oprack::ascend {
+
+// No library is ever closed: CANN starts threads, and the host may be using it too.
+class Libraries {
+ public:
+  // Opens the runtime alone. If it cannot, the error says what was looked for.
+  explicit Libraries(bool emulator);
+
+  // Opens the library that would hold the symbol, if this is the first need of it. Null if absent.
+  void* find(const char* symbol);
+
+  bool emulated() const;
+  // The runtime's file, with links resolved, which usually shows CANN's version.
+  std::string runtime_path() const;
+
+ private:
+  using Group = std::vector<void*>;
+
+  void* open(const char* name);
+  Group open_operators();
+
+  std::vector<std::string> folders_;
+  std::string loader_errors_;
+  void* runtime_ = nullptr;
+
+  std::mutex mutex_;
+  std::optional<Group> operators_;
+  std::optional<Group> asd_blas_;
+  std::map<std::string, void*, std::less<>> symbols_;
+};
+
+}  // namespace oprack::ascend

@@ -1,0 +1,107 @@
+// Arithmetic with oprack's rules, where CANN's differ or are not stated.
+//
+// Arrays here are packed, of rank 7 at most, and of a compute dtype. An output may be an input.
+#pragma once
+
+#include "oprack/sdk/ascend/blocks.hpp"
+
+namespace oprack::sdk::ascend {
+
+// A new array of bool from GeTensor or NeTensor. Either side may be one element.
+inline Array compare(Queue& queue, const char* name, const Array& x, const Array& y) {
+  const Array out = queue.temporary(OPRACK_BOOL, x.count() >= y.count() ? x : y);
+  queue.call(name, x, y, out);
+  return out;
+}
+inline Array at_least(Queue& queue, const Array& x, const Array& y) {
+  return compare(queue, "GeTensor", x, y);
+}
+inline Array differs(Queue& queue, const Array& x, int64_t value) {
+  const Array bits = without_wide_unsigned(x);
+  return compare(queue, "NeTensor", bits, queue.constant(bits.dtype, whole(value)));
+}
+
+// Whether the highest bit of each integer is set.
+inline Array top_bit(Queue& queue, const Array& x) {
+  const Array bits = as_unsigned(x);
+  const auto top = static_cast<int64_t>(uint64_t{1} << (x.dtype.bits - 1));
+  return at_least(queue, bits, queue.constant(bits.dtype, whole(top)));
+}
+
+inline void select(Queue& queue, const Array& out, const Array& condition, const Array& yes,
+                   const Array& no) {
+  queue.call("SWhere", condition, yes, no, out);
+}
+
+// Integers wrap. For bool, `add` is "or" and `multiply` is "and".
+inline void add(Queue& queue, const Array& out, const Array& x, const Array& y,
+                bool subtract = false) {
+  if (out.dtype == OPRACK_BOOL) return queue.call("Maximum", x, y, out);
+  // On pairs, so that CANN's factor of 1 + 0i meets no infinity.
+  const auto view = is_complex_dtype(out.dtype) ? pairs : without_wide_unsigned;
+  queue.call(subtract ? "Sub" : "Add", view(x), view(y), Scalar{view(x).dtype, whole(1)},
+             view(out));
+}
+
+inline void subtract(Queue& queue, const Array& out, const Array& x, const Array& y) {
+  add(queue, out, x, y, true);
+}
+
+inline void multiply(Queue& queue, const Array& out, const Array& x, const Array& y) {
+  queue.call(out.dtype == OPRACK_BOOL ? "Minimum" : "Mul", without_wide_unsigned(x),
+             without_wide_unsigned(y), without_wide_unsigned(out));
+}
+
+inline bool equals(const oprack_scalar& scalar, double value) {
+  return scalar.real == value && scalar.imag == 0;
+}
+
+// A real factor scales both parts of a complex number, and so turns no infinity into NaN.
+inline void scale(Queue& queue, const Array& out, const Array& x, const oprack_scalar& factor) {
+  const Queue::Scope scope(queue);
+  if (is_complex_dtype(x.dtype) && factor.imag == 0) {
+    return multiply(queue, pairs(out), pairs(x), queue.constant(real_dtype(x.dtype), factor));
+  }
+  multiply(queue, out, x, queue.constant(x.dtype, factor));
+}
+
+inline void conjugate(Queue& queue, const Array& out, const Array& z) {
+  const Queue::Scope scope(queue);
+  multiply(queue, pairs(out), pairs(z), pairs(queue.constant(z.dtype, number(1, -1))));
+}
+
+namespace detail {
+
+// Squares and multiplies once for each bit of the exponent, from the highest. CANN's own integer
+// power takes time in proportion to the exponent, and is not said to be exact.
+inline void integer_power(Queue& queue, const Array& out, const Array& x, const Array& exponent) {
+  const Array result = queue.temporary(out);
+  const Array product = queue.temporary(out);
+  const Array bits = queue.temporary(exponent);
+  queue.fill(result, whole(1));
+  copy(queue, bits, exponent);
+  for (int bit = 0; bit < (queue.planning() ? 1 : x.dtype.bits); ++bit) {
+    const Queue::Scope scope(queue);
+    multiply(queue, result, result, result);
+    multiply(queue, product, result, x);
+    select(queue, result, top_bit(queue, bits), product, result);
+    add(queue, bits, bits, bits);
+  }
+  if (x.dtype.code == OPRACK_CODE_UINT) return copy(queue, out, result);
+  // With a negative exponent only 1 and -1 stay whole, and the bits above gave them their sign.
+  const Array vanishes = differs(queue, x, 1);
+  multiply(queue, vanishes, vanishes, differs(queue, x, -1));
+  multiply(queue, vanishes, vanishes, top_bit(queue, exponent));
+  select(queue, out, vanishes, queue.constant(x.dtype, whole(0)), result);
+}
+
+}  // namespace detail
+
+// The exponent has the dtype of `x`, and may be one element.
+inline void power(Queue& queue, const Array& out, const Array& x, const Array& exponent) {
+  const Queue::Scope scope(queue);
+  if (is_integer_dtype(x.dtype)) return detail::integer_power(queue, out, x, exponent);
+  queue.call("PowTensorTensor", x, exponent, out);
+}
+
+}  // namespace oprack::sdk::ascend

@@ -1,0 +1,82 @@
+// A view of device memory, and other views of the same memory.
+#pragma once
+
+#include "oprack/sdk/layout.hpp"
+
+namespace oprack::sdk::ascend {
+
+// The host never reads through `address`, which is that of element (0, 0, ...).
+struct Array : Layout {
+  uintptr_t address = 0;
+
+  int64_t count() const { return element_count(*this); }
+  void advance(int64_t elements) { address += static_cast<uintptr_t>(elements * size_of(dtype)); }
+};
+
+inline Array array_at(const void* pointer, const Layout& layout) {
+  return {layout, reinterpret_cast<uintptr_t>(pointer)};
+}
+
+// These three take a packed array.
+inline Array reshaped(const Array& x, std::span<const int64_t> shape) {
+  return {packed_layout(x.dtype, shape), x.address};
+}
+inline Array reshaped(const Array& x, std::initializer_list<int64_t> shape) {
+  return reshaped(x, std::span(shape.begin(), shape.size()));
+}
+inline Array flat(const Array& x) { return reshaped(x, {x.count()}); }
+
+// Piece `index` of each element, read as a dtype that is no wider. Devices are little-endian.
+inline Array piece(Array x, oprack_dtype dtype, int index = 0) {
+  const int64_t pieces = size_of(x.dtype) / size_of(dtype);
+  for (int axis = 0; axis < x.rank; ++axis) x.strides[axis] *= pieces;
+  x.dtype = dtype;
+  x.advance(index);
+  return x;
+}
+
+inline Array real_part(const Array& z) { return piece(z, real_dtype(z.dtype)); }
+inline Array imaginary_part(const Array& z) { return piece(z, real_dtype(z.dtype), 1); }
+
+// Complex numbers as a last axis of two reals. The rank must be below the limit.
+inline Array pairs(const Array& z) {
+  Array x = real_part(z);
+  x.shape[x.rank] = 2;
+  x.strides[x.rank++] = 1;
+  return x;
+}
+
+// The same bits as integers, for which CANN's lists of dtypes often differ.
+inline Array as_signed(const Array& x) {
+  return piece(x, OPRACK_DTYPE(OPRACK_CODE_INT, x.dtype.bits));
+}
+inline Array as_unsigned(const Array& x) {
+  return piece(x, OPRACK_DTYPE(OPRACK_CODE_UINT, x.dtype.bits));
+}
+
+// Most operators take no unsigned dtype but u8. Wrapping arithmetic is the same on signed ones.
+inline Array without_wide_unsigned(const Array& x) {
+  return x.dtype.code == OPRACK_CODE_UINT && x.dtype.bits > 8 ? as_signed(x) : x;
+}
+
+inline Array transposed(Array x) {
+  std::swap(x.shape[x.rank - 1], x.shape[x.rank - 2]);
+  std::swap(x.strides[x.rank - 1], x.strides[x.rank - 2]);
+  return x;
+}
+
+// At most `length` positions of an axis, from `start`. A negative axis counts from the end.
+inline Array slice(Array x, int axis, int64_t start, int64_t length) {
+  if (axis < 0) axis += x.rank;
+  x.advance(start * x.strides[axis]);
+  x.shape[axis] = std::min(length, x.shape[axis] - start);
+  return x;
+}
+
+inline Array reversed(Array x, int axis) {
+  x.advance((x.shape[axis] - 1) * x.strides[axis]);
+  x.strides[axis] = -x.strides[axis];
+  return x;
+}
+
+}  // namespace oprack::sdk::ascend

@@ -1,0 +1,115 @@
+// Cuts operands into blocks that CANN and a bounded workspace can take, and copies any strides.
+#pragma once
+
+#include <functional>
+
+#include "oprack/sdk/ascend/queue.hpp"
+#include "oprack/sdk/loop.hpp"
+
+namespace oprack::sdk::ascend {
+
+using Arrays = std::vector<Array>;
+
+// The elements in one block, which bounds a kernel's workspace whatever the size of its operands.
+inline constexpr int64_t block_elements = int64_t{1} << 20;
+
+struct Blocking {
+  int core_axes = 0;  // trailing axes, such as a matrix's, which stay whole
+  int64_t max_count = block_elements;
+  int max_rank = OPRACK_MAX_RANK;  // of the loop axes in a block
+  LoopOrder order = LoopOrder::first_operand;
+};
+
+// `first` is the block's place in the loop. Its temporaries are given back after each call.
+using BlockBody = std::function<void(const Arrays& block, int64_t first)>;
+
+// Each block has at least one loop axis. Planning sees one block of each shape.
+inline void for_each_block(Queue& queue, const Arrays& arrays, const Blocking& blocking,
+                           const BlockBody& body) {
+  std::vector<const Layout*> layouts;
+  layouts.reserve(arrays.size());
+  for (const Array& x : arrays) layouts.push_back(&x);
+  const int loop_rank = arrays[0].rank - blocking.core_axes;
+  Loop loop = make_loop(layouts, loop_rank, blocking.order);
+  if (loop.rank == 0) loop.shape[loop.rank++] = 1;
+
+  // The axes after `cut` are whole in each block, and `cut` itself is taken `step` at a time.
+  int cut = loop.rank - 1;
+  int64_t inner = 1;
+  while (cut > 0 && loop.rank - cut < blocking.max_rank &&
+         inner * loop.shape[cut] <= blocking.max_count) {
+    inner *= loop.shape[cut--];
+  }
+  const int64_t length = loop.shape[cut];
+  const int64_t step = std::clamp<int64_t>(blocking.max_count / inner, 1, length);
+
+  Arrays block = arrays;
+  const int rank = loop.rank - cut;
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    block[i].rank = rank + blocking.core_axes;
+    std::copy_n(&loop.shape[cut], rank, block[i].shape);
+    std::copy_n(&loop.strides[i][cut], rank, block[i].strides);
+    std::copy_n(arrays[i].shape + loop_rank, blocking.core_axes, block[i].shape + rank);
+    std::copy_n(arrays[i].strides + loop_rank, blocking.core_axes, block[i].strides + rank);
+  }
+
+  const int64_t rows = queue.planning() ? 1 : loop.count() / (length * inner);
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t start = 0; start < length; start += step) {
+      if (queue.planning() && start > 0 && start + step <= length) continue;
+      const int64_t first = (row * length + start) * inner;
+      for (size_t i = 0; i < arrays.size(); ++i) {
+        block[i].address = arrays[i].address;
+        block[i].advance(loop.offset(i, first));
+        block[i].shape[0] = std::min(step, length - start);
+      }
+      const Queue::Scope scope(queue);
+      body(block, first);
+    }
+  }
+}
+
+namespace detail {
+
+// CANN copies no complex numbers into a strided destination, and flips no wide unsigned ones.
+inline Array movable(const Array& x) {
+  if (x.dtype == OPRACK_C128) return pairs(x);
+  return is_complex_dtype(x.dtype) ? as_signed(x) : without_wide_unsigned(x);
+}
+
+inline void copy_block(Queue& queue, Array to, Array from) {
+  Integers flipped;
+  for (int axis = 0; axis < to.rank; ++axis) {
+    if (to.strides[axis] < 0) {
+      to = reversed(to, axis);
+      from = reversed(from, axis);
+    }
+    if (from.strides[axis] == 0) from.shape[axis] = 1;
+    if (from.strides[axis] < 0) {
+      from = reversed(from, axis);
+      flipped.push_back(axis);
+    }
+  }
+  queue.call("InplaceCopy", to, flipped.empty() ? from : queue.map("Flip", from, flipped));
+}
+
+}  // namespace detail
+
+// Between arrays of one shape and dtype, of any rank and strides.
+inline void copy(Queue& queue, const Array& to, const Array& from) {
+  constexpr int cann_max_rank = 8;
+  const Blocking blocking{.max_rank = cann_max_rank - (to.dtype == OPRACK_C128 ? 1 : 0)};
+  for_each_block(queue, {to, from}, blocking, [&](const Arrays& block, int64_t) {
+    detail::copy_block(queue, detail::movable(block[0]), detail::movable(block[1]));
+  });
+}
+
+// `x` with the strides of a packed array, copied only if it is not one.
+inline Array packed(Queue& queue, const Array& x) {
+  if (is_packed(x)) return reshaped(x, shape_of(x));
+  const Array out = queue.temporary(x);
+  copy(queue, out, x);
+  return out;
+}
+
+}  // namespace oprack::sdk::ascend
