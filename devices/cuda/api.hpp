@@ -1,0 +1,90 @@
+// The CUDA driver API, from libcuda.so.1.
+#pragma once
+
+#include <cuda.h>
+
+#include "libraries.hpp"
+
+namespace oprack::cuda {
+
+// Each symbol is spelt with its version, because cuda.h maps some names to ones that only the
+// newest drivers have.
+#define OPRACK_IMPORT(member, function, version) \
+  Imported<decltype(function)> member { library, #function version }
+
+struct Api {
+  void* library;
+  int version;  // the newest CUDA that the driver runs, such as 13000
+
+  OPRACK_IMPORT(error_name, cuGetErrorName, "");
+  OPRACK_IMPORT(error_text, cuGetErrorString, "");
+
+  OPRACK_IMPORT(device_count, cuDeviceGetCount, "");
+  OPRACK_IMPORT(device_at, cuDeviceGet, "");
+  OPRACK_IMPORT(device_name, cuDeviceGetName, "");
+  OPRACK_IMPORT(device_attribute, cuDeviceGetAttribute, "");
+  OPRACK_IMPORT(device_memory, cuDeviceTotalMem, "_v2");
+
+  OPRACK_IMPORT(retain_context, cuDevicePrimaryCtxRetain, "");
+  OPRACK_IMPORT(release_context, cuDevicePrimaryCtxRelease, "_v2");
+  OPRACK_IMPORT(current_context, cuCtxGetCurrent, "");
+  OPRACK_IMPORT(set_context, cuCtxSetCurrent, "");
+
+  OPRACK_IMPORT(allocate, cuMemAlloc, "_v2");
+  OPRACK_IMPORT(free, cuMemFree, "_v2");
+  OPRACK_IMPORT(allocate_pinned, cuMemHostAlloc, "");
+  OPRACK_IMPORT(free_pinned, cuMemFreeHost, "");
+  OPRACK_IMPORT(copy_to_device, cuMemcpyHtoDAsync, "_v2");
+  OPRACK_IMPORT(copy_to_host, cuMemcpyDtoHAsync, "_v2");
+  OPRACK_IMPORT(copy_on_device, cuMemcpyDtoDAsync, "_v2");
+
+  OPRACK_IMPORT(create_stream, cuStreamCreate, "");
+  OPRACK_IMPORT(destroy_stream, cuStreamDestroy, "_v2");
+  OPRACK_IMPORT(synchronize_stream, cuStreamSynchronize, "");
+  OPRACK_IMPORT(capture_status, cuStreamIsCapturing, "");
+  OPRACK_IMPORT(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, "");
+
+  OPRACK_IMPORT(create_event, cuEventCreate, "");
+  OPRACK_IMPORT(destroy_event, cuEventDestroy, "_v2");
+  OPRACK_IMPORT(record_event, cuEventRecord, "");
+  OPRACK_IMPORT(wait_event, cuStreamWaitEvent, "");
+  OPRACK_IMPORT(synchronize_event, cuEventSynchronize, "");
+  OPRACK_IMPORT(query_event, cuEventQuery, "");
+  OPRACK_IMPORT(elapsed_milliseconds, cuEventElapsedTime, "");
+
+  OPRACK_IMPORT(load_module, cuModuleLoadData, "");
+  OPRACK_IMPORT(unload_module, cuModuleUnload, "");
+  OPRACK_IMPORT(module_function, cuModuleGetFunction, "");
+  OPRACK_IMPORT(launch, cuLaunchKernel, "");
+};
+
+#undef OPRACK_IMPORT
+
+// Starts CUDA on the first call, or throws OPRACK_NOT_FOUND with the reason why it cannot.
+// The table has no destructor, so it may be used while the process exits; CUDA then answers each
+// call with an error.
+const Api& api();
+
+[[noreturn]] void fail(CUresult result, const char* action);
+
+// `action` completes "could not ...".
+inline void check(CUresult result, const char* action) {
+  if (result != CUDA_SUCCESS) [[unlikely]] {
+    fail(result, action);
+  }
+}
+
+// While any stream captures a graph, CUDA by default spoils the capture if a thread allocates,
+// frees, polls or waits, even for another stream. This lifts that rule for its scope.
+class BesideCapture {
+ public:
+  BesideCapture() { api().exchange_capture_mode(&mode_); }
+  ~BesideCapture() { api().exchange_capture_mode(&mode_); }
+  BesideCapture(const BesideCapture&) = delete;
+  BesideCapture& operator=(const BesideCapture&) = delete;
+
+ private:
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+}  // namespace oprack::cuda
