@@ -11,7 +11,24 @@ if(NOT OPRACK_HAS_CUDA)
   return()
 endif()
 
-oprack_add_library(cuda driver DEVICE cuda SOURCES api.cpp device.cpp driver.cpp libraries.cpp)
 # Only the toolkit's headers are used: NVIDIA's libraries are opened at run time.
 target_include_directories(cuda_options SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(cuda_options INTERFACE ${CMAKE_DL_LIBS})
+
+file(READ pointwise/loops.cuh loops_text)
+configure_file(pointwise/loops_text.cpp.in loops_text.cpp @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pointwise/loops.cuh)
+
+# All that needs no GPU, so that tests can reach it on any machine.
+add_library(cuda_generator STATIC
+  libraries.cpp pointwise/compiler.cpp pointwise/disk_cache.cpp pointwise/geometry.cpp
+  pointwise/program.cpp pointwise/rows.cpp pointwise/schedule.cpp pointwise/source.cpp
+  pointwise/tiles.cpp ${CMAKE_CURRENT_BINARY_DIR}/loops_text.cpp)
+target_link_libraries(cuda_generator PUBLIC oprack::sdk cuda_options)
+target_compile_options(cuda_generator PRIVATE -O1 $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+set_target_properties(cuda_generator PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+oprack_add_library(cuda driver DEVICE cuda
+  SOURCES api.cpp device.cpp driver.cpp pointwise/extension.cpp pointwise/kernel_cache.cpp)
+target_link_libraries(cuda_driver PRIVATE cuda_generator)

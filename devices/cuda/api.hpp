@@ -9,9 +9,6 @@ namespace oprack::cuda {
 
 // Each symbol is spelt with its version, because cuda.h maps some names to ones that only the
 // newest drivers have.
-#define OPRACK_IMPORT(member, function, version) \
-  Imported<decltype(function)> member { library, #function version }
-
 struct Api {
   void* library;
   int version;  // the newest CUDA that the driver runs, such as 13000
@@ -57,8 +54,6 @@ struct Api {
   OPRACK_IMPORT(module_function, cuModuleGetFunction, "");
   OPRACK_IMPORT(launch, cuLaunchKernel, "");
 };
-
-#undef OPRACK_IMPORT
 
 // Starts CUDA on the first call, or throws OPRACK_NOT_FOUND with the reason why it cannot.
 // The table has no destructor, so it may be used while the process exits; CUDA then answers each

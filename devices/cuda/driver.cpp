@@ -8,6 +8,7 @@
 #include "oprack/sdk/host.hpp"
 #include "oprack/sdk/registration.hpp"
 #include "oprack/sdk/text.hpp"
+#include "pointwise/extension.hpp"
 
 namespace oprack::cuda {
 namespace {
@@ -23,11 +24,15 @@ oprack_status open_nvidia_library(const char* name, int32_t major, void** librar
 }
 
 struct Device {
-  Device(const Properties& gpu, [[maybe_unused]] sdk::Host host)
+  Device(const Properties& gpu, sdk::Host host)
       : context(gpu.device),
+        kernels(context, gpu.compute_capability, host),
+        pointwise(pointwise_extension(kernels)),
         services{sizeof services, gpu.compute_capability, api().version, open_nvidia_library} {}
 
   PrimaryContext context;
+  KernelCache kernels;
+  oprack_pointwise pointwise;
   oprack_cuda services;
 };
 
@@ -75,6 +80,7 @@ constexpr void add_devices(oprack_driver& table) {
   };
   table.extension = [](void* device, const char* name) -> const void* {
     if (std::strcmp(name, OPRACK_CUDA_EXTENSION) == 0) return &as_device(device).services;
+    if (std::strcmp(name, OPRACK_POINTWISE_EXTENSION) == 0) return &as_device(device).pointwise;
     return nullptr;
   };
 }

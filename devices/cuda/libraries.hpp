@@ -23,4 +23,8 @@ class Imported {
   Function* function_;
 };
 
+// Declares such a member, in a struct whose first is `void* library`.
+#define OPRACK_IMPORT(member, function, version) \
+  Imported<decltype(function)> member { library, #function version }
+
 }  // namespace oprack::cuda

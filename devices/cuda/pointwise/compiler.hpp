@@ -1,0 +1,31 @@
+// NVRTC, set up for one architecture. It needs no GPU.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace oprack::cuda {
+
+class Compiler {
+ public:
+  // Opens the newest NVRTC whose code the driver runs. Throws OPRACK_UNSUPPORTED if there is none.
+  Compiler(int compute_capability, int driver_version);
+  ~Compiler();
+
+  // All that affects the code, apart from the source.
+  const std::string& identity() const { return identity_; }
+
+  // Machine code, or PTX for a GPU that is newer than this NVRTC. Any thread.
+  std::string compile(const std::string& source) const;
+
+ private:
+  struct Nvrtc;
+
+  std::unique_ptr<const Nvrtc> nvrtc_;
+  bool makes_ptx_ = false;
+  std::vector<std::string> options_;
+  std::string identity_;
+};
+
+}  // namespace oprack::cuda

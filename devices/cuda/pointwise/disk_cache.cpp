@@ -1,0 +1,106 @@
+// An entry is a checksum of the rest, the whole key, a zero byte, and the code.
+#include "pointwise/disk_cache.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "oprack/sdk/error.hpp"
+#include "oprack/sdk/hash.hpp"
+
+namespace oprack::cuda {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view suffix = ".kernel";
+constexpr size_t hash_digits = 16;
+
+struct Closer {
+  void operator()(FILE* file) const { std::fclose(file); }
+};
+using File = std::unique_ptr<FILE, Closer>;
+
+std::string hash_text(std::string_view bytes) {
+  char digits[hash_digits + 1];
+  std::snprintf(digits, sizeof digits, "%016" PRIx64, sdk::stable_hash(bytes));
+  return digits;
+}
+
+// Entries, and the temporary files of a writer that died.
+bool is_ours(const fs::path& path) { return path.filename().string().find(suffix) == hash_digits; }
+
+std::error_code write_whole(const std::string& path, const std::string& contents) {
+  std::string temporary = path + ".XXXXXX";
+  const int descriptor = mkstemp(temporary.data());
+  if (descriptor < 0) return {errno, std::generic_category()};
+  errno = ENOSPC;  // a short write sets no error
+  const bool is_written =
+      write(descriptor, contents.data(), contents.size()) == std::ssize(contents);
+  if (close(descriptor) == 0 && is_written && std::rename(temporary.c_str(), path.c_str()) == 0) {
+    return {};
+  }
+  const std::error_code error(errno, std::generic_category());
+  unlink(temporary.c_str());
+  return error;
+}
+
+}  // namespace
+
+std::string DiskCache::path_of(std::string_view key) const {
+  return sdk::concat(folder_, '/', hash_text(key), suffix);
+}
+
+std::optional<std::string> DiskCache::find(std::string_view key) const {
+  const std::string path = path_of(key);
+  std::error_code error;
+  const uint64_t size = fs::file_size(path, error);
+  const size_t code_start = hash_digits + key.size() + 1;
+  if (error || size <= code_start || size > byte_limit_) return {};
+
+  std::string entry(size, '\0');
+  const File file(std::fopen(path.c_str(), "rbe"));
+  if (!file || std::fread(entry.data(), 1, size, file.get()) != size) return {};
+  const std::string_view body = std::string_view(entry).substr(hash_digits);
+  if (!entry.starts_with(hash_text(body)) || !body.starts_with(key) || body[key.size()] != '\0') {
+    return {};
+  }
+  fs::last_write_time(path, fs::file_time_type::clock::now(), error);
+  return entry.substr(code_start);
+}
+
+void DiskCache::store(std::string_view key, std::string_view code) const {
+  const std::string body = sdk::concat(key, '\0', code);
+  std::error_code error;
+  fs::create_directories(folder_, error);
+  if (!error) error = write_whole(path_of(key), hash_text(body) + body);
+  if (error) sdk::fail(OPRACK_IO_ERROR, "cannot write to ", folder_, ": ", error.message());
+  trim();
+}
+
+void DiskCache::trim() const {
+  struct Entry {
+    fs::file_time_type used;
+    uint64_t bytes;
+    fs::path path;
+  };
+  std::vector<Entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator each(folder_, error), end; each != end; each.increment(error)) {
+    if (!is_ours(each->path())) continue;
+    const uint64_t bytes = each->file_size(error);
+    if (!error) entries.push_back({each->last_write_time(error), bytes, each->path()});
+  }
+  std::ranges::sort(entries, std::greater(), &Entry::used);
+  uint64_t total = 0;
+  for (const Entry& entry : entries) {
+    total += entry.bytes;
+    if (total > byte_limit_) fs::remove(entry.path, error);
+  }
+}
+
+}  // namespace oprack::cuda

@@ -1,0 +1,31 @@
+// Compiled kernels on disk, one to a file. Threads and processes may share a folder.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace oprack::cuda {
+
+class DiskCache {
+ public:
+  DiskCache(std::string folder, uint64_t byte_limit)
+      : folder_(std::move(folder)), byte_limit_(byte_limit) {}
+
+  // Gives nothing if the entry is absent, damaged, or another key's.
+  std::optional<std::string> find(std::string_view key) const;
+
+  // Replaces the entry whole, then drops the least recently used ones that are past the limit.
+  // Throws OPRACK_IO_ERROR.
+  void store(std::string_view key, std::string_view code) const;
+
+ private:
+  std::string path_of(std::string_view key) const;
+  void trim() const;
+
+  std::string folder_;
+  uint64_t byte_limit_;
+};
+
+}  // namespace oprack::cuda

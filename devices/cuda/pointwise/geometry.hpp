@@ -1,0 +1,29 @@
+// What the row and tile schedules share: the axes of a loop, and their encoding for the GPU.
+#pragma once
+
+#include <optional>
+
+#include "pointwise/schedule.hpp"
+
+namespace oprack::cuda {
+
+struct Axis {
+  int64_t extent = 1;
+  std::vector<int64_t> strides;  // by operand
+};
+
+// Innermost first, in the memory order of the first output.
+using Axes = std::vector<Axis>;
+
+// Appends one field to the geometry. A negative value wraps, as the kernel expects.
+void put(Schedule& schedule, int64_t value);
+
+// Appends a loops::Axes.
+void put(Schedule& schedule, const Axes& axes);
+
+// Each completes a schedule that has its sizes, counts, index type and axis limit.
+Schedule schedule_rows(Schedule schedule, Axes axes, bool is_small);
+// Gives nothing if no input would gain from a tile.
+std::optional<Schedule> schedule_tiles(Schedule schedule, const Axes& axes);
+
+}  // namespace oprack::cuda

@@ -1,0 +1,102 @@
+// Joins the loops, the packs' sources and a generated `Program` into one translation unit.
+#include "pointwise/source.hpp"
+
+#include <bit>
+
+#include "oprack/sdk/text.hpp"
+
+namespace oprack::cuda {
+namespace {
+
+using sdk::concat;
+
+std::string constant(const char* name, int value) {
+  return concat("  static constexpr int ", name, " = ", value, ";\n");
+}
+
+std::string constant(const char* name, const std::vector<int>& values) {
+  std::string text = concat("  static constexpr int ", name, "[] = {");
+  for (const int value : values) text += concat(value, ", ");
+  return text + "};\n";
+}
+
+std::string tile_constants(const Variant& variant) {
+  const int places = variant.threads * variant.rounds;
+  std::vector<int> offsets;
+  int bytes = 0;
+  for (size_t operand = 0; operand < variant.sizes.size(); ++operand) {
+    offsets.push_back(bytes);
+    if (variant.stagings[operand] >= 0) bytes += places * variant.sizes[operand];
+  }
+  return concat(constant("place_bits", std::countr_zero(static_cast<unsigned>(places))),
+                constant("stagings", variant.stagings),
+                constant("staged_count", std::ranges::max(variant.stagings) + 1),
+                constant("shared_offsets", offsets), constant("shared_bytes", bytes));
+}
+
+std::string constants(const Schedule& schedule) {
+  const Variant& variant = schedule.variant;
+  const char* integer = variant.index_bytes == 4 ? "int" : "long long";
+  return concat("  using Index = unsigned ", integer, ";\n  using Offset = ", integer, ";\n",
+                constant("inputs", schedule.input_count),
+                constant("operands", static_cast<int>(variant.sizes.size())),
+                constant("scalars", schedule.scalar_count), constant("threads", variant.threads),
+                constant("axis_limit", variant.axis_limit), constant("width", variant.width),
+                constant("rounds", variant.rounds), constant("sizes", variant.sizes),
+                constant("repeated", variant.repeated),
+                variant.kind == LoopKind::tiles ? tile_constants(variant) : "");
+}
+
+// Runs the steps on one element. Value n is at the pointer `vn`.
+std::string apply_function(const Program& program, const std::vector<std::string_view>& sources) {
+  std::string text =
+      "  __forceinline__ static void apply(void* const* values, const loops::Scalar* given) {\n";
+  int value = 0;
+  for (; value < program.input_count; ++value) {
+    text += concat("    const void* v", value, " = values[", value, "];\n");
+  }
+  for (const Step& step : program.steps) {
+    text += concat("    loops::Chunk<", program.value_sizes[value], "> v", value, "[1];\n",
+                   "    const void* inputs", value, "[] = {");
+    for (const int input : step.inputs) text += concat('v', input, ", ");
+    text += concat("nullptr};\n    source",
+                   std::ranges::find(sources, step.source) - sources.begin(), "::", step.function,
+                   "(inputs", value, ", v", value, ", given + ", step.first_scalar, ");\n");
+    ++value;
+  }
+  int operand = program.input_count;
+  for (const int result : program.results) {
+    const std::string type = concat("loops::Chunk<", program.value_sizes[result], '>');
+    text += concat("    *static_cast<", type, "*>(values[", operand++, "]) = *static_cast<const ",
+                   type, "*>(v", result, ");\n");
+  }
+  return text + "  }\n";
+}
+
+std::string entry_point(const Schedule& schedule) {
+  return concat("using Arguments = loops::Arguments<Program>;\n", "using Geometry = loops::",
+                schedule.variant.kind == LoopKind::tiles ? "Tiles" : "Rows", "<Program>;\n",
+                "static_assert(sizeof(Arguments) == ", schedule.argument_bytes(),
+                " && sizeof(Geometry) == ", schedule.geometry.size(), ");\n",
+                "extern \"C\" __global__ void __launch_bounds__(Program::threads) ", kernel_name,
+                "(const __grid_constant__ Arguments arguments, "
+                "const __grid_constant__ Geometry geometry) {\n"
+                "  geometry.run(arguments);\n}\n");
+}
+
+}  // namespace
+
+std::string kernel_source(const Program& program, const Schedule& schedule) {
+  std::string text(loops_text);
+  std::vector<std::string_view> sources;
+  for (const Step& step : program.steps) {
+    if (sdk::contains(sources, step.source)) continue;
+    text += concat("namespace source", sources.size(), " {\n", step.source, "\n}\n");
+    sources.push_back(step.source);
+  }
+  text += concat("struct Program {\n", constants(schedule), apply_function(program, sources),
+                 "};\n", entry_point(schedule));
+  return text;
+}
+
+}  // namespace oprack::cuda
