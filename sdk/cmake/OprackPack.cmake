@@ -2,17 +2,22 @@
 include(GNUInstallDirs)
 include(${CMAKE_CURRENT_LIST_DIR}/OprackVariants.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/OprackCuda.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/OprackFormulas.cmake)
 
 # oprack_add_pack(<name> [VERSION <x.y.z>] [SUMMARY <text>] [ABI <oldest needed>]
 #                 [OUTPUT_DIRECTORY <folder of packs>] [NO_INSTALL]
+#                 [FORMULAS <source>...] [PROGRAMS <source>...]
 #                 [OPS <source>...] [CPU <source>...] [CUDA <source>...] [NPU <source>...])
 #
+# FORMULAS holds elementwise operators (oprack/sdk/formula.hpp), and PROGRAMS holds kernels that
+# chain the functions of FORMULAS (oprack/sdk/program.hpp). Both serve the CPU and CUDA, and need no
+# CUDA toolkit.
 # OPS holds schemas. CPU is built once for each instruction set, and CUDA only if oprack_find_cuda()
 # found the toolkit. The target <name>_pack builds the whole folder, and <name>_options is an
 # interface library whose settings reach every library of the pack.
 function(oprack_add_pack pack)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "NO_INSTALL" "VERSION;SUMMARY;ABI;OUTPUT_DIRECTORY"
-    "OPS;CPU;CUDA;NPU")
+    "FORMULAS;PROGRAMS;OPS;CPU;CUDA;NPU")
   if(ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "oprack_add_pack: unknown arguments: ${ARG_UNPARSED_ARGUMENTS}")
   endif()
@@ -39,20 +44,31 @@ function(oprack_add_pack pack)
     OPRACK_FOLDER ${folder})
   add_library(${pack}_options INTERFACE)
   target_include_directories(${pack}_options INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
-
-  if(ARG_OPS)
-    oprack_add_library(${pack} ops SOURCES ${ARG_OPS})
+  target_compile_definitions(${pack}_options INTERFACE OPRACK_PACK_NAME="${pack}")
+  set(pointwise ${ARG_FORMULAS} ${ARG_PROGRAMS})
+  if(NOT OPRACK_HAS_CUDA)
+    set(ARG_CUDA)
   endif()
-  if(ARG_CPU)
+
+  if(ARG_OPS OR ARG_FORMULAS)
+    oprack_add_library(${pack} ops SOURCES ${ARG_OPS} ${ARG_FORMULAS})
+    target_compile_definitions(${pack}_ops PRIVATE OPRACK_ROLE_SCHEMAS)
+  endif()
+  if(ARG_CPU OR pointwise)
     foreach(variant IN LISTS OPRACK_CPU_VARIANTS)
       get_property(needs GLOBAL PROPERTY OPRACK_VARIANT_${variant}_NEEDS)
       oprack_add_library(${pack} cpu_${variant} DEVICE cpu VARIANT ${variant} NEEDS ${needs}
-        SOURCES ${ARG_CPU})
+        SOURCES ${ARG_CPU} ${pointwise})
       oprack_target_cpu_variant(${pack}_cpu_${variant} ${variant})
     endforeach()
   endif()
-  if(ARG_CUDA AND OPRACK_HAS_CUDA)
-    oprack_add_library(${pack} cuda DEVICE cuda NEEDS sm_80 SOURCES ${ARG_CUDA})
+  if(ARG_CUDA OR pointwise)
+    oprack_add_library(${pack} cuda DEVICE cuda NEEDS sm_80 SOURCES ${ARG_CUDA} ${pointwise})
+  endif()
+  if(pointwise)
+    _oprack_embed_formulas(${pack}_cuda ${ARG_FORMULAS})
+  endif()
+  if(ARG_CUDA)
     target_link_libraries(${pack}_cuda PRIVATE CUDA::cudart_static)
     set_target_properties(${pack}_cuda PROPERTIES
       CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)

@@ -1,0 +1,36 @@
+// The arithmetic sub-kernels, by choice and dtype.
+#include "ops/steps.hpp"
+
+#include "ops/functions.hpp"
+
+namespace oprack::elementwise {
+namespace {
+
+constexpr sdk::DtypeSet computed = sdk::dtype_set("bool integer f32 f64 c64 c128");
+
+template <class... Op>
+constexpr std::array joins_of{&sdk::subkernels_of<Join<Op>, computed, 2, 1>...};
+
+template <class... Op>
+constexpr std::array unaries_of{&sdk::subkernels_of<Op, computed, 1>...};
+
+// In the order of BinaryOp, and of UnaryOp after the identity.
+constexpr auto joins = joins_of<Add, Sub, Mul, Div, Max, Min, Pow>;
+constexpr auto unaries = unaries_of<Neg, Abs, Conj, Rcp, Sqrt, Exp, Log, Relu, Sigmoid, Tanh, Gelu,
+                                    Silu, Sin, Cos, Tan, Sinh, Cosh, Asin, Acos, Atan, Ceil, Floor>;
+
+}  // namespace
+
+const oprack_subkernel* scale_step(oprack_dtype dtype) {
+  return sdk::subkernels_of<Scale, computed, 1, 1>[dtype];
+}
+
+const oprack_subkernel* join_step(BinaryOp op, oprack_dtype dtype) {
+  return (*joins.at(static_cast<size_t>(op)))[dtype];
+}
+
+const oprack_subkernel* unary_step(UnaryOp op, oprack_dtype dtype) {
+  return op == UnaryOp::identity ? nullptr : (*unaries.at(static_cast<size_t>(op) - 1))[dtype];
+}
+
+}  // namespace oprack::elementwise

@@ -1,0 +1,20 @@
+// The sub-kernels that programs are chained from. Each is null where it has no meaning.
+#pragma once
+
+#include "oprack/abi/pointwise.h"
+#include "ops/arguments.hpp"
+
+namespace oprack::elementwise {
+
+// These take only the dtypes that arithmetic is done in.
+// x times a scalar.
+const oprack_subkernel* scale_step(oprack_dtype dtype);
+// op(x, y times a scalar).
+const oprack_subkernel* join_step(BinaryOp op, oprack_dtype dtype);
+// op(x). Null for the identity too, which needs no step.
+const oprack_subkernel* unary_step(UnaryOp op, oprack_dtype dtype);
+
+// Between any two different dtypes.
+const oprack_subkernel* conversion_step(oprack_dtype from, oprack_dtype to);
+
+}  // namespace oprack::elementwise

@@ -1,0 +1,142 @@
+// Kernels that are a "pointwise/1" program: the pack chains sub-kernels, and the device runs them.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "oprack/abi/pointwise.h"
+#include "oprack/sdk/kernel.hpp"
+
+namespace oprack::sdk {
+
+// Its inputs and outputs are the launch's, in order, and its scalars are the launch's too.
+class Program {
+ public:
+  struct Value {
+    int32_t index;
+    oprack_dtype dtype;
+  };
+
+  // All inputs come before the first step.
+  Value input(const Layout& layout) {
+    if (!steps_.empty()) fail(OPRACK_PACK_ERROR, "a program's inputs come before its steps");
+    inputs_.push_back(layout);
+    return {count(inputs_) - 1, layout.dtype};
+  }
+
+  // The sub-kernel must outlive the process's plans, as a constant does.
+  Value apply(const oprack_subkernel& subkernel, const std::vector<Value>& inputs,
+              int32_t first_scalar = 0) {
+    if (count(inputs) != subkernel.input_count) {
+      fail(OPRACK_PACK_ERROR, "a sub-kernel takes ", subkernel.input_count, " inputs, not ",
+           inputs.size());
+    }
+    steps_.push_back({sizeof(oprack_step), first_scalar, &subkernel, nullptr});
+    for (const Value& value : inputs) step_inputs_.push_back(value.index);
+    return {count(inputs_) + count(steps_) - 1, subkernel.output_dtype};
+  }
+
+  void output(const Layout& layout, Value result) {
+    outputs_.push_back(layout);
+    results_.push_back(result.index);
+  }
+
+  // Calls `use` with the program in the ABI's form, which is lent for that call.
+  template <class Use>
+  void lend(Use use) const {
+    std::vector<oprack_step> steps = steps_;
+    const int32_t* next = step_inputs_.data();
+    for (oprack_step& step : steps) {
+      step.inputs = next;
+      next += step.subkernel->input_count;
+    }
+    use(oprack_program{sizeof(oprack_program), count(inputs_), count(outputs_), count(steps),
+                       pointers_to(inputs_).data(), pointers_to(outputs_).data(),
+                       pointers_to(steps).data(), results_.data()});
+  }
+
+ private:
+  template <class T>
+  static int32_t count(const std::vector<T>& items) {
+    return static_cast<int32_t>(items.size());
+  }
+
+  template <class T>
+  static std::vector<const T*> pointers_to(const std::vector<T>& items) {
+    std::vector<const T*> pointers(items.size());
+    for (size_t i = 0; i < items.size(); ++i) pointers[i] = &items[i];
+    return pointers;
+  }
+
+  std::vector<Layout> inputs_;
+  std::vector<Layout> outputs_;
+  std::vector<oprack_step> steps_;
+  std::vector<int32_t> step_inputs_;
+  std::vector<int32_t> results_;
+};
+
+using ProgramBuilder = Program (*)(const Arguments&);
+
+namespace detail {
+
+struct ProgramPlan {
+  const oprack_pointwise* device;
+  void* plan;
+};
+
+[[gnu::noinline]] inline oprack_status plan_program(ProgramBuilder build,
+                                                    const oprack_request* given,
+                                                    oprack_planned* planned, oprack_error* error) {
+  return guard(error, [&] {
+    const Request request(*given);
+    auto made = std::make_unique<ProgramPlan>();
+    made->device = &request.host().extension<oprack_pointwise>(OPRACK_POINTWISE_EXTENSION);
+    build(request).lend([&](const oprack_program& program) {
+      checked(made->device->plan, made->device, &program, &made->plan);
+    });
+    planned->plan = made.release();
+  });
+}
+
+inline oprack_status launch_program(const void* plan, const oprack_launch* launch,
+                                    oprack_error* error) {
+  const auto* made = static_cast<const ProgramPlan*>(plan);
+  return made->device->launch(made->plan, launch, error);
+}
+
+inline void destroy_program(void* plan) {
+  const std::unique_ptr<ProgramPlan> made(static_cast<ProgramPlan*>(plan));
+  made->device->destroy(made->plan);
+}
+
+}  // namespace detail
+
+template <ProgramBuilder build>
+constexpr oprack_kernel describe_program_kernel(const KernelOptions& options) {
+  return {sizeof(oprack_kernel),
+          options.flags,
+          options.op,
+          options.name,
+          options.schema_version,
+          options.priority,
+          options.in_place_inputs,
+          nullptr,
+          [](const oprack_request* request, oprack_planned* planned, oprack_error* error) {
+            return detail::plan_program(build, request, planned, error);
+          },
+          detail::launch_program,
+          detail::destroy_program,
+          nullptr};
+}
+
+}  // namespace oprack::sdk
+
+#define OPRACK_DETAIL_PROGRAM_KERNEL(variable, build, ...)          \
+  static constexpr oprack_kernel variable =                         \
+      ::oprack::sdk::describe_program_kernel<build>({__VA_ARGS__}); \
+  OPRACK_REGISTER_KERNEL(&variable)
+
+// OPRACK_PROGRAM_KERNEL(build, .op = "mypack.myop", ...), with a ProgramBuilder and the fields of
+// KernelOptions. List the file under PROGRAMS in oprack_add_pack().
+#define OPRACK_PROGRAM_KERNEL(build, ...) \
+  OPRACK_DETAIL_PROGRAM_KERNEL(OPRACK_DETAIL_UNIQUE(oprack_kernel_), build, __VA_ARGS__)
