@@ -28,8 +28,10 @@ typedef struct oprack_subkernel {
   const oprack_dtype* input_dtypes;
   oprack_tile_function tile; /* for the CPU */
   /* For devices that compile: C++ with no preprocessor lines, to be set in a namespace of its own,
-   * and the name in it of a function for one element, which is
-   * `void f(const void* const* inputs, void* output, const void* scalars)`. */
+   * and the name of a function for one element, which is
+   * `void f(const void* const* inputs, void* output, const void* scalars)`. The name, with any
+   * template arguments, is looked up from inside that namespace. `scalars` points to oprack_scalar
+   * values whose `integer` is exact. */
   const char* source;
   const char* function;
 } oprack_subkernel;

@@ -18,6 +18,12 @@ namespace oprack::sdk {
 template <class S>
 struct stored {};
 
+// In place of vec<f32>, a predicate may take f16 or bf16 inputs as their bits: twice the lanes.
+template <class S>
+struct half_bits {
+  vec<u16> bits;
+};
+
 // A launch-time scalar with all its digits. Laid out as oprack_scalar.
 struct Scalar {
   f64 real;
@@ -55,6 +61,9 @@ concept Takes = requires(Arguments... arguments) {
   Function::call(arguments...);
 };
 
+template <class Function, class S, class... Arguments>
+concept TakesBits = is_half<S> && Takes<Function, Arguments...>;
+
 // The element type that stores a `Result` which was computed from elements of type `S`.
 template <class Result, class S>
 constexpr auto stored_result() {
@@ -74,12 +83,15 @@ struct Application;
 
 template <class Function, class S, int... input, int... scalar>
 struct Application<Function, S, Indices<input...>, Indices<scalar...>> {
-  using Value = vec<compute_t<S>>;
+  using Vec = vec<compute_t<S>>;
+  static constexpr bool takes_bits = TakesBits<Function, S, Repeat<half_bits<S>, input>...>;
+  using Value = conditional_t<takes_bits, half_bits<S>, Vec>;
+  static constexpr int lanes = takes_bits ? vec<u16>::lanes : Vec::lanes;
 
   template <class Given, class... Last>
   static constexpr bool takes =
       Takes<Function, Repeat<Value, input>..., Repeat<Given, scalar>..., Last...>;
-  using Parameter = conditional_t<takes<Value> || takes<Value, stored<S>>, Value, Scalar>;
+  using Parameter = conditional_t<takes<Vec> || takes<Vec, stored<S>>, Vec, Scalar>;
   static constexpr bool exists = takes<Parameter> || takes<Parameter, stored<S>>;
 
   OPRACK_INLINE static Parameter parameter(Scalar given) {
@@ -90,14 +102,20 @@ struct Application<Function, S, Indices<input...>, Indices<scalar...>> {
     }
   }
 
+  OPRACK_INLINE static Value read(const void* elements, i64 index) {
+    if constexpr (takes_bits) {
+      return {load(static_cast<const u16*>(elements) + index)};
+    } else {
+      return load(static_cast<const S*>(elements) + index);
+    }
+  }
+
   OPRACK_INLINE static auto at(const void* const* inputs, i64 index,
                                [[maybe_unused]] const Parameter* parameters) {
     if constexpr (takes<Parameter, stored<S>>) {
-      return Function::call(load(static_cast<const S*>(inputs[input]) + index)...,
-                            parameters[scalar]..., stored<S>{});
+      return Function::call(read(inputs[input], index)..., parameters[scalar]..., stored<S>{});
     } else {
-      return Function::call(load(static_cast<const S*>(inputs[input]) + index)...,
-                            parameters[scalar]...);
+      return Function::call(read(inputs[input], index)..., parameters[scalar]...);
     }
   }
 
@@ -111,7 +129,7 @@ struct Application<Function, S, Indices<input...>, Indices<scalar...>> {
     const void* const from[] = {inputs[input]...};
     const Parameter parameters[] = {parameter(scalars[scalar])..., Parameter{}};
     auto* const to = static_cast<decltype(result())*>(output);
-    for (i64 index = 0; index < count; index += Value::lanes) {
+    for (i64 index = 0; index < count; index += lanes) {
       store(to + index, at(from, index, parameters));
     }
   }
