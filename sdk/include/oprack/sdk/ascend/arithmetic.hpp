@@ -70,38 +70,4 @@ inline void conjugate(Queue& queue, const Array& out, const Array& z) {
   multiply(queue, pairs(out), pairs(z), pairs(queue.constant(z.dtype, number(1, -1))));
 }
 
-namespace detail {
-
-// Squares and multiplies once for each bit of the exponent, from the highest. CANN's own integer
-// power takes time in proportion to the exponent, and is not said to be exact.
-inline void integer_power(Queue& queue, const Array& out, const Array& x, const Array& exponent) {
-  const Array result = queue.temporary(out);
-  const Array product = queue.temporary(out);
-  const Array bits = queue.temporary(exponent);
-  queue.fill(result, whole(1));
-  copy(queue, bits, exponent);
-  for (int bit = 0; bit < (queue.planning() ? 1 : x.dtype.bits); ++bit) {
-    const Queue::Scope scope(queue);
-    multiply(queue, result, result, result);
-    multiply(queue, product, result, x);
-    select(queue, result, top_bit(queue, bits), product, result);
-    add(queue, bits, bits, bits);
-  }
-  if (x.dtype.code == OPRACK_CODE_UINT) return copy(queue, out, result);
-  // With a negative exponent only 1 and -1 stay whole, and the bits above gave them their sign.
-  const Array vanishes = differs(queue, x, 1);
-  multiply(queue, vanishes, vanishes, differs(queue, x, -1));
-  multiply(queue, vanishes, vanishes, top_bit(queue, exponent));
-  select(queue, out, vanishes, queue.constant(x.dtype, whole(0)), result);
-}
-
-}  // namespace detail
-
-// The exponent has the dtype of `x`, and may be one element.
-inline void power(Queue& queue, const Array& out, const Array& x, const Array& exponent) {
-  const Queue::Scope scope(queue);
-  if (is_integer_dtype(x.dtype)) return detail::integer_power(queue, out, x, exponent);
-  queue.call("PowTensorTensor", x, exponent, out);
-}
-
 }  // namespace oprack::sdk::ascend

@@ -20,8 +20,8 @@ struct Operands {
 
 class Kernel {
  public:
-  // The steps must depend only on layouts and attributes. Planning tries a complex and a real
-  // value for the attributes that are given at launch, so no other may need more workspace.
+  // The steps must depend only on layouts and attributes. Planning tries 3 + i and -3 for the
+  // attributes that are given at launch, so no other value may need more workspace.
   using Steps = std::function<void(Queue&, const Operands&)>;
 
   Kernel(const Request& request, Steps steps) : cann_(cann_of(request)), steps_(std::move(steps)) {
@@ -35,7 +35,7 @@ class Kernel {
     for (int i = 0; i < request.output_count(); ++i) {
       operands_.outputs.push_back({request.output(i), next_address()});
     }
-    for (const oprack_scalar stand_in : {oprack_scalar{3, 1, 3}, whole(3)}) {
+    for (const oprack_scalar stand_in : {oprack_scalar{3, 1, 3}, whole(-3)}) {
       Queue queue(cann_, stand_in);
       steps_(queue, operands_);
       bytes_ = std::max(bytes_, queue.peak_bytes());
@@ -98,29 +98,40 @@ class Kernel {
   std::unique_ptr<OwnWorkspace> own_;
 };
 
+struct PointwiseOptions {
+  bool widen_inputs = true;  // to their compute dtypes
+  oprack_dtype result{};     // what the formula writes, if not the output's compute dtype
+};
+
 // A kernel that works element by element, for operands of any rank, strides and size.
 class PointwiseKernel : public Kernel {
  public:
-  // Sees one block at a time, as flat arrays in their compute dtypes. `out` may be the memory of
-  // an input, so write it last, and write no input.
+  // Sees one block at a time, as flat arrays. `out` may be the memory of an input, so write it
+  // last, and write no input.
   using Formula = std::function<void(Queue&, const Array& out, const Arrays& inputs)>;
 
-  PointwiseKernel(const Request& request, Formula formula)
-      : Kernel(request, [formula = std::move(formula)](Queue& queue, const Operands& operands) {
+  PointwiseKernel(const Request& request, const Formula& formula, PointwiseOptions options = {})
+      : Kernel(request, [formula, options](Queue& queue, const Operands& operands) {
           Arrays all = operands.inputs;
           all.insert(all.begin(), operands.outputs[0]);
-          for_each_block(queue, all, {},
-                         [&](const Arrays& block, int64_t) { apply(queue, formula, block); });
+          for_each_block(queue, all, {}, [&](const Arrays& block, int64_t) {
+            apply(queue, formula, options, block);
+          });
         }) {}
 
  private:
-  static void apply(Queue& queue, const Formula& formula, const Arrays& block) {
+  static void apply(Queue& queue, const Formula& formula, const PointwiseOptions& options,
+                    const Arrays& block) {
     Arrays inputs(block.begin() + 1, block.end());
-    for (Array& x : inputs) x = flat(load(queue, x, compute_dtype(x.dtype)));
-    store(queue, block[0], compute_dtype(block[0].dtype), [&](const Array& out) {
-      const Queue::Scope scope(queue);
-      formula(queue, flat(out), inputs);
-    });
+    for (Array& x : inputs) {
+      x = flat(load(queue, x, options.widen_inputs ? compute_dtype(x.dtype) : x.dtype));
+    }
+    const bool is_default = options.result == oprack_dtype{};
+    store(queue, block[0], is_default ? compute_dtype(block[0].dtype) : options.result,
+          [&](const Array& out) {
+            const Queue::Scope scope(queue);
+            formula(queue, flat(out), inputs);
+          });
   }
 };
 
