@@ -1,0 +1,13 @@
+cmake_minimum_required(VERSION 3.25)
+project(oprack_math VERSION 0.1.0 LANGUAGES CXX)
+if(NOT TARGET oprack::sdk)
+  find_package(oprack REQUIRED)
+endif()
+
+oprack_add_pack(math
+  SUMMARY "Powers, and tests for infinity and NaN"
+  FORMULAS ops/classify.cpp ops/powers.cpp)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/npu/CMakeLists.txt)
+  add_subdirectory(npu)
+endif()
