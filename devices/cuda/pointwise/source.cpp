@@ -47,8 +47,27 @@ std::string constants(const Schedule& schedule) {
                 variant.kind == LoopKind::tiles ? tile_constants(variant) : "");
 }
 
+// Defines `oprack_stepn`, which makes value n, inside its source's namespace, where its names are
+// found.
+std::string step_functions(const Program& program) {
+  std::string text;
+  std::vector<std::string_view> sources;
+  int value = program.input_count;
+  for (const Step& step : program.steps) {
+    const size_t index = std::ranges::find(sources, step.source) - sources.begin();
+    text += concat("namespace source", index, " {\n");
+    if (index == sources.size()) text += sources.emplace_back(step.source);
+    text += concat("\n__forceinline__ void oprack_step", value,
+                   "(const void* const* inputs, void* output, const void* scalars) {\n  ",
+                   step.function, "(inputs, output, scalars);\n}\n}\nusing source", index,
+                   "::oprack_step", value, ";\n");
+    ++value;
+  }
+  return text;
+}
+
 // Runs the steps on one element. Value n is at the pointer `vn`.
-std::string apply_function(const Program& program, const std::vector<std::string_view>& sources) {
+std::string apply_function(const Program& program) {
   std::string text =
       "  __forceinline__ static void apply(void* const* values, const loops::Scalar* given) {\n";
   int value = 0;
@@ -59,9 +78,8 @@ std::string apply_function(const Program& program, const std::vector<std::string
     text += concat("    loops::Chunk<", program.value_sizes[value], "> v", value, "[1];\n",
                    "    const void* inputs", value, "[] = {");
     for (const int input : step.inputs) text += concat('v', input, ", ");
-    text += concat("nullptr};\n    source",
-                   std::ranges::find(sources, step.source) - sources.begin(), "::", step.function,
-                   "(inputs", value, ", v", value, ", given + ", step.first_scalar, ");\n");
+    text += concat("nullptr};\n    oprack_step", value, "(inputs", value, ", v", value,
+                   ", given + ", step.first_scalar, ");\n");
     ++value;
   }
   int operand = program.input_count;
@@ -87,16 +105,8 @@ std::string entry_point(const Schedule& schedule) {
 }  // namespace
 
 std::string kernel_source(const Program& program, const Schedule& schedule) {
-  std::string text(loops_text);
-  std::vector<std::string_view> sources;
-  for (const Step& step : program.steps) {
-    if (sdk::contains(sources, step.source)) continue;
-    text += concat("namespace source", sources.size(), " {\n", step.source, "\n}\n");
-    sources.push_back(step.source);
-  }
-  text += concat("struct Program {\n", constants(schedule), apply_function(program, sources),
-                 "};\n", entry_point(schedule));
-  return text;
+  return concat(loops_text, step_functions(program), "struct Program {\n", constants(schedule),
+                apply_function(program), "};\n", entry_point(schedule));
 }
 
 }  // namespace oprack::cuda
