@@ -55,8 +55,10 @@ inline void convert_block(Queue& queue, const Array& out, const Array& x) {
   if (is_complex_dtype(x.dtype)) {
     convert_from_complex(queue, out, x);
   } else if (is_complex_dtype(out.dtype)) {
-    queue.fill(pairs(out), whole(0));
-    convert(queue, real_part(out), x);
+    const Array re = load(queue, x, real_dtype(out.dtype));
+    const Array im = queue.temporary(re);
+    queue.fill(im, whole(0));
+    queue.call("Complex", re, im, out);
   } else if (x.dtype == OPRACK_BOOL) {
     // Any byte but 0 is true.
     queue.call("Cast", differs(queue, as_unsigned(x), 0), out.dtype, out);

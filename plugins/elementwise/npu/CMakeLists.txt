@@ -1,0 +1,1 @@
+oprack_add_library(elementwise npu DEVICE npu SOURCES kernels.cpp)

@@ -1,0 +1,87 @@
+// The functions of two operands, from CANN's operators.
+#pragma once
+
+#include "npu/unary.hpp"
+
+namespace oprack::elementwise::npu {
+
+inline bool is_wide_unsigned(const Array& x) { return without_wide_unsigned(x).dtype != x.dtype; }
+
+inline Array floor_quotient(Queue& queue, const Array& x, const Array& y) {
+  constexpr int round_down = 2;
+  const Array out = queue.temporary(x);
+  queue.call("DivMod", without_wide_unsigned(x), without_wide_unsigned(y), round_down,
+             without_wide_unsigned(out));
+  return out;
+}
+
+// x / -1 overflows for the least x, so it is a negation.
+inline Array signed_quotient(Queue& queue, const Array& x, const Array& y) {
+  const Array ordinary = differs(queue, y, -1);
+  const Array divisor = queue.temporary(y);
+  select(queue, divisor, ordinary, y, queue.constant(y.dtype, whole(1)));
+  const Array out = floor_quotient(queue, x, divisor);
+  select(queue, out, ordinary, out, negated(queue, x));
+  return out;
+}
+
+// CANN divides only signed integers of these widths. Half of x is one, and twice its quotient is
+// at most 1 too small. So is 0, for a divisor with its highest bit set.
+inline Array unsigned_quotient(Queue& queue, const Array& x, const Array& y) {
+  const auto constant = [&](int64_t value) { return queue.constant(x.dtype, whole(value)); };
+  const Array half = floor_quotient(queue, x, constant(2));
+  const Array spare = queue.temporary(x);
+  add(queue, spare, half, constant(static_cast<int64_t>(uint64_t{1} << (x.dtype.bits - 1))));
+  select(queue, half, top_bit(queue, x), spare, half);
+  const Array out = floor_quotient(queue, half, y);
+  add(queue, out, out, out);
+  select(queue, out, top_bit(queue, y), constant(0), out);
+  multiply(queue, spare, out, y);
+  subtract(queue, spare, x, spare);
+  const Array too_small = at_least(queue, spare, y);
+  add(queue, spare, out, constant(1));
+  select(queue, out, too_small, spare, out);
+  return out;
+}
+
+// CANN does not say what it makes of an integer divisor of 0, so it is given none.
+inline void divide(Queue& queue, const Array& out, const Array& x, const Array& y) {
+  if (!is_integer_dtype(x.dtype)) return queue.call("Div", x, y, out);
+  const Array defined = differs(queue, y, 0);
+  const Array divisor = queue.temporary(y);
+  select(queue, divisor, defined, y, queue.constant(y.dtype, whole(1)));
+  const auto quotient = x.dtype.code == OPRACK_CODE_INT ? signed_quotient
+                        : is_wide_unsigned(x)           ? unsigned_quotient
+                                                        : floor_quotient;
+  select(queue, out, defined, quotient(queue, x, divisor), queue.constant(x.dtype, whole(0)));
+}
+
+inline void choose(Queue& queue, const Array& out, const Array& x, const Array& y, bool greater) {
+  if (!is_wide_unsigned(x)) return queue.call(greater ? "Maximum" : "Minimum", x, y, out);
+  select(queue, out, at_least(queue, x, y), greater ? x : y, greater ? y : x);
+}
+
+// All three are flat and of one compute dtype. `out` may be either operand.
+inline void apply_binary(Queue& queue, BinaryOp op, const Array& out, const Array& x,
+                         const Array& y) {
+  const Queue::Scope scope(queue);
+  switch (op) {
+    case BinaryOp::add:
+      return add(queue, out, x, y);
+    case BinaryOp::sub:
+      return subtract(queue, out, x, y);
+    case BinaryOp::mul:
+      return multiply(queue, out, x, y);
+    case BinaryOp::div:
+      return divide(queue, out, x, y);
+    case BinaryOp::max:
+      return choose(queue, out, x, y, true);
+    case BinaryOp::min:
+      return choose(queue, out, x, y, false);
+    case BinaryOp::pow:
+      return power(queue, out, x, y);
+  }
+  unsupported("the op is newer than this kernel");
+}
+
+}  // namespace oprack::elementwise::npu

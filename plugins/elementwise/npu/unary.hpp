@@ -1,0 +1,173 @@
+// The functions of one operand, from CANN's operators.
+#pragma once
+
+#include <numbers>
+
+#include "oprack/sdk/ascend.hpp"
+#include "ops/arguments.hpp"
+
+namespace oprack::elementwise::npu {
+
+using namespace sdk;
+using namespace sdk::ascend;
+
+inline Array negated(Queue& queue, const Array& x) {
+  const Array out = queue.temporary(x);
+  if (is_integer_dtype(x.dtype)) {
+    queue.call("Neg", as_signed(x), as_signed(out));
+  } else if (is_complex_dtype(x.dtype)) {
+    queue.call("Neg", pairs(x), pairs(out));
+  } else {
+    queue.call("Neg", x, out);
+  }
+  return out;
+}
+
+inline Array no_less_than(Queue& queue, const Array& x, double limit) {
+  return queue.map("Maximum", x, queue.constant(x.dtype, number(limit)));
+}
+
+// large sqrt(1 + (small / large)^2), which overflows only if the result does.
+inline Array modulus(Queue& queue, const Array& z) {
+  const Array re = queue.map("Abs", real_part(z));
+  const Array im = queue.map("Abs", imaginary_part(z));
+  const Array one = queue.constant(re.dtype, whole(1));
+  const Array infinity = queue.constant(re.dtype, number(HUGE_VAL));
+  const Array infinite = at_least(queue, re, infinity);
+  add(queue, infinite, infinite, at_least(queue, im, infinity));
+  const Array large = queue.map("Maximum", re, im);
+  const Array& out = im;
+  queue.call("Minimum", re, im, out);
+  const Array equal = at_least(queue, out, large);
+  queue.call("Div", out, large, out);
+  select(queue, out, equal, one, out);  // 0 / 0
+  multiply(queue, out, out, out);
+  add(queue, out, out, one);
+  queue.call("Sqrt", out, out);
+  multiply(queue, out, out, large);
+  select(queue, out, infinite, infinity, out);
+  return out;
+}
+
+// With the exponential of whichever of x and -x cannot overflow.
+inline Array sigmoid(Queue& queue, const Array& x) {
+  const Array right = at_least(queue, real_part(x), queue.constant(real_dtype(x.dtype), whole(0)));
+  const Array one = queue.constant(x.dtype, whole(1));
+  const Array small = negated(queue, x);
+  select(queue, small, right, small, x);
+  queue.call("Exp", small, small);
+  const Array out = queue.temporary(x);
+  select(queue, out, right, one, small);
+  add(queue, small, small, one);
+  queue.call("Div", out, small, out);
+  return out;
+}
+
+// Below this, silu and gelu are -0; -infinity itself would make NaN of them.
+inline constexpr double far_left = -1000;
+
+inline Array silu(Queue& queue, const Array& x) {
+  const Array out = no_less_than(queue, x, far_left);
+  multiply(queue, out, out, sigmoid(queue, out));
+  return out;
+}
+
+// CANN's own may be the tanh approximation. erfc keeps the left tail accurate.
+inline Array gelu(Queue& queue, const Array& x) {
+  const Array out = no_less_than(queue, x, far_left);
+  const Array share = queue.temporary(x);
+  scale(queue, share, out, number(-1 / std::numbers::sqrt2));
+  queue.call("Erfc", share, share);
+  scale(queue, share, share, number(0.5));
+  multiply(queue, out, out, share);
+  return out;
+}
+
+// aclnnTanh takes neither f64 nor complex numbers.
+inline Array hyperbolic_tangent(Queue& queue, const Array& x) {
+  if (x.dtype == OPRACK_F32) return queue.map("Tanh", x);
+  if (is_complex_dtype(x.dtype)) {
+    // Swapping the parts on both sides turns tan into tanh.
+    const Array out = queue.temporary(x);
+    queue.call("Complex", imaginary_part(x), real_part(x), out);
+    const Array tangent = queue.map("Tan", out);
+    queue.call("Complex", imaginary_part(tangent), real_part(tangent), out);
+    return out;
+  }
+  constexpr double saturated = 20;
+  const Array clamped = no_less_than(queue, x, -saturated);
+  queue.call("Minimum", clamped, queue.constant(x.dtype, number(saturated)), clamped);
+  const Array out = queue.map("Sinh", clamped);
+  queue.call("Cosh", clamped, clamped);
+  queue.call("Div", out, clamped, out);
+  return out;
+}
+
+inline Array inverse_circular(Queue& queue, const char* name, const Array& x) {
+  if (is_complex_dtype(x.dtype)) unsupported("CANN has no complex asin, acos or atan");
+  return queue.map(name, x);
+}
+
+// `x` is flat, in a compute dtype that the schema allows for `op`. The result may be `x` itself.
+inline Array apply_unary(Queue& queue, UnaryOp op, const Array& x) {
+  const bool is_complex = is_complex_dtype(x.dtype);
+  const bool never_negative = x.dtype.code == OPRACK_CODE_UINT || x.dtype == OPRACK_BOOL;
+  switch (op) {
+    case UnaryOp::identity:
+      return x;
+    case UnaryOp::neg:
+      return negated(queue, x);
+    case UnaryOp::abs:
+      return never_negative ? x : is_complex ? modulus(queue, x) : queue.map("Abs", x);
+    case UnaryOp::conj: {
+      if (!is_complex) return x;
+      const Array out = queue.temporary(x);
+      conjugate(queue, out, x);
+      return out;
+    }
+    case UnaryOp::rcp: {
+      const Array out = queue.temporary(x);
+      queue.call("Div", queue.constant(x.dtype, whole(1)), x, out);
+      return out;
+    }
+    case UnaryOp::sqrt:
+      return queue.map("Sqrt", x);
+    case UnaryOp::exp:
+      return queue.map("Exp", x);
+    case UnaryOp::log:
+      return queue.map("Log", x);
+    case UnaryOp::relu:
+      return never_negative ? x : no_less_than(queue, x, 0);
+    case UnaryOp::sigmoid:
+      return sigmoid(queue, x);
+    case UnaryOp::tanh:
+      return hyperbolic_tangent(queue, x);
+    case UnaryOp::gelu:
+      return gelu(queue, x);
+    case UnaryOp::silu:
+      return silu(queue, x);
+    case UnaryOp::sin:
+      return queue.map("Sin", x);
+    case UnaryOp::cos:
+      return queue.map("Cos", x);
+    case UnaryOp::tan:
+      return queue.map("Tan", x);
+    case UnaryOp::sinh:
+      return queue.map("Sinh", x);
+    case UnaryOp::cosh:
+      return queue.map("Cosh", x);
+    case UnaryOp::asin:
+      return inverse_circular(queue, "Asin", x);
+    case UnaryOp::acos:
+      return inverse_circular(queue, "Acos", x);
+    case UnaryOp::atan:
+      return inverse_circular(queue, "Atan", x);
+    case UnaryOp::ceil:
+      return is_float_dtype(x.dtype) ? queue.map("Ceil", x) : x;
+    case UnaryOp::floor:
+      return is_float_dtype(x.dtype) ? queue.map("Floor", x) : x;
+  }
+  unsupported("the unary op is newer than this kernel");
+}
+
+}  // namespace oprack::elementwise::npu
