@@ -1,0 +1,59 @@
+// A __global__ function that is loaded while planning, so that launching it only queues work.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "oprack/sdk/kernel.hpp"
+
+namespace oprack::blas::cuda {
+
+inline constexpr int warp_size = 32;
+// Limits of a grid's first axis, and of each of the others.
+inline constexpr int64_t max_grid_x = INT32_MAX;
+inline constexpr int64_t max_grid_yz = 65535;
+
+void check(cudaError_t status, const char* action);
+
+// The most shared memory that one block may have on the current device.
+size_t shared_memory_limit();
+
+void load_function(const void* function, size_t shared_bytes);
+
+inline cudaStream_t stream_of(const sdk::Launch& launch) {
+  return static_cast<cudaStream_t>(launch.stream());
+}
+
+inline dim3 grid_of(int64_t x, int64_t y = 1, int64_t z = 1) {
+  return {static_cast<unsigned>(x), static_cast<unsigned>(y), static_cast<unsigned>(z)};
+}
+
+template <class Arguments>
+class DeviceFunction {
+ public:
+  DeviceFunction() = default;
+  DeviceFunction(void (*function)(Arguments), int threads, size_t shared_bytes = 0)
+      : function_(reinterpret_cast<const void*>(function)),
+        threads_(threads),
+        shared_bytes_(shared_bytes) {
+    load_function(function_, shared_bytes);
+  }
+
+  explicit operator bool() const { return function_ != nullptr; }
+  int threads() const { return threads_; }
+
+  void launch(dim3 grid, const Arguments& arguments, cudaStream_t stream) const {
+    void* pointer = const_cast<Arguments*>(&arguments);
+    check(cudaLaunchKernel(function_, grid, dim3(threads_), &pointer, shared_bytes_, stream),
+          "launching a kernel");
+  }
+
+ private:
+  const void* function_ = nullptr;
+  int threads_ = 0;
+  size_t shared_bytes_ = 0;
+};
+
+}  // namespace oprack::blas::cuda

@@ -1,0 +1,25 @@
+// What the kernels of gemm share: the problem in the form that device functions take.
+#pragma once
+
+#include "cuda/gemm_kernels.hpp"
+
+namespace oprack::blas::cuda {
+
+// A planned problem. It is transposed if need be, so that the rows of out are its dense axis.
+class OrientedGemm {
+ public:
+  explicit OrientedGemm(const GemmProblem& problem);
+
+  bool is_transposed() const { return transposed_; }
+  const GemmArguments& arguments() const { return arguments_; }
+  // With a launch's pointers and scalars. If the product does not count, k is 0 and alpha is 1.
+  GemmArguments bind(const sdk::Launch& launch) const;
+
+ private:
+  GemmArguments arguments_;
+  bool transposed_;
+};
+
+inline bool is_zero(const oprack_scalar& scalar) { return scalar.real == 0 && scalar.imag == 0; }
+
+}  // namespace oprack::blas::cuda

@@ -1,0 +1,229 @@
+// gemm through cuBLASLt. An operand that it cannot take as it is passes through the workspace.
+#include <numeric>
+#include <optional>
+
+#include "cuda/cublas.hpp"
+#include "cuda/gemm.hpp"
+
+namespace oprack::blas::cuda {
+namespace {
+
+// cuBLASLt's fastest algorithms need this of pointers and leading dimensions.
+constexpr uint32_t wide_alignment = 16;
+constexpr int64_t workspace_alignment = 256;
+constexpr uint64_t most_cublas_workspace = uint64_t{32} << 20;
+// Fewer multiplications than this do not pay for one of several calls.
+constexpr double least_work_per_call = 1 << 24;
+
+// The transpose of each matrix as cuBLASLt would see it, if it can.
+std::optional<CublasOperand> transpose_for_cublas(const Matrices& operand, int64_t rows,
+                                                  int64_t columns) {
+  const auto leading = [](int64_t lines, int64_t line_stride, int64_t length, int64_t step) {
+    if (length > 1 && step != 1) return int64_t{0};
+    return lines == 1 ? length : line_stride >= length ? line_stride : 0;
+  };
+  const int64_t by_rows = leading(rows, operand.row_stride, columns, operand.column_stride);
+  if (by_rows > 0 && !operand.conjugate) return CublasOperand{columns, rows, by_rows};
+  const int64_t by_columns = leading(columns, operand.column_stride, rows, operand.row_stride);
+  if (by_columns == 0) return std::nullopt;
+  return CublasOperand{rows, columns, by_columns, 0, operand.conjugate ? CUBLAS_OP_C : CUBLAS_OP_T};
+}
+
+// An operand where cuBLASLt finds it: in place, or packed in the workspace.
+class Staged {
+ public:
+  enum Role { factor, result };
+
+  // If it must be packed, it goes at `workspace_bytes`, which then grows.
+  Staged(Role role, const Matrices& given, int64_t rows, int64_t columns, oprack_dtype dtype,
+         uint64_t& workspace_bytes)
+      : matrices_(given), rows_(rows), columns_(columns) {
+    const bool runs_forwards = std::all_of(given.batch_strides, std::end(given.batch_strides),
+                                           [](int64_t stride) { return stride >= 0; });
+    const auto as_it_is = transpose_for_cublas(given, rows, columns);
+    is_packed_ = given.dtype != dtype || !runs_forwards || !as_it_is ||
+                 (role == result && as_it_is->operation != CUBLAS_OP_N);
+    if (!is_packed_) return;
+
+    // It keeps its dense axis and its broadcasts.
+    const bool by_rows = rows == 1 || (columns > 1 && given.is_row_major());
+    const int64_t leading =
+        sdk::round_up(by_rows ? columns : rows, wide_alignment / sdk::size_of(dtype));
+    matrices_.dtype = dtype;
+    matrices_.conjugate = false;
+    matrices_.row_stride = by_rows ? leading : 1;
+    matrices_.column_stride = by_rows ? 1 : leading;
+    int64_t elements = leading * (by_rows ? rows : columns);
+    for (int axis = given.batch_rank - 1; axis >= 0; --axis) {
+      if (given.batch_strides[axis] == 0) continue;
+      matrices_.batch_strides[axis] = elements;
+      elements *= given.batch_shape[axis];
+    }
+    workspace_offset_ = workspace_bytes;
+    workspace_bytes += sdk::round_up(elements * sdk::size_of(dtype), workspace_alignment);
+  }
+
+  bool is_packed() const { return is_packed_; }
+
+  Matrices locate(const Matrices& given, char* workspace) const {
+    Matrices located = matrices_;
+    located.point_at(is_packed_ ? workspace + workspace_offset_ : given.data);
+    return located;
+  }
+
+  // The sum that copies each distinct matrix of `given` to `packed`.
+  GemmArguments copy(const Matrices& given, const Matrices& packed) const {
+    GemmArguments sum{.m = rows_, .n = columns_, .a = given, .b = {}, .c = {}, .out = packed};
+    for (int axis = 0; axis < given.batch_rank; ++axis) {
+      if (given.batch_strides[axis] == 0) sum.a.batch_shape[axis] = sum.out.batch_shape[axis] = 1;
+    }
+    sum.batch = sum.a.batch_count();
+    if (!packed.is_row_major()) {
+      std::swap(sum.m, sum.n);
+      sum.a.transpose();
+      sum.out.transpose();
+    }
+    return sum;
+  }
+
+  CublasOperand for_cublas(int batch_axis) const {
+    CublasOperand operand =
+        transpose_for_cublas(matrices_, rows_, columns_).value_or(CublasOperand{});
+    operand.batch_stride = matrices_.batch_strides[batch_axis];
+    return operand;
+  }
+
+ private:
+  Matrices matrices_;
+  int64_t rows_, columns_;
+  bool is_packed_;
+  uint64_t workspace_offset_ = 0;
+};
+
+// cuBLASLt is column-major, so it is given out^T = b^T a^T. It runs along the longest batch axis,
+// and is called once for each position on the others.
+class CublasGemm {
+ public:
+  explicit CublasGemm(const sdk::Request& request) : CublasGemm(request, GemmProblem(request)) {}
+
+  uint64_t workspace_bytes() const {
+    uint64_t most = 0;
+    for (const CublasProduct& product : products_) most = std::max(most, product.workspace_bytes());
+    return packed_bytes_ + most;
+  }
+
+  void launch(const sdk::Launch& launch) const {
+    GemmArguments given = gemm_.bind(launch);
+    cudaStream_t stream = stream_of(launch);
+    const auto run = [&](const GemmFunction& function, const GemmArguments& arguments) {
+      function.launch(elementwise_grid(function, arguments), arguments, stream);
+    };
+    if (given.k == 0) return run(without_product_, given);
+
+    char* workspace = launch.workspace<char>();
+    GemmArguments staged = given;
+    staged.a = a_.locate(given.a, workspace);
+    staged.b = b_.locate(given.b, workspace);
+    staged.out = out_.locate(given.out, workspace);
+    if (a_.is_packed()) run(sum_, a_.copy(given.a, staged.a));
+    if (b_.is_packed()) run(sum_, b_.copy(given.b, staged.b));
+    if (out_.is_packed()) {
+      staged.alpha = {1, 0, 0};
+      staged.beta = {};
+    } else if (!is_zero(given.beta) && given.c.data != given.out.data) {
+      run(sum_, {given.m, given.n, 0, given.batch, {1, 0, 0}, {}, given.c, {}, {}, given.out});
+    }
+    multiply(staged, workspace + packed_bytes_, stream);
+    if (out_.is_packed()) {
+      given.a = staged.out;
+      run(sum_, given);
+    }
+  }
+
+ private:
+  CublasGemm(const sdk::Request& request, const GemmProblem& problem)
+      : gemm_(problem),
+        dtype_(problem.out.dtype == OPRACK_C32 ? OPRACK_C64 : problem.out.dtype),
+        a_(Staged::factor, planned().a, planned().m, planned().k, dtype_, packed_bytes_),
+        b_(Staged::factor, planned().b, planned().k, planned().n, dtype_, packed_bytes_),
+        out_(Staged::result, planned().out, planned().m, planned().n, dtype_, packed_bytes_) {
+    const int64_t* shape = planned().out.batch_shape;
+    batch_axis_ = static_cast<int>(std::max_element(shape, shape + problem.batch.rank) - shape);
+    const int64_t batch = std::max<int64_t>(shape[batch_axis_], 1);
+    calls_ = planned().batch / batch;
+
+    if (problem.k == 0) sdk::unsupported("k is 0");
+    const double work = static_cast<double>(batch * problem.m * problem.n) * problem.k;
+    if (calls_ > 1 && work < least_work_per_call) {
+      sdk::unsupported("the batch would take ", calls_, " small calls");
+    }
+    if (packed_bytes_ > request.workspace_limit()) {
+      sdk::unsupported("packing needs a workspace of ", packed_bytes_, " bytes");
+    }
+
+    const CublasProblem product{dtype_,
+                                problem.precision,
+                                batch,
+                                b_.for_cublas(batch_axis_),
+                                a_.for_cublas(batch_axis_),
+                                out_.for_cublas(batch_axis_)};
+    const uint64_t room =
+        std::min(request.workspace_limit() - packed_bytes_, most_cublas_workspace);
+    const auto library = request.state<Cublas>().library();
+    products_.emplace_back(library, product, wide_alignment, room);
+    const uint32_t alignment = promised_alignment(request, problem);
+    if (alignment < wide_alignment) products_.emplace_back(library, product, alignment, room);
+    sum_ = scaled_sum(dtype_);
+    without_product_ = direct_gemm(dtype_);
+  }
+
+  const GemmArguments& planned() const { return gemm_.arguments(); }
+
+  // Of the pointers that any call of cuBLASLt can get.
+  uint32_t promised_alignment(const sdk::Request& request, const GemmProblem& problem) const {
+    const int64_t size = sdk::size_of(dtype_);
+    int64_t alignment =
+        std::gcd(std::gcd(wide_alignment, request.output().alignment),
+                 std::gcd(request.input(gemm_a).alignment, request.input(gemm_b).alignment));
+    if (problem.batch.rank > 1) alignment = size;
+    return static_cast<uint32_t>(std::max(alignment, size));
+  }
+
+  void multiply(GemmArguments& staged, void* workspace, cudaStream_t stream) const {
+    for (Matrices* operand : {&staged.a, &staged.b, &staged.out}) {
+      operand->batch_shape[batch_axis_] = 1;
+    }
+    for (int64_t call = 0; call < calls_; ++call) {
+      uintptr_t address_bits = 0;
+      const auto address = [&](const Matrices& operand) {
+        char* first = static_cast<char*>(operand.data);
+        first += operand.batch_offset(call) * sdk::size_of(dtype_);
+        address_bits |= reinterpret_cast<uintptr_t>(first);
+        return first;
+      };
+      const CublasProduct::Call arguments{staged.alpha,      staged.beta,         address(staged.b),
+                                          address(staged.a), address(staged.out), workspace};
+      (address_bits % wide_alignment == 0 ? products_.front() : products_.back())
+          .launch(arguments, stream);
+    }
+  }
+
+  OrientedGemm gemm_;
+  oprack_dtype dtype_;  // of what cuBLASLt sees
+  uint64_t packed_bytes_ = 0;
+  Staged a_, b_, out_;
+  int batch_axis_ = 0;
+  int64_t calls_ = 1;
+  // For widely aligned pointers, then for others if the plan must take them. Most pointers are
+  // aligned better than their descriptors promise.
+  std::vector<CublasProduct> products_;
+  GemmFunction sum_, without_product_;
+};
+
+}  // namespace
+
+OPRACK_STATE(Cublas);
+OPRACK_KERNEL(CublasGemm, .op = "blas.gemm", .name = "cublas", .priority = 10,
+              .in_place_inputs = 1 << gemm_c);
+
+}  // namespace oprack::blas::cuda

@@ -1,0 +1,44 @@
+// A batch of strided matrices, in the form that is passed to device functions.
+#pragma once
+
+#include "ops/problem.hpp"
+
+namespace oprack::blas::cuda {
+
+struct Matrices : MatrixLayout {
+  static constexpr int max_batch_rank = OPRACK_MAX_RANK - 2;
+
+  void* data = nullptr;
+  int batch_rank = 0;
+  int64_t batch_shape[max_batch_rank] = {};
+  int64_t batch_strides[max_batch_rank] = {};
+
+  Matrices() = default;
+  Matrices(const MatrixLayout& layout, const sdk::Loop& batch, int operand);
+
+  // Where the `index`th matrix begins, in elements.
+  OPRACK_HOST_DEVICE int64_t batch_offset(int64_t index) const {
+    int64_t offset = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
+    for (int axis = batch_rank - 1; axis > 0; --axis) {
+      const int64_t rest = index / batch_shape[axis];
+      offset += (index - rest * batch_shape[axis]) * batch_strides[axis];
+      index = rest;
+    }
+    return offset + index * batch_strides[0];
+  }
+
+  // Whether neighbours in a row lie closer together than neighbours in a column.
+  OPRACK_HOST_DEVICE bool is_row_major() const {
+    return (column_stride < 0 ? -column_stride : column_stride) <=
+           (row_stride < 0 ? -row_stride : row_stride);
+  }
+
+  int64_t batch_count() const;
+  void transpose() { std::swap(row_stride, column_stride); }
+  void point_at(const void* address) { data = const_cast<void*>(address); }
+};
+
+}  // namespace oprack::blas::cuda
