@@ -38,6 +38,17 @@ __forceinline__ void for_each(const Body& body) {
   }
 }
 
+// Calls `move<operand, is_fast>()` for each. One branch holds them all, so that their loads are in
+// flight together.
+template <int first, int end, class Move>
+__forceinline__ void move_all(bool is_fast, const Move& move) {
+  if (is_fast) {
+    for_each<first, end>([&]<int i>() { move.template operator()<i, true>(); });
+  } else {
+    for_each<first, end>([&]<int i>() { move.template operator()<i, false>(); });
+  }
+}
+
 template <class P, int i, int count = 1>
 __forceinline__ Chunk<count * P::sizes[i]>& memory(const Arguments<P>& arguments,
                                                    typename P::Index offset) {
@@ -159,17 +170,9 @@ struct Rows {
         }
       }
     };
-    // One branch holds all the loads, so that they are in flight together.
-    const auto move_all = [&]<int first, int end>() {
-      if (all_vectors) {
-        for_each<first, end>([&]<int i>() { move.template operator()<i, true>(); });
-      } else {
-        for_each<first, end>([&]<int i>() { move.template operator()<i, false>(); });
-      }
-    };
-    move_all.template operator()<0, P::inputs>();
+    move_all<0, P::inputs>(all_vectors, move);
     compute(registers, arguments.scalars);
-    move_all.template operator()<P::inputs, P::operands>();
+    move_all<P::inputs, P::operands>(all_vectors, move);
   }
 
   // Loads an input or stores an output, in one access.
@@ -235,22 +238,25 @@ struct Tiles {
   __forceinline__ void run(const Arguments<P>& arguments) const {
     Index origins[P::operands] = {};
     unsigned last = guards;
+    bool is_whole = true;
     axes.locate(blockIdx.x, origins, [&](unsigned axis, Index coordinate) {
       const Side& side = sides[axis];
       const Index left = side.tensor_extent - coordinate * side.length;
+      is_whole &= left >= side.length;
       last |= ((left < side.length ? left : side.length) - 1) << side.field_shift;
     });
 
     const unsigned thread = threadIdx.x % P::threads;
     Registers<P> registers = {};
-    const auto move = [&]<int i>() {
+    const auto move = [&]<int i, bool whole>() {
       constexpr int staging = P::stagings[i];
       const BitTerms<P>& order = staging < 0 ? coordinates : stagings[staging].coordinates;
       const unsigned room = last - order.sum(thread);
       const Index origin = origins[i] + steps[i].sum(thread);
 #pragma unroll
       for (int round = 0; round < P::rounds; ++round) {
-        if ((~(room - unsigned(order.sum(round * P::threads))) & unsigned(guards)) != 0) continue;
+        const unsigned lost_guards = ~(room - order.sum(round * P::threads)) & guards;
+        if (!whole && lost_guards != 0) continue;
         auto& place = memory<P, i>(arguments, origin + steps[i].sum(round * P::threads));
         if constexpr (i < P::inputs) {
           held<i>(registers, round) = place;
@@ -283,12 +289,12 @@ struct Tiles {
       });
     };
 
-    for_each<0, P::inputs>(move);
+    move_all<0, P::inputs>(is_whole, move);
     exchange.template operator()<true>();
     __syncthreads();
     exchange.template operator()<false>();
     compute(registers, arguments.scalars);
-    for_each<P::inputs, P::operands>(move);
+    move_all<P::inputs, P::operands>(is_whole, move);
   }
 };
 
