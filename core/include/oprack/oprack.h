@@ -11,6 +11,7 @@
 #include "oprack/device.h"
 #include "oprack/interop.h"
 #include "oprack/invoke.h"
+#include "oprack/io.h"
 #include "oprack/plan.h"
 #include "oprack/runtime.h"
 #include "oprack/tensor.h"

@@ -2,5 +2,6 @@
 // Failures throw oprack::Error.
 #pragma once
 
+#include "oprack/cpp/io.hpp"
 #include "oprack/cpp/plan.hpp"
 #include "oprack/cpp/runtime.hpp"

@@ -1,0 +1,78 @@
+// Tensors that are written out: "2", "1,2,3" or "[[1,2],[3,4]]".
+#include "io/literal.hpp"
+
+#include "io/scanner.hpp"
+
+namespace oprack::io {
+namespace {
+
+[[noreturn]] void refuse(const char* wanted, const Scanner& text) {
+  sdk::invalid_argument("the list is malformed: wanted ", wanted, ", found ", text.what_is_next());
+}
+
+}  // namespace
+
+bool Literal::is_meant_by(std::string_view text) {
+  Scanner scanner(text);
+  return scanner.next_is("[") || parse_number(scanner.take_until(",]")).has_value();
+}
+
+Literal::Literal(std::string_view text) {
+  Scanner scanner(text);
+  shape_ = read_item(scanner, 0);
+  // The outermost brackets may be left out.
+  if (scanner.next_is(",")) shape_ = read_rest_of_list(scanner, 0, shape_);
+  if (!scanner.at_end()) refuse("',' or the end", scanner);
+}
+
+Literal::Shape Literal::read_item(Scanner& text, int depth) {
+  if (!text.take("[")) {
+    const std::string_view token = text.take_until(",[]");
+    if (token.empty()) refuse("a number", text);
+    const std::optional<Number> number = parse_number(token);
+    if (!number) sdk::invalid_argument("'", excerpt(token), "' is not a number");
+    items_.push_back({token, *number});
+    return {};
+  }
+  if (depth == OPRACK_MAX_RANK) {
+    sdk::invalid_argument("the list is nested deeper than the limit of ", OPRACK_MAX_RANK);
+  }
+  if (text.take("]")) return {0};
+  Shape shape = read_rest_of_list(text, depth + 1, read_item(text, depth + 1));
+  if (!text.take("]")) refuse("',' or ']'", text);
+  return shape;
+}
+
+Literal::Shape Literal::read_rest_of_list(Scanner& text, int depth, const Shape& first) {
+  int64_t count = 1;
+  for (; text.take(",") && !text.at_end() && !text.next_is("]"); ++count) {
+    const Shape next = read_item(text, depth);
+    if (next != first) {
+      sdk::invalid_argument("the list is ragged: one item's shape is ", sdk::shape_text(first),
+                            " and another's is ", sdk::shape_text(next));
+    }
+  }
+  Shape shape = first;
+  shape.insert(shape.begin(), count);
+  return shape;
+}
+
+Dtype Literal::natural_dtype() const {
+  const auto is_complex = [](const Item& item) {
+    return item.number.imag != 0 || item.text.find_first_of("jJ") != std::string_view::npos;
+  };
+  return std::ranges::any_of(items_, is_complex) ? OPRACK_C64 : OPRACK_F32;
+}
+
+Tensor Literal::to_tensor(Device device, Dtype dtype) const {
+  return filled_tensor(device, {dtype, shape_}, [&](void* values) {
+    auto* element = static_cast<char*>(values);
+    for (const Item& item : items_) {
+      require_fit(item.number, item.text, dtype);
+      store_number(item.number, dtype, element);
+      element += sdk::size_of(dtype);
+    }
+  });
+}
+
+}  // namespace oprack::io

@@ -1,0 +1,97 @@
+// Numbers as users type them, and as tensors store them.
+#include "io/number.hpp"
+
+#include <cmath>
+
+#include "io/scanner.hpp"
+
+namespace oprack::io {
+namespace {
+
+Number whole_number(Whole value) { return {static_cast<double>(value), 0, value}; }
+
+template <class T>
+T as_element(const Number& number) {
+  if constexpr (sdk::is_integer<T> || sdk::is_bool<T>) {
+    return sdk::element_cast<T>(static_cast<sdk::u64>(number.whole.value()));
+  } else {
+    return sdk::element_cast<T>(sdk::c128{number.real, number.imag});
+  }
+}
+
+bool overflows(const Number& number, Dtype dtype) {
+  const sdk::c128 stored = sdk::with_any_element_type(dtype, [&]<class T>(T) {
+    return sdk::element_cast<sdk::c128>(as_element<T>(number));
+  });
+  return std::isinf(stored.re) != std::isinf(number.real) ||
+         std::isinf(stored.im) != std::isinf(number.imag);
+}
+
+}  // namespace
+
+Number real_number(double value) {
+  Number number{value, 0, std::nullopt};
+  if (value == std::floor(value) && std::abs(value) <= 0x1p64) {
+    number.whole = static_cast<Whole>(value);
+  }
+  return number;
+}
+
+std::optional<Number> parse_number(std::string_view text) {
+  const std::string lowered = sdk::lower_case(text);
+  if (lowered == "true" || lowered == "false") return whole_number(lowered == "true");
+  Scalar scalar{};
+  if (oprack_scalar_parse(std::string(text).c_str(), &scalar) != OPRACK_OK) return std::nullopt;
+  if (scalar.imag != 0) return Number{scalar.real, scalar.imag, std::nullopt};
+
+  Number number = real_number(scalar.real);
+  number.imag = scalar.imag;  // keeps the sign of zero
+  // A double drops digits past 2^53, so plain integers are read again.
+  const std::string_view digits = text.substr(text.find_first_of("+-") == 0 ? 1 : 0);
+  if (const std::optional<uint64_t> size = parse_integer<uint64_t>(digits)) {
+    number.whole = text.starts_with('-') ? -Whole{*size} : Whole{*size};
+  }
+  return number;
+}
+
+WholeRange range_of(Dtype dtype) {
+  if (dtype == OPRACK_BOOL) return {0, 2};
+  const Whole count = Whole{1} << dtype.bits;
+  return dtype.code == OPRACK_CODE_INT ? WholeRange{-count / 2, count / 2} : WholeRange{0, count};
+}
+
+void require_fit(const Number& number, std::string_view text, Dtype dtype) {
+  const auto refuse = [&](const std::string& reason) {
+    sdk::invalid_argument(excerpt(text), " does not fit ", dtype, ", which ", reason);
+  };
+  if (number.imag != 0 && !sdk::is_complex_dtype(dtype)) refuse("has no imaginary part");
+  if (is_whole_dtype(dtype)) {
+    const auto [low, high] = range_of(dtype);
+    if (!number.whole || *number.whole < low || *number.whole >= high) {
+      refuse(sdk::concat("holds whole numbers from ", static_cast<int64_t>(low), " to ",
+                         static_cast<uint64_t>(high - 1)));
+    }
+  } else if (overflows(number, dtype)) {
+    refuse("would round it to infinity");
+  }
+}
+
+void store_number(const Number& number, Dtype dtype, void* element) {
+  sdk::with_any_element_type(
+      dtype, [&]<class T>(T) { *static_cast<T*>(element) = as_element<T>(number); });
+}
+
+void add_number(const Number& number, Dtype dtype, void* element) {
+  sdk::with_any_element_type(dtype, [&]<class T>(T) {
+    T& target = *static_cast<T*>(element);
+    if constexpr (sdk::is_integer<T> || sdk::is_bool<T>) {
+      target = sdk::element_cast<T>(sdk::element_cast<sdk::u64>(target) +
+                                    static_cast<sdk::u64>(number.whole.value()));
+    } else {
+      const auto old = sdk::element_cast<sdk::c128>(target);
+      target = sdk::element_cast<T>(sdk::c128{old.re + number.real, old.im + number.imag});
+    }
+  });
+}
+
+}  // namespace oprack::io

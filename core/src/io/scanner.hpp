@@ -1,0 +1,56 @@
+// Takes tokens from the front of a text, whatever the locale.
+#pragma once
+
+#include <charconv>
+#include <optional>
+
+#include "oprack/sdk/text.hpp"
+
+namespace oprack::io {
+
+// The whole text, as a decimal integer that fits.
+template <class Integer>
+std::optional<Integer> parse_integer(std::string_view text) {
+  Integer number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+// The start of a text that may be long or hold control characters, fit for a message.
+inline std::string excerpt(std::string_view text) {
+  constexpr size_t longest = 40;
+  std::string shown(text.substr(0, longest));
+  std::ranges::replace_if(
+      shown, [](unsigned char byte) { return byte < ' ' || byte > '~'; }, '?');
+  return text.size() > longest ? shown + "..." : shown;
+}
+
+// Skips blanks round each token.
+class Scanner {
+ public:
+  explicit Scanner(std::string_view text) : rest_(sdk::trim(text)) {}
+
+  bool at_end() const { return rest_.empty(); }
+  bool next_is(std::string_view token) const { return rest_.starts_with(token); }
+  std::string what_is_next() const { return at_end() ? "the end" : "'" + excerpt(rest_) + "'"; }
+
+  bool take(std::string_view token) {
+    if (!next_is(token)) return false;
+    advance(token.size());
+    return true;
+  }
+
+  std::string_view take_until(std::string_view stops) {
+    const std::string_view token = rest_.substr(0, rest_.find_first_of(stops));
+    advance(token.size());
+    return sdk::trim(token);
+  }
+
+ private:
+  void advance(size_t count) { rest_ = sdk::trim(rest_.substr(count)); }
+
+  std::string_view rest_;
+};
+
+}  // namespace oprack::io

@@ -1,0 +1,22 @@
+// Loads and saves tensors.
+#pragma once
+
+#include "io/staging.hpp"
+#include "oprack/io.h"
+
+namespace oprack::io {
+
+Tensor load_file(Device device, const std::string& path);
+Tensor load_headerless_file(Device device, const std::string& path, const ArrayType& type);
+
+struct SavedTensor {
+  Tensor tensor;
+  std::string path;
+};
+
+void save_files(std::span<const SavedTensor> files, oprack_format format);
+
+// What a path's suffix says; OPRACK_FORMAT_BY_SUFFIX if nothing.
+oprack_format format_of_suffix(std::string_view path);
+
+}  // namespace oprack::io
