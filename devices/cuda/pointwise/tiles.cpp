@@ -133,7 +133,8 @@ void put_slots(Schedule& schedule, const Bits& written, const Bits& read, int si
 void put_grid(Schedule& schedule, const Axes& axes, const Tile& tile) {
   // Blocks that run together then take tiles that adjoin in every operand.
   AxisOrder order = memory_order(axes, schedule.input_count);
-  std::ranges::stable_partition(order, [&](int axis) { return tile.length(axis) > 1; });
+  std::stable_partition(order.begin(), order.end(),
+                        [&](int axis) { return tile.length(axis) > 1; });
 
   Axes grid;
   int64_t guards = 0;
