@@ -10,7 +10,7 @@ target_include_directories(oprack
 target_link_libraries(oprack PRIVATE
   oprack_headers_boost oprack_headers_json oprack_headers_spdlog oprack_headers_toml
   Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_options(oprack PRIVATE -O2 $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+target_compile_options(oprack PRIVATE -O2 -ffp-contract=off $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 # Never unmapped: tensors handed out through DLPack, and fork handlers, point into it.
 target_link_options(oprack PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/oprack.map" LINKER:-z,nodelete)

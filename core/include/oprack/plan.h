@@ -55,7 +55,7 @@ OPRACK_API oprack_status oprack_plan_create(const oprack_operation* operation,
                                             oprack_device* device,
                                             const oprack_preference* preference,
                                             uint64_t workspace_limit, oprack_plan** plan);
-/* Waits for the device if work that it queued may still be running. */
+/* Work that it has queued goes on. */
 OPRACK_API void oprack_plan_release(oprack_plan* plan);
 
 OPRACK_API uint64_t oprack_plan_workspace_bytes(const oprack_plan* plan);

@@ -1,0 +1,50 @@
+// What the C API's handles hold. In each, the context comes first so that it is released last.
+#pragma once
+
+#include "api/boundary.hpp"
+#include "dispatch/plan_cache.hpp"
+#include "oprack/oprack.h"
+#include "runtime/context.hpp"
+#include "tensor/tensor.hpp"
+
+struct oprack_runtime {
+  std::shared_ptr<oprack::core::Context> context;
+  oprack::core::PlanCache plans;
+};
+
+struct oprack_stream {
+  std::shared_ptr<oprack::core::Context> context;
+  oprack::core::HeldStream stream;
+};
+
+namespace oprack::core {
+
+inline Context& context_of(const oprack_runtime* runtime) {
+  return *required(runtime, "runtime")->context;
+}
+inline Device& device_of(oprack_device* device) {
+  return *static_cast<Device*>(required(device, "device"));
+}
+inline Stream* stream_or_null(const oprack_stream* stream) {
+  return stream ? &*stream->stream : nullptr;
+}
+inline Stream& stream_or_default(const oprack_stream* stream, const Device& device) {
+  return stream ? *stream->stream : device.default_stream();
+}
+
+template <class T>
+std::span<T> required_list(T* items, int32_t count, const char* name) {
+  if (count < 0) sdk::invalid_argument("the length of ", name, " is ", count);
+  return {count > 0 ? required(items, name) : items, static_cast<size_t>(count)};
+}
+
+// Runs `make`, and stores what it returns.
+template <class Result, class Make>
+oprack_status api_result(Result* result, Make&& make) noexcept {
+  return api_call([&] {
+    required(result, "for the result");
+    *result = make();
+  });
+}
+
+}  // namespace oprack::core

@@ -1,0 +1,193 @@
+// The C API: descriptors, operations, preferences and plans.
+#include <bit>
+
+#include "api/handles.hpp"
+#include "dispatch/planner.hpp"
+#include "oprack/sdk/text.hpp"
+#include "pack/mode_labels.hpp"
+
+using namespace oprack;
+using namespace oprack::core;
+
+struct oprack_descriptor {
+  Layout layout;
+};
+
+struct oprack_operation {
+  std::shared_ptr<Context> context;
+  std::shared_ptr<const Registry> registry;  // in which the schema was found
+  Call call;
+  std::vector<std::optional<Labels>> labels;  // inputs, then outputs; empty until one is set
+};
+
+struct oprack_preference {
+  Preference preference;
+};
+
+struct oprack_plan {
+  std::shared_ptr<Context> context;
+  std::unique_ptr<const Plan> plan;
+};
+
+namespace {
+
+std::vector<std::string_view> operand_names(const Schema& schema) {
+  std::vector<std::string_view> names;
+  for (const auto* rules : {&schema.inputs, &schema.outputs}) {
+    for (const OperandRule& rule : *rules) names.emplace_back(rule.raw.name);
+  }
+  return names;
+}
+
+void read_descriptors(std::vector<std::optional<Layout>>& into,
+                      std::span<const oprack_descriptor* const> given) {
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (given[i]) into[i] = given[i]->layout;
+  }
+}
+
+Call with_modes(const oprack_operation& operation) {
+  Call call = operation.call;
+  if (operation.labels.empty()) return call;
+  const Schema& schema = *call.schema;
+  const char* attribute = schema.attributes[schema.modes_index].raw.name;
+  if (call.attributes[schema.modes_index]) {
+    sdk::invalid_argument(attribute, " is set both as an attribute and by operand");
+  }
+  Modes modes;
+  for (size_t i = 0; i < operation.labels.size(); ++i) {
+    if (i < call.inputs.size() && !call.inputs[i]) continue;
+    const auto& labels = operation.labels[i];
+    if (!labels)
+      sdk::invalid_argument(operand_names(schema)[i],
+                            " has no mode labels, though other operands do");
+    modes.push_back(*labels);
+  }
+  const std::vector<int64_t> items = flatten_modes(modes);
+  call.set_attribute(attribute,
+                     {OPRACK_KIND_MODES, {}, {}, nullptr, items.data(), std::ssize(items)});
+  return call;
+}
+
+}  // namespace
+
+oprack_status oprack_descriptor_create(oprack_dtype dtype, int32_t rank, const int64_t* shape,
+                                       const int64_t* strides, uint32_t alignment,
+                                       oprack_descriptor** descriptor) {
+  return api_result(descriptor, [&] {
+    if (alignment != 0 && !std::has_single_bit(alignment)) {
+      sdk::invalid_argument("the alignment must be 0 or a power of two, not ", alignment);
+    }
+    Layout layout = checked_layout(dtype, rank, shape, strides);
+    layout.alignment = alignment;
+    return new oprack_descriptor{layout};
+  });
+}
+
+void oprack_descriptor_release(oprack_descriptor* descriptor) { delete descriptor; }
+
+oprack_status oprack_operation_create(oprack_runtime* runtime, const char* op,
+                                      const oprack_descriptor* const* inputs, int32_t input_count,
+                                      const oprack_descriptor* const* outputs, int32_t output_count,
+                                      oprack_operation** operation) {
+  return api_result(operation, [&] {
+    Context& context = context_of(runtime);
+    auto registry = context.registry();
+    const Schema& schema = context.libraries.schema(*registry, required(op, "op"));
+    Call call(schema);
+    naming(schema, [&] {
+      Call::check_counts(schema, input_count, output_count);
+      read_descriptors(call.inputs, required_list(inputs, input_count, "inputs"));
+      read_descriptors(call.outputs, required_list(outputs, output_count, "outputs"));
+    });
+    return new oprack_operation{runtime->context, std::move(registry), std::move(call), {}};
+  });
+}
+
+oprack_status oprack_operation_set_attribute(oprack_operation* operation, const char* name,
+                                             oprack_value value) {
+  return api_call([&] {
+    Call& call = required(operation, "operation")->call;
+    naming(*call.schema, [&] { call.set_attribute(required(name, "name"), value); });
+  });
+}
+
+oprack_status oprack_operation_set_modes(oprack_operation* operation, const char* operand,
+                                         const int32_t* labels, int32_t label_count) {
+  return api_call([&] {
+    const Schema& schema = *required(operation, "operation")->call.schema;
+    naming(schema, [&] {
+      if (schema.modes_index < 0) sdk::invalid_argument("it takes no mode labels");
+      const auto names = operand_names(schema);
+      const auto found = std::ranges::find(names, std::string_view(required(operand, "operand")));
+      if (found == names.end()) {
+        sdk::invalid_argument("there is no operand '", operand, "' (it has ", sdk::join(names),
+                              ")");
+      }
+      const auto given = required_list(labels, label_count, "labels");
+      operation->labels.resize(names.size());
+      operation->labels[found - names.begin()].emplace(given.begin(), given.end());
+    });
+  });
+}
+
+void oprack_operation_release(oprack_operation* operation) { delete operation; }
+
+oprack_status oprack_preference_create(oprack_search search, oprack_preference** preference) {
+  return api_result(preference, [&] {
+    if (search != OPRACK_SEARCH_DEFAULT && search != OPRACK_SEARCH_PATIENT) {
+      sdk::invalid_argument(
+          "the search must be OPRACK_SEARCH_DEFAULT or OPRACK_SEARCH_PATIENT, not ", search);
+    }
+    return new oprack_preference{{.search = search}};
+  });
+}
+
+oprack_status oprack_preference_set_kernel(oprack_preference* preference, const char* kernel) {
+  return api_call(
+      [&] { required(preference, "preference")->preference.kernel = sdk::or_empty(kernel); });
+}
+
+void oprack_preference_release(oprack_preference* preference) { delete preference; }
+
+oprack_status oprack_plan_create(const oprack_operation* operation, oprack_device* handle,
+                                 const oprack_preference* given, uint64_t workspace_limit,
+                                 oprack_plan** plan) {
+  return api_result(plan, [&] {
+    return naming(*required(operation, "operation")->call.schema, [&] {
+      Device& device = device_of(handle);
+      if (&device.context() != operation->context.get()) {
+        sdk::invalid_argument("the device belongs to another runtime");
+      }
+      Preference preference = given ? given->preference : Preference();
+      preference.workspace_limit = workspace_limit;
+      return new oprack_plan{operation->context, make_plan(*operation->registry, device,
+                                                           with_modes(*operation), preference)};
+    });
+  });
+}
+
+void oprack_plan_release(oprack_plan* plan) { delete plan; }
+
+uint64_t oprack_plan_workspace_bytes(const oprack_plan* plan) {
+  return plan ? plan->plan->workspace_bytes() : 0;
+}
+
+const char* oprack_plan_kernel(const oprack_plan* plan) {
+  return plan ? plan->plan->kernel_name().c_str() : "";
+}
+
+const oprack_layout* oprack_plan_output(const oprack_plan* plan, int32_t index) {
+  if (!plan || index < 0 || index >= plan->plan->binding().schema().raw.output_count)
+    return nullptr;
+  return &plan->plan->binding().output(index);
+}
+
+oprack_status oprack_plan_execute(const oprack_plan* handle, const void* const* inputs,
+                                  void* const* outputs, const oprack_scalar* scalars,
+                                  void* workspace, oprack_stream* stream) {
+  return api_call([&] {
+    const Plan& plan = *required(handle, "plan")->plan;
+    plan.execute({inputs, outputs, scalars, workspace}, stream_or_default(stream, plan.device()));
+  });
+}

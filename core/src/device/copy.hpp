@@ -1,0 +1,16 @@
+// Copies bytes between any two devices.
+#pragma once
+
+#include "device/device.hpp"
+
+namespace oprack::core {
+
+// Waits for the copy, but not for other work. Two accelerators meet through host memory.
+void copy_bytes(Device& target_device, void* target, Device& source_device, const void* source,
+                uint64_t bytes);
+
+// Queues the copy; a null stream is the default one. Returns the device that carries it.
+Device& copy_bytes_async(Device& target_device, void* target, Device& source_device,
+                         const void* source, uint64_t bytes, Stream* stream);
+
+}  // namespace oprack::core

@@ -1,0 +1,123 @@
+// The CPU behind the same interface as any other device.
+#include "device/cpu/cpu_driver.hpp"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "device/cpu/clock.hpp"
+#include "device/cpu/pointwise.hpp"
+#include "device/cpu/processor.hpp"
+#include "oprack/sdk/error.hpp"
+#include "oprack/sdk/text.hpp"
+
+namespace oprack::core {
+namespace {
+
+constexpr int32_t dlpack_cpu = 1;
+constexpr uint64_t huge_page_bytes = 2 << 20;
+
+// Both the driver's state and its one device.
+struct Cpu {
+  Processor processor;
+  oprack_pointwise pointwise{};
+};
+
+Cpu& cpu_of(void* state) { return *static_cast<Cpu*>(state); }
+
+oprack_status open(const oprack_host* host, void** state, int32_t* count, oprack_error* error) {
+  return sdk::guard(error, [&] {
+    *state = new Cpu{probe_processor(sdk::or_empty(host->setting(host, "cpu_variant")))};
+    *count = 1;
+  });
+}
+
+oprack_status describe(void* state, int32_t, oprack_device_info* info, oprack_error*) {
+  const Processor& processor = cpu_of(state).processor;
+  info->model = processor.model.c_str();
+  info->features = processor.features.c_str();
+  info->processor_count = processor.usable_cores;
+  info->memory_bytes = processor.memory_bytes;
+  std::copy(processor.cache_bytes.begin(), processor.cache_bytes.end(), info->cache_bytes);
+  return OPRACK_OK;
+}
+
+oprack_status open_device(void* state, int32_t, const oprack_host* host, void** device,
+                          oprack_error* error) {
+  *device = state;
+  return sdk::guard(error, [&] { cpu_of(state).pointwise = cpu_pointwise(*host); });
+}
+
+oprack_status allocate(void* device, uint64_t bytes, void** memory, oprack_error* error) {
+  // Linux would promise more than it has, and kill the process when the pages are touched.
+  const uint64_t limit = cpu_of(device).processor.memory_bytes;
+  const bool is_large = bytes >= 2 * huge_page_bytes;
+  if (bytes > limit || posix_memalign(memory, is_large ? huge_page_bytes : 256, bytes) != 0) {
+    return oprack_fail(error, OPRACK_OUT_OF_MEMORY, "the machine has %llu bytes",
+                       static_cast<unsigned long long>(limit));
+  }
+  if (is_large) madvise(*memory, bytes, MADV_HUGEPAGE);
+  return OPRACK_OK;
+}
+
+oprack_status copy(void*, void* target, const void* source, uint64_t bytes, oprack_copy_direction,
+                   void*, oprack_error*) {
+  std::memmove(target, source, bytes);
+  return OPRACK_OK;
+}
+
+// An event is the time at which it was recorded.
+double& time_of(void* event) { return *static_cast<double*>(event); }
+
+template <class... Arguments>
+oprack_status succeed(Arguments...) {
+  return OPRACK_OK;
+}
+
+constexpr oprack_driver driver{
+    .struct_size = sizeof(oprack_driver),
+    .dlpack_device_type = dlpack_cpu,
+    .open = open,
+    .close = [](void* state) { delete &cpu_of(state); },
+    .describe = describe,
+    .open_device = open_device,
+    .close_device = [](void*) {},
+    .enter = nullptr,
+    .leave = nullptr,
+    .allocate = allocate,
+    .free = [](void*, void* memory) { std::free(memory); },
+    .allocate_pinned = nullptr,
+    .free_pinned = nullptr,
+    .copy = copy,
+    .create_stream = succeed,
+    .destroy_stream = [](void*, void*) {},
+    .synchronize_stream = succeed,
+    .is_capturing = nullptr,
+    .create_event =
+        [](void*, void** event, oprack_error* error) {
+          return sdk::guard(error, [&] { *event = new double(); });
+        },
+    .destroy_event = [](void*, void* event) { delete &time_of(event); },
+    .record_event = [](void*, void* event, void*, oprack_error*) -> oprack_status {
+      time_of(event) = seconds_now();
+      return OPRACK_OK;
+    },
+    .wait_event = succeed,
+    .synchronize_event = succeed,
+    .query_event = nullptr,
+    .elapsed_seconds = [](void*, void* start, void* end, double* seconds,
+                          oprack_error*) -> oprack_status {
+      *seconds = time_of(end) - time_of(start);
+      return OPRACK_OK;
+    },
+    .extension = [](void* device, const char* name) -> const void* {
+      return std::strcmp(name, OPRACK_POINTWISE_EXTENSION) == 0 ? &cpu_of(device).pointwise
+                                                                : nullptr;
+    }};
+
+}  // namespace
+
+const oprack_driver& cpu_driver() { return driver; }
+
+}  // namespace oprack::core

@@ -1,0 +1,197 @@
+// Opens and closes a device, and keeps track of its queued work.
+#include "device/device.hpp"
+
+#include "device/host_services.hpp"
+#include "oprack/sdk/text.hpp"
+#include "runtime/context.hpp"
+
+namespace oprack::core {
+
+Device::Device(Context& context, const oprack_driver& driver, void* driver_state, const char* kind,
+               int index)
+    : context_(context),
+      driver_(driver),
+      driver_state_(driver_state),
+      is_cpu_(std::string_view(kind) == "cpu"),
+      name_(is_cpu_ ? kind : sdk::concat(kind, ":", index)) {
+  info_.struct_size = sizeof info_;
+  info_.kind = kind;
+  info_.index = index;
+  sdk::checked(driver.describe, driver_state, index, &info_);
+  if (!info_.model) info_.model = "";
+  if (!info_.features) info_.features = "";
+}
+
+void Device::open() {
+  const std::lock_guard lock(setup_mutex_);
+  if (default_stream_) return;
+  host_ = host_services(*this);
+  try {
+    sdk::checked(driver_.open_device, driver_state_, info_.index, &host_, &handle_);
+  } catch (const sdk::Error& error) {
+    sdk::fail(error.status(), "cannot open ", name_, ": ", error.what());
+  }
+  try {
+    default_stream_ = add_stream(std::nullopt);
+  } catch (...) {
+    close();
+    throw;
+  }
+}
+
+Device::~Device() {
+  if (default_stream_) close();
+}
+
+void Device::close() noexcept {
+  oprack_error ignored;
+  // An action may defer another, as a plan does that frees its own memory.
+  const auto drain = [&] {
+    do {
+      sdk::guard(&ignored, [&] { wait(); });
+      for (const Deferred& due : std::exchange(deferred_, {})) due.action();
+    } while (!deferred_.empty());
+  };
+  kept_for_graphs_.clear();
+  drain();
+  for (; !library_states_.empty(); library_states_.pop_back()) {
+    sdk::guard(&ignored, [&] {
+      const auto [library, state] = library_states_.back();
+      const Current current(*this);
+      if (library->descriptor.shutdown) library->descriptor.shutdown(state);
+    });
+  }
+  drain();
+  memory_.free_all();
+  streams_.clear();
+  default_stream_.reset();
+  reports_.free_all();
+  driver_.close_device(handle_);
+}
+
+const void* Device::extension(const char* name) const {
+  if (!driver_.extension || !name) return nullptr;
+  const Current current(*this);
+  return driver_.extension(handle_, name);
+}
+
+void* Device::state_of(const LoadedLibrary& library) {
+  if (!library.descriptor.init) return nullptr;
+  const std::lock_guard lock(setup_mutex_);
+  for (const auto& [known, state] : library_states_) {
+    if (known == &library) return state;
+  }
+  library_states_.reserve(library_states_.size() + 1);
+  void* state = nullptr;
+  const Current current(*this);
+  sdk::checked(library.descriptor.init, &host_, &state);
+  return library_states_.emplace_back(&library, state).second;
+}
+
+void Device::call_quietly(void (*oprack_driver::*function)(void*, void*),
+                          void* object) const noexcept {
+  oprack_error ignored;
+  sdk::guard(&ignored, [&] {
+    const Current current(*this);
+    (driver_.*function)(handle_, object);
+  });
+}
+
+std::shared_ptr<Stream> Device::add_stream(std::optional<void*> native) {
+  // Dropping the streams that have ended keeps a host that wraps one for each call at flat memory.
+  for (const auto& stream : streams()) {
+    if (stream->is_retired()) stream->is_done(stream->ticket());
+  }
+  auto stream = std::make_shared<Stream>(*this, native);
+  const std::lock_guard lock(mutex_);
+  std::erase_if(streams_, [](const auto& old) {
+    return old->is_retired() && old->is_known_done(old->ticket());
+  });
+  return streams_.emplace_back(std::move(stream));
+}
+
+std::vector<std::shared_ptr<Stream>> Device::streams() {
+  const std::lock_guard lock(mutex_);
+  return streams_;
+}
+
+void Device::check_owns(const Stream& stream) const {
+  const Device& other = stream.device();
+  if (&other == this) return;
+  sdk::invalid_argument(
+      "the stream belongs to ", other.name(),
+      other.name() == name_ ? " of another runtime" : ", but the work is on " + name_);
+}
+
+void Device::copy(void* target, const void* source, uint64_t bytes, oprack_copy_direction direction,
+                  Stream& stream) {
+  if (bytes == 0) return;
+  constexpr const char* names[] = {"", "copy to device", "copy to host", "copy on device"};
+  const Trace::Span span(context_.trace, "copy", names[direction], name_, &stream);
+  call(&oprack_driver::copy, target, source, bytes, direction, stream.native());
+  if (!is_cpu_) stream.note_work();
+}
+
+void Device::copy_now(void* target, const void* source, uint64_t bytes,
+                      oprack_copy_direction direction, Stream& stream) {
+  copy(target, source, bytes, direction, stream);
+  stream.wait();
+}
+
+QueuedWork Device::queued_work() {
+  QueuedWork work;
+  if (is_cpu_) return work;
+  const std::lock_guard lock(mutex_);
+  for (const auto& stream : streams_) {
+    if (const uint64_t ticket = stream->ticket(); !stream->is_known_done(ticket)) {
+      work.add(stream, ticket);
+    }
+  }
+  return work;
+}
+
+void Device::wait_for_streams(void (Stream::*waiter)()) {
+  if (is_cpu_) return;
+  // One stream's failure must not leave the others running.
+  std::exception_ptr failure;
+  for (const auto& stream : streams()) {
+    try {
+      if (stream->needs_waiting()) (*stream.*waiter)();
+    } catch (const sdk::Error&) {
+      if (!failure) failure = std::current_exception();
+    }
+  }
+  run_due_actions();
+  if (failure) std::rethrow_exception(failure);
+}
+
+bool Device::defer(std::function<void()> action) {
+  run_due_actions();
+  QueuedWork work = queued_work();
+  if (work.is_done()) return false;
+  const std::lock_guard lock(mutex_);
+  deferred_.push_back({std::move(work), std::move(action)});
+  has_deferred_ = true;
+  return true;
+}
+
+void Device::run_due_actions() noexcept {
+  while (has_deferred_) {
+    std::list<Deferred> due;
+    {
+      // Later entries wait for all that earlier ones do, so only the first can be due.
+      const std::lock_guard lock(mutex_);
+      if (deferred_.empty() || !deferred_.front().work.is_done()) return;
+      due.splice(due.end(), deferred_, deferred_.begin());
+      has_deferred_ = !deferred_.empty();
+    }
+    due.front().action();
+  }
+}
+
+void Device::keep_for_graphs(std::shared_ptr<const void> object) {
+  const std::lock_guard lock(mutex_);
+  if (!sdk::contains(kept_for_graphs_, object)) kept_for_graphs_.push_back(std::move(object));
+}
+
+}  // namespace oprack::core

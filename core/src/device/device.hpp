@@ -1,0 +1,138 @@
+// One device of one runtime: its driver, memory, streams, and the state that packs keep on it.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <map>
+#include <string>
+
+#include "device/memory_cache.hpp"
+#include "device/reports.hpp"
+#include "device/stream.hpp"
+#include "oprack/abi/driver.h"
+#include "oprack/sdk/error.hpp"
+
+// The public handle is the device itself.
+struct oprack_device {};
+
+namespace oprack::core {
+
+class Context;
+struct LoadedLibrary;
+
+class Device : public oprack_device {
+ public:
+  // Makes the device current on this thread for a scope.
+  class Current {
+   public:
+    explicit Current(const Device& device) : device_(device) {
+      if (device.driver_.enter) sdk::checked(device.driver_.enter, device.handle_, &previous_);
+    }
+    Current(const Current&) = delete;
+    Current& operator=(const Current&) = delete;
+    ~Current() {
+      if (device_.driver_.leave) device_.driver_.leave(device_.handle_, previous_);
+    }
+
+   private:
+    const Device& device_;
+    void* previous_ = nullptr;
+  };
+
+  // Only describes the device. `kind` and `driver` outlive it.
+  Device(Context& context, const oprack_driver& driver, void* driver_state, const char* kind,
+         int index);
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device();
+
+  // Readies the device for everything below. It may be called again.
+  void open();
+
+  Context& context() const { return context_; }
+  const std::string& name() const { return name_; }
+  const oprack_device_info& info() const { return info_; }
+  bool is_cpu() const { return is_cpu_; }
+  const oprack_driver& driver() const { return driver_; }
+  void* handle() const { return handle_; }
+  const oprack_host& host() const { return host_; }
+  MemoryCache& memory() { return memory_; }
+  ReportSlots& reports() { return reports_; }
+  const void* extension(const char* name) const;
+  // What the library's `init` made for this device, on the first call.
+  void* state_of(const LoadedLibrary& library);
+
+  // Calls one of the driver's functions with the device current, and throws if it fails.
+  template <class Function, class... Arguments>
+  void call(Function oprack_driver::*function, Arguments... arguments) const {
+    const Current current(*this);
+    sdk::checked(driver_.*function, handle_, arguments...);
+  }
+  // For the driver's functions that cannot fail.
+  void call_quietly(void (*oprack_driver::*function)(void*, void*), void* object) const noexcept;
+
+  Stream& default_stream() const { return *default_stream_; }
+  std::shared_ptr<Stream> add_stream(std::optional<void*> native);
+  void check_owns(const Stream& stream) const;
+
+  void copy(void* target, const void* source, uint64_t bytes, oprack_copy_direction direction,
+            Stream& stream);
+  // Also waits for the stream.
+  void copy_now(void* target, const void* source, uint64_t bytes, oprack_copy_direction direction,
+                Stream& stream);
+
+  QueuedWork queued_work();
+  // Waits for all queued work.
+  void wait() { wait_for_streams(&Stream::wait); }
+  // Also throws a data error that was reported.
+  void synchronize() { wait_for_streams(&Stream::synchronize); }
+
+  // Runs `action`, which must not throw, once the work that is queued now has ended.
+  template <class Action>
+  void when_idle(const Action& action) noexcept {
+    oprack_error ignored;
+    bool is_deferred = false;
+    if (!is_cpu_ && sdk::guard(&ignored, [&] { is_deferred = defer(action); }) != OPRACK_OK) {
+      sdk::guard(&ignored, [&] { wait(); });
+    }
+    if (!is_deferred) action();
+  }
+  void run_due_actions() noexcept;
+  // Keeps something until the device closes, because a captured graph may use it at any time.
+  void keep_for_graphs(std::shared_ptr<const void> object);
+
+ private:
+  struct Deferred {
+    QueuedWork work;
+    std::function<void()> action;
+  };
+
+  // False if nothing is queued, so that the action can run now.
+  bool defer(std::function<void()> action);
+  void wait_for_streams(void (Stream::*waiter)());
+  std::vector<std::shared_ptr<Stream>> streams();
+  void close() noexcept;
+
+  Context& context_;
+  const oprack_driver& driver_;
+  void* const driver_state_;
+  const bool is_cpu_;
+  const std::string name_;
+  oprack_device_info info_{};
+  oprack_host host_{};
+  void* handle_ = nullptr;
+  MemoryCache memory_{*this};
+  ReportSlots reports_{*this};
+  std::shared_ptr<Stream> default_stream_;
+
+  std::recursive_mutex setup_mutex_;  // a library's `init` may need another's
+  std::vector<std::pair<const LoadedLibrary*, void*>> library_states_;
+
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<Stream>> streams_;
+  std::list<Deferred> deferred_;
+  std::atomic<bool> has_deferred_ = false;
+  std::vector<std::shared_ptr<const void>> kept_for_graphs_;
+};
+
+}  // namespace oprack::core

@@ -1,0 +1,82 @@
+// Each service finds its device through the table's `core` field.
+#include "device/host_services.hpp"
+
+#include "dispatch/nested.hpp"
+#include "oprack/abi/version.h"
+#include "oprack/sdk/text.hpp"
+#include "runtime/context.hpp"
+
+namespace oprack::core {
+namespace {
+
+Device& device_of(const oprack_host* host) { return *static_cast<Device*>(host->core); }
+Context& context_of(const oprack_host* host) { return device_of(host).context(); }
+
+}  // namespace
+
+oprack_host host_services(Device& device) {
+  oprack_host table{};
+  table.struct_size = sizeof table;
+  table.abi_version = OPRACK_ABI_VERSION;
+  table.core = &device;
+  table.device = &device.info();
+  table.thread_count = device.context().devices.pool().thread_count();
+
+  table.log = [](const oprack_host* host, oprack_log_level level, const char* message) {
+    context_of(host).log.write(level, sdk::or_empty(message));
+  };
+  table.setting = [](const oprack_host* host, const char* key) {
+    return context_of(host).settings.find(sdk::or_empty(key));
+  };
+  table.parallel_for = [](const oprack_host* host, int64_t count, oprack_task task, void* context,
+                          oprack_error* error) {
+    return context_of(host).devices.pool().run(count, task, context, error);
+  };
+  table.extension = [](const oprack_host* host, const char* name) {
+    const void* found = nullptr;
+    oprack_error ignored;
+    sdk::guard(&ignored, [&] { found = device_of(host).extension(name); });
+    return found;
+  };
+
+  table.allocate = [](const oprack_host* host, uint64_t bytes, void** memory, oprack_error* error) {
+    return sdk::guard(error,
+                      [&] { *memory = device_of(host).memory().allocate_by_address(bytes); });
+  };
+  table.free = [](const oprack_host* host, void* memory) {
+    oprack_error error;
+    if (sdk::guard(&error, [&] { device_of(host).memory().free_by_address(memory); }) !=
+        OPRACK_OK) {
+      context_of(host).log.write(OPRACK_LOG_ERROR, "a pack freed memory wrongly: ", +error.message);
+    }
+  };
+  table.upload = [](const oprack_host* host, void* target, const void* source, uint64_t bytes,
+                    oprack_error* error) {
+    return sdk::guard(error, [&] {
+      Device& own = device_of(host);
+      own.copy_now(target, source, bytes, OPRACK_COPY_TO_DEVICE, own.default_stream());
+    });
+  };
+
+  table.plan_nested = [](const oprack_host* host, const oprack_nested_request* request,
+                         oprack_planned* planned, oprack_error* error) {
+    return sdk::guard(error, [&] { plan_nested(device_of(host), request, *planned); });
+  };
+  table.launch_nested = [](const void* plan, const oprack_launch* launch, oprack_error* error) {
+    return sdk::guard(error, [&] { launch_nested(plan, launch); });
+  };
+  table.destroy_nested = destroy_nested;
+  return table;
+}
+
+oprack_host settings_service(Context& context) {
+  oprack_host table{};
+  table.struct_size = sizeof table;
+  table.core = &context;
+  table.setting = [](const oprack_host* host, const char* key) {
+    return static_cast<Context*>(host->core)->settings.find(key);
+  };
+  return table;
+}
+
+}  // namespace oprack::core

@@ -1,0 +1,86 @@
+// A device's memory, cached and ordered by stream: a block is never handed out while work that was
+// queued before it was freed could still touch it.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "device/stream.hpp"
+#include "oprack/device.h"
+
+namespace oprack::core {
+
+enum class Source { driver, pinned, host_allocator };
+
+struct Block {
+  void* address = nullptr;
+  uint64_t bytes = 0;
+  Source source = Source::driver;
+  oprack_allocator allocator{};  // for Source::host_allocator
+};
+
+class MemoryCache {
+ public:
+  explicit MemoryCache(Device& device) : device_(device) {}
+
+  // If a stream is given, the block is ready only for work on it, or work that comes after that.
+  Block allocate(uint64_t bytes, const Stream* stream = nullptr, Source source = Source::driver);
+  void free(const Block& block) noexcept;
+
+  // For callers that keep only the address.
+  void* allocate_by_address(uint64_t bytes, Source source = Source::driver);
+  void free_by_address(void* address);
+
+  void set_allocator(const oprack_allocator* allocator);
+  // Waits for queued work, and gives every cached block back.
+  void trim();
+  // As the device closes, when no work is queued.
+  void free_all() noexcept;
+  uint64_t live_bytes() const { return live_bytes_; }
+  uint64_t cached_bytes() const { return cached_bytes_; }
+
+ private:
+  struct Cached {
+    Block block;
+    QueuedWork last_users;
+  };
+
+  std::optional<Block> reuse(const Block& wanted, const Stream* stream);
+  void obtain(Block& block);
+  void release(const Block& block) noexcept;
+  // Gives idle blocks back, the largest first, until no more than `bytes` are cached.
+  void shrink_to(uint64_t bytes) noexcept;
+  uint64_t limit() const;
+  bool is_cached(const Block& block) const;
+
+  Device& device_;
+  std::atomic<uint64_t> live_bytes_ = 0;
+  std::atomic<uint64_t> cached_bytes_ = 0;
+  std::atomic<bool> has_allocator_ = false;
+
+  std::mutex mutex_;
+  std::optional<oprack_allocator> allocator_;
+  std::map<std::pair<uint64_t, Source>, std::deque<Cached>> cached_;  // oldest first
+  std::unordered_map<void*, Block> by_address_;
+};
+
+// Frees a block at the end of a scope.
+class ScopedBlock {
+ public:
+  ScopedBlock(MemoryCache& memory, uint64_t bytes, const Stream* stream)
+      : memory_(memory), block_(memory.allocate(bytes, stream)) {}
+  ScopedBlock(const ScopedBlock&) = delete;
+  ScopedBlock& operator=(const ScopedBlock&) = delete;
+  ~ScopedBlock() { memory_.free(block_); }
+
+  void* address() const { return block_.address; }
+
+ private:
+  MemoryCache& memory_;
+  Block block_;
+};
+
+}  // namespace oprack::core

@@ -1,0 +1,150 @@
+// Tracks what a stream has finished.
+#include "device/stream.hpp"
+
+#include "runtime/context.hpp"
+
+namespace oprack::core {
+
+Event::Event(Device& device) : device_(device) {
+  device.call(&oprack_driver::create_event, &native_);
+}
+
+Event::~Event() { device_.call_quietly(&oprack_driver::destroy_event, native_); }
+
+void Event::record(Stream& stream) {
+  device_.check_owns(stream);
+  device_.call(&oprack_driver::record_event, native_, stream.native());
+  is_recorded_ = true;
+}
+
+void Event::hold_back(Stream& stream) const {
+  if (!is_recorded_) return;
+  if (&stream.device() != &device_) {
+    sdk::invalid_argument("the event is on ", device_.name(), ", but the stream is on ",
+                          stream.device().name());
+  }
+  device_.call(&oprack_driver::wait_event, stream.native(), native_);
+}
+
+void Event::synchronize() const {
+  if (is_recorded_) device_.call(&oprack_driver::synchronize_event, native_);
+}
+
+bool Event::has_passed() const {
+  int32_t done = 0;
+  if (device_.driver().query_event) device_.call(&oprack_driver::query_event, native_, &done);
+  return done != 0;
+}
+
+double Event::seconds_since(const Event& start) const {
+  if (&start.device_ != &device_ || !start.is_recorded_ || !is_recorded_) {
+    sdk::invalid_argument("both events must have been recorded, on one device");
+  }
+  start.synchronize();
+  synchronize();
+  double seconds = 0;
+  device_.call(&oprack_driver::elapsed_seconds, start.native_, native_, &seconds);
+  return seconds;
+}
+
+Stream::Stream(Device& device, std::optional<void*> native)
+    : device_(device), is_borrowed_(native.has_value()), native_(native.value_or(nullptr)) {
+  if (!is_borrowed_) device.call(&oprack_driver::create_stream, &native_);
+  try {
+    if (!device.is_cpu())
+      report_ = device.reports().take(is_borrowed_ ? device.default_stream() : *this);
+  } catch (...) {
+    if (!is_borrowed_) device.call_quietly(&oprack_driver::destroy_stream, native_);
+    throw;
+  }
+}
+
+Stream::~Stream() {
+  if (report_) device_.reports().give_back(report_, may_report_);
+  if (!is_borrowed_) device_.call_quietly(&oprack_driver::destroy_stream, native_);
+}
+
+bool Stream::is_capturing() const {
+  if (!device_.driver().is_capturing) return false;
+  const Device::Current current(device_);
+  return device_.driver().is_capturing(device_.handle(), native_) != 0;
+}
+
+void Stream::mark_done(uint64_t ticket) {
+  for (uint64_t seen = done_; seen < ticket && !done_.compare_exchange_weak(seen, ticket);) {
+  }
+}
+
+void Stream::set_fence() {
+  const uint64_t covered = ticket();
+  if (!fence_) fence_.emplace(device_);
+  fence_->record(*this);
+  fence_ticket_ = covered;
+}
+
+bool Stream::is_done(uint64_t wanted) noexcept {
+  if (is_known_done(wanted)) return true;
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || !device_.driver().query_event) return false;
+  oprack_error ignored;  // the next wait reports a device's fault
+  sdk::guard(&ignored, [&] {
+    if (!is_retired_ && is_capturing()) return;
+    if (fence_ && !is_known_done(fence_ticket_)) {
+      if (!fence_->has_passed()) return;
+      mark_done(fence_ticket_);
+    }
+    if (is_known_done(wanted) || (is_retired_ && is_borrowed_)) return;
+    set_fence();
+    if (fence_ && fence_->has_passed()) mark_done(fence_ticket_);
+  });
+  return is_known_done(wanted);
+}
+
+bool Stream::needs_waiting() {
+  if (is_known_done(ticket()) && !may_report_) return false;
+  if (!is_borrowed_) return !is_capturing();
+  const std::lock_guard lock(mutex_);
+  return is_retired_ || !is_capturing();
+}
+
+void Stream::wait() {
+  const uint64_t covered = ticket();
+  // The lock keeps a borrowed stream from being retired, and then destroyed, during the wait.
+  std::unique_lock lock(mutex_, std::defer_lock);
+  if (is_borrowed_) lock.lock();
+  if (!is_borrowed_ || !is_retired_) {
+    device_.call(&oprack_driver::synchronize_stream, native_);
+  } else if (fence_) {
+    fence_->synchronize();
+  }
+  mark_done(covered);
+}
+
+void Stream::synchronize() {
+  const bool may_report = may_report_.exchange(false);
+  wait();
+  if (may_report) device_.reports().check(report_, device_.default_stream());
+}
+
+void Stream::retire() noexcept {
+  const std::lock_guard lock(mutex_);
+  oprack_error ignored;
+  const auto leave_fence = [&] {
+    if (!is_borrowed_ || is_known_done(ticket())) return;
+    // What a graph has captured is not queued, and nothing can be recorded beside it.
+    is_capturing() ? mark_done(ticket()) : set_fence();
+  };
+  if (sdk::guard(&ignored, leave_fence) != OPRACK_OK) {
+    sdk::guard(&ignored, [&] { device_.call(&oprack_driver::synchronize_stream, native_); });
+    mark_done(ticket());
+  }
+  is_retired_ = true;
+}
+
+bool QueuedWork::is_done(const Stream* except) const noexcept {
+  return std::all_of(tickets_.begin(), tickets_.end(), [&](const auto& entry) {
+    return entry.first.get() == except || entry.first->is_done(entry.second);
+  });
+}
+
+}  // namespace oprack::core

@@ -1,0 +1,78 @@
+// Applies a schema's dtype rules.
+#include "dispatch/dtype_rules.hpp"
+
+#include <map>
+
+#include "oprack/sdk/text.hpp"
+
+namespace oprack::core {
+namespace {
+
+void check_accepted(const OperandRule& rule, oprack_dtype dtype) {
+  if (rule.accepts(dtype)) return;
+  std::vector<std::string_view> accepted;
+  for (const sdk::NamedDtype& named : sdk::named_dtypes) {
+    if (rule.accepts(named.dtype)) accepted.emplace_back(named.name);
+  }
+  sdk::fail(OPRACK_INVALID_DTYPE, rule.raw.name, " is ", dtype, ", but must be ",
+            accepted.size() == 1 ? "" : "one of ",
+            accepted.empty() ? rule.raw.dtypes : sdk::join(accepted, " "), "; cast it first");
+}
+
+// The dtype that the inputs of group 0 share; none if there are no such inputs.
+std::optional<oprack_dtype> common_dtype(const Call& call) {
+  struct Leader {
+    const char* name;
+    oprack_dtype dtype;
+  };
+  const bool mixes = call.schema->has_flag(OPRACK_SCHEMA_MIXES_REAL_AND_COMPLEX);
+  std::map<uint32_t, Leader> leaders;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const auto& input = call.inputs[i];
+    if (!input) continue;
+    const OperandRule& rule = call.schema->inputs[i];
+    check_accepted(rule, input->dtype);
+    const Leader own{rule.raw.name, input->dtype};
+    Leader& leader = leaders.emplace(rule.raw.dtype_group, own).first->second;
+    if (own.dtype == leader.dtype) continue;
+    if (!mixes || !(sdk::real_dtype(own.dtype) == sdk::real_dtype(leader.dtype))) {
+      sdk::fail(OPRACK_INVALID_DTYPE, leader.name, " is ", leader.dtype, " and ", own.name, " is ",
+                own.dtype, ", but they must share a dtype",
+                mixes ? " (or be real and complex of one precision)" : "",
+                "; cast one of them first");
+    }
+    if (sdk::is_complex_dtype(own.dtype)) leader = own;
+  }
+  const auto first = leaders.find(0);
+  return first == leaders.end() ? std::nullopt : std::optional(first->second.dtype);
+}
+
+}  // namespace
+
+std::vector<oprack_dtype> output_dtypes(const Call& call) {
+  const std::optional<oprack_dtype> common = common_dtype(call);
+  std::vector<oprack_dtype> dtypes;
+  for (const OperandRule& output : call.schema->outputs) {
+    const std::string_view rule = output.raw.dtypes;
+    std::optional<oprack_dtype> dtype = find_dtype(rule);
+    if (rule.starts_with('$')) {
+      const auto& attribute = call.attributes[call.schema->attribute_index(rule.substr(1))];
+      if (attribute) dtype = attribute->view().dtype;
+    }
+    if (!dtype && !common) {
+      sdk::fail(OPRACK_INVALID_DTYPE, "no argument gives ", output.raw.name, " its dtype");
+    }
+    if (!dtype) dtype = common;
+    if (rule == "real") dtype = sdk::real_dtype(*dtype);
+    if (rule == "complex") {
+      dtype = sdk::complex_dtype(*dtype);
+      if (!sdk::is_complex_dtype(*dtype)) {
+        sdk::fail(OPRACK_INVALID_DTYPE, "no complex dtype has parts of ", *dtype, "; cast first");
+      }
+    }
+    dtypes.push_back(*dtype);
+  }
+  return dtypes;
+}
+
+}  // namespace oprack::core

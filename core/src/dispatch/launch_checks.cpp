@@ -1,0 +1,131 @@
+// Prepares and runs the checks of a launch.
+#include "dispatch/launch_checks.hpp"
+
+namespace oprack::core {
+
+LaunchChecks::LaunchChecks(const Binding& binding, const oprack_kernel* kernel)
+    : binding_(binding) {
+  const Schema& schema = binding.schema();
+  const auto gather = [](const auto& layouts, const std::vector<OperandRule>& rules) {
+    std::vector<Operand> operands;
+    for (int i = 0; i < std::ssize(layouts); ++i) {
+      const std::optional<Layout>& layout = layouts[i];
+      if (!layout || sdk::element_count(*layout) == 0) continue;
+      operands.push_back(
+          {rules[i].raw.name, &*layout, i, byte_range(*layout), layout->alignment - uintptr_t{1}});
+    }
+    return operands;
+  };
+  if (kernel) {
+    inputs_ = gather(binding.call.inputs, schema.inputs);
+    outputs_ = gather(binding.call.outputs, schema.outputs);
+    for (Operand& input : inputs_) {
+      input.may_be_first_output = (kernel->in_place_inputs >> input.index & 1) != 0 &&
+                                  has_same_offsets(*input.layout, binding.output(0));
+    }
+  }
+
+  for (size_t i = 0; i < schema.attributes.size(); ++i) {
+    const AttributeRule& rule = schema.attributes[i];
+    const auto& value = binding.call.attributes[i];
+    if (rule.scalar_index < 0) continue;
+    scalars_.push_back(value ? value->view().number : oprack_scalar{});
+    if (!value) missing_scalar_ = rule.raw.name;
+    add_scalar_checks(rule, kernel);
+  }
+  check_absent_inputs();
+  check_scalars(scalars_.data());
+}
+
+void LaunchChecks::add_scalar_checks(const AttributeRule& rule, const oprack_kernel* kernel) {
+  const auto demand = [&](Demand wanted, const auto&... message) {
+    scalar_checks_.push_back(
+        {rule.scalar_index, wanted, sdk::concat(rule.raw.name, " must be ", message...)});
+  };
+  const oprack_dtype result = binding_.output(0).dtype;
+  const bool follows_result = rule.raw.flags & OPRACK_ARGUMENT_LIKE_OUTPUT;
+  if (rule.raw.kind == OPRACK_KIND_INTEGER) {
+    demand(Demand::whole, "a whole number");
+  } else if (follows_result && (sdk::is_integer_dtype(result) || result == OPRACK_BOOL)) {
+    demand(Demand::whole, "a whole number, as the result is ", result, " (cast for any other)");
+  } else if (rule.raw.kind == OPRACK_KIND_REAL) {
+    demand(Demand::real, "real");
+  } else if (follows_result && !sdk::is_complex_dtype(result)) {
+    demand(Demand::real, "real, as the result is ", result, " (cast for a complex one)");
+  }
+  if (kernel && rule.raw.since_version > std::max(kernel->schema_version, 1U)) {
+    demand(Demand::as_default, "left as it is, since the planned kernel is older than it");
+  }
+}
+
+void LaunchChecks::check_absent_inputs() {
+  const Schema& schema = binding_.schema();
+  for (size_t i = 0; i < schema.inputs.size(); ++i) {
+    const oprack_operand& input = schema.inputs[i].raw;
+    if (binding_.call.inputs[i] || !input.scaled_by) continue;
+    const int index = schema.attribute_index(input.scaled_by);
+    const std::string message =
+        sdk::concat(input.scaled_by, " must be 0 when ", input.name, " is left out");
+    const auto& value = binding_.call.attributes[index];
+    if (const int scalar = schema.attributes[index].scalar_index; scalar >= 0) {
+      scalar_checks_.push_back({scalar, Demand::zero, message});
+    } else if (value && (value->view().number.real != 0 || value->view().number.imag != 0)) {
+      sdk::invalid_argument(message);
+    }
+  }
+}
+
+void LaunchChecks::check_scalars(const oprack_scalar* scalars) const {
+  for (const ScalarCheck& check : scalar_checks_) {
+    const oprack_scalar& given = scalars[check.index];
+    const oprack_scalar& planned = scalars_[check.index];
+    bool passes = given.imag == 0;
+    if (check.demand == Demand::whole) passes = is_whole(given);
+    if (check.demand == Demand::zero) passes &= given.real == 0;
+    if (check.demand == Demand::as_default)
+      passes = given.real == planned.real && given.imag == planned.imag;
+    if (!passes) [[unlikely]]
+      sdk::invalid_argument(check.message, ", but is ", scalar_text(given));
+  }
+}
+
+void LaunchChecks::refuse_pointer(const Operand& operand, const void* pointer) {
+  if (!pointer) sdk::invalid_argument("the pointer to ", operand.name, " is null");
+  sdk::invalid_argument("the pointer to ", operand.name, " must be aligned to ",
+                        operand.layout->alignment, " bytes");
+}
+
+void LaunchChecks::check_apart(const Operand& output, const void* output_data, const Operand& other,
+                               const void* other_data) {
+  if (!may_share_bytes(*output.layout, output_data, *other.layout, other_data)) return;
+  sdk::invalid_argument(output.name, " overlaps ", other.name,
+                        " in memory; write to another tensor, or copy ", other.name, " first");
+}
+
+void LaunchChecks::check_pointers(const void* const* inputs, void* const* outputs) const {
+  const auto address = [](const Operand& operand, const void* pointer) {
+    const auto bits = reinterpret_cast<uintptr_t>(pointer);
+    if (bits == 0 || (bits & operand.alignment_mask) != 0) [[unlikely]]
+      refuse_pointer(operand, pointer);
+    return bits;
+  };
+  for (const Operand& output : outputs_) {
+    const uintptr_t at = address(output, outputs[output.index]);
+    const auto ranges_meet = [&](const Operand& other, uintptr_t other_at) {
+      return at + output.range.begin < other_at + other.range.end &&
+             other_at + other.range.begin < at + output.range.end;
+    };
+    for (const Operand& input : inputs_) {
+      const uintptr_t input_at = address(input, inputs[input.index]);
+      if (!ranges_meet(input, input_at)) continue;
+      if (input_at == at && input.may_be_first_output && output.index == 0) continue;
+      check_apart(output, outputs[output.index], input, inputs[input.index]);
+    }
+    for (const Operand* other = outputs_.data(); other != &output; ++other) {
+      if (!ranges_meet(*other, address(*other, outputs[other->index]))) continue;
+      check_apart(output, outputs[output.index], *other, outputs[other->index]);
+    }
+  }
+}
+
+}  // namespace oprack::core

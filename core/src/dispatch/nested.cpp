@@ -1,0 +1,71 @@
+// Plans and launches on a pack's behalf.
+#include "dispatch/nested.hpp"
+
+#include "dispatch/planner.hpp"
+#include "oprack/sdk/growth.hpp"
+#include "oprack/sdk/text.hpp"
+#include "runtime/context.hpp"
+
+namespace oprack::core {
+namespace {
+
+// Operators that call each other in a circle must end in an error, not in a full stack.
+class Nesting {
+ public:
+  Nesting() {
+    constexpr int depth_limit = 16;
+    if (depth_ == depth_limit) {
+      sdk::fail(OPRACK_PACK_ERROR, "operators call each other more than ", depth_limit, " deep");
+    }
+    ++depth_;
+  }
+  Nesting(const Nesting&) = delete;
+  Nesting& operator=(const Nesting&) = delete;
+  ~Nesting() { --depth_; }
+
+ private:
+  static inline thread_local int depth_ = 0;
+};
+
+void read_layouts(std::vector<std::optional<Layout>>& into, const Layout* const* given,
+                  int32_t count) {
+  for (int32_t i = 0; given && i < count; ++i) {
+    if (!given[i]) continue;
+    const Layout layout = sdk::at_current_size(given[i]);
+    into[i]
+        .emplace(checked_layout(layout.dtype, layout.rank, layout.shape, layout.strides))
+        .alignment = layout.alignment;
+  }
+}
+
+}  // namespace
+
+void plan_nested(Device& device, const oprack_nested_request* given, oprack_planned& planned) {
+  const Nesting nesting;
+  const oprack_nested_request request = sdk::at_current_size(given);
+  const auto registry = device.context().registry();
+  const Schema* schema = nullptr;
+  try {
+    schema = &device.context().libraries.schema(*registry, sdk::or_empty(request.op));
+  } catch (const sdk::Error& error) {
+    sdk::unsupported(error.what());  // another kernel may do without it
+  }
+  Call call(*schema);
+  naming(*schema, [&] {
+    Call::check_counts(*schema, request.input_count, request.output_count);
+    read_layouts(call.inputs, request.inputs, request.input_count);
+    read_layouts(call.outputs, request.outputs, request.output_count);
+    call.set_attributes(request.attributes, request.attribute_count);
+  });
+  auto plan = make_plan(*registry, device, call, {.workspace_limit = request.workspace_limit});
+  planned.workspace_bytes = plan->workspace_bytes();
+  planned.plan = plan.release();
+}
+
+void launch_nested(const void* plan, const oprack_launch* launch) {
+  static_cast<const Plan*>(plan)->execute_nested(sdk::at_current_size(launch));
+}
+
+void destroy_nested(void* plan) { delete static_cast<Plan*>(plan); }
+
+}  // namespace oprack::core

@@ -1,0 +1,20 @@
+// A call in one step: find or make its plan, allocate its outputs, and launch.
+#pragma once
+
+#include "dispatch/plan_cache.hpp"
+#include "tensor/tensor.hpp"
+
+namespace oprack::core {
+
+struct OneShot {
+  std::string_view op;
+  std::span<const oprack_tensor* const> inputs;
+  std::span<oprack_tensor*> outputs;  // null entries are filled in on success
+  std::span<const oprack_named_value> attributes;
+  Stream* stream;
+  std::string_view kernel;
+};
+
+void invoke(Context& context, PlanCache& cache, const OneShot& request);
+
+}  // namespace oprack::core

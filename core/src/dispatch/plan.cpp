@@ -1,0 +1,141 @@
+// The path of every launch.
+#include "dispatch/plan.hpp"
+
+#include "runtime/context.hpp"
+
+namespace oprack::core {
+
+KernelPlan::~KernelPlan() {
+  if (!kernel_ || !kernel_->destroy) return;
+  device_->when_idle([device = device_, destroy = kernel_->destroy, plan = planned_.plan] {
+    oprack_error ignored;
+    sdk::guard(&ignored, [&] {
+      const Device::Current current(*device);
+      destroy(plan);
+    });
+  });
+}
+
+Plan::Plan(Device& device, Binding binding, KernelPlan kernel_plan)
+    : device_(device),
+      binding_(std::move(binding)),
+      kernel_plan_(std::move(kernel_plan)),
+      checks_(binding_, kernel_plan_.kernel()),
+      can_report_(binding_.schema().raw.data_error && kernel_plan_.kernel()),
+      report_tag_(report_tag(binding_.schema())) {}
+
+void Plan::launch(const Operands& operands, void* stream, int64_t* report, int64_t tag) const {
+  const oprack_scalar* scalars = operands.scalars;
+  if (scalars) {
+    checks_.check_scalars(scalars);
+  } else {
+    scalars = checks_.planned_scalars();
+  }
+  if (!kernel_plan_.kernel()) return;
+
+  // The caller's list may stop at the last input that it has.
+  const auto& layouts = binding_.call.inputs;
+  const void* inputs[OPRACK_MAX_OPERANDS];
+  for (size_t i = 0; i < layouts.size(); ++i) {
+    if (layouts[i] && !operands.inputs) [[unlikely]]
+      sdk::invalid_argument("the list of inputs is null");
+    inputs[i] = layouts[i] ? operands.inputs[i] : nullptr;
+  }
+  if (!operands.outputs) [[unlikely]]
+    sdk::invalid_argument("the list of outputs is null");
+  checks_.check_pointers(inputs, operands.outputs);
+  if (workspace_bytes() > 0 &&
+      (!operands.workspace || reinterpret_cast<uintptr_t>(operands.workspace) % 256 != 0))
+      [[unlikely]] {
+    sdk::invalid_argument("the workspace must be aligned to 256 bytes");
+  }
+
+  const oprack_launch given{sizeof(oprack_launch), inputs, operands.outputs, scalars,
+                            operands.workspace,    stream, report,           tag};
+  try {
+    sdk::checked(kernel_plan_.kernel()->launch, kernel_plan_.get(), &given);
+  } catch (const sdk::Error&) {
+    throw;
+  } catch (...) {  // a pack that breaks the ABI by throwing
+    oprack_error error;
+    const oprack_status status = sdk::report_exception(&error);
+    sdk::fail(status, +error.message);
+  }
+}
+
+void Plan::run(const Operands& operands, Stream& stream, int64_t* report) const {
+  if (&stream.device() != &device_) [[unlikely]]
+    device_.check_owns(stream);
+  if (workspace_bytes() > 0 && !operands.workspace) {
+    const auto run_with = [&](const ScopedBlock& block) {
+      run({operands.inputs, operands.outputs, operands.scalars, block.address()}, stream, report);
+    };
+    if (!stream.is_capturing())
+      return run_with(ScopedBlock(device_.memory(), workspace_bytes(), &stream));
+    const auto block = std::make_shared<ScopedBlock>(device_.memory(), workspace_bytes(), &stream);
+    device_.keep_for_graphs(block);
+    return run_with(*block);
+  }
+
+  Context& context = device_.context();
+  const Trace::Span span(context.trace, "launch", binding_.schema().name, kernel_name(), &stream);
+  if (device_.is_cpu()) return launch(operands, nullptr, report, report_tag_);
+
+  const Device::Current current(device_);
+  // A launch that fails halfway has still queued work.
+  const auto note = [](Stream* used) { used->note_work(); };
+  std::unique_ptr<Stream, decltype(note)> noted(&stream, note);
+  launch(operands, stream.native(), report, report_tag_);
+}
+
+void Plan::execute(const Operands& operands, Stream& stream) const {
+  if (device_.is_cpu()) return execute_and_report(operands, stream);
+  if (device_.context().launches_block && !stream.is_capturing()) [[unlikely]] {
+    execute_and_report(operands, stream);
+    return naming(binding_.schema(), [&] { stream.wait(); });
+  }
+  naming(binding_.schema(),
+         [&] { run(operands, stream, can_report_ ? stream.report() : nullptr); });
+  if (can_report_) stream.note_report();
+}
+
+void Plan::execute_and_report(const Operands& operands, Stream& stream) const {
+  naming(binding_.schema(), [&] {
+    if (!can_report_) return run(operands, stream, nullptr);
+    if (device_.is_cpu()) {
+      int64_t report = no_report;
+      run(operands, stream, &report);
+      if (report != no_report) throw_report(device_.context(), report);
+      return;
+    }
+    device_.check_owns(stream);
+    if (stream.is_capturing()) {
+      sdk::invalid_argument(
+          "a one-shot call waits to report bad data, so a graph cannot capture it; use a plan");
+    }
+    // A slot of its own, since other threads may be using the same stream.
+    ReportSlots& slots = device_.reports();
+    int64_t* slot = slots.take(stream);
+    try {
+      run(operands, stream, slot);
+      slots.check(slot, stream);
+    } catch (...) {
+      device_.when_idle([&slots, slot] { slots.give_back(slot, true); });
+      throw;
+    }
+    slots.give_back(slot, false);
+  });
+}
+
+void Plan::execute_nested(const oprack_launch& given) const {
+  naming(binding_.schema(), [&] {
+    if (can_report_ && !given.report) {
+      sdk::fail(OPRACK_PACK_ERROR,
+                "it can meet a data error, so its caller's schema needs a data_error too");
+    }
+    launch({given.inputs, given.outputs, given.scalars, given.workspace}, given.stream,
+           given.report, given.report_tag);
+  });
+}
+
+}  // namespace oprack::core

@@ -1,0 +1,199 @@
+// Asks the kernels in order, and explains when none will do.
+#include "dispatch/planner.hpp"
+
+#include "dispatch/timing.hpp"
+#include "oprack/sdk/text.hpp"
+#include "runtime/context.hpp"
+
+namespace oprack::core {
+namespace {
+
+// Whether each part of `wanted` is a part of the kernel's full name, in that order.
+bool is_named(const KernelEntry& kernel, std::string_view wanted) {
+  const std::string name = kernel.full_name();
+  const auto parts = sdk::split(name, '.');
+  auto next = parts.begin();
+  for (const std::string_view part : sdk::words(wanted, '.')) {
+    next = std::find(next, parts.end(), part);
+    if (next++ == parts.end()) return false;
+  }
+  return true;
+}
+
+class Search {
+ public:
+  Search(const OperatorEntry& op, Device& device, const Binding& binding,
+         const Preference& preference)
+      : op_(op),
+        device_(device),
+        binding_(binding),
+        preference_(preference),
+        arguments_(binding.call) {}
+
+  // Null if no kernel takes the call.
+  std::unique_ptr<Plan> run() {
+    const bool is_patient = preference_.search == OPRACK_SEARCH_PATIENT;
+    std::vector<std::unique_ptr<Plan>> plans;
+    for (const LibraryManifest* library : libraries()) {
+      // Timing must not bring in another pack's kernel that the user never chose.
+      if (!plans.empty() && standing(*library) == Standing::foreign && preference_.kernel.empty())
+        break;
+      for (const auto& [entry, kernel] : kernels_in(*library)) {
+        auto plan = try_kernel(entry, *kernel);
+        if (plan && !is_patient) return plan;
+        if (plan) plans.push_back(std::move(plan));
+      }
+    }
+    return plans.empty() ? nullptr : fastest_of(std::move(plans));
+  }
+
+  const std::vector<std::string>& refusals() const { return refusals_; }
+
+ private:
+  enum class Standing { preferred, own, foreign };
+
+  Standing standing(const LibraryManifest& library) const {
+    if (sdk::contains(device_.context().settings.words("prefer"), library.pack))
+      return Standing::preferred;
+    return library.pack == op_.library->pack ? Standing::own : Standing::foreign;
+  }
+
+  bool is_wanted(const KernelEntry& entry) const {
+    return entry.library->device == device_.info().kind && is_named(entry, preference_.kernel);
+  }
+
+  std::vector<const LibraryManifest*> libraries() const {
+    std::vector<const LibraryManifest*> found;
+    for (const KernelEntry& entry : op_.kernels) {
+      if (is_wanted(entry) && !sdk::contains(found, entry.library)) found.push_back(entry.library);
+    }
+    const auto order = [&](const LibraryManifest* library) {
+      return std::pair(standing(*library), -std::ssize(sdk::words(library->needs)));
+    };
+    std::ranges::stable_sort(found, {}, order);
+    return found;
+  }
+
+  // By priority; none if the library cannot run.
+  std::vector<std::pair<KernelEntry, const oprack_kernel*>> kernels_in(
+      const LibraryManifest& library) {
+    std::vector<std::pair<KernelEntry, const oprack_kernel*>> kernels;
+    try {
+      const std::string cause = obstacle(library, device_.name(), device_.info().features);
+      if (!cause.empty()) sdk::unsupported(cause);
+      const LoadedLibrary& loaded = device_.context().libraries.load(library);
+      state_ = device_.state_of(loaded);
+      for (const KernelEntry& entry : op_.kernels) {
+        const auto kernel = loaded.kernels.find(*entry.name);
+        if (entry.library == &library && is_wanted(entry) && kernel != loaded.kernels.end()) {
+          kernels.emplace_back(entry, &kernel->second);
+        }
+      }
+    } catch (const sdk::Error& error) {
+      if (error.status() == OPRACK_OUT_OF_MEMORY) throw;
+      note_refusal(library.file.filename(), error.what());
+    }
+    std::ranges::stable_sort(kernels, std::greater(),
+                             [](const auto& kernel) { return kernel.second->priority; });
+    return kernels;
+  }
+
+  std::unique_ptr<Plan> try_kernel(const KernelEntry& entry, const oprack_kernel& kernel) {
+    std::string name = entry.full_name();
+    const oprack_request request{sizeof(oprack_request), &device_.host(), state_, arguments_.get(),
+                                 preference_.workspace_limit};
+    oprack_planned planned{sizeof(oprack_planned), nullptr, 0};
+    oprack_error error;
+    const oprack_status status = sdk::guard(&error, [&] {
+      if (binding_.version > std::max(kernel.schema_version, 1U)) {
+        sdk::unsupported("the call sets an argument that is newer than it");
+      }
+      const Device::Current current(device_);
+      if (kernel.supports) sdk::checked(kernel.supports, &request);
+      sdk::checked(kernel.plan, &request, &planned);
+    });
+    if (status == OPRACK_UNSUPPORTED) {
+      note_refusal(name, error.message);
+      return nullptr;
+    }
+    if (status != OPRACK_OK) sdk::fail(status, +error.message);
+
+    KernelPlan kernel_plan(device_, kernel, std::move(name), planned);
+    if (planned.workspace_bytes > preference_.workspace_limit) {
+      note_refusal(kernel_plan.name(), sdk::concat("it needs ", planned.workspace_bytes,
+                                                   " bytes of workspace, and the limit is ",
+                                                   preference_.workspace_limit));
+      return nullptr;
+    }
+    return std::make_unique<Plan>(device_, binding_, std::move(kernel_plan));
+  }
+
+  void note_refusal(const std::string& who, const std::string& cause) {
+    device_.context().log.write(OPRACK_LOG_DEBUG, binding_.schema().name, ": passed over ", who,
+                                ": ", cause);
+    // The same kernel gives the same reason in each instruction set.
+    const auto is_same = [&](const std::string& known) { return known.ends_with(": " + cause); };
+    if (std::ranges::none_of(refusals_, is_same)) refusals_.push_back(who + ": " + cause);
+  }
+
+  const OperatorEntry& op_;
+  Device& device_;
+  const Binding& binding_;
+  const Preference& preference_;
+  const ArgumentView arguments_;
+  void* state_ = nullptr;  // of the library whose kernels are being asked
+  std::vector<std::string> refusals_;
+};
+
+void check_forced_kernel(const OperatorEntry& op, const Device& device, const std::string& wanted) {
+  std::vector<std::string> names;
+  for (const KernelEntry& entry : op.kernels) {
+    if (entry.library->device != device.info().kind) continue;
+    if (is_named(entry, wanted)) return;
+    names.push_back(entry.full_name());
+  }
+  sdk::fail(OPRACK_NOT_FOUND, "there is no kernel '", wanted, "' for ", device.name(),
+            " (there are ", names.empty() ? "none" : sdk::join(names), ")");
+}
+
+// Names the CPU if it would take the call; other drivers are not started just for a message.
+std::string other_devices(const OperatorEntry& op, const Device& device, const Call& call) {
+  Device& cpu = device.context().devices.cpu();
+  bool cpu_can = false;
+  oprack_error ignored;
+  sdk::guard(&ignored,
+             [&] { cpu_can = &cpu != &device && Search(op, cpu, bind(call, true), {}).run(); });
+  if (cpu_can) return "; the device cpu can run it";
+  std::vector<std::string> kinds = op.device_kinds();
+  std::erase_if(
+      kinds, [&](const std::string& kind) { return kind == device.info().kind || kind == "cpu"; });
+  return kinds.empty() ? "" : "; there are also kernels for " + sdk::join(kinds);
+}
+
+}  // namespace
+
+std::unique_ptr<Plan> make_plan(const Registry& registry, Device& device, const Call& call,
+                                const Preference& preference) {
+  const Schema& schema = *call.schema;
+  const Trace::Span span(device.context().trace, "plan", schema.name, device.name());
+  return naming(schema, [&] {
+    const OperatorEntry& op = registry.find(schema.name);
+    Binding binding = bind(call, device.is_cpu());
+    if (!preference.kernel.empty()) check_forced_kernel(op, device, preference.kernel);
+    if (binding.is_empty()) return std::make_unique<Plan>(device, std::move(binding), KernelPlan());
+
+    Search search(op, device, binding, preference);
+    if (auto plan = search.run()) {
+      device.context().log.write(OPRACK_LOG_DEBUG, schema.name, " on ", device.name(), ": planned ",
+                                 plan->kernel_name(), " with ", plan->workspace_bytes(),
+                                 " bytes of workspace");
+      return plan;
+    }
+    const auto& refusals = search.refusals();
+    sdk::unsupported("no kernel on ", device.name(), " takes this call (",
+                     refusals.empty() ? "none is installed" : sdk::join(refusals, "; "), ")",
+                     other_devices(op, device, call));
+  });
+}
+
+}  // namespace oprack::core

@@ -1,0 +1,20 @@
+// Chooses a kernel for a call, and plans it.
+#pragma once
+
+#include "dispatch/plan.hpp"
+#include "oprack/plan.h"
+#include "pack/registry.hpp"
+
+namespace oprack::core {
+
+struct Preference {
+  oprack_search search = OPRACK_SEARCH_DEFAULT;
+  std::string kernel = {};  // empty for any
+  uint64_t workspace_limit = OPRACK_NO_WORKSPACE_LIMIT;
+};
+
+// `registry` is the one in which the call's schema was found.
+std::unique_ptr<Plan> make_plan(const Registry& registry, Device& device, const Call& call,
+                                const Preference& preference);
+
+}  // namespace oprack::core

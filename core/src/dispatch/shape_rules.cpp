@@ -1,0 +1,210 @@
+// Applies a schema's shape rules.
+#include "dispatch/shape_rules.hpp"
+
+#include <map>
+
+#include "oprack/sdk/text.hpp"
+#include "pack/mode_labels.hpp"
+
+namespace oprack::core {
+namespace {
+
+// An operand's leading axes: those before the ones that the operator works on.
+struct Operand {
+  const OperandRule* rule;
+  const Layout* layout;
+  size_t index;
+  Labels labels = {};  // one for each leading axis
+
+  const char* name() const { return rule->raw.name; }
+  int loop_rank() const { return layout->rank - rule->core_rank(); }
+  std::string text() const { return sdk::concat(name(), " is ", sdk::shape_text(*layout)); }
+};
+
+struct Extent {
+  int64_t length;
+  const Operand* source;
+};
+
+// The loop that all operands share.
+struct LoopShape {
+  Labels labels;
+  std::vector<int64_t> extents;
+};
+
+std::map<std::string_view, Extent> match_named_axes(const std::vector<Operand>& inputs) {
+  std::map<std::string_view, Extent> named;
+  for (const Operand& input : inputs) {
+    if (input.loop_rank() < 0) {
+      sdk::invalid_argument(input.text(), ", but must have at least ", input.rule->core_rank(),
+                            input.rule->core_rank() == 1 ? " axis" : " axes");
+    }
+    int position = input.loop_rank();
+    for (const Axis& axis : input.rule->axes.value()) {
+      const Extent own{input.layout->shape[position++], &input};
+      const Extent& first = axis.name.empty() ? own : named.emplace(axis.name, own).first->second;
+      if (first.source != &input && first.length != own.length) {
+        sdk::invalid_argument(first.source->text(), " and ", input.text(), ", so they differ in ",
+                              axis.name, " (", first.length, " and ", own.length, ")");
+      }
+      if (first.length != own.length || (axis.extent >= 0 && axis.extent != own.length)) {
+        sdk::invalid_argument(input.text(), ", but must be [..., ",
+                              sdk::join(sdk::words(input.rule->raw.axes, ',')), "]");
+      }
+    }
+  }
+  return named;
+}
+
+// NumPy's rule. It labels each axis by its place in the loop, or -1 if it is stretched.
+LoopShape broadcast_loop(std::vector<Operand>& inputs) {
+  int rank = 0;
+  for (const Operand& input : inputs) rank = std::max(rank, input.loop_rank());
+  LoopShape loop{Labels(rank), std::vector<int64_t>(rank, 1)};
+  std::iota(loop.labels.begin(), loop.labels.end(), 0);
+  std::vector<const Operand*> sources(rank);
+  for (Operand& input : inputs) {
+    input.labels.clear();
+    for (int axis = 0; axis < input.loop_rank(); ++axis) {
+      const int place = rank - input.loop_rank() + axis;
+      const int64_t length = input.layout->shape[axis];
+      input.labels.push_back(length == 1 ? -1 : place);
+      if (length == 1) continue;
+      if (sources[place] && loop.extents[place] != length) {
+        sdk::invalid_argument(sources[place]->text(), " and ", input.text(), ", whose ",
+                              input.rule->core_rank() > 0 ? "leading axes" : "shapes",
+                              " do not broadcast (", loop.extents[place], " against ", length, ")");
+      }
+      loop.extents[place] = length;
+      sources[place] = &input;
+    }
+  }
+  return loop;
+}
+
+void note_labels(const Operand& operand, std::map<int64_t, Extent>& extents) {
+  if (std::ssize(operand.labels) != operand.loop_rank()) {
+    sdk::invalid_argument(operand.text(), ", with ", operand.loop_rank(), " axes, but has the ",
+                          operand.labels.size(), " mode labels ", labels_text(operand.labels));
+  }
+  for (int axis = 0; axis < operand.loop_rank(); ++axis) {
+    const Extent own{operand.layout->shape[axis], &operand};
+    const Extent& first = extents.emplace(operand.labels[axis], own).first->second;
+    if (first.length != own.length) {
+      sdk::invalid_argument("the mode label ", label_text(operand.labels[axis]), " has extent ",
+                            first.length, " in ", first.source->name(), " but ", own.length, " in ",
+                            operand.name());
+    }
+  }
+}
+
+LoopShape labelled_loop(std::vector<Operand>& inputs, const Call& call, Modes modes) {
+  if (modes.size() != inputs.size() + 1) {
+    sdk::invalid_argument("the modes label ", modes.size(), " operands, but there are ",
+                          inputs.size() + 1, " with the output");
+  }
+  // Identical lists mean "by position", so a repeated label then stands for axes of its own.
+  const Labels as_given = modes.back();
+  if (std::ranges::all_of(modes, [&](const Labels& labels) { return labels == as_given; })) {
+    Labels distinct;
+    for (int64_t label : as_given) {
+      if (sdk::contains(distinct, label)) label = INT64_MIN + std::ssize(distinct);
+      distinct.push_back(label);
+    }
+    modes.assign(modes.size(), distinct);
+  }
+
+  LoopShape loop{modes.back(), {}};
+  std::map<int64_t, Extent> extents;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i].labels = modes[i];
+    note_labels(inputs[i], extents);
+    for (const int64_t label : modes[i]) {
+      if (sdk::contains(loop.labels, label)) continue;
+      sdk::invalid_argument("the mode label ", label_text(label), " of ", inputs[i].name(),
+                            " is not among the output's");
+    }
+  }
+  const auto& given = call.outputs.front();
+  const Operand output{&call.schema->outputs.front(), given ? &*given : nullptr, 0, loop.labels};
+  if (given) note_labels(output, extents);
+  for (const int64_t label : loop.labels) {
+    if (std::ranges::count(loop.labels, label) > 1) {
+      sdk::invalid_argument("the output has the mode label ", label_text(label), " twice");
+    }
+    if (!extents.contains(label)) {
+      sdk::invalid_argument("the output's mode label ", label_text(label),
+                            " is in no input, so its extent is unknown");
+    }
+    loop.extents.push_back(extents.at(label).length);
+  }
+  return loop;
+}
+
+// The loop's axes with stride 0, and room for an operand's own after them.
+Layout along_loop(const LoopShape& loop, const OperandRule& rule) {
+  const size_t rank = loop.extents.size() + rule.core_rank();
+  if (rank > OPRACK_MAX_RANK) {
+    sdk::invalid_argument(rule.raw.name, " would have rank ", rank, ", but the limit is ",
+                          OPRACK_MAX_RANK);
+  }
+  Layout layout{};
+  layout.struct_size = sizeof layout;
+  layout.rank = static_cast<int32_t>(rank);
+  std::ranges::copy(loop.extents, layout.shape);
+  return layout;
+}
+
+Layout lined_up(const Operand& input, const LoopShape& loop) {
+  const Layout& given = *input.layout;
+  Layout layout = along_loop(loop, *input.rule);
+  layout.dtype = given.dtype;
+  layout.alignment = given.alignment;
+  for (int axis = 0; axis < input.loop_rank(); ++axis) {
+    // A label that an input repeats walks its diagonal.
+    const auto place = std::ranges::find(loop.labels, input.labels[axis]);
+    if (place != loop.labels.end())
+      layout.strides[place - loop.labels.begin()] += given.strides[axis];
+  }
+  const int core_rank = input.rule->core_rank();
+  std::copy_n(given.shape + input.loop_rank(), core_rank, layout.shape + loop.extents.size());
+  std::copy_n(given.strides + input.loop_rank(), core_rank, layout.strides + loop.extents.size());
+  checked_layout(layout.dtype, layout.rank, layout.shape, layout.strides);
+  return layout;
+}
+
+}  // namespace
+
+Shapes match_shapes(const Call& call) {
+  const Schema& schema = *call.schema;
+  std::vector<Operand> inputs;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const auto& given = call.inputs[i];
+    if (given && schema.inputs[i].axes) inputs.push_back({&schema.inputs[i], &*given, i});
+  }
+  const auto named = match_named_axes(inputs);
+  const auto* modes = schema.has_flag(OPRACK_SCHEMA_ALIGNS_BY_MODES)
+                          ? &call.attributes[schema.modes_index]
+                          : nullptr;
+  const LoopShape loop = modes && *modes
+                             ? labelled_loop(inputs, call, unflatten_modes((*modes)->items()))
+                             : broadcast_loop(inputs);
+
+  Shapes shapes{call.inputs, {}};
+  for (const Operand& input : inputs) shapes.inputs[input.index] = lined_up(input, loop);
+  for (const OperandRule& rule : schema.outputs) {
+    Layout& output = shapes.outputs.emplace_back(along_loop(loop, rule));
+    if (!rule.axes) {
+      output.rank = -1;
+      continue;
+    }
+    size_t position = loop.extents.size();
+    for (const Axis& axis : *rule.axes) {
+      const auto known = named.find(axis.name);
+      output.shape[position++] = known == named.end() ? axis.extent : known->second.length;
+    }
+  }
+  return shapes;
+}
+
+}  // namespace oprack::core

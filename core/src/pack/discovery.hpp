@@ -1,0 +1,17 @@
+// Finds the packs, and decides which of them are used.
+#pragma once
+
+#include "pack/manifest.hpp"
+#include "runtime/log.hpp"
+#include "runtime/settings.hpp"
+
+namespace oprack::core {
+
+struct Discovery {
+  std::vector<std::filesystem::path> folders;  // in search order
+  std::vector<Pack> packs;                     // in search order, skipped ones too
+};
+
+Discovery discover_packs(const Settings& settings, const Log& log);
+
+}  // namespace oprack::core

@@ -1,0 +1,44 @@
+// Opens libraries on first use, and checks each against its manifest.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "oprack/abi/library.h"
+#include "pack/registry.hpp"
+#include "pack/schema.hpp"
+
+namespace oprack::core {
+
+// Every struct is at this core's size. It lives as long as the loader.
+struct LoadedLibrary {
+  oprack_library descriptor;
+  std::optional<oprack_driver> driver;
+  std::map<KernelName, oprack_kernel> kernels;
+  std::map<std::string, Schema, std::less<>> schemas;  // by name without the pack's
+};
+
+class LibraryLoader {
+ public:
+  explicit LibraryLoader(const Log& log) : log_(log) {}
+
+  // Throws OPRACK_PACK_ERROR with the reason.
+  const LoadedLibrary& load(const LibraryManifest& manifest);
+  const Schema& schema(const Registry& registry, std::string_view op);
+  // Null if there is none.
+  const Schema* schema_with_id(int64_t id);
+  // Lets the libraries that failed be tried again.
+  void forget_failures();
+
+ private:
+  std::unique_ptr<LoadedLibrary> open(const LibraryManifest& manifest);
+
+  const Log& log_;
+  std::mutex mutex_;
+  std::map<std::filesystem::path, std::unique_ptr<LoadedLibrary>> loaded_;
+  std::map<std::filesystem::path, std::string> failures_;
+  int64_t schema_count_ = 0;
+};
+
+}  // namespace oprack::core

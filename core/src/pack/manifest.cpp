@@ -1,0 +1,179 @@
+// Reads a manifest and checks it against its folder.
+#include "pack/manifest.hpp"
+
+#include <sys/utsname.h>
+
+#include <charconv>
+
+#include "oprack/abi/version.h"
+#include "oprack/sdk/text.hpp"
+#include "runtime/toml_file.hpp"
+
+namespace oprack::core {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t manifest_format = 1;
+
+template <class T>
+T field(const toml::table& table, std::string_view key, std::optional<T> fallback = std::nullopt) {
+  const toml::node* node = table.get(key);
+  if (!node && fallback) return *fallback;
+  if (!node) fail_at(table.source(), "the key '", key, "' is missing");
+  std::optional<T> value = node->value_exact<T>();
+  if (!value) fail_at(node->source(), "the value of '", key, "' has the wrong type");
+  return *value;
+}
+
+std::string optional_text(const toml::table& table, std::string_view key) {
+  return field<std::string>(table, key, "");
+}
+
+LibraryManifest read_library(const Pack& pack, const toml::table& table) {
+  const fs::path name = field<std::string>(table, "file");
+  if (name.empty() || name != name.filename()) {
+    fail_at(table.source(), "'file' must name a file in the pack's own folder");
+  }
+  LibraryManifest library;
+  library.pack = pack.name;
+  library.version = pack.version;
+  library.file = pack.folder / name;
+  library.bytes = field<int64_t>(table, "bytes");
+  library.abi = field<int64_t>(table, "abi");
+  library.device = optional_text(table, "device");
+  library.variant = optional_text(table, "variant");
+  library.needs = optional_text(table, "needs");
+  library.is_driver = field<bool>(table, "driver", false);
+  if (const auto* kernels = table.get_as<toml::array>("kernels")) {
+    for (const toml::node& entry : *kernels) {
+      const auto parts = sdk::words(entry.value_or(std::string_view()));
+      if (parts.size() != 2) fail_at(entry.source(), "a kernel is written \"pack.operator name\"");
+      library.kernels.push_back({std::string(parts[0]), std::string(parts[1])});
+    }
+  }
+  if (const auto* operators = table.get_as<toml::table>("operators")) {
+    for (const auto& [op, summary] : *operators) {
+      if (!is_plain_name(op.str())) fail_at(op.source(), "'", op.str(), "' is no operator name");
+      library.operators.emplace(op.str(), summary.value_or(""));
+    }
+  }
+  if ((library.is_driver || !library.kernels.empty()) && !is_plain_name(library.device)) {
+    fail_at(table.source(), "a library with kernels or a driver must name its kind of device");
+  }
+  return library;
+}
+
+void read_manifest(Pack& pack) {
+  const fs::path file = pack.folder / manifest_name;
+  if (std::error_code ignored; !fs::exists(file, ignored)) {
+    sdk::invalid_argument("it is half-copied: ", manifest_name, " is missing");
+  }
+  toml::table table;
+  try {
+    table = read_toml(file);
+  } catch (const sdk::Error& error) {
+    if (error.status() == OPRACK_IO_ERROR) throw;
+    sdk::invalid_argument("it is half-copied or damaged: ", error.what());
+  }
+  if (const int64_t format = field<int64_t>(table, "format", 0); format > manifest_format) {
+    sdk::invalid_argument("its manifest has format ", format, ", and this oprack reads format ",
+                          manifest_format);
+  }
+  if (!table.contains("end")) {
+    sdk::invalid_argument("it is half-copied: ", manifest_name, " is cut short");
+  }
+  const auto name = field<std::string>(table, "name");
+  if (!is_plain_name(name)) fail_at(table["name"].node()->source(), "'", name, "' is no pack name");
+  pack.name = name;
+  pack.version = field<std::string>(table, "version");
+  if (!parse_version(pack.version)) {
+    fail_at(table["version"].node()->source(), "the version must have the form 1.2.3");
+  }
+  pack.summary = optional_text(table, "summary");
+  pack.machine = optional_text(table, "machine");
+  const auto* libraries = table.get_as<toml::array>("library");
+  if (!libraries || !libraries->is_array_of_tables())
+    fail_at(table.source(), "it has no [[library]]");
+  for (const toml::node& library : *libraries) {
+    pack.libraries.push_back(read_library(pack, *library.as_table()));
+  }
+}
+
+void check_usable(const Pack& pack) {
+  utsname system{};
+  uname(&system);
+  if (!pack.machine.empty() && pack.machine != system.machine) {
+    sdk::invalid_argument("it was built for ", pack.machine, ", and this machine is ",
+                          +system.machine);
+  }
+  bool any_fits = false;
+  for (const LibraryManifest& library : pack.libraries) {
+    std::error_code problem;
+    const uintmax_t bytes = fs::file_size(library.file, problem);
+    const std::string name = library.file.filename();
+    if (problem) sdk::invalid_argument("it is half-copied: ", name, " is missing");
+    if (bytes != library.bytes) {
+      sdk::invalid_argument("it is half-copied or was altered: ", name, " has ", bytes,
+                            " bytes, not ", library.bytes);
+    }
+    const std::string too_new = abi_obstacle(library);
+    if (!too_new.empty() && !library.operators.empty()) sdk::invalid_argument(too_new);
+    any_fits |= too_new.empty();
+  }
+  if (!any_fits) sdk::invalid_argument(abi_obstacle(pack.libraries.front()));
+}
+
+}  // namespace
+
+Pack read_pack(const fs::path& folder) {
+  Pack pack;
+  pack.folder = folder;
+  pack.name = folder.filename();
+  try {
+    read_manifest(pack);
+    check_usable(pack);
+  } catch (const sdk::Error& error) {
+    pack.skipped = error.what();
+  }
+  return pack;
+}
+
+std::optional<Version> parse_version(std::string_view text) {
+  const auto parts = sdk::split(text, '.');
+  Version version{};
+  if (parts.size() > version.size()) return std::nullopt;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const char* end = parts[i].data() + parts[i].size();
+    const auto [stop, problem] = std::from_chars(parts[i].data(), end, version[i]);
+    if (stop != end || problem != std::errc()) return std::nullopt;
+  }
+  return version;
+}
+
+bool is_plain_name(std::string_view name) {
+  const auto is_letter = [](char c) {
+    return sdk::lower_case(c) >= 'a' && sdk::lower_case(c) <= 'z';
+  };
+  return !name.empty() && is_letter(name[0]) && std::all_of(name.begin(), name.end(), [&](char c) {
+    return is_letter(c) || (c >= '0' && c <= '9') || c == '_';
+  });
+}
+
+std::string abi_obstacle(const LibraryManifest& library) {
+  if (library.abi <= OPRACK_ABI_VERSION) return {};
+  return sdk::concat("it needs ABI ", library.abi, ", and this oprack has ABI ",
+                     OPRACK_ABI_VERSION);
+}
+
+std::string obstacle(const LibraryManifest& library, std::string_view device_name,
+                     std::string_view features) {
+  if (library.abi > OPRACK_ABI_VERSION) return abi_obstacle(library);
+  const auto offered = sdk::words(features);
+  auto missing = sdk::words(library.needs);
+  std::erase_if(missing, [&](std::string_view need) { return sdk::contains(offered, need); });
+  if (missing.empty()) return {};
+  return sdk::concat("it needs ", sdk::join(missing), ", which ", device_name, " lacks");
+}
+
+}  // namespace oprack::core

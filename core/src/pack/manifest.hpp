@@ -1,0 +1,63 @@
+// What a pack's folder says of itself, with no library opened.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace oprack::core {
+
+inline constexpr const char* manifest_name = "pack.toml";
+
+using Version = std::array<uint32_t, 3>;
+
+struct KernelName {
+  std::string op;
+  std::string name;
+  auto operator<=>(const KernelName&) const = default;
+};
+
+struct LibraryManifest {
+  std::string pack;
+  std::string version;
+  std::filesystem::path file;  // absolute
+  uint64_t bytes = 0;
+  uint64_t abi = 0;
+  std::string device;
+  std::string variant;
+  std::string needs;
+  bool is_driver = false;
+  std::vector<KernelName> kernels;
+  std::map<std::string, std::string> operators;  // summaries, by name without the pack's
+};
+
+struct Pack {
+  std::filesystem::path folder;
+  std::string name;
+  std::string version;
+  std::string summary;
+  std::string machine;
+  std::vector<LibraryManifest> libraries;
+  std::string skipped;  // the reason, or empty if the pack is in use
+};
+
+// Never throws for a bad folder: the pack comes back skipped, with the reason.
+Pack read_pack(const std::filesystem::path& folder);
+
+// "1.2" reads as 1.2.0.
+std::optional<Version> parse_version(std::string_view text);
+
+// Letters, digits and `_`, beginning with a letter.
+bool is_plain_name(std::string_view name);
+
+// Why this core cannot run the library, or empty.
+std::string abi_obstacle(const LibraryManifest& library);
+// Why a device with those features cannot run the library, or empty.
+std::string obstacle(const LibraryManifest& library, std::string_view device_name,
+                     std::string_view features);
+
+}  // namespace oprack::core

@@ -1,0 +1,46 @@
+// The operators, kernels and drivers of the packs in use, by name. It never changes once built.
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "pack/discovery.hpp"
+
+namespace oprack::core {
+
+struct KernelEntry {
+  const LibraryManifest* library;
+  const KernelName* name;
+
+  // "pack.variant.kernel"; the kind of device stands in for a variant that has no name.
+  std::string full_name() const;
+};
+
+struct OperatorEntry {
+  const LibraryManifest* library;
+  std::string summary;
+  std::vector<KernelEntry> kernels;
+
+  std::vector<std::string> device_kinds() const;
+};
+
+class Registry {
+ public:
+  explicit Registry(Discovery found);
+  Registry(const Registry&) = delete;
+  Registry& operator=(const Registry&) = delete;
+
+  const Discovery& found() const { return found_; }
+  const std::map<std::string, OperatorEntry, std::less<>>& operators() const { return operators_; }
+  // Throws OPRACK_NOT_FOUND with the likeliest cause.
+  const OperatorEntry& find(std::string_view op) const;
+  // By kind of device.
+  const std::map<std::string, const LibraryManifest*>& drivers() const { return drivers_; }
+
+ private:
+  Discovery found_;
+  std::map<std::string, OperatorEntry, std::less<>> operators_;
+  std::map<std::string, const LibraryManifest*> drivers_;
+};
+
+}  // namespace oprack::core

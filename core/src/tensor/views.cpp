@@ -1,0 +1,118 @@
+// Works out each view's shape and strides.
+#include "tensor/views.hpp"
+
+#include "oprack/sdk/loop.hpp"
+
+namespace oprack::core {
+namespace {
+
+int checked_axis(const Layout& layout, int32_t axis) {
+  if (axis < -layout.rank || axis >= layout.rank) {
+    sdk::invalid_argument("a tensor of rank ", layout.rank, " has no axis ", axis);
+  }
+  return axis < 0 ? axis + layout.rank : axis;
+}
+
+// Row-major.
+Tensor with_shape(const Tensor& tensor, std::span<const int64_t> shape) {
+  Tensor view = tensor;
+  view.layout = checked_layout(tensor.layout.dtype, static_cast<int32_t>(shape.size()),
+                               shape.data(), nullptr);
+  view.layout.alignment = tensor.layout.alignment;
+  return view;
+}
+
+}  // namespace
+
+Tensor permute(const Tensor& tensor, std::span<const int32_t> axes) {
+  const Layout& old = tensor.layout;
+  if (std::ssize(axes) != old.rank) {
+    sdk::invalid_argument("permuting a tensor of rank ", old.rank, " takes ", old.rank,
+                          " axes, not ", axes.size());
+  }
+  Tensor view = tensor;
+  uint32_t used = 0;
+  for (int i = 0; i < old.rank; ++i) {
+    const int axis = checked_axis(old, axes[i]);
+    if (used & (1U << axis)) sdk::invalid_argument("the permutation names axis ", axis, " twice");
+    used |= 1U << axis;
+    view.layout.shape[i] = old.shape[axis];
+    view.layout.strides[i] = old.strides[axis];
+  }
+  return view;
+}
+
+Tensor slice(const Tensor& tensor, int32_t given_axis, int64_t start, int64_t stop, int64_t step) {
+  if (step == 0) sdk::invalid_argument("a slice's step must not be 0");
+  const int axis = checked_axis(tensor.layout, given_axis);
+  const int64_t length = tensor.layout.shape[axis];
+  const int64_t lowest = step > 0 ? 0 : -1;
+  const auto within = [&](int64_t index) {
+    return std::clamp(index < 0 ? index + length : index, lowest, lowest + length);
+  };
+  start = within(start);
+  step = std::clamp(step, -length - 1, length + 1);
+  const int64_t distance = step > 0 ? within(stop) - start : start - within(stop);
+  const int64_t count = distance > 0 ? sdk::ceil_div(distance, std::abs(step)) : 0;
+
+  Tensor view = tensor;
+  view.layout.shape[axis] = count;
+  if (sdk::element_count(view.layout) == 0) return view;
+  view.data += start * view.layout.strides[axis] * sdk::size_of(view.layout.dtype);
+  if (count > 1) view.layout.strides[axis] *= step;
+  return view;
+}
+
+Tensor reshape(const Tensor& tensor, std::span<const int64_t> shape) {
+  const auto refuse = [&](const char* cause) {
+    sdk::invalid_argument("cannot view ", sdk::shape_text(tensor.layout), " as ",
+                          sdk::shape_text(shape), ": ", cause);
+  };
+  const int64_t count = sdk::element_count(tensor.layout);
+  std::vector<int64_t> extents(shape.begin(), shape.end());
+  if (const auto open = std::find(extents.begin(), extents.end(), -1); open != extents.end()) {
+    if (std::count(open, extents.end(), -1) > 1) refuse("only one extent may be -1");
+    *open = 1;
+    const int64_t others = sdk::element_count(with_shape(tensor, extents).layout);
+    if (others == 0) refuse("-1 could stand for any extent");
+    *open = count / others;
+  }
+  Tensor view = with_shape(tensor, extents);
+  if (sdk::element_count(view.layout) != count) refuse("the numbers of elements differ");
+  if (count <= 1) return view;
+
+  // Each new axis must fall within one run of evenly spaced elements.
+  const Layout* old = &tensor.layout;
+  const sdk::Loop runs = sdk::make_loop({&old, 1}, old->rank, sdk::LoopOrder::row_major);
+  int run = runs.rank - 1;
+  int64_t taken = 1;
+  for (int axis = view.layout.rank - 1; axis >= 0; --axis) {
+    if (taken == runs.shape[run] && run > 0) {
+      --run;
+      taken = 1;
+    }
+    view.layout.strides[axis] = runs.strides[0][run] * taken;
+    taken *= extents[axis];
+    if (runs.shape[run] % taken != 0) refuse("its strides would need a copy");
+  }
+  return view;
+}
+
+Tensor broadcast(const Tensor& tensor, std::span<const int64_t> shape) {
+  const Layout& old = tensor.layout;
+  Tensor view = with_shape(tensor, shape);
+  const int added = view.layout.rank - old.rank;
+  bool fits = added >= 0;
+  for (int axis = 0; fits && axis < view.layout.rank; ++axis) {
+    const bool is_kept = axis >= added && old.shape[axis - added] == shape[axis];
+    fits = is_kept || axis < added || old.shape[axis - added] == 1;
+    view.layout.strides[axis] = is_kept ? old.strides[axis - added] : 0;
+  }
+  if (!fits) {
+    sdk::invalid_argument("cannot broadcast ", sdk::shape_text(old), " to ",
+                          sdk::shape_text(shape));
+  }
+  return view;
+}
+
+}  // namespace oprack::core
