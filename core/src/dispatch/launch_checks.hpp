@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dispatch/binding.hpp"
+#include "oprack/abi/kernel.h"
 
 namespace oprack::core {
 

@@ -16,7 +16,7 @@ constexpr spdlog::level::level_enum spdlog_levels[] = {spdlog::level::trace, spd
 
 class HostSink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
-  HostSink(oprack_log_sink sink, void* user) : sink_(sink), user_(user) {}
+  HostSink(oprack_log_sink function, void* user) : sink_(function), user_(user) {}
 
  private:
   void sink_it_(const spdlog::details::log_msg& line) override {
