@@ -1,0 +1,55 @@
+// A call of an operator with its inputs on the CPU, and the same call made ready on a device.
+#pragma once
+
+#include <map>
+
+#include "oprack/oprack.hpp"
+
+namespace oprack::runner {
+
+struct Call {
+  std::string op;
+  const oprack_schema* schema = nullptr;
+  std::vector<Tensor> inputs;  // as in the schema, with no gaps in memory; null if left out
+  std::map<std::string, std::string> attributes;
+
+  // The text that was given, else the default, else null.
+  const char* value_of(const oprack_attribute& attribute) const;
+  // Such as "a: f32 4x3, b: f32 3x2, alpha=2".
+  std::string arguments_text() const;
+};
+
+// Plans the call without copying or allocating its operands.
+Plan plan_call(const Runtime& runtime, const Call& call, Device device,
+               const Preference& preference = {});
+
+// A plan, with its operands and workspace on the device.
+class PreparedCall {
+ public:
+  PreparedCall(const Runtime& runtime, const Call& call, Device device,
+               const Preference& preference = {});
+
+  const Plan& plan() const { return plan_; }
+  const Stream& stream() const { return stream_; }
+  const std::vector<Tensor>& outputs() const { return outputs_; }
+
+  void launch() const {
+    check(oprack_plan_execute(plan_.handle(), input_data_.data(), output_data_.data(), nullptr,
+                              workspace_data_, stream_.handle()));
+  }
+  // Launches, waits, and gives the outputs on the CPU.
+  std::vector<Tensor> run() const;
+
+ private:
+  Device cpu_;
+  Plan plan_;
+  Stream stream_;
+  std::vector<Tensor> inputs_;
+  std::vector<Tensor> outputs_;
+  Tensor workspace_;
+  std::vector<const void*> input_data_;
+  std::vector<void*> output_data_;
+  void* workspace_data_ = nullptr;
+};
+
+}  // namespace oprack::runner

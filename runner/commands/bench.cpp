@@ -1,0 +1,154 @@
+// oprack bench: times a planned call whose operands are already on the device.
+#include <chrono>
+#include <cmath>
+
+#include "call_arguments.hpp"
+#include "inventory.hpp"
+#include "json.hpp"
+#include "oprack/sdk/dtype.hpp"
+#include "output.hpp"
+
+namespace oprack::runner {
+namespace {
+
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// Times launches by the host's clock on the CPU, and by the device's events elsewhere.
+class Stopwatch {
+ public:
+  Stopwatch(const PreparedCall& call, Device device)
+      : call_(call), is_cpu_(device.is_cpu()), start_(device), end_(device) {}
+
+  double seconds_for(int64_t launches) const {
+    if (!is_cpu_) start_.record(call_.stream());
+    const double start = now();
+    for (int64_t i = 0; i < launches; ++i) call_.launch();
+    if (is_cpu_) return now() - start;
+    end_.record(call_.stream());
+    return end_.seconds_since(start_);
+  }
+
+  // Enough launches that reading the clock costs under a few hundredths of a sample.
+  int64_t choose_batch() const {
+    constexpr int64_t largest_batch = 4096;
+    const double shortest_sample = is_cpu_ ? 5e-6 : 200e-6;
+    int64_t batch = 1;
+    while (batch < largest_batch && seconds_for(batch) < shortest_sample) batch *= 2;
+    return batch;
+  }
+
+ private:
+  const PreparedCall& call_;
+  bool is_cpu_;
+  Event start_;
+  Event end_;
+};
+
+struct Timing {
+  int64_t batch = 1;
+  std::vector<double> samples;  // seconds a call, sorted
+
+  double median() const {
+    return (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
+  }
+  double p99() const { return samples[(samples.size() * 99 + 99) / 100 - 1]; }
+};
+
+constexpr size_t most_samples = 1'000'000;
+
+Timing measure(const PreparedCall& call, Device device, double seconds,
+               std::optional<uint64_t> repeats) {
+  constexpr size_t fewest_samples = 5;
+  const Stopwatch stopwatch(call, device);
+  const double warm_at = now() + seconds / 10;
+  do {
+    call.launch();
+    call.stream().synchronize();
+  } while (now() < warm_at);
+
+  Timing timing{stopwatch.choose_batch(), {}};
+  const double deadline = now() + seconds;
+  while (timing.samples.size() < repeats.value_or(fewest_samples) ||
+         (!repeats && now() < deadline && timing.samples.size() < most_samples)) {
+    timing.samples.push_back(stopwatch.seconds_for(timing.batch) / timing.batch);
+  }
+  call.stream().synchronize();
+  std::ranges::sort(timing.samples);
+  return timing;
+}
+
+int64_t total_bytes(const std::vector<Tensor>& tensors) {
+  int64_t bytes = 0;
+  for (const Tensor& tensor : tensors) {
+    if (tensor) bytes += tensor.size() * sdk::size_of(tensor.dtype());
+  }
+  return bytes;
+}
+
+Exit bench(const CommandLine& line, const Runtime& runtime) {
+  const double seconds = line.non_negative("time").value_or(0.5);
+  const std::optional<uint64_t> repeats = line.whole("repeats", 1, most_samples);
+  const Device device = runtime.device(line.text("device", "cpu"));
+  const Call call = call_from(line, runtime);
+  const PreparedCall prepared = prepare(call, device, line, runtime);
+  const Timing timing = measure(prepared, device, seconds, repeats);
+
+  const int64_t bytes = total_bytes(call.inputs) + total_bytes(prepared.outputs());
+  const double calls_per_second = 1 / timing.median();
+  const char* const note = device.is_emulated()
+                               ? "an emulator's times, which are not an NPU's or any hardware's"
+                               : nullptr;
+  if (line.has("json")) {
+    Json::object({{"op", call.op},
+                  {"arguments", call.arguments_text()},
+                  {"device", device.name()},
+                  {"emulated", device.is_emulated()},
+                  {"note", note},
+                  {"kernel", prepared.plan().kernel()},
+                  {"workspace_bytes", prepared.plan().workspace_bytes()},
+                  {"operand_bytes", bytes},
+                  {"samples", timing.samples.size()},
+                  {"calls_per_sample", timing.batch},
+                  {"median_seconds", timing.median()},
+                  {"p99_seconds", timing.p99()},
+                  {"min_seconds", timing.samples.front()},
+                  {"calls_per_second", calls_per_second},
+                  {"bytes_per_second", bytes * calls_per_second}})
+        .print();
+    return Exit::done;
+  }
+  Table table = {
+      {"device", device_label(device.name(), device.info())},
+      {"kernel", prepared.plan().kernel()},
+      {"median", time_text(timing.median())},
+      {"p99", time_text(timing.p99())},
+      {"rate", sdk::concat(scaled_text(bytes * calls_per_second, "B/s"), " of operands, ",
+                           scaled_text(calls_per_second, "calls/s"))},
+      {"samples", sdk::concat(timing.samples.size(), " of ", counted(timing.batch, "call"))}};
+  if (note) table.push_back({"note", note});
+  print(call.op, "(", call.arguments_text(), ")\n");
+  print_table(table, "  ");
+  return Exit::done;
+}
+
+}  // namespace
+
+Command bench_command() {
+  return {"bench",
+          "OPERATOR [TENSOR...] [NAME=VALUE...]",
+          "Time an operator",
+          sdk::concat("It plans once, with the operands on the device, warms up, and gives the\n"
+                      "median, the 99th percentile and the rate. Very short calls are timed in\n"
+                      "batches, and then each sample is the mean of a batch.\n\n",
+                      tensor_help),
+          "oprack bench blas.inverse a=randn:c64:128x256x256\n"
+          "oprack bench math.is_inf randn:f16:1024 --device cuda --json",
+          call_options({{"time", "SECONDS", "take samples for this long (default 0.5)"},
+                        {"repeats", "N", "take exactly this many samples"},
+                        json_option}),
+          bench};
+}
+
+}  // namespace oprack::runner

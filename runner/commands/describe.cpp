@@ -1,0 +1,231 @@
+// oprack describe: an operator's arguments and kernels, all from its schema and the catalog.
+#include "call_arguments.hpp"
+#include "json.hpp"
+#include "output.hpp"
+#include "samples.hpp"
+
+namespace oprack::runner {
+namespace {
+
+struct KernelStatus {
+  const char* name;
+  const char* device;
+  std::string passed_over;  // the reason, or empty
+  bool is_chosen = false;
+};
+
+bool is_optional(const auto* argument) { return (argument->flags & OPRACK_ARGUMENT_OPTIONAL) != 0; }
+
+const char* kind_name(oprack_kind kind) {
+  constexpr const char* names[] = {"integer", "real",         "complex", "enum",
+                                   "string",  "integer list", "dtype",   "modes"};
+  return kind >= 1 && kind <= std::ssize(names) ? names[kind - 1] : "unknown";
+}
+
+std::string signature(const std::string& op, const oprack_schema& schema) {
+  std::vector<std::string> inputs, attributes, outputs;
+  for (const auto* input : items(schema.inputs, schema.input_count)) {
+    inputs.push_back(sdk::concat(input->name, is_optional(input) ? "?" : ""));
+  }
+  for (const auto* attribute : items(schema.attributes, schema.attribute_count)) {
+    attributes.push_back(attribute->default_value
+                             ? sdk::concat(attribute->name, "=", attribute->default_value)
+                             : sdk::concat(attribute->name, is_optional(attribute) ? "?" : ""));
+  }
+  for (const auto* output : items(schema.outputs, schema.output_count)) {
+    outputs.emplace_back(output->name);
+  }
+  return sdk::concat(op, "(", sdk::join(inputs), attributes.empty() ? "" : "; ",
+                     sdk::join(attributes), ") -> ", sdk::join(outputs));
+}
+
+std::string axes_text(const oprack_operand& operand) {
+  if (sdk::or_empty(operand.axes).empty()) return "any shape";
+  return sdk::concat("[..., ", sdk::join(sdk::words(operand.axes, ',')), "]");
+}
+
+std::string input_rules(const oprack_operand& input) {
+  std::string text = sdk::concat(axes_text(input), "; dtype: ", sdk::or_empty(input.dtypes));
+  if (is_optional(&input)) text += "; optional";
+  if (input.scaled_by) text += sdk::concat("; needs ", input.scaled_by);
+  return text;
+}
+
+std::string output_rules(const oprack_operand& output) {
+  std::string dtype(sdk::or_empty(output.dtypes));
+  if (dtype.starts_with('$')) dtype = "set by the attribute " + dtype.substr(1);
+  if (dtype == "real" || dtype == "complex") dtype = "the " + dtype + " counterpart of the inputs'";
+  if (dtype == "common") dtype = "the inputs'";
+  if (sdk::or_empty(output.axes).empty()) return "dtype: " + dtype;
+  return sdk::concat(axes_text(output), "; dtype: ", dtype);
+}
+
+std::string attribute_rules(const oprack_attribute& attribute) {
+  std::string text = attribute.kind == OPRACK_KIND_ENUM
+                         ? sdk::concat("one of ", sdk::or_empty(attribute.choices))
+                         : kind_name(attribute.kind);
+  if (attribute.default_value) {
+    text += sdk::concat("; default ", attribute.default_value);
+  } else {
+    text += is_optional(&attribute) ? "; optional" : "; required";
+  }
+  if (attribute.flags & OPRACK_ARGUMENT_AT_LAUNCH) text += "; may change without a new plan";
+  return text;
+}
+
+std::vector<std::string> wrapped(std::string_view text) {
+  constexpr size_t line_length = 88;
+  std::vector<std::string> lines;
+  for (const std::string_view word : sdk::words(text)) {
+    if (lines.empty() || lines.back().size() + word.size() >= line_length) {
+      lines.emplace_back(word);
+    } else {
+      lines.back().append(" ").append(word);
+    }
+  }
+  return lines;
+}
+
+template <class Argument>
+void print_section(const char* title, std::span<const Argument* const> arguments,
+                   std::string (*rules)(const Argument&)) {
+  if (arguments.empty()) return;
+  Table table;
+  for (const Argument* argument : arguments) {
+    const size_t first = table.size();
+    for (auto& line : wrapped(sdk::or_empty(argument->help))) table.push_back({"", line});
+    for (auto& line : wrapped(rules(*argument))) table.push_back({"", line});
+    table[first][0] = argument->name;
+  }
+  print("\n", title, ":\n");
+  print_table(table, "  ");
+}
+
+void print_description(const std::string& op, const oprack_schema& schema,
+                       const std::vector<KernelStatus>& kernels) {
+  print(signature(op, schema), "\n\n", sdk::or_empty(schema.summary), "\n");
+  if (!sdk::or_empty(schema.details).empty()) {
+    print("\n", sdk::join(wrapped(schema.details), "\n"), "\n");
+  }
+  print_section("Inputs", items(schema.inputs, schema.input_count), input_rules);
+  print_section("Attributes", items(schema.attributes, schema.attribute_count), attribute_rules);
+  print_section("Outputs", items(schema.outputs, schema.output_count), output_rules);
+  print("\nKernels:", kernels.empty() ? " none\n" : "\n");
+  Table table;
+  for (const KernelStatus& kernel : kernels) {
+    const char* usable = kernel.is_chosen ? "chosen" : "usable";
+    table.push_back({kernel.name, kernel.device,
+                     kernel.passed_over.empty() ? usable : "passed over: " + kernel.passed_over});
+  }
+  print_table(table, "  ");
+}
+
+Json input_json(const oprack_operand* input) {
+  return Json::object({{"name", input->name},
+                       {"help", input->help},
+                       {"dtypes", Json::array(accepted_dtypes(*input), oprack_dtype_name)},
+                       {"axes", input->axes},
+                       {"optional", is_optional(input)},
+                       {"scaled_by", input->scaled_by}});
+}
+
+Json output_json(const oprack_operand* output) {
+  return Json::object({{"name", output->name},
+                       {"help", output->help},
+                       {"dtype", output->dtypes},
+                       {"axes", output->axes}});
+}
+
+Json attribute_json(const oprack_attribute* attribute) {
+  return Json::object({{"name", attribute->name},
+                       {"help", attribute->help},
+                       {"kind", kind_name(attribute->kind)},
+                       {"default", attribute->default_value},
+                       {"required", !attribute->default_value && !is_optional(attribute)},
+                       {"choices", Json::array(sdk::words(sdk::or_empty(attribute->choices)))},
+                       {"at_launch", (attribute->flags & OPRACK_ARGUMENT_AT_LAUNCH) != 0}});
+}
+
+Json kernel_json(const KernelStatus& kernel) {
+  return Json::object(
+      {{"name", kernel.name},
+       {"device", kernel.device},
+       {"skipped", kernel.passed_over.empty() ? nullptr : kernel.passed_over.c_str()},
+       {"chosen", kernel.is_chosen}});
+}
+
+Json description_json(const std::string& op, const oprack_schema& schema,
+                      const std::vector<KernelStatus>& kernels) {
+  return Json::object(
+      {{"name", op},
+       {"version", schema.version},
+       {"signature", signature(op, schema)},
+       {"summary", schema.summary},
+       {"details", schema.details},
+       {"inputs", Json::array(items(schema.inputs, schema.input_count), input_json)},
+       {"attributes",
+        Json::array(items(schema.attributes, schema.attribute_count), attribute_json)},
+       {"outputs", Json::array(items(schema.outputs, schema.output_count), output_json)},
+       {"kernels", Json::array(kernels, kernel_json)}});
+}
+
+// Keeps the kernels of the call's device, and asks each whether it takes the call.
+void try_kernels(std::vector<KernelStatus>& kernels, const CommandLine& line,
+                 const Runtime& runtime) {
+  const Device device = runtime.device(line.text("device", "cpu"));
+  const Call call = call_from(line, runtime);
+  std::erase_if(kernels, [&](const KernelStatus& kernel) {
+    return std::string_view(kernel.device) != device.info().kind;
+  });
+  bool is_taken = false;
+  for (KernelStatus& kernel : kernels) {
+    if (!kernel.passed_over.empty()) continue;
+    try {
+      plan_call(runtime, call, device, {.kernel = kernel.name});
+      is_taken = true;
+    } catch (const Error& error) {
+      if (error.status() != OPRACK_UNSUPPORTED) throw;
+      kernel.passed_over = error.what();
+    }
+  }
+  if (!is_taken) return;
+  const std::string chosen = plan_call(runtime, call, device).kernel();
+  for (KernelStatus& kernel : kernels) kernel.is_chosen = chosen == kernel.name;
+}
+
+Exit describe(const CommandLine& line, const Runtime& runtime) {
+  const oprack_schema& schema = schema_from(line, runtime);
+  const std::string& name = line.positional().front();
+  const Catalog catalog = runtime.catalog(OPRACK_CATALOG_PROBE);
+  std::vector<KernelStatus> kernels;
+  for (const auto* op : items(catalog->operators, catalog->operator_count)) {
+    if (name != op->name) continue;
+    for (const auto* kernel : items(op->kernels, op->kernel_count)) {
+      kernels.push_back(
+          {kernel->name, kernel->device, std::string(sdk::or_empty(kernel->skipped))});
+    }
+  }
+  if (line.positional().size() > 1) try_kernels(kernels, line, runtime);
+  if (line.has("json")) {
+    description_json(name, schema, kernels).print();
+  } else {
+    print_description(name, schema, kernels);
+  }
+  return Exit::done;
+}
+
+}  // namespace
+
+Command describe_command() {
+  return {
+      "describe",
+      "OPERATOR [ARGUMENT...]",
+      "Show an operator's arguments and kernels",
+      "Given the arguments of a call, as for 'oprack run', it also shows which of the device's\n"
+      "kernels would be chosen, and why any declines.\n",
+      "oprack describe blas.gemm\noprack describe blas.inverse a=zeros:c64:4096x8x8",
+      {{"device,d", "DEVICE", "the device of the call (default cpu)"}, json_option},
+      describe};
+}
+
+}  // namespace oprack::runner

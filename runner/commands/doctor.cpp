@@ -1,0 +1,237 @@
+// oprack doctor: reports the installation, and runs every kernel against the CPU.
+#include <gnu/libc-version.h>
+#include <sys/utsname.h>
+
+#include <cstring>
+
+#include "command.hpp"
+#include "inventory.hpp"
+#include "output.hpp"
+#include "reference.hpp"
+#include "samples.hpp"
+
+namespace oprack::runner {
+namespace {
+
+struct KernelRecord {
+  const char* name = nullptr;
+  int passed = 0;
+  int differing = 0;
+  int failed = 0;
+  double worst_share = 0;
+  std::vector<std::string> dtypes_run = {};
+  std::vector<std::string> dtypes_declined = {};
+  std::string refusal = {};  // the first
+  std::vector<std::string> findings = {};
+};
+
+struct Totals {
+  int kernels = 0;
+  int untried = 0;
+  int passed = 0;
+  int differing = 0;
+  int failed = 0;
+};
+
+void print_installation(const Runtime& runtime, const oprack_catalog& catalog) {
+  utsname system{};
+  uname(&system);
+  print("== Versions\n");
+  print_table({{"oprack", oprack_version()},
+               {"pack ABI", std::to_string(OPRACK_ABI_VERSION)},
+               {"compiler", __VERSION__},
+               {"system", sdk::concat(system.sysname, " ", system.release, " ", system.machine,
+                                      ", glibc ", gnu_get_libc_version())}});
+  Table settings;
+  for (const char* key : {"config_file", "pack_path", "num_threads", "log", "launch_blocking",
+                          "npu_emulator", "cpu_variant", "cache_dir", "prefer", "pin", "disable"}) {
+    const std::string_view value = sdk::or_empty(runtime.setting(key));
+    settings.push_back({key, value.empty() ? "(not set)" : std::string(value)});
+  }
+  print("\n== Settings\n");
+  print_table(settings);
+  print("\n== Packs\n");
+  print_packs(catalog);
+  print("\n== Devices\n");
+  print_devices(catalog);
+}
+
+// Fresh memory may hold an earlier kernel's right answer, which would hide an unwritten element.
+void spoil(const Tensor& output, Device cpu) {
+  const Tensor junk(cpu, output.dtype(), output.shape());
+  if (junk.size() == 0) return;
+  std::memset(junk.data(), 0x7b, junk.size() * sdk::size_of(junk.dtype()));
+  output.copy_from(junk);
+}
+
+class OperatorExam {
+ public:
+  OperatorExam(const Runtime& runtime, Device device, const oprack_operator_info& op)
+      : runtime_(runtime), device_(device), op_(op.name) {
+    for (const auto* kernel : items(op.kernels, op.kernel_count)) {
+      if (!kernel->skipped && std::string_view(kernel->device) == device.info().kind) {
+        records_.push_back({.name = kernel->name});
+      }
+    }
+  }
+
+  const std::vector<KernelRecord>& run(uint64_t seed) {
+    if (records_.empty()) return records_;
+    for (const Dtype dtype : sample_dtypes(runtime_.schema(op_.c_str()))) {
+      const std::vector<Call> calls = sample_calls(runtime_, op_, dtype, seed);
+      std::vector<std::optional<Reference>> references(calls.size());
+      for (KernelRecord& record : records_) {
+        bool took_any = false;
+        for (size_t i = 0; i < calls.size(); ++i)
+          took_any |= try_call(record, calls[i], references[i]);
+        if (calls.empty()) continue;
+        (took_any ? record.dtypes_run : record.dtypes_declined).push_back(to_text(dtype));
+      }
+    }
+    return records_;
+  }
+
+ private:
+  // False if the kernel declines the call.
+  bool try_call(KernelRecord& record, const Call& call, std::optional<Reference>& reference) const {
+    std::vector<Tensor> results;
+    try {
+      const PreparedCall prepared(runtime_, call, device_, {.kernel = record.name});
+      for (const Tensor& output : prepared.outputs()) spoil(output, runtime_.device());
+      results = prepared.run();
+      if (!reference) reference.emplace(runtime_, call);
+      judge(record, call, results, *reference);
+    } catch (const Error& error) {
+      if (error.status() == OPRACK_UNSUPPORTED) {
+        if (record.refusal.empty()) {
+          record.refusal = sdk::concat(results.empty() ? "" : "no reference: ", error.what());
+        }
+        return false;
+      }
+      ++record.failed;
+      record.findings.push_back(sdk::concat("(", call.arguments_text(), ") ", error.what()));
+    }
+    return true;
+  }
+
+  static void judge(KernelRecord& record, const Call& call, const std::vector<Tensor>& results,
+                    Reference& reference) {
+    for (int i = 0; i < std::ssize(results); ++i) {
+      const Comparison comparison = reference.judge(results[i], i);
+      if (!comparison.is_close()) {
+        ++record.differing;
+        record.findings.push_back(sdk::concat(
+            "(", call.arguments_text(), ") ", call.schema->outputs[i]->name, ": ",
+            comparison.differing, " of ", comparison.count, " differ; ", comparison.worst));
+        return;
+      }
+      record.worst_share = std::max(record.worst_share, comparison.share);
+    }
+    ++record.passed;
+  }
+
+  const Runtime& runtime_;
+  Device device_;
+  std::string op_;
+  std::vector<KernelRecord> records_;
+};
+
+void report(const char* op, const KernelRecord& record, Totals& totals) {
+  constexpr size_t most_findings = 5;
+  const int calls = record.passed + record.differing + record.failed;
+  const char* status = record.findings.empty() ? "ok     " : "FAILED ";
+  print(calls == 0 ? "untried" : status, " ", op, " ", record.name, ": ");
+  if (calls == 0) {
+    print(record.refusal.empty() ? "its schema yields no valid sample" : record.refusal, "\n");
+  } else {
+    print(record.passed, " of ", counted(calls, "call"), " in ", sdk::join(record.dtypes_run, " "),
+          "; errors up to ", std::lround(100 * record.worst_share), "% of the tolerance");
+    if (!record.dtypes_declined.empty())
+      print("; declines ", sdk::join(record.dtypes_declined, " "));
+    print("\n");
+  }
+  for (size_t i = 0; i < std::min(record.findings.size(), most_findings); ++i) {
+    print("          ", record.findings[i], "\n");
+  }
+  ++totals.kernels;
+  totals.untried += calls == 0;
+  totals.passed += record.passed;
+  totals.differing += record.differing;
+  totals.failed += record.failed;
+}
+
+// Those that the words name, by their own names or their packs'; with no words, all.
+std::vector<const oprack_operator_info*> chosen_operators(const oprack_catalog& catalog,
+                                                          const std::vector<std::string>& words) {
+  std::vector<const oprack_operator_info*> chosen;
+  std::vector<std::string_view> known;
+  for (const auto* op : items(catalog.operators, catalog.operator_count)) {
+    known.insert(known.end(), {op->name, op->pack});
+    if (words.empty() || sdk::contains(words, op->name) || sdk::contains(words, op->pack)) {
+      chosen.push_back(op);
+    }
+  }
+  for (const std::string& word : words) {
+    if (!sdk::contains(known, word)) {
+      sdk::fail(OPRACK_NOT_FOUND, "there is no pack or operator '", word, "'",
+                sdk::suggestion(word, known));
+    }
+  }
+  return chosen;
+}
+
+void examine(const Runtime& runtime, Device device, const oprack_operator_info& op, uint64_t seed,
+             Totals& totals) {
+  // What is printed so far must survive a kernel that crashes.
+  std::fflush(stdout);
+  try {
+    OperatorExam exam(runtime, device, op);
+    const std::vector<KernelRecord>& records = exam.run(seed);
+    if (records.empty()) print("none    ", op.name, ": no kernel for this device\n");
+    for (const KernelRecord& record : records) report(op.name, record, totals);
+  } catch (const Error& error) {
+    print("FAILED  ", op.name, ": ", error.what(), "\n");
+    ++totals.failed;
+  }
+}
+
+Exit doctor(const CommandLine& line, const Runtime& runtime) {
+  const uint64_t seed = seed_from(line);
+  const Catalog catalog = runtime.catalog(OPRACK_CATALOG_PROBE);
+  const auto operators = chosen_operators(*catalog, line.positional());
+  print_installation(runtime, *catalog);
+  std::vector<std::string> names = line.all("device");
+  for (const auto* entry : items(catalog->devices, catalog->device_count)) {
+    if (entry->info && !line.has("device")) names.emplace_back(entry->name);
+  }
+
+  Totals totals;
+  for (const std::string& name : names) {
+    const Device device = runtime.device(name);
+    print("\n== Kernels on ", device_label(device.name(), device.info()),
+          ", against the CPU in double precision (seed ", seed, ")\n");
+    for (const auto* op : operators) examine(runtime, device, *op, seed, totals);
+  }
+  print("\n== Summary\n", counted(totals.kernels, "kernel"), ", ", totals.untried, " untried; ",
+        counted(totals.passed, "call"), " passed, ", totals.differing, " differed, ", totals.failed,
+        " failed\n");
+  if (totals.kernels == 0) sdk::fail(OPRACK_NOT_FOUND, "no kernel was found to run");
+  if (totals.failed > 0) return Exit::failed;
+  return totals.differing > 0 ? Exit::differs : Exit::done;
+}
+
+}  // namespace
+
+Command doctor_command() {
+  return {"doctor",
+          "[PACK|OPERATOR...]",
+          "Report the installation, and test every kernel",
+          "It shows versions, settings, packs and devices. Then it forces each kernel in turn, in\n"
+          "each dtype of its operator, and compares it with the CPU in double precision.\n"
+          "Attach the report when you tell us of a fault or of new hardware.\n",
+          "oprack doctor\noprack doctor --device npu > report.txt\noprack doctor blas math.pow",
+          {{"device,d", "DEVICE", "test this device alone; may be repeated", true}, seed_option},
+          doctor};
+}
+
+}  // namespace oprack::runner

@@ -1,0 +1,46 @@
+// Reads the values of a tensor of any dtype, on the host.
+#pragma once
+
+#include <complex>
+
+#include "oprack/cpp/tensor.hpp"
+#include "oprack/sdk/dtype.hpp"
+
+namespace oprack::runner {
+
+using Number = std::complex<double>;
+
+constexpr bool is_inexact(Dtype dtype) {
+  return sdk::is_float_dtype(dtype) || sdk::is_complex_dtype(dtype);
+}
+
+// Indices are in row-major order.
+class HostValues {
+ public:
+  // The tensor must be on the CPU. It is copied only if it is not row-major.
+  explicit HostValues(const Tensor& tensor);
+
+  Dtype dtype() const { return tensor_.dtype(); }
+  std::span<const int64_t> shape() const { return tensor_.shape(); }
+  int64_t size() const { return tensor_.size(); }
+
+  Number operator[](int64_t index) const { return read_(data_, index); }
+  // Of a bool or integer dtype, with all 64 bits.
+  long double whole(int64_t index) const;
+  // The fewest digits that read back as the same value.
+  std::string text(int64_t index) const;
+
+ private:
+  Tensor tensor_;
+  const void* data_;
+  Number (*read_)(const void* data, int64_t index);
+};
+
+// Such as "f32 4x3".
+std::string type_text(const Tensor& tensor);
+
+// As nested lists, in the form that a tensor argument takes. Unless `whole`, a large tensor shows
+// only the ends of each long axis.
+void print_values(const HostValues& values, bool whole);
+
+}  // namespace oprack::runner

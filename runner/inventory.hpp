@@ -1,0 +1,16 @@
+// Prints what a runtime has found, and why anything was passed over.
+#pragma once
+
+#include "oprack/oprack.hpp"
+
+namespace oprack::runner {
+
+bool is_emulated(const oprack_device_info& info);
+
+// Such as "cuda:0" or "npu:0 (emulated)".
+std::string device_label(const char* name, const oprack_device_info& info);
+
+void print_packs(const oprack_catalog& catalog);
+void print_devices(const oprack_catalog& catalog);
+
+}  // namespace oprack::runner

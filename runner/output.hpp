@@ -1,0 +1,43 @@
+// Text for the terminal: results on standard output, errors on standard error.
+#pragma once
+
+#include <cstdio>
+#include <span>
+
+#include "oprack/sdk/error.hpp"
+#include "oprack/sdk/text.hpp"
+
+namespace oprack::runner {
+
+template <class... Parts>
+void print(const Parts&... parts) {
+  std::fputs(sdk::concat(parts...).c_str(), stdout);
+}
+
+template <class... Parts>
+void print_error(const Parts&... parts) {
+  std::fflush(stdout);
+  std::fputs(sdk::concat("oprack: ", parts..., "\n").c_str(), stderr);
+}
+
+using Table = std::vector<std::vector<std::string>>;
+
+// Lines the columns up. A row's last cell may be long without widening its column.
+void print_table(const Table& table, std::string_view indent = "");
+
+// Three significant digits.
+std::string brief(double number);
+// Such as "1.23 ms".
+std::string time_text(double seconds);
+// Such as "12.3 GB/s" for the unit "B/s".
+std::string scaled_text(double number, std::string_view unit);
+// Such as "1 kernel" and "2 kernels".
+std::string counted(int64_t count, std::string_view noun);
+
+// One of the C API's arrays, for a range-based loop.
+template <class T>
+std::span<const T> items(const T* first, int32_t count) {
+  return {first, static_cast<size_t>(count)};
+}
+
+}  // namespace oprack::runner

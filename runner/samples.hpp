@@ -1,0 +1,19 @@
+// Makes sample calls of any operator from its schema alone.
+#pragma once
+
+#include "call.hpp"
+
+namespace oprack::runner {
+
+// The dtypes that an input lists, with classes such as `float` spelt out.
+std::vector<Dtype> accepted_dtypes(const oprack_operand& input);
+
+// The dtypes of the first input, which the other inputs follow where they can.
+std::vector<Dtype> sample_dtypes(const oprack_schema& schema);
+
+// Calls of several sizes and layouts, with default and other attributes. A schema does not state
+// every rule, so only those that the operator accepts are given.
+std::vector<Call> sample_calls(const Runtime& runtime, const std::string& op, Dtype dtype,
+                               uint64_t seed);
+
+}  // namespace oprack::runner
