@@ -1,0 +1,168 @@
+"""Each kind of workload: its random data, our call, the peers' calls, and the check of a result."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from suite import peers
+from suite.timing import Contender
+
+F32_EPSILON = 2.0**-23
+ELEVEN_BIT_EPSILON = 2.0**-10  # of f16 and TF32
+
+
+@dataclass
+class Case:
+    op: str
+    inputs: list[torch.Tensor]
+    output: torch.Tensor
+    error_of: Callable[[torch.Tensor], float]
+    error_bound: float
+    attributes: dict[str, str] = field(default_factory=dict)
+    flops: int | None = None  # given where arithmetic, not memory, is the limit
+    # They are made late, so that one which fails loses only its own column.
+    peers: dict[str, Callable[[torch.Tensor], Contender]] = field(default_factory=dict)
+
+    def add_peer(self, name: str, call: Callable[[torch.Tensor], object]) -> None:
+        """`call` takes a preallocated output, which it uses if it can."""
+        self.peers[name] = lambda out: Contender(name, functools.partial(call, out))
+
+    def add_numpy(self, function: Callable[..., object], *inputs: torch.Tensor) -> None:
+        if self.output.is_cuda:
+            return
+        arrays = [tensor.numpy() for tensor in inputs]
+        self.peers["NumPy"] = lambda out: Contender(
+            "NumPy", functools.partial(function, *arrays, out=out.numpy())
+        )
+
+
+def widened(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
+
+
+def norms(matrices: torch.Tensor) -> torch.Tensor:
+    return matrices.abs().square().sum((-2, -1)).sqrt()
+
+
+def probes_for(matrices: torch.Tensor) -> torch.Tensor:
+    """A few random columns. A product with them shows any element's error, at little cost."""
+    return widened(torch.randn(matrices.shape[-1], 8, dtype=matrices.dtype, device=matrices.device))
+
+
+def share_that_differs(want: torch.Tensor) -> Callable[[torch.Tensor], float]:
+    return lambda got: int(torch.count_nonzero(got != want)) / want.numel()
+
+
+def tf32_matmul(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
+    torch.backends.cuda.matmul.allow_tf32 = True
+    try:
+        return torch.matmul(a, b, out=out)
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def gemm(device: str, dtype: torch.dtype, n: int, precision: str) -> Case:
+    a, b = (torch.randn(n, n, dtype=dtype, device=device) for _ in range(2))
+    probes = probes_for(b)
+    want = widened(a) @ (widened(b) @ probes)
+    uses_tf32 = precision == "fast" and device == "cuda"
+    case = Case(
+        "blas.gemm",
+        [a, b],
+        torch.empty_like(a),
+        error_of=lambda got: float(norms(widened(got) @ probes - want) / norms(want)),
+        error_bound=ELEVEN_BIT_EPSILON if uses_tf32 else 2 * math.sqrt(n) * F32_EPSILON,
+        attributes={"precision": precision},
+        flops=(8 if dtype.is_complex else 2) * n**3,
+    )
+    if uses_tf32:
+        case.add_peer("PyTorch TF32", lambda out: tf32_matmul(a, b, out))
+    else:
+        case.add_peer("PyTorch", lambda out: torch.matmul(a, b, out=out))
+    if device == "cpu" and (openblas := peers.find_openblas()):
+        case.peers["OpenBLAS"] = functools.partial(openblas.gemm, a, b)
+    else:
+        case.add_numpy(np.matmul, a, b)
+    return case
+
+
+def inverse(device: str, batch: int, n: int) -> Case:
+    noise = torch.view_as_complex(torch.randn(batch, n, n, 2, device=device))
+    a = noise + 5 * torch.eye(n, device=device)
+    probes = probes_for(a).expand(batch, n, -1)
+    want = torch.linalg.solve(widened(a), probes)
+    condition = norms(widened(a)) * norms(want) / norms(probes)
+
+    def error_over_condition(got: torch.Tensor) -> float:
+        return float((norms(widened(got) @ probes - want) / norms(want) / condition).max())
+
+    case = Case(
+        "blas.inverse",
+        [a],
+        torch.empty_like(a),
+        error_of=error_over_condition,
+        error_bound=16 * F32_EPSILON,
+        flops=8 * batch * n**3,
+    )
+    info = torch.empty(batch, dtype=torch.int32, device=device)
+    # PyTorch writes column-major matrices, and would copy into any other output.
+    case.add_peer("PyTorch", lambda out: torch.linalg.inv_ex(a, out=(out.mT, info))[0])
+    case.add_numpy(lambda matrices, out: np.linalg.inv(matrices), a)
+    if device == "cuda":
+        case.peers["cuBLAS"] = functools.partial(peers.cublas_inverse, a)
+    return case
+
+
+def sum_case(op: str, x: torch.Tensor, x_view: torch.Tensor, y: torch.Tensor) -> Case:
+    case = Case(op, [x, y], torch.empty_like(y), share_that_differs(x_view + y), error_bound=0)
+    case.add_peer("PyTorch", lambda out: torch.add(x_view, y, out=out))
+    case.add_numpy(np.add, x_view, y)
+    return case
+
+
+def add(device: str, count: int) -> Case:
+    x, y = (torch.randn(count, device=device) for _ in range(2))
+    return sum_case("elementwise.add", x, x, y)
+
+
+def permuted_sum(device: str, n: int) -> Case:
+    a, c = (torch.randn(n, n, n, device=device) for _ in range(2))
+    case = sum_case("elementwise.binary", a, a.permute(2, 1, 0), c)
+    case.attributes["modes"] = "cba,abc->abc"
+    return case
+
+
+def predicate(device: str, name: str, count: int) -> Case:
+    x = torch.randn(count, dtype=torch.float16, device=device)
+    for special in (math.inf, -math.inf, math.nan):
+        x[torch.randint(count, (count // 100,), device=device)] = special
+    in_torch, in_numpy = (
+        (torch.isinf, np.isinf) if name == "is_inf" else (torch.isfinite, np.isfinite)
+    )
+    want = in_torch(x)
+    case = Case(f"math.{name}", [x], torch.empty_like(want), share_that_differs(want), 0)
+    case.add_peer("PyTorch", lambda _: in_torch(x))
+    case.add_numpy(in_numpy, x)
+    if device == "cpu" and peers.has_onnx_runtime():
+        case.peers["ONNX Runtime"] = functools.partial(peers.onnx_predicate, name, x)
+    return case
+
+
+def power(device: str, count: int) -> Case:
+    x = (0.1 + 4 * torch.rand(count, device=device)).half()
+    y = (6 * torch.rand(count, device=device) - 3).half()
+    want = x.float() ** y.float()
+    case = Case(
+        "math.pow",
+        [x, y],
+        torch.empty_like(x),
+        error_of=lambda got: float((got.float() / want - 1).abs().max()),
+        error_bound=ELEVEN_BIT_EPSILON,
+    )
+    case.add_peer("PyTorch", lambda out: torch.pow(x, y, out=out))
+    case.add_numpy(np.power, x, y)
+    return case

@@ -1,0 +1,130 @@
+"""Measures one row: checks every contender's result, and then times them."""
+
+import json
+import math
+import os
+import re
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from ctypes import POINTER, byref, c_char_p, c_void_p, cast, sizeof
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from suite import capi, peers
+from suite.cases import Case
+from suite.timing import Contender, median_times, settle
+
+US = "oprack"
+
+
+@dataclass(frozen=True)
+class Bench:
+    build: Path
+    device: str
+    library: capi.Library
+    runtime: c_void_p
+
+
+@dataclass
+class Measurement:
+    seconds: float
+    peer_seconds: dict[str, float] = field(default_factory=dict)
+    errors: dict[str, float] = field(default_factory=dict)  # ours and the peers'
+    kernel: str | None = None
+    flops: int | None = None
+    operand_bytes: int | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def spoiled(tensor: torch.Tensor) -> torch.Tensor:
+    """Fills an output, so that an element which is never written shows."""
+    return tensor.fill_(True if tensor.dtype == torch.bool else math.nan)
+
+
+def checked_error(case: Case, contender: Contender) -> float:
+    if contender.reset:
+        contender.reset()
+    error = case.error_of(torch.as_tensor(contender.call()))
+    if not error <= case.error_bound:
+        raise RuntimeError(f"wrong result: the error is {error:.3g}, over {case.error_bound:.3g}")
+    return error
+
+
+def measure_case(make_case: Callable[[str], Case], bench: Bench) -> Measurement:
+    torch.manual_seed(0)
+    case = make_case(bench.device)
+    with ExitStack() as owner:
+        planner = capi.Planner(bench.library, bench.runtime, bench.device, owner)
+        plan = planner.plan(case.op, case.inputs, spoiled(case.output), case.attributes)
+        contenders = [Contender(US, plan)]
+        errors = {US: checked_error(case, contenders[0])}
+        notes = []
+        for name, make_peer in case.peers.items():
+            try:
+                peer = make_peer(spoiled(torch.empty_like(case.output)))
+                errors[name] = checked_error(case, peer)
+                contenders.append(peer)
+            except Exception as error:  # noqa: BLE001 - the other peers still count
+                notes.append(f"{name} is left out: {error}")
+        times = median_times(contenders, bench.device)
+    operand_bytes = sum(tensor.nbytes for tensor in (*case.inputs, case.output))
+    return Measurement(times.pop(US), times, errors, plan.kernel, case.flops, operand_bytes, notes)
+
+
+def run_small_calls(bench: Bench, *arguments: str) -> dict[str, float]:
+    settle()
+    program = bench.build / "bench" / "bench_small_calls"
+    done = subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise RuntimeError(done.stderr.strip() or f"{program} ended with {done.returncode}")
+    return {name: float(seconds) for name, seconds in json.loads(done.stdout).items()}
+
+
+def measure_small_gemms(way: str, bench: Bench) -> Measurement:
+    openblas = peers.find_openblas()
+    if not openblas:
+        raise RuntimeError("OpenBLAS is missing; --install-peers adds it")
+    times = run_small_calls(bench, "gemm", str(openblas.path), openblas.symbol("cblas_cgemm"))
+    return Measurement(times[way], {"OpenBLAS": times["openblas"]})
+
+
+def measure_prepared_call(bench: Bench) -> Measurement:
+    times = run_small_calls(bench, "overhead")
+    return Measurement(times["plan"], {"a bare call": times["bare"]})
+
+
+def install_copies(pack: Path, count: int, folder: Path) -> None:
+    """Installs a pack under many names. Its libraries would not answer to them, if opened."""
+    for number in range(count):
+        name = f"{pack.name}{number}"
+        (folder / name).mkdir()
+        for file in pack.iterdir():
+            if file.suffix == ".toml":
+                text = re.sub(rf'"{pack.name}(?=[".])', f'"{name}', file.read_text())
+                (folder / name / file.name).write_text(text)
+            else:
+                (folder / name / file.name).symlink_to(file.resolve())
+
+
+def measure_start_up(count: int, bench: Bench) -> Measurement:
+    only_given_packs = 3  # OPRACK_IGNORE_ENVIRONMENT | OPRACK_NO_DEFAULT_PACKS
+    samples = []
+    with tempfile.TemporaryDirectory() as folder:
+        install_copies(bench.build / "lib" / "oprack" / "packs" / "blas", count, Path(folder))
+        paths = (c_char_p * 1)(os.fsencode(folder))
+        options = capi.Options(sizeof(capi.Options), only_given_packs, None, paths, 1, 0)
+        for _ in range(21):
+            start = time.perf_counter()
+            with bench.library.handle("runtime", byref(options)) as runtime:
+                samples.append(time.perf_counter() - start)
+                with bench.library.handle("catalog", runtime, 0) as catalog:
+                    found = cast(catalog, POINTER(capi.Catalog)).contents.operator_count
+            if found < count:
+                raise RuntimeError(f"{count} packs gave only {found} operators")
+    return Measurement(statistics.median(samples))

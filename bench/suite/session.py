@@ -1,0 +1,71 @@
+"""Runs the chosen rows one by one. A row that fails is reported, and the rest go on."""
+
+import argparse
+import importlib
+import json
+import platform
+import re
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from suite import capi, peers
+from suite.measure import Bench
+from suite.report import HEADING, Outcome
+from suite.rows import rows_for
+
+
+def describe_setup(bench: Bench, threads: int) -> dict[str, str]:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    setup = {
+        "CPU": f"{model[1] if model else platform.machine()}, {threads} threads",
+        "oprack": bench.library.c.oprack_version().decode(),
+        "PyTorch": str(torch.__version__),
+    }
+    if bench.device == "cuda":
+        return {"GPU": torch.cuda.get_device_name(), **setup}
+    setup["NumPy"] = np.__version__
+    if openblas := peers.find_openblas():
+        setup["OpenBLAS"] = openblas.version()
+    if peers.has_onnx_runtime():
+        setup["ONNX Runtime"] = importlib.import_module("onnxruntime").__version__
+    return setup
+
+
+def run_benchmark(options: argparse.Namespace) -> int:
+    rows = [
+        row
+        for row in rows_for(options.device, options.odd)
+        if not options.rows or any(part in row.name for part in options.rows)
+    ]
+    if not rows:
+        sys.exit("No row has such a name; --list shows them")
+    if options.list:
+        print("\n".join(row.name for row in rows))
+        return 0
+    if options.device == "cuda" and not torch.cuda.is_available():
+        sys.exit("PyTorch finds no CUDA device")
+
+    show = partial(print, file=sys.stderr if options.json else sys.stdout, flush=True)
+    library = capi.Library(options.build)
+    records: list[dict[str, object]] = []
+    with library.handle("runtime", None) as runtime:
+        bench = Bench(options.build, options.device, library, runtime)
+        setup = describe_setup(bench, options.threads)
+        show("".join(f"{name}: {value}\n" for name, value in setup.items()))
+        show(HEADING)
+        for row in rows:
+            try:
+                outcome = Outcome(row, row.measure(bench))
+            except Exception as error:  # noqa: BLE001 - the other rows still count
+                records.append({"name": row.name, "failure": str(error)})
+                show(f"{row.name:<31} FAILED: {error}")
+            else:
+                records.append(outcome.as_json())
+                show(outcome.text())
+    if options.json:
+        print(json.dumps({"device": options.device, "setup": setup, "rows": records}, indent=2))
+    return 1 if any("failure" in record for record in records) else 0
