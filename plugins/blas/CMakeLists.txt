@@ -7,7 +7,9 @@ endif()
 
 oprack_add_pack(blas
   SUMMARY "Batched matrix products and inverses"
-  OPS ops/schemas.cpp)
+  OPS ops/schemas.cpp
+  CPU cpu/gemm_blocked.cpp cpu/gemm_dot.cpp cpu/inverse_blocked.cpp cpu/inverse_lanes.cpp
+      cpu/matrix.cpp cpu/tiles.cpp)
 
 if(OPRACK_HAS_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
   add_subdirectory(cuda)

@@ -1,0 +1,237 @@
+// The general gemm kernel. Threads take rectangles of the output and compute them block by block.
+// An operand is copied only where its dtype, strides or size call for it, so a small product
+// usually goes straight to the register tiles.
+#include "cpu/gemm_call.hpp"
+#include "cpu/tiles.hpp"
+
+namespace oprack::blas {
+namespace {
+
+// A complex product is the sum of three real ones, each between like planes of a and b.
+struct Plane {
+  c64 weights;  // of the factors' real and imaginary parts
+  c64 scale;
+};
+constexpr Plane planes[] = {{{1, 0}, {1, -1}}, {{0, 1}, {-1, -1}}, {{1, 1}, {0, 1}}};
+
+// The largest piece, in multiples of `unit`, when `total` is cut into `count` even ones.
+int64_t piece_of(int64_t total, int64_t count, int64_t unit) {
+  return round_up(ceil_div(total, count), unit);
+}
+
+template <class Factor, class T>
+class BlockedProduct {
+ public:
+  BlockedProduct(const OrientedGemm& problem, const sdk::Request& request)
+      : problem_(problem), schedule_(request.host()) {
+    const sdk::Host host = request.host();
+    const auto& p = problem_;
+    const int64_t level_1 = cache_bytes(host, 1) / size, level_2 = cache_bytes(host, 2) / size;
+    const bool is_thin = p.m <= 2 * tile_rows<Factor>;
+    packs_a_ = by_planes || p.a.dtype != sdk::dtype_of<T> ||
+               (p.a.column_stride != 1 && p.m * p.k > 2 * level_1);
+    packs_b_ = by_planes || !has_vector_rows<T>(p.b) || (!is_thin && p.k * p.n > level_1);
+    stages_ = !has_vector_rows<T>(p.out) || !has_vector_rows<T>(p.c);
+    prefetches_ = !is_thin && p.m * (p.n + p.k) > level_2 / 2;
+
+    // A block of b stays in the level 2 cache while rows of a pass over it.
+    Sizes limits{packs_a_ ? 1026 : 2052, p.n, 256, level_2 / 2 / 256};
+    if (!packs_b_ && p.n * size > 8 * line_bytes && p.k * p.n > level_1) {
+      limits.depth = 16;  // b is read once: sweep along a few of its rows at a time
+      limits.width = p.n;
+    }
+    if (stages_) limits.rows = limits.columns = 512;
+    divide(host, limits);
+    if (schedule_.workspace_bytes() <= request.workspace_limit()) return;
+
+    constexpr int64_t width = 4 * line_bytes / size;
+    limits = {limits.rows, stages_ ? width : p.n, 96, width};
+    for (; schedule_.workspace_bytes() > 0; limits.rows /= 2) divide(host, limits);
+  }
+
+  uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
+
+  void launch(const sdk::Launch& launch) const {
+    schedule_.run(launch, [&](int64_t item, char* scratch) {
+      const bool is_whole = rectangles_ == 1;
+      GemmCall<T> call = problem_.template call<T>(launch, is_whole ? item : item / rectangles_);
+      if (is_whole) return compute_rectangle(call, problem_.m, problem_.n, scratch);
+      const int64_t i = item % rectangles_ / across_ * sizes_.rows;
+      const int64_t j = item % across_ * sizes_.columns;
+      call.a = call.a.from(i, 0);
+      call.b = call.b.from(0, j);
+      call.c = call.c.from(i, j);
+      call.out = call.out.from(i, j);
+      compute_rectangle(call, std::min(sizes_.rows, problem_.m - i),
+                        std::min(sizes_.columns, problem_.n - j), scratch);
+    });
+  }
+
+ private:
+  static constexpr bool by_planes = !std::is_same_v<Factor, T>;
+  static constexpr int passes = by_planes ? 3 : 1;
+  static constexpr int64_t size = sizeof(Factor);
+  static constexpr int64_t panel = panel_width<Factor>;
+
+  struct Sizes {
+    int64_t rows, columns;  // of a rectangle
+    int64_t depth, width;   // of a block of b
+  };
+
+  // Picks the rectangles, within `limits`, with which the busiest thread ends soonest.
+  void choose_rectangles(int64_t threads, const Sizes& limits) {
+    const auto& p = problem_;
+    const int64_t least_down = ceil_div(p.m, limits.rows);
+    const int64_t least_across = ceil_div(p.n, limits.columns);
+    double best = INFINITY;
+    for (int64_t more_down = 0; more_down < threads; ++more_down) {
+      for (int64_t more_across = 0; more_across <= threads / (more_down + 1); ++more_across) {
+        const int64_t rows = piece_of(p.m, least_down + more_down, tile_rows<Factor>);
+        const int64_t columns = piece_of(p.n, least_across + more_across, panel);
+        const int64_t items = p.batch.count() * ceil_div(p.m, rows) * ceil_div(p.n, columns);
+        // Fetching a row of b, or a column of a, costs as much as this many more of them.
+        const double time = static_cast<double>(ceil_div(items, threads)) *
+                            static_cast<double>((rows + 12) * (columns + 12));
+        if (time >= best) continue;
+        best = time;
+        sizes_.rows = std::min(rows, p.m);
+        sizes_.columns = std::min(columns, p.n);
+      }
+    }
+    across_ = ceil_div(p.n, sizes_.columns);
+    rectangles_ = across_ * ceil_div(p.m, sizes_.rows);
+  }
+
+  void divide(const sdk::Host& host, const Sizes& limits) {
+    const auto& p = problem_;
+    // A low or narrow tile takes nearly as long as a full one.
+    const double cost =
+        cost_of_products<Factor>(passes * static_cast<double>(round_up(p.m, tile_rows<Factor>)) *
+                                 static_cast<double>(round_up(p.n, panel) * (p.k + 4)));
+    const int64_t count = p.batch.count();
+    choose_rectangles(affordable_tasks(cost * static_cast<double>(count), host.thread_count()),
+                      limits);
+    sizes_.depth = p.k == 0 ? 1 : piece_of(p.k, ceil_div(p.k, limits.depth), 1);
+    sizes_.width = piece_of(sizes_.columns, ceil_div(sizes_.columns, limits.width), panel);
+
+    ScratchLayout scratch;
+    panel_stride_ = padded_stride<Factor>(sizes_.depth * panel);
+    b_offset_ = scratch.add<Factor>((packs_b_ ? sizes_.width / panel : 1) * panel_stride_);
+    a_offset_ =
+        scratch.add<Factor>(packs_a_ ? sizes_.rows * padded_stride<Factor>(sizes_.depth) : 0);
+    stage_offset_ = scratch.add<T>(stages_ ? sizes_.rows * padded_stride<T>(sizes_.columns) : 0);
+    schedule_ = Schedule(host, count * rectangles_, cost / static_cast<double>(rectangles_),
+                         scratch.bytes());
+  }
+
+  static void pack(const Matrix& from, int64_t rows, int64_t columns,
+                   [[maybe_unused]] bool conjugate, [[maybe_unused]] int pass,
+                   const Panels<Factor>& to) {
+    if constexpr (by_planes) {
+      const c64 weights = planes[pass].weights;
+      gather_plane(from, rows, columns, {weights.re, conjugate ? -weights.im : weights.im}, to);
+    } else {
+      gather(from, rows, columns, to);
+    }
+  }
+
+  // Sums in the output itself where that holds T, and in a stage that is rounded once where not.
+  void compute_rectangle(GemmCall<T>& call, int64_t m, int64_t n, char* scratch) const {
+    const Matrix out = call.out;
+    if (stages_) {
+      const Panels<T> stage{array_at<T>(scratch, stage_offset_), padded_stride<T>(n)};
+      if (!is_zero(call.beta)) gather(call.c, m, n, stage);
+      call.c = call.out = Matrix(stage.data, stage.row_stride, 1);
+    }
+    int64_t p = 0;
+    do {
+      for (int pass = 0; pass < passes; ++pass) {
+        add_layer(call, m, n, p, pass, scratch);
+        call.c = call.out;
+        call.beta = one<T>;
+      }
+      p += sizes_.depth;
+    } while (p < call.k);
+    if (stages_) scatter(call.out.template as<T>(), call.out.row_stride, m, n, out);
+  }
+
+  // The product of the columns of a and the rows of b from `p` on, one block deep.
+  void add_layer(const GemmCall<T>& call, int64_t m, int64_t n, int64_t p, int pass,
+                 char* scratch) const {
+    const int64_t depth = std::min(sizes_.depth, call.k - p);
+    Matrix a = call.a.from(0, p);
+    if (packs_a_) {
+      const Panels<Factor> packed{array_at<Factor>(scratch, a_offset_),
+                                  padded_stride<Factor>(depth)};
+      pack(a, m, depth, problem_.a.conjugate, pass, packed);
+      a = Matrix(packed.data, packed.row_stride, 1);
+    }
+    T alpha = call.alpha;
+    if constexpr (by_planes) alpha = times(alpha, planes[pass].scale);
+
+    // Tiles read whole vectors, so a ragged last panel is always packed.
+    const int64_t in_place = packs_b_ ? 0 : n % lanes<Factor> == 0 ? n : n - n % panel;
+    for (int64_t j = 0, width = 0; j < n; j += width) {
+      const Matrix b = call.b.from(p, j);
+      Panels<Factor> panels{b.as<Factor>(), b.row_stride};
+      width = std::min(sizes_.width, (j < in_place ? in_place : n) - j);
+      if (j >= in_place) {
+        panels = {array_at<Factor>(scratch, b_offset_), panel, panel_stride_};
+        pack(b, depth, width, problem_.b.conjugate, pass, panels);
+      }
+      multiply(Block<Factor, T>{m, width, depth, a.as<Factor>(), a.row_stride, a.column_stride,
+                                panels, call.c.template as<T>() + j, call.c.row_stride,
+                                call.out.template as<T>() + j, call.out.row_stride, alpha,
+                                call.beta, problem_.a.conjugate, problem_.b.conjugate,
+                                prefetches_});
+    }
+  }
+
+  OrientedGemm problem_;
+  bool packs_a_, packs_b_, stages_, prefetches_;
+  Sizes sizes_{};
+  int64_t across_ = 1, rectangles_ = 1;  // in one matrix
+  int64_t panel_stride_ = 0;
+  int64_t a_offset_ = 0, b_offset_ = 0, stage_offset_ = 0;
+  Schedule schedule_;
+};
+
+// Vectors run along the rows of the output, so those should be its dense or its only axis.
+OrientedGemm along_rows(const sdk::Request& request) {
+  OrientedGemm problem(request);
+  const bool is_line = problem.m == 1 || problem.n == 1;
+  if (is_line ? problem.m > 1
+              : std::abs(problem.out.row_stride) < std::abs(problem.out.column_stride)) {
+    problem.turn();
+  }
+  return problem;
+}
+
+template <class T>
+struct Blocked : BlockedProduct<T, T> {
+  explicit Blocked(const sdk::Request& request)
+      : BlockedProduct<T, T>(along_rows(request), request) {}
+};
+
+struct ThreeProducts : BlockedProduct<f32, c64> {
+  explicit ThreeProducts(const sdk::Request& request)
+      : BlockedProduct(along_rows(request), request) {}
+
+  static void supports(const sdk::Request& request) {
+    constexpr int64_t least = 128;  // below it, making the planes costs more than it saves
+    const GemmProblem p(request);
+    if (p.precision != Precision::fast || sdk::compute_dtype(p.out.dtype) != OPRACK_C64 ||
+        std::min({p.m, p.n, p.k}) < least) {
+      sdk::unsupported("it needs precision=fast, c32 or c64, and sizes of at least ", least);
+    }
+  }
+};
+
+}  // namespace
+
+OPRACK_KERNEL(ForComputeType<Blocked>, .op = "blas.gemm", .name = "blocked",
+              .in_place_inputs = 1 << gemm_c);
+OPRACK_KERNEL(ThreeProducts, .op = "blas.gemm", .name = "three_products", .priority = 1,
+              .in_place_inputs = 1 << gemm_c);
+
+}  // namespace oprack::blas

@@ -1,0 +1,242 @@
+// The general inverse kernel: blocked Gauss-Jordan elimination, whose updates are matrix products.
+//
+// Eliminating a range of columns leaves in them the columns of a transformation, which a product
+// then applies to the others. Blocks of columns are made of strips, and a strip is eliminated one
+// column at a time.
+#include <numeric>
+
+#include "cpu/elimination.hpp"
+#include "cpu/tiles.hpp"
+
+namespace oprack::blas {
+namespace {
+
+struct Range {
+  int64_t begin, end;
+  int64_t size() const { return end - begin; }
+};
+
+// Whole vectors wide, so that writing one strip back leaves the next alone.
+template <class T>
+constexpr int64_t strip_width = std::max(panel_width<T>, 8);
+
+// One matrix on its way to being its inverse.
+template <class T>
+struct Elimination {
+  using Real = real_t<T>;
+  using V = Vec<T>;
+  static constexpr int64_t group = lanes<Real>;  // rows in one Split
+
+  int64_t n;
+  int64_t stride;
+  T* matrix;
+  int32_t* pivots;  // the row that was swapped with each
+  Split<T>* strip;  // by group of rows, then by column
+  bool prefetches;
+  int32_t info = 0;
+
+  T* at(int64_t row, int64_t column) const { return matrix + row * stride + column; }
+
+  // The first of the largest elements in a column of the strip, from `row` down.
+  int64_t find_pivot(int64_t width, int64_t column, int64_t row) const {
+    const V start = broadcast(static_cast<Real>(row));
+    PivotSearch<T> search{start};
+    V rows = lane_numbers<Real>() + static_cast<Real>(row - row % group);
+    for (int64_t g = row / group; g * group < n; ++g, rows += static_cast<Real>(group)) {
+      search.offer(rows >= start ? strip[g * width + column].magnitude() : V{}, rows);
+    }
+    const V largest = reduce(search.magnitude, [](V x, V y) { return x > y ? x : y; });
+    const V candidates = search.magnitude == largest ? search.row : rows;
+    return static_cast<int64_t>(reduce(candidates, [](V x, V y) { return x < y ? x : y; })[0]);
+  }
+
+  void eliminate_column(int64_t width, int64_t k, int64_t row) {
+    const int64_t pivot = find_pivot(width, k, row);
+    pivots[row] = static_cast<int32_t>(pivot);
+    Split<T>* const home = strip + row / group * width;
+    Split<T>* const away = strip + pivot / group * width;
+    Split<T> pivot_row[strip_width<T>];
+    for (int64_t j = 0; j < width; ++j) {
+      pivot_row[j] = Split<T>::all(away[j].lane(pivot % group));
+      away[j].set_lane(pivot % group, home[j].lane(row % group));
+    }
+    if (info == 0 && pivot_row[k].magnitude()[0] == 0) info = static_cast<int32_t>(row + 1);
+
+    const Divisor<T> divisor(pivot_row[k]);
+    eliminate_rows(strip, ceil_div(n, group), width, k, pivot_row, divisor);
+    const Split<T> reciprocal = divisor.reciprocal();
+    const auto is_home = lane_numbers<Real>() == static_cast<Real>(row % group);
+    for (int64_t j = 0; j < width; ++j) {
+      const Split<T> x = j == k ? reciprocal : Split<T>{}.plus_product(reciprocal, pivot_row[j]);
+      for (int part = 0; part < parts<T>; ++part) {
+        home[j].part[part] = is_home ? x.part[part] : home[j].part[part];
+      }
+    }
+  }
+
+  void eliminate_strip(Range columns) {
+    const int64_t width = columns.size(), real_width = width * parts<T>;
+    const int64_t real_stride = stride * parts<T>;
+    // Rows of zeros fill the last group, since they are never chosen as pivots.
+    for (int64_t i = n; i % group != 0; ++i) std::fill_n(at(i, columns.begin), width, T{});
+    for (int64_t i = 0; i < n; i += group) {
+      gather<Real>({reals(at(i, columns.begin)), 1, real_stride}, real_width, group,
+                   {strip[i / group * width].scalars(), group});
+    }
+    for (int64_t k = 0; k < width; ++k) eliminate_column(width, k, columns.begin + k);
+    for (int64_t i = 0; i < n; i += group) {
+      gather<Real>({strip[i / group * width].scalars(), 1, group}, group, real_width,
+                   {reals(at(i, columns.begin)), real_stride});
+    }
+  }
+
+  // Applies the swaps and the transformation of the eliminated columns `done` to other columns.
+  void update(Range done, Range columns, T* packed) const {
+    if (columns.size() <= 0) return;
+    const int64_t width = round_up(columns.size(), lanes<T>);
+    const Panels<T> b{packed, panel_width<T>, padded_stride<T>(done.size() * panel_width<T>)};
+    for (int64_t row = done.begin; row < done.end; ++row) {
+      T* const home = at(row, columns.begin);
+      T* const away = at(pivots[row], columns.begin);
+      for (int64_t j = 0; j < width; j += lanes<T>) {
+        store_vec(b.at(row - done.begin, j), load_vec(away + j));
+        store_vec(away + j, load_vec(home + j));
+        store_vec(home + j, V{});
+      }
+    }
+    T* const target = at(0, columns.begin);
+    multiply(Block<T>{n, width, done.size(), at(0, done.begin), stride, 1, b, target, stride,
+                      target, stride, one<T>, one<T>, false, false, prefetches});
+  }
+
+  void eliminate_block(Range block, T* packed) {
+    for (int64_t j = block.begin; j < block.end; j += strip_width<T>) {
+      const Range done{j, std::min(j + strip_width<T>, block.end)};
+      eliminate_strip(done);
+      update(done, {block.begin, done.begin}, packed);
+      update(done, {done.end, block.end}, packed);
+    }
+  }
+};
+
+template <class T>
+class BlockedInverse {
+ public:
+  explicit BlockedInverse(const sdk::Request& request)
+      : problem_(request), host_(request.host()), schedule_(host_) {
+    const int64_t n = problem_.n, count = problem_.batch.count(), threads = host_.thread_count();
+    const auto size = static_cast<int64_t>(sizeof(T));
+    const double cost =
+        cost_of_products<T>(static_cast<double>(n * n) * static_cast<double>(n + 64));
+    block_ = round_up(n < 192 ? 32 : n < 768 ? 64 : 128, strip_width<T>);
+    prefetches_ = n * n * size > cache_bytes(host_, 2) / 2;
+
+    // Threads share one matrix when whole matrices would leave many of them idle.
+    const int64_t team = affordable_tasks(cost / static_cast<double>(ceil_div(n + 1, block_)),
+                                          std::clamp<int64_t>(n / block_ - 1, 1, threads));
+    shares_matrix_ = 3 * team * ceil_div(count, threads) > 4 * count && team > 1;
+    chunk_ = std::min(cache_bytes(host_, 2) / 4 / size / block_, n);
+    if (shares_matrix_) chunk_ = std::min(chunk_, n / (3 * team));
+    chunk_ = round_up(std::max(chunk_, block_), block_);
+
+    ScratchLayout scratch;
+    const int64_t padded_rows = round_up(n, Elimination<T>::group);
+    scratch.add<T>(padded_rows * padded_stride<T>(n));
+    strip_offset_ = scratch.add<T>(padded_rows * strip_width<T>);
+    pivots_offset_ = scratch.add<int32_t>(2 * n);
+    packed_size_ = chunk_ / panel_width<T> * padded_stride<T>(block_ * panel_width<T>);
+    packed_offset_ = scratch.add<T>(packed_size_ * (shares_matrix_ ? threads : 1));
+    schedule_ = Schedule(host_, count, shares_matrix_ ? 0 : cost, scratch.bytes());
+  }
+
+  uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
+
+  void launch(const sdk::Launch& launch) const {
+    schedule_.run(launch, [&](int64_t index, char* scratch) {
+      const int64_t n = problem_.n;
+      Elimination<T> work{n,
+                          padded_stride<T>(n),
+                          array_at<T>(scratch, 0),
+                          array_at<int32_t>(scratch, pivots_offset_),
+                          array_at<Split<T>>(scratch, strip_offset_),
+                          prefetches_};
+      const Matrix a = problem_.input(launch, index);
+      for_row_ranges([&](Range rows, int64_t /*range*/) {
+        gather<T>(a.from(rows.begin, 0), rows.size(), n, {work.at(rows.begin, 0), work.stride});
+      });
+      eliminate(work, array_at<T>(scratch, packed_offset_));
+      write(work, problem_.output(launch, index), array_at<T>(scratch, strip_offset_));
+      problem_.report(launch, index, work.info);
+    });
+  }
+
+ private:
+  template <class Task>
+  void for_tasks(int64_t count, Task task) const {
+    if (shares_matrix_) return host_.parallel_for(count, task);
+    for (int64_t index = 0; index < count; ++index) task(index, 0);
+  }
+
+  // There are at most as many ranges as a strip has columns.
+  template <class Body>
+  void for_row_ranges(Body body) const {
+    const int64_t n = problem_.n, count = shares_matrix_ ? strip_width<T> : 1;
+    for_tasks(count, [&](int64_t i, int) { body({n * i / count, n * (i + 1) / count}, i); });
+  }
+
+  // The first task of each round goes on to eliminate the next block while the others update.
+  void eliminate(Elimination<T>& work, T* packed) const {
+    const int64_t n = problem_.n;
+    const auto block_at = [&](int64_t j) { return Range{j, std::min(j + block_, n)}; };
+    work.eliminate_block(block_at(0), packed);
+    for (int64_t j = 0; j < n; j += block_) {
+      const Range done = block_at(j), next = block_at(done.end);
+      const int64_t before = ceil_div(done.begin, chunk_), after = ceil_div(n - next.end, chunk_);
+      for_tasks(1 + before + after, [&](int64_t task, int worker) {
+        T* const own = packed + worker * packed_size_;
+        if (task == 0) {
+          work.update(done, next, own);
+          work.eliminate_block(next, own);
+        } else if (task <= before) {
+          work.update(done, {(task - 1) * chunk_, std::min(task * chunk_, done.begin)}, own);
+        } else {
+          const int64_t begin = next.end + (task - 1 - before) * chunk_;
+          work.update(done, {begin, std::min(begin + chunk_, n)}, own);
+        }
+      });
+    }
+  }
+
+  // Undoes the row swaps, as swaps of columns. `spare` holds one row for each range of rows.
+  void write(const Elimination<T>& work, const Matrix& out, T* spare) const {
+    const int64_t n = problem_.n;
+    int32_t* const sources = work.pivots + n;
+    std::iota(sources, sources + n, 0);
+    for (int64_t j = n - 1; j >= 0; --j) std::swap(sources[j], sources[work.pivots[j]]);
+    const bool is_direct = has_vector_rows<T>(out);
+    for_row_ranges([&](Range rows, int64_t range) {
+      for (int64_t i = rows.begin; i < rows.end; ++i) {
+        const T* const row = work.at(i, 0);
+        T* const target = is_direct ? out.as<T>() + i * out.row_stride : spare + range * n;
+        for (int64_t j = 0; j < n; ++j) target[j] = row[sources[j]];
+        if (!is_direct) scatter(target, n, 1, n, out.from(i, 0));
+      }
+    });
+  }
+
+  InverseBatch problem_;
+  sdk::Host host_;
+  int64_t block_;  // columns that are eliminated together
+  int64_t chunk_;  // columns that are updated together
+  bool prefetches_;
+  bool shares_matrix_;
+  int64_t packed_size_;
+  int64_t strip_offset_, pivots_offset_, packed_offset_;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+OPRACK_INVERSE_KERNEL(ForComputeType<BlockedInverse>, .name = "blocked");
+
+}  // namespace oprack::blas

@@ -1,0 +1,143 @@
+// The inverse kernel for batches of small matrices: each SIMD lane holds a matrix of its own.
+#include <bit>
+
+#include "cpu/elimination.hpp"
+
+namespace oprack::blas {
+namespace {
+
+constexpr int64_t largest_size = 32;
+
+template <class T>
+class InverseInLanes {
+ public:
+  explicit InverseInLanes(const sdk::Request& request)
+      : problem_(request), count_(problem_.batch.count()), schedule_(request.host()) {
+    const int64_t n = problem_.n;
+    // Idle lanes cost as much as busy ones, which only the smallest matrices can afford.
+    if (n > largest_size || (n > 8 && 2 * count_ < group)) {
+      sdk::unsupported("it needs n of at most 8, or at most ", largest_size, " in a batch of ",
+                       group / 2);
+    }
+    reads_in_place_ =
+        has_vector_rows<T>(problem_.a) && problem_.a.row_stride == n && problem_.batch.rank == 1;
+    ScratchLayout scratch;
+    scratch.add<Split<T>>(n * n);
+    stage_offset_ = scratch.add<T>((reads_in_place_ ? 1 : group) * n * n + lanes<T>);
+    const auto cost = static_cast<double>((n + 8) * n * n * parts<T> + 100);
+    schedule_ = Schedule(request.host(), ceil_div(count_, group), cost, scratch.bytes());
+  }
+
+  uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
+
+  void launch(const sdk::Launch& launch) const {
+    schedule_.run(launch, [&](int64_t item, char* scratch) {
+      const int64_t first = item * group, count = std::min(group, count_ - first);
+      auto* matrices = array_at<Split<T>>(scratch, 0);
+      T* stage = array_at<T>(scratch, stage_offset_);
+      V origins[largest_size];
+      read(launch, first, count, stage, matrices);
+      const V info = invert(matrices, origins);
+      for (int64_t lane = 0; lane < count; ++lane) {
+        write(matrices, origins, lane, stage, problem_.output(launch, first + lane));
+        problem_.report(launch, first + lane, static_cast<int32_t>(info[lane]));
+      }
+    });
+  }
+
+ private:
+  using Real = real_t<T>;
+  using V = Vec<T>;
+  static constexpr int64_t group = lanes<Real>;
+
+  // With each matrix as one column of real numbers, filling the lanes is a transposition.
+  void read(const sdk::Launch& launch, int64_t first, int64_t count, T* stage,
+            Split<T>* matrices) const {
+    const int64_t n = problem_.n;
+    const T* source = stage;
+    int64_t stride = n * n;
+    if (reads_in_place_) {
+      source = problem_.input(launch, first).template as<T>();
+      stride = problem_.batch.strides[InverseProblem::a_operand][0];
+    } else {
+      for (int64_t lane = 0; lane < count; ++lane) {
+        gather<T>(problem_.input(launch, first + lane), n, n, {stage + lane * stride, n});
+      }
+    }
+    gather<Real>({reals(source), 1, stride * parts<T>}, n * n * parts<T>, count,
+                 {matrices->scalars(), group});
+  }
+
+  // Swaps row k with each lane's pivot row.
+  void swap_rows(Split<T>* matrices, V* origins, int64_t k, V pivots) const {
+    const int64_t n = problem_.n;
+    uint64_t rows = 0;
+    for (int64_t lane = 0; lane < group; ++lane)
+      rows |= uint64_t{1} << static_cast<int>(pivots[lane]);
+    for (rows &= ~(uint64_t{1} << k); rows != 0; rows &= rows - 1) {
+      const int i = std::countr_zero(rows);
+      const auto chosen = pivots == static_cast<Real>(i);
+      const auto swap = [chosen](V& x, V& y) {
+        const V old_x = x, old_y = y;
+        x = chosen ? old_y : old_x;
+        y = chosen ? old_x : old_y;
+      };
+      swap(origins[k], origins[i]);
+      for (int64_t j = 0; j < n; ++j) {
+        for (int part = 0; part < parts<T>; ++part) {
+          swap(matrices[k * n + j].part[part], matrices[i * n + j].part[part]);
+        }
+      }
+    }
+  }
+
+  // Returns `info`. `origins` receives the row of the input that ended in each place.
+  V invert(Split<T>* matrices, V* origins) const {
+    const int64_t n = problem_.n;
+    V info{};
+    for (int64_t i = 0; i < n; ++i) origins[i] = broadcast(static_cast<Real>(i));
+    for (int64_t k = 0; k < n; ++k) {
+      const V here = broadcast(static_cast<Real>(k));
+      PivotSearch<T> search{here};
+      V row = here;
+      for (int64_t i = k; i < n; ++i, row += 1) search.offer(matrices[i * n + k].magnitude(), row);
+      swap_rows(matrices, origins, k, search.row);
+
+      Split<T>* pivot_row = matrices + k * n;
+      info = (info == 0) & (pivot_row[k].magnitude() == 0) ? here + 1 : info;
+      const Divisor<T> divisor(pivot_row[k]);
+      eliminate_rows(pivot_row + n, n - 1 - k, n, k, pivot_row, divisor);
+      eliminate_rows(matrices, k, n, k, pivot_row, divisor);
+      const Split<T> reciprocal = divisor.reciprocal();
+      for (int64_t j = 0; j < n; ++j)
+        pivot_row[j] = Split<T>{}.plus_product(reciprocal, pivot_row[j]);
+      pivot_row[k] = reciprocal;
+    }
+    return info;
+  }
+
+  void write(const Split<T>* matrices, const V* origins, int64_t lane, T* stage,
+             const Matrix& out) const {
+    const int64_t n = problem_.n;
+    const bool rounds = out.dtype != sdk::dtype_of<T>;
+    const Matrix target = rounds ? Matrix(stage, n, 1) : out;
+    for (int64_t j = 0; j < n; ++j) {
+      T* column = target.as<T>() + static_cast<int64_t>(origins[j][lane]) * target.column_stride;
+      for (int64_t i = 0; i < n; ++i)
+        column[i * target.row_stride] = matrices[i * n + j].lane(lane);
+    }
+    if (rounds) scatter(stage, n, n, n, out);
+  }
+
+  InverseBatch problem_;
+  int64_t count_;
+  bool reads_in_place_;
+  int64_t stage_offset_;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+OPRACK_INVERSE_KERNEL(ForComputeType<InverseInLanes>, .name = "lanes", .priority = 1);
+
+}  // namespace oprack::blas

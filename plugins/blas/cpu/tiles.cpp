@@ -1,0 +1,210 @@
+// The register tiles of a matrix product.
+#include "cpu/tiles.hpp"
+
+#include <array>
+
+namespace oprack::blas {
+namespace {
+
+// A scalar, ready to multiply vectors of elements.
+template <class T>
+struct Multiplier {
+  Vec<T> straight;
+  Vec<T> crossed{};  // multiplies the vector with its parts swapped
+  bool is_real = true;
+  bool is_zero;
+
+  // With `conjugates`, it conjugates the vector first.
+  explicit Multiplier(T x, bool conjugates = false) {
+    if constexpr (is_complex<T>) {
+      straight = alternating(x.re, conjugates ? -x.re : x.re);
+      crossed = alternating(conjugates ? x.im : -x.im, x.im);
+      is_real = x.im == 0;
+      is_zero = is_real && x.re == 0;
+    } else {
+      straight = broadcast(x);
+      is_zero = x == 0;
+    }
+  }
+};
+
+// What turns a tile's sums into results. With X and Y the sums over a.re b and a.im b, a complex
+// product is X + iY, or X - iY for a conjugated a; conj(b) a is the conjugate of b conj(a).
+template <class Factor, class T>
+struct Scaling {
+  Multiplier<T> alpha, beta;
+  Vec<T> times_i{};
+  Vec<T> alpha_parts{};  // for real factors under a complex T
+
+  explicit Scaling(const Block<Factor, T>& block)
+      : alpha(block.alpha, block.conjugate_b), beta(block.beta) {
+    if constexpr (is_complex<Factor>) {
+      const real_t<T> sign = block.conjugate_a == block.conjugate_b ? 1 : -1;
+      times_i = alternating(-sign, sign);
+    } else if constexpr (is_complex<T>) {
+      alpha_parts = alternating(block.alpha.re, block.alpha.im);
+    }
+  }
+};
+
+// Loops over a tile, unrolled so that the tile stays in registers.
+#define OPRACK_FOR_TILE(row, rows, vector, vectors) \
+  OPRACK_UNROLL                                     \
+  for (int row = 0; row < (rows); ++row)            \
+  OPRACK_UNROLL for (int vector = 0; vector < (vectors); ++vector)
+
+template <class Factor, class T, int rows, int vectors>
+struct Tile {
+  using V = Vec<T>;
+  static constexpr int spread = parts<T> / parts<Factor>;  // result vectors for each of b
+  static constexpr int result_vectors = vectors * spread;
+  using Sums = V[rows * parts<Factor>][vectors];
+  using Results = V[rows][result_vectors];
+
+  OPRACK_INLINE static void accumulate(const Block<Factor, T>& block, const Factor* a,
+                                       const Factor* b, Sums& sums) {
+    const int64_t a_row_stride = block.a_row_stride, a_step = block.a_column_stride;
+    const int64_t b_step = block.b.row_stride;
+    OPRACK_FOR_TILE(r, rows * parts<Factor>, v, vectors) sums[r][v] = V{};
+#pragma GCC unroll 2
+    for (int64_t left = block.k; left > 0; --left, a += a_step, b += b_step) {
+      V row[vectors];
+      OPRACK_UNROLL
+      for (int v = 0; v < vectors; ++v) row[v] = load_vec(b + v * lanes<Factor>);
+      OPRACK_UNROLL
+      for (int r = 0; r < rows * parts<Factor>; ++r) {
+        const V x = broadcast(reals(a + r / parts<Factor> * a_row_stride)[r % parts<Factor>]);
+        OPRACK_UNROLL
+        for (int v = 0; v < vectors; ++v) sums[r][v] = add_product(x, row[v], sums[r][v]);
+      }
+    }
+  }
+
+  OPRACK_INLINE static void scale(const Scaling<Factor, T>& scaling, const Sums& sums,
+                                  Results& results) {
+    const Multiplier<T>& alpha = scaling.alpha;
+    if constexpr (is_complex<Factor>) {
+      OPRACK_FOR_TILE(r, rows, v, vectors) {
+        results[r][v] =
+            add_product(swap_parts(sums[2 * r + 1][v]), scaling.times_i, sums[2 * r][v]);
+      }
+      if (alpha.is_real) {
+        OPRACK_FOR_TILE(r, rows, v, vectors) results[r][v] *= alpha.straight;
+      } else {
+        OPRACK_FOR_TILE(r, rows, v, vectors) {
+          const V x = results[r][v];
+          results[r][v] = add_product(swap_parts(x), alpha.crossed, x * alpha.straight);
+        }
+      }
+    } else if constexpr (is_complex<T>) {
+      OPRACK_FOR_TILE(r, rows, v, vectors) {
+        const V x = sums[r][v];
+        results[r][2 * v] = scaling.alpha_parts * shuffle(x, x, [](int i) { return i / 2; });
+        results[r][2 * v + 1] =
+            scaling.alpha_parts * shuffle(x, x, [](int i) { return i / 2 + lanes<T>; });
+      }
+    } else {
+      OPRACK_FOR_TILE(r, rows, v, vectors) results[r][v] = sums[r][v] * alpha.straight;
+    }
+  }
+
+  // How many of a row's `width` elements lie in result vector `v` and after it.
+  OPRACK_INLINE static int64_t left_at(int v, int64_t width) {
+    return v < result_vectors - spread ? lanes<T> : std::max<int64_t>(width - v * lanes<T>, 0);
+  }
+
+  OPRACK_INLINE static void add_c(const Multiplier<T>& beta, const T* c, int64_t stride,
+                                  int64_t width, Results& results) {
+    if (beta.is_zero) return;
+    OPRACK_FOR_TILE(r, rows, v, result_vectors) {
+      const V x = load_up_to(c + r * stride + v * lanes<T>, left_at(v, width));
+      results[r][v] = add_product(x, beta.straight, results[r][v]);
+      if (is_complex<T> && !beta.is_real) {
+        results[r][v] = add_product(swap_parts(x), beta.crossed, results[r][v]);
+      }
+    }
+  }
+
+  // Asks for this tile of the output, and for a share of the rows of a that come next.
+  OPRACK_INLINE static void prefetch(const Block<Factor, T>& block, const Factor* a_share,
+                                     int64_t share, const T* out) {
+    constexpr int width = vectors * lanes<Factor>;
+    OPRACK_UNROLL
+    for (int r = 0; r < rows; ++r) {
+      const T* row = out + r * block.out_row_stride;
+      OPRACK_UNROLL
+      for (int j = width - 1; j >= 0; j -= line_bytes / sizeof(T)) __builtin_prefetch(row + j, 1);
+    }
+    for (int64_t p = 0; p < share; p += line_bytes / sizeof(Factor)) {
+      OPRACK_UNROLL
+      for (int r = 0; r < rows; ++r) __builtin_prefetch(a_share + r * block.a_row_stride + p, 0, 2);
+    }
+  }
+
+  // Computes rows [i, i_end) and columns [j_begin, j_end), which take whole tiles of this shape.
+  static void run(const Block<Factor, T>& block, const Scaling<Factor, T>& scaling, int64_t i,
+                  int64_t i_end, int64_t j_begin, int64_t j_end) {
+    const int64_t share =
+        block.prefetches ? ceil_div(block.k, ceil_div(j_end - j_begin, panel_width<Factor>)) : 0;
+    for (; i < i_end; i += rows) {
+      const Factor* a = block.a + i * block.a_row_stride;
+      const Factor* a_share = a + rows * block.a_row_stride;
+      const Factor* b = block.b.at(0, j_begin);
+      for (int64_t j = j_begin; j < j_end; j += panel_width<Factor>, b += block.b.panel_stride) {
+        T* const out = block.out + i * block.out_row_stride + j;
+        if (block.prefetches) prefetch(block, std::exchange(a_share, a_share + share), share, out);
+        Sums sums;
+        Results results;
+        accumulate(block, a, b, sums);
+        scale(scaling, sums, results);
+        const int64_t width = j_end - j, stride = block.out_row_stride;
+        add_c(scaling.beta, block.c + i * block.c_row_stride + j, block.c_row_stride, width,
+              results);
+        OPRACK_FOR_TILE(r, rows, v, result_vectors) {
+          store_up_to(out + r * stride + v * lanes<T>, results[r][v], left_at(v, width));
+        }
+      }
+    }
+  }
+};
+
+template <class Factor, class T>
+constexpr auto tile_functions = []<int... shape>(std::integer_sequence<int, shape...>) {
+  return std::array{&Tile<Factor, T, shape / panel_vectors + 1, shape % panel_vectors + 1>::run...};
+}
+(std::make_integer_sequence<int, tile_rows<Factor> * panel_vectors>{});
+
+}  // namespace
+
+template <class Factor, class T>
+void multiply(const Block<Factor, T>& block) {
+  constexpr int64_t full = tile_rows<Factor>;
+  const Scaling<Factor, T> scaling(block);
+  const int64_t vectors = ceil_div(block.n, lanes<Factor>);
+  const int64_t narrow_vectors = vectors % panel_vectors;
+  const int64_t wide_end = std::min(block.n, (vectors - narrow_vectors) * lanes<Factor>);
+  const auto run_rows = [&](int64_t begin, int64_t end, int64_t rows) {
+    if (begin == end) return;
+    const auto* functions = &tile_functions<Factor, T>[(rows - 1) * panel_vectors];
+    if (wide_end > 0) functions[panel_vectors - 1](block, scaling, begin, end, 0, wide_end);
+    if (narrow_vectors > 0) {
+      functions[narrow_vectors - 1](block, scaling, begin, end, wide_end, block.n);
+    }
+  };
+  // A very low tile waits on its own sums, so two of middling height take its place.
+  int64_t rest = block.m % full, height = rest;
+  if (block.m > full && rest > 0 && rest <= full / 3 && (rest + full) % 2 == 0) {
+    rest += full;
+    height = rest / 2;
+  }
+  run_rows(0, block.m - rest, full);
+  run_rows(block.m - rest, block.m, height);
+}
+
+template void multiply(const Block<f32>&);
+template void multiply(const Block<f64>&);
+template void multiply(const Block<c64>&);
+template void multiply(const Block<c128>&);
+template void multiply(const Block<f32, c64>&);
+
+}  // namespace oprack::blas
