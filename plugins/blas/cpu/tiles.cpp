@@ -108,20 +108,31 @@ struct Tile {
     }
   }
 
-  // How many of a row's `width` elements lie in result vector `v` and after it.
-  OPRACK_INLINE static int64_t left_at(int v, int64_t width) {
-    return v < result_vectors - spread ? lanes<T> : std::max<int64_t>(width - v * lanes<T>, 0);
-  }
-
-  OPRACK_INLINE static void add_c(const Multiplier<T>& beta, const T* c, int64_t stride,
-                                  int64_t width, Results& results) {
-    if (beta.is_zero) return;
-    OPRACK_FOR_TILE(r, rows, v, result_vectors) {
-      const V x = load_up_to(c + r * stride + v * lanes<T>, left_at(v, width));
-      results[r][v] = add_product(x, beta.straight, results[r][v]);
-      if (is_complex<T> && !beta.is_real) {
-        results[r][v] = add_product(swap_parts(x), beta.crossed, results[r][v]);
+  // Adds beta c and stores the tile. A ragged tile has only `width` columns.
+  template <bool is_ragged>
+  OPRACK_INLINE static void finish(const Block<Factor, T>& block, const Multiplier<T>& beta,
+                                   const T* c, T* out, int64_t width, Results& results) {
+    const int64_t c_stride = block.c_row_stride, out_stride = block.out_row_stride;
+    int64_t counts[result_vectors];
+    OPRACK_UNROLL
+    for (int v = 0; v < result_vectors; ++v) {
+      const int64_t left = is_ragged && v >= result_vectors - spread ? width - v * lanes<T> : lanes<T>;
+      counts[v] = left > 0 ? left : 0;
+    }
+    if (!beta.is_zero) {
+      Results addends;
+      OPRACK_FOR_TILE(r, rows, v, result_vectors) {
+        addends[r][v] = load_up_to(c + r * c_stride + v * lanes<T>, counts[v]);
+        results[r][v] = add_product(addends[r][v], beta.straight, results[r][v]);
       }
+      if (is_complex<T> && !beta.is_real) {
+        OPRACK_FOR_TILE(r, rows, v, result_vectors) {
+          results[r][v] = add_product(swap_parts(addends[r][v]), beta.crossed, results[r][v]);
+        }
+      }
+    }
+    OPRACK_FOR_TILE(r, rows, v, result_vectors) {
+      store_up_to(out + r * out_stride + v * lanes<T>, results[r][v], counts[v]);
     }
   }
 
@@ -150,6 +161,7 @@ struct Tile {
       const Factor* a = block.a + i * block.a_row_stride;
       const Factor* a_share = a + rows * block.a_row_stride;
       const Factor* b = block.b.at(0, j_begin);
+      const T* c = block.c + i * block.c_row_stride;
       for (int64_t j = j_begin; j < j_end; j += panel_width<Factor>, b += block.b.panel_stride) {
         T* const out = block.out + i * block.out_row_stride + j;
         if (block.prefetches) prefetch(block, std::exchange(a_share, a_share + share), share, out);
@@ -157,11 +169,10 @@ struct Tile {
         Results results;
         accumulate(block, a, b, sums);
         scale(scaling, sums, results);
-        const int64_t width = j_end - j, stride = block.out_row_stride;
-        add_c(scaling.beta, block.c + i * block.c_row_stride + j, block.c_row_stride, width,
-              results);
-        OPRACK_FOR_TILE(r, rows, v, result_vectors) {
-          store_up_to(out + r * stride + v * lanes<T>, results[r][v], left_at(v, width));
+        if (j_end - j >= vectors * lanes<Factor>) [[likely]] {
+          finish<false>(block, scaling.beta, c + j, out, 0, results);
+        } else {
+          finish<true>(block, scaling.beta, c + j, out, j_end - j, results);
         }
       }
     }
