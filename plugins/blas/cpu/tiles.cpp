@@ -116,7 +116,8 @@ struct Tile {
     int64_t counts[result_vectors];
     OPRACK_UNROLL
     for (int v = 0; v < result_vectors; ++v) {
-      const int64_t left = is_ragged && v >= result_vectors - spread ? width - v * lanes<T> : lanes<T>;
+      const int64_t left =
+          is_ragged && v >= result_vectors - spread ? width - v * lanes<T> : lanes<T>;
       counts[v] = left > 0 ? left : 0;
     }
     if (!beta.is_zero) {
@@ -185,31 +186,33 @@ constexpr auto tile_functions = []<int... shape>(std::integer_sequence<int, shap
 }
 (std::make_integer_sequence<int, tile_rows<Factor> * panel_vectors>{});
 
+// Computes rows [begin, end) in tiles of this height.
+template <class Factor, class T>
+void multiply_rows(const Block<Factor, T>& block, const Scaling<Factor, T>& scaling, int64_t begin,
+                   int64_t end, int64_t height) {
+  const auto* functions = &tile_functions<Factor, T>[(height - 1) * panel_vectors];
+  const int64_t vectors = ceil_div(block.n, lanes<Factor>);
+  const int64_t narrow_vectors = vectors % panel_vectors;
+  const int64_t wide_end = std::min(block.n, (vectors - narrow_vectors) * lanes<Factor>);
+  if (wide_end > 0) functions[panel_vectors - 1](block, scaling, begin, end, 0, wide_end);
+  if (narrow_vectors > 0)
+    functions[narrow_vectors - 1](block, scaling, begin, end, wide_end, block.n);
+}
+
 }  // namespace
 
 template <class Factor, class T>
 void multiply(const Block<Factor, T>& block) {
   constexpr int64_t full = tile_rows<Factor>;
   const Scaling<Factor, T> scaling(block);
-  const int64_t vectors = ceil_div(block.n, lanes<Factor>);
-  const int64_t narrow_vectors = vectors % panel_vectors;
-  const int64_t wide_end = std::min(block.n, (vectors - narrow_vectors) * lanes<Factor>);
-  const auto run_rows = [&](int64_t begin, int64_t end, int64_t rows) {
-    if (begin == end) return;
-    const auto* functions = &tile_functions<Factor, T>[(rows - 1) * panel_vectors];
-    if (wide_end > 0) functions[panel_vectors - 1](block, scaling, begin, end, 0, wide_end);
-    if (narrow_vectors > 0) {
-      functions[narrow_vectors - 1](block, scaling, begin, end, wide_end, block.n);
-    }
-  };
   // A very low tile waits on its own sums, so two of middling height take its place.
   int64_t rest = block.m % full, height = rest;
   if (block.m > full && rest > 0 && rest <= full / 3 && (rest + full) % 2 == 0) {
     rest += full;
     height = rest / 2;
   }
-  run_rows(0, block.m - rest, full);
-  run_rows(block.m - rest, block.m, height);
+  if (block.m > rest) multiply_rows(block, scaling, 0, block.m - rest, full);
+  if (rest > 0) multiply_rows(block, scaling, block.m - rest, block.m, height);
 }
 
 template void multiply(const Block<f32>&);
