@@ -53,10 +53,13 @@ const oprack_subkernel& mixer(Dtype from, Dtype to) {
 // A host of three threads whose tasks run last to first, and are counted.
 struct Engine {
   int64_t tasks = 0;
+  oprack_device_info cpu{};
   oprack_host host{};
   oprack_pointwise table = core::cpu_pointwise(host);
 
   Engine() {
+    cpu.cache_bytes[2] = 1 << 16;  // so that small outputs are written past it too
+    host.device = &cpu;
     host.core = this;
     host.thread_count = 3;
     host.parallel_for = [](const oprack_host* self, int64_t count, oprack_task task, void* context,

@@ -4,6 +4,10 @@
 #include <cstring>
 #include <utility>
 
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#endif
+
 namespace oprack::core {
 namespace {
 
@@ -110,7 +114,7 @@ void transpose(char* to, const char* from, CopyAxis outer, CopyAxis inner) {
     for (int64_t left = 0; left < inner.count; left += patch) {
       const int64_t right = std::min(left + patch, inner.count);
       for (int64_t row = bottom; row < std::min(bottom + patch, outer.count); ++row) {
-        __builtin_prefetch(from + row * outer.from_step + left * size, 0, 2);
+        prefetch(from + row * outer.from_step + left * size);
       }
       for (int64_t y = top; y < bottom; y += side) {
         // The last square of a ragged edge steps back, and copies some elements again.
@@ -126,6 +130,28 @@ void transpose(char* to, const char* from, CopyAxis outer, CopyAxis inner) {
 }
 
 }  // namespace
+
+void stream_out(char* to, const char* from, int64_t bytes) {
+  int64_t done = 0;
+#if defined(__SSE2__)
+  done = std::min<int64_t>(bytes, -reinterpret_cast<uintptr_t>(to) % cache_line);
+  if (done > 0) std::memcpy(to, from, done);
+  for (; done + cache_line <= bytes; done += cache_line) {
+#pragma GCC unroll 4
+    for (int64_t part = 0; part < cache_line; part += register_bytes) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + done + part),
+                       __m128i(load(from + done + part)));
+    }
+  }
+#endif
+  if (done < bytes) std::memcpy(to + done, from + done, bytes - done);
+}
+
+void end_streaming() {
+#if defined(__SSE2__)
+  _mm_sfence();
+#endif
+}
 
 BoxCopy::BoxCopy(Direction direction, int64_t size, int rank, const PerAxis& shape,
                  const PerAxis& steps)

@@ -9,6 +9,12 @@ namespace oprack::core {
 
 inline constexpr int64_t cache_line = 64;
 
+inline void prefetch(const char* line) {
+  __builtin_prefetch(line, 0, 2);
+  // GCC drops the calls of a function that does nothing but prefetch.
+  asm volatile("");
+}
+
 // Calls `body` with the size as a constant.
 template <class Body>
 auto with_element_size(int64_t size, Body body) {
@@ -19,6 +25,18 @@ auto with_element_size(int64_t size, Body body) {
   if (size == 16) return body(std::integral_constant<size_t, 16>());
   sdk::unsupported("the CPU moves elements of 1, 2, 4, 8 or 16 bytes, not ", size);
 }
+
+// Whether stream_out() gains anything. AArch64 processors notice such writes by themselves.
+#if defined(__SSE2__)
+inline constexpr bool can_stream = true;
+#else
+inline constexpr bool can_stream = false;
+#endif
+
+// Writes past the caches, so that the target is not first read from memory. Other threads may see
+// the bytes only after end_streaming().
+void stream_out(char* to, const char* from, int64_t bytes);
+void end_streaming();
 
 // One axis of a copy. Steps count bytes.
 struct CopyAxis {

@@ -139,7 +139,8 @@ Tiling make_tiling(std::vector<sdk::Layout> operands, size_t leader, int64_t tem
   for (int64_t length = orders.size() > 1 ? buffer_bytes : run;; length /= 2) {
     grow_block(tiling, orders, length);
     choose_runs(tiling, 2 * run);
-    if (bytes_of_buffers(tiling, temporary_bytes) <= buffer_bytes) return tiling;
+    const bool fits = bytes_of_buffers(tiling, temporary_bytes) <= buffer_bytes;
+    if (fits && tiling.run_length() <= 4 * run) return tiling;
   }
 }
 
