@@ -142,7 +142,7 @@ TEST_CASE("as_complex and as_real say what they wanted") {
       },
       OPRACK_INVALID_DTYPE, {"dtype is f32", "c64"});
   check_fails([] { elementwise("as_real", {Array(OPRACK_F32, {2})}); }, OPRACK_INVALID_DTYPE,
-              {"elementwise.as_real", "f32", "complex"});
+              {"elementwise.as_real", "f32", "c64"});
   check_fails([] { elementwise("as_real", {Array(OPRACK_C64, Shape(OPRACK_MAX_RANK, 1))}); },
               OPRACK_INVALID_ARGUMENT, {"16"});
 }
