@@ -126,7 +126,8 @@ constexpr void add_memory(oprack_driver& table) {
 constexpr void add_streams(oprack_driver& table) {
   table.create_stream = [](void*, void** stream, oprack_error* error) {
     CUstream created = nullptr;
-    const CUresult result = api().create_stream(&created, CU_STREAM_NON_BLOCKING);
+    // Ordered with the legacy stream, where a host that names no stream has its own work.
+    const CUresult result = api().create_stream(&created, CU_STREAM_DEFAULT);
     *stream = created;
     return status_of(result, "create a stream", error);
   };

@@ -113,6 +113,7 @@ void put_slots(Schedule& schedule, const Bits& written, const Bits& read, int si
   const int bank_begin = log2_of(std::max(bank_bytes / size, 1));
   const int bank_end = log2_of(bank_row_bytes / size);
   std::vector<int> lane_positions;
+  lane_positions.reserve(bank_end - bank_begin);
   for (int lane_bit = 0; lane_bit < bank_end - bank_begin; ++lane_bit) {
     lane_positions.push_back(position(read[lane_bit]));
   }

@@ -1,0 +1,24 @@
+if(NOT OPRACK_HAS_CUDA)
+  return()
+endif()
+
+# Stands in for NVIDIA's driver, to play each reason for having no GPU.
+add_library(cuda_mock_driver MODULE mock_driver.cpp)
+target_link_libraries(cuda_mock_driver PRIVATE cuda_options)
+set_target_properties(cuda_mock_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mock_cuda)
+
+add_executable(cuda_exit_host exit_host.cpp)
+target_link_libraries(cuda_exit_host PRIVATE oprack::oprack)
+
+add_test_program(cuda_test
+  generator_test.cpp host_test.cpp loops_test.cpp programs.cpp run_emulated.cpp run_on_gpu.cpp)
+target_link_libraries(cuda_test PRIVATE cuda_generator CUDA::cudart_static)
+target_compile_definitions(cuda_test PRIVATE HOST_COMPILER="${CMAKE_CXX_COMPILER}")
+add_dependencies(cuda_test cuda_pack cuda_exit_host cuda_mock_driver)
+
+# Without a GPU, generated kernels are compiled by NVRTC and also run as host code.
+add_test(NAME cuda_test.host COMMAND cuda_test --test-suite-exclude=gpu)
+add_test(NAME cuda_test.cuda COMMAND cuda_test --test-suite=gpu,loops,large)
+set_tests_properties(cuda_test.cuda PROPERTIES
+  SKIP_RETURN_CODE 77 LABELS cuda ENVIRONMENT OPRACK_TEST_DEVICE=cuda)

@@ -1,0 +1,140 @@
+// What needs no GPU: checks of programs, the reuse of code, the search for libraries, the disk
+// cache.
+#include <cuda.h>
+
+#include <fstream>
+
+#include "cuda/programs.hpp"
+#include "libraries.hpp"
+#include "pointwise/disk_cache.hpp"
+#include "pointwise/source.hpp"
+
+namespace oprack::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string source_of(const Chain& chain) {
+  const cuda::Program program(&chain.program);
+  return cuda::kernel_source(program, cuda::make_schedule(program));
+}
+
+void check_throws(const std::function<void()>& action, oprack_status status,
+                  std::initializer_list<std::string_view> phrases) {
+  const auto with_public_error = [&] {
+    try {
+      action();
+    } catch (const sdk::Error& error) {
+      throw Error(error.status(), error.what());
+    }
+  };
+  check_fails(with_public_error, status, phrases);
+}
+
+TEST_CASE("new shapes reuse the code") {
+  CHECK(source_of({{5}, {{4}, {4}}, {{4}}}) == source_of({{9, 70}, {{4, {1, 9}}, {4}}, {{4}}}));
+  CHECK(source_of({{1 << 20}, {{4}}, {{4}}}) == source_of({{999, 1001}, {{4}}, {{4}}}));
+  CHECK(source_of({{512, 512}, {{4, {1, 512}}}, {{4}}}) ==
+        source_of({{3, 700, 90}, {{4, {1, 3, 2100}}}, {{4}}}));
+}
+
+TEST_CASE("steps that share a source paste it once, and other sources do not clash with it") {
+  Chain chain({5}, {{4}, {4}, {4}, {4}}, {{4}});
+  const std::string other = chain.subkernels[0].source + std::string("struct Program;");
+  chain.subkernels[1].source = other.c_str();
+  const std::string source = source_of(chain);
+  CHECK(source.find("namespace source1") != std::string::npos);
+  CHECK(source.find("namespace source2") == std::string::npos);
+  if (const cuda::Compiler* nvrtc = find_nvrtc()) CHECK_FALSE(nvrtc->compile(source).empty());
+}
+
+TEST_CASE("a program that breaks the rules is refused before it becomes source") {
+  Chain chain({5}, {{4}, {2}}, {{4}});
+  const auto generate = [&] { source_of(chain); };
+  SUBCASE("a function's name") {
+    for (const char* name : {"", "f(); g", "f, g", "f<1", "f>", "::f", "f//", "f\n"}) {
+      chain.subkernels[0].function = name;
+      check_throws(generate, OPRACK_PACK_ERROR, {"is not the name of a function"});
+    }
+  }
+  SUBCASE("a result") {
+    chain.results[0] = 3;
+    check_throws(generate, OPRACK_PACK_ERROR, {"value 3 is used before it is made"});
+    chain.results[0] = 1;
+    check_throws(generate, OPRACK_PACK_ERROR, {"value 1 has 2 bytes", "u32"});
+  }
+  SUBCASE("a shape") {
+    chain.layouts[1].shape[0] = 6;
+    check_throws(generate, OPRACK_PACK_ERROR, {"5 and 6 differ"});
+  }
+  SUBCASE("a step for the CPU alone") {
+    chain.subkernels[0].source = nullptr;
+    check_throws(generate, OPRACK_UNSUPPORTED, {"step 0 has no source"});
+  }
+}
+
+TEST_CASE("a program too large for one launch is declined") {
+  const Chain chain({5}, std::vector<Operand>(200, {4}), {{4}});
+  check_throws([&] { source_of(chain); }, OPRACK_UNSUPPORTED, {"201 operands"});
+}
+
+TEST_CASE("NVRTC gives the compiler's error, and PTX for a GPU that it does not know") {
+  const cuda::Compiler* nvrtc = find_nvrtc();
+  if (!nvrtc) return;
+  check_throws([&] { nvrtc->compile("void f() { nonsense(); }"); }, OPRACK_PACK_ERROR,
+               {"did not compile", "nonsense"});
+  const cuda::Compiler for_the_future(990, CUDA_VERSION);
+  CHECK(for_the_future.identity() != nvrtc->identity());
+  CHECK(for_the_future.compile(source_of({{5}, {{4}}, {{4}}})).find(".entry") != std::string::npos);
+}
+
+TEST_CASE("a library is sought under CUDA_PATH, and its absence says where") {
+  const std::string root = scratch_folder();
+  setenv("CUDA_PATH", root.c_str(), 1);
+  check_throws([] { cuda::open_library("made_up", 7); }, OPRACK_UNSUPPORTED,
+               {"libmade_up.so.7", root, "/usr/local/cuda/lib64"});
+  fs::create_directory(root + "/lib64");
+  fs::copy(program_folder() / "mock_cuda/libcuda.so.1", root + "/lib64/libmade_up.so.7");
+  CHECK(cuda::find_symbol(cuda::open_library("made_up", 7), "cuInit") != nullptr);
+  unsetenv("CUDA_PATH");
+}
+
+TEST_CASE("the disk cache gives back only what was stored under the key") {
+  const std::string folder = scratch_folder() + "/new";
+  const cuda::DiskCache cache(folder, 1000);
+  const std::string code("co\0de", 5);
+  CHECK_FALSE(cache.find("key"));
+  cache.store("key", code);
+  CHECK(cache.find("key") == code);
+  CHECK_FALSE(cache.find("ke"));
+
+  const fs::path entry = fs::directory_iterator(folder)->path();
+  SUBCASE("cut short") { fs::resize_file(entry, fs::file_size(entry) - 1); }
+  SUBCASE("a changed byte") { std::fstream(entry).seekp(-2, std::ios::end).put('x'); }
+  CHECK_FALSE(cache.find("key"));
+  cache.store("key", code);
+  CHECK(cache.find("key") == code);
+}
+
+TEST_CASE("the disk cache drops its least recently used entries, and no other file") {
+  const std::string folder = scratch_folder();
+  std::ofstream(folder + "/notes.kernel") << std::string(2000, 'n');
+  const cuda::DiskCache cache(folder, 1000);
+  const std::string code(400, 'c');
+  cache.store("used", code);
+  cache.store("unused", code);
+  for (const auto& file : fs::directory_iterator(folder)) {
+    fs::last_write_time(file, file.last_write_time() - std::chrono::hours(1));
+  }
+  CHECK(cache.find("used"));
+  cache.store("new", code);
+  CHECK(cache.find("used"));
+  CHECK(cache.find("new"));
+  CHECK_FALSE(cache.find("unused"));
+  CHECK(fs::exists(folder + "/notes.kernel"));
+  check_throws([&] { cuda::DiskCache(folder + "/notes.kernel/cuda", 1000).store("key", code); },
+               OPRACK_IO_ERROR, {"cannot write to", "notes.kernel"});
+}
+
+}  // namespace
+}  // namespace oprack::test
