@@ -19,11 +19,10 @@ class InverseInLanes {
       sdk::unsupported("it needs n of at most 8, or at most ", largest_size, " in a batch of ",
                        group / 2);
     }
-    reads_in_place_ =
-        has_vector_rows<T>(problem_.a) && problem_.a.row_stride == n && problem_.batch.rank == 1;
+    reads_in_place_ = has_vector_rows<T>(problem_.a) && problem_.batch.rank == 1;
     ScratchLayout scratch;
     scratch.add<Split<T>>(n * n);
-    stage_offset_ = scratch.add<T>((reads_in_place_ ? 1 : group) * n * n + lanes<T>);
+    stage_offset_ = scratch.add<T>((reads_in_place_ ? 1 : group) * n * round_up(n, lanes<T>));
     const auto cost = static_cast<double>((n + 8) * n * n * parts<T> + 100);
     schedule_ = Schedule(request.host(), ceil_div(count_, group), cost, scratch.bytes());
   }
@@ -55,17 +54,22 @@ class InverseInLanes {
             Split<T>* matrices) const {
     const int64_t n = problem_.n;
     const T* source = stage;
-    int64_t stride = n * n;
+    int64_t row_stride = round_up(n, lanes<T>), matrix_stride = n * row_stride;
     if (reads_in_place_) {
       source = problem_.input(launch, first).template as<T>();
-      stride = problem_.batch.strides[InverseProblem::a_operand][0];
+      row_stride = problem_.a.row_stride;
+      matrix_stride = problem_.batch.strides[InverseProblem::a_operand][0];
     } else {
       for (int64_t lane = 0; lane < count; ++lane) {
-        gather<T>(problem_.input(launch, first + lane), n, n, {stage + lane * stride, n});
+        gather<T>(problem_.input(launch, first + lane), n, n,
+                  {stage + lane * matrix_stride, row_stride});
       }
     }
-    gather<Real>({reals(source), 1, stride * parts<T>}, n * n * parts<T>, count,
-                 {matrices->scalars(), group});
+    const int64_t rows_at_once = row_stride == n ? n : 1;
+    for (int64_t i = 0; i < n; i += rows_at_once) {
+      gather<Real>({reals(source + i * row_stride), 1, matrix_stride * parts<T>},
+                   rows_at_once * n * parts<T>, count, {matrices[i * n].scalars(), group});
+    }
   }
 
   // Swaps row k with each lane's pivot row.
