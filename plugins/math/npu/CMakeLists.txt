@@ -1,0 +1,1 @@
+oprack_add_library(math npu DEVICE npu SOURCES kernels.cpp)

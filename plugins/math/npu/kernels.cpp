@@ -1,0 +1,91 @@
+// The math pack's kernels for the NPU.
+#include <bit>
+
+#include "oprack/sdk/ascend.hpp"
+
+namespace oprack::math {
+namespace {
+
+using namespace sdk;
+using namespace sdk::ascend;
+
+// aclnnIsInf and aclnnNeTensor take no f64.
+void is_inf(Queue& queue, const Array& out, const Array& x) {
+  if (x.dtype != OPRACK_F64) return queue.call("IsInf", x, out);
+  const Array size = queue.map("Abs", x);
+  queue.call("GeTensor", size, queue.constant(x.dtype, number(HUGE_VAL)), out);
+}
+
+void is_nan(Queue& queue, const Array& out, const Array& x) {
+  if (x.dtype != OPRACK_F64) return queue.call("NeTensor", x, x, out);
+  const Array ordered = at_least(queue, x, x);
+  queue.call("NeTensor", ordered, queue.constant(OPRACK_BOOL, whole(1)), out);
+}
+
+void is_finite(Queue& queue, const Array& out, const Array& x) { queue.call("IsFinite", x, out); }
+
+// With `usual`, the test holds for every integer, and must hold for both parts of a complex number.
+// Without, it holds for no integer, and either part will do.
+template <void (*test)(Queue&, const Array&, const Array&), bool usual>
+struct Predicate : PointwiseKernel {
+  explicit Predicate(const Request& request)
+      : PointwiseKernel(request, formula, {.widen_inputs = false}) {}
+
+  static void formula(Queue& queue, const Array& out, const Arrays& inputs) {
+    const Array& x = inputs[0];
+    if (is_float_dtype(x.dtype)) return test(queue, out, x);
+    if (!is_complex_dtype(x.dtype)) return queue.fill(out, whole(usual ? 1 : 0));
+    const Array of_parts = queue.temporary(OPRACK_BOOL, pairs(x));
+    test(queue, of_parts, pairs(x));
+    const auto of_part = [&](int part) { return slice(of_parts, 1, part, 1); };
+    queue.call(usual ? "Minimum" : "Maximum", of_part(0), of_part(1),
+               reshaped(out, {out.count(), 1}));
+  }
+};
+
+using IsInf = Predicate<is_inf, false>;
+using IsNan = Predicate<is_nan, false>;
+using IsFinite = Predicate<is_finite, true>;
+
+struct Pow : PointwiseKernel {
+  explicit Pow(const Request& request)
+      : PointwiseKernel(request, [](Queue& queue, const Array& out, const Arrays& inputs) {
+          const Array x = load(queue, inputs[0], out.dtype);
+          power(queue, out, x, load(queue, inputs[1], out.dtype));
+        }) {}
+};
+
+// The exponent is taken in full, even if the dtype cannot hold it.
+void integer_power(Queue& queue, const Array& out, const Array& x, const oprack_scalar& exponent) {
+  const bool is_negative = exponent.real < 0;
+  auto bits = static_cast<uint64_t>(oprack_scalar_integer(exponent));
+  if (is_negative) bits &= 1;
+  const Array result = queue.temporary(x);
+  queue.fill(result, whole(1));
+  for (uint64_t bit = std::bit_floor(bits); bit != 0; bit >>= 1) {
+    multiply(queue, result, result, result);
+    if ((bits & bit) != 0) multiply(queue, result, result, x);
+  }
+  if (!is_negative) return copy(queue, out, result);
+  const Array vanishes = lacks_whole_inverse(queue, x);
+  select(queue, out, vanishes, queue.constant(x.dtype, whole(0)), result);
+}
+
+// aclnnPowTensorScalar is not used: it has kernels of its own for exponents such as 0.5, and does
+// not say that they keep pow's special values.
+struct Pows : PointwiseKernel {
+  explicit Pows(const Request& request)
+      : PointwiseKernel(request, [](Queue& queue, const Array& out, const Arrays& x) {
+          if (is_integer_dtype(out.dtype)) return integer_power(queue, out, x[0], queue.scalar(0));
+          power(queue, out, x[0], queue.constant(out.dtype, queue.scalar(0)));
+        }) {}
+};
+
+OPRACK_KERNEL(IsInf, .op = "math.is_inf", .in_place_inputs = 1, .flags = 0);
+OPRACK_KERNEL(IsNan, .op = "math.is_nan", .in_place_inputs = 1, .flags = 0);
+OPRACK_KERNEL(IsFinite, .op = "math.is_finite", .in_place_inputs = 1, .flags = 0);
+OPRACK_KERNEL(Pow, .op = "math.pow", .in_place_inputs = 0b11, .flags = 0);
+OPRACK_KERNEL(Pows, .op = "math.pows", .in_place_inputs = 1, .flags = 0);
+
+}  // namespace
+}  // namespace oprack::math
