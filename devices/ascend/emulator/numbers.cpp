@@ -57,6 +57,17 @@ void store_real(std::byte* to, const Number& number) {
                           : static_cast<T>(static_cast<std::uint64_t>(number.whole)));
 }
 
+// The magnitude. An integer past 2^53 keeps one bit for all that a double drops, so that rounding
+// it further still rounds only once.
+double magnitude_of(const Number& number) {
+  if (number.kind != Number::Kind::integer || std::fabs(number.re) < 0x1p53) {
+    return std::fabs(number.re);
+  }
+  const auto bits = static_cast<std::uint64_t>(number.whole);
+  const std::uint64_t size = number.re < 0 ? 0 - bits : bits;
+  return static_cast<double>((size / 4096 * 2 + (size % 4096 != 0 ? 1 : 0)) * 2048);
+}
+
 // A 16-bit float: a sign, then the exponent, then the fraction.
 template <int exponent_bits>
 struct Half {
@@ -78,7 +89,7 @@ struct Half {
   }
 
   static void store(std::byte* to, const Number& number) {
-    const double size = std::fabs(round_to_format(number.re, exponent_bits, fraction_bits));
+    const double size = round_to_format(magnitude_of(number), exponent_bits, fraction_bits);
     int bits = top * unit + (std::isnan(size) ? unit / 2 : 0);
     if (std::isfinite(size)) {
       const int exponent = std::max(std::ilogb(size), 1 - bias);

@@ -72,12 +72,44 @@ inline Array silu(Queue& queue, const Array& x) {
   return out;
 }
 
-// CANN's own may be the tanh approximation. erfc keeps the left tail accurate.
+inline constexpr double gelu_factor = -std::numbers::sqrt2 / 2;
+
+// What `product`, which is x gelu_factor, lost in rounding. Both factors are split into short parts
+// whose products are exact. `x` is overwritten.
+inline Array rounding_error(Queue& queue, const Array& x, const Array& product) {
+  constexpr double factor_high = -181.0 / 256;
+  constexpr double factor_low = -7.5531186547524400844e-5;  // the rest of -1 / sqrt(2)
+  const Array high = queue.temporary(x);
+  const Array low = queue.temporary(x);
+  scale(queue, high, x, number(0x1p12 + 1));
+  subtract(queue, low, high, x);
+  subtract(queue, high, high, low);
+  subtract(queue, low, x, high);
+  scale(queue, high, high, number(factor_high));
+  subtract(queue, high, high, product);
+  scale(queue, low, low, number(factor_high));
+  add(queue, high, high, low);
+  scale(queue, x, x, number(factor_low));
+  add(queue, high, high, x);
+  return high;
+}
+
+// x erfc(t) / 2 with t = -x / sqrt(2); CANN's own gelu may be the tanh approximation. In the left
+// tail erfc magnifies the rounding of t, so its slope times that error is added.
 inline Array gelu(Queue& queue, const Array& x) {
   const Array out = no_less_than(queue, x, far_left);
-  const Array share = queue.temporary(x);
-  scale(queue, share, out, number(-1 / std::numbers::sqrt2));
-  queue.call("Erfc", share, share);
+  const Queue::Scope scope(queue);
+  const Array share = queue.map("Minimum", out, queue.constant(x.dtype, number(-far_left)));
+  const Array t = queue.temporary(x);
+  scale(queue, t, share, number(gelu_factor));
+  const Array correction = rounding_error(queue, share, t);
+  queue.call("Erfc", t, share);
+  multiply(queue, t, t, t);
+  queue.call("Neg", t, t);
+  queue.call("Exp", t, t);
+  multiply(queue, correction, correction, t);
+  scale(queue, correction, correction, number(-2 * std::numbers::inv_sqrtpi));
+  add(queue, share, share, correction);
   scale(queue, share, share, number(0.5));
   multiply(queue, out, out, share);
   return out;
