@@ -1,4 +1,10 @@
+add_executable(cuda_exit_host exit_host.cpp)
+target_link_libraries(cuda_exit_host PRIVATE oprack::oprack)
+
 if(NOT OPRACK_HAS_CUDA)
+  add_test(NAME cuda_test.no_toolkit COMMAND cuda_exit_host)
+  set_tests_properties(cuda_test.no_toolkit PROPERTIES
+    PASS_REGULAR_EXPRESSION "built without the CUDA toolkit")
   return()
 endif()
 
@@ -7,9 +13,6 @@ add_library(cuda_mock_driver MODULE mock_driver.cpp)
 target_link_libraries(cuda_mock_driver PRIVATE cuda_options)
 set_target_properties(cuda_mock_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mock_cuda)
-
-add_executable(cuda_exit_host exit_host.cpp)
-target_link_libraries(cuda_exit_host PRIVATE oprack::oprack)
 
 add_test_program(cuda_test
   generator_test.cpp host_test.cpp loops_test.cpp programs.cpp run_emulated.cpp run_on_gpu.cpp)
