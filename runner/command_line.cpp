@@ -80,6 +80,9 @@ CommandLine::CommandLine(const OptionList& options, const std::vector<std::strin
     }
     if (found.string_key.empty()) {
       positional_.insert(positional_.end(), found.value.begin(), found.value.end());
+    } else if (found.original_tokens.size() > 1 && found.original_tokens[1].starts_with("--")) {
+      wrong_usage("--", found.string_key, " needs a value, but ", found.original_tokens[1],
+                  " follows it");
     } else {
       given_[found.string_key].push_back(found.value.empty() ? "" : found.value.front());
     }

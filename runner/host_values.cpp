@@ -57,7 +57,7 @@ class Printer {
  private:
   static constexpr int64_t most_shown = 1000;
   static constexpr int64_t shown_at_each_end = 3;
-  static constexpr size_t line_length = 100;
+  static constexpr size_t wrap_column = 88;
 
   void put(const std::string& text) {
     if (is_measuring_) return;
@@ -75,7 +75,7 @@ class Printer {
 
   void put_separator(size_t axis) {
     const size_t inner_axes = shape_.size() - 1 - axis;
-    if (inner_axes == 0 && column_ + width_ < line_length) return put(", ");
+    if (inner_axes == 0 && (elides_ || column_ + width_ < wrap_column)) return put(", ");
     put((inner_axes > 1 ? ",\n\n" : ",\n") + std::string(axis + 1, ' '));
   }
 

@@ -35,7 +35,12 @@ class Stopwatch {
     constexpr int64_t largest_batch = 4096;
     const double shortest_sample = is_cpu_ ? 5e-6 : 200e-6;
     int64_t batch = 1;
-    while (batch < largest_batch && seconds_for(batch) < shortest_sample) batch *= 2;
+    // One slow sample may be an interruption, so it takes three to stop the doubling.
+    for (int long_samples = 0; long_samples < 3 && batch < largest_batch;) {
+      const double seconds = seconds_for(batch);
+      long_samples = seconds < shortest_sample ? 0 : long_samples + 1;
+      if (long_samples == 0) batch *= 2;
+    }
     return batch;
   }
 

@@ -87,6 +87,7 @@ TEST_CASE("malformed text is an error that says what is wrong") {
   check_refused("", "empty");
   check_refused("1,,2", "wanted a number");
   check_refused("1,two", "'two' is not a number");
+  check_refused("1e400", "outside the range of f64");
   check_refused("[1,2", "wanted ',' or ']', found the end");
   check_refused("[1]]", "found ']'");
   check_refused("[[1,2],[3]]", "ragged");

@@ -24,6 +24,13 @@ Bounds real_bounds(const Recipe& recipe, Bounds defaults) {
   return bounds;
 }
 
+// Going through f32 is several times quicker, and rounding twice does a random value no harm.
+template <class T>
+T rounded_draw(double value) {
+  if constexpr (sdk::is_half<T>) return sdk::narrow<T>(static_cast<float>(value));
+  return sdk::element_cast<T>(value);
+}
+
 template <class T>
 void fill_uniform_whole(const Recipe& recipe, RandomSource source, std::span<T> values) {
   constexpr Whole default_high = 100;
@@ -56,7 +63,7 @@ void fill_uniform_real(const Recipe& recipe, RandomSource source, std::span<T> v
   for (T& value : values) {
     for (int draws = 0;; ++draws) {
       const double share = source.fraction();
-      value = sdk::element_cast<T>(low * (1 - share) + high * share);
+      value = rounded_draw<T>(low * (1 - share) + high * share);
       const auto rounded = sdk::element_cast<double>(value);
       if (rounded >= low && rounded < high) break;
       if (draws == most_draws) {
@@ -78,7 +85,7 @@ void fill_normal(const Recipe& recipe, RandomSource source, std::span<T> values)
       double value = std::min(std::max(drawn[i], low), high);
       if constexpr (sdk::is_integer<T>) value = std::round(value);
       if constexpr (sdk::is_bool<T>) value = value > 0;
-      values[start + i] = sdk::element_cast<T>(value);
+      values[start + i] = rounded_draw<T>(value);
     }
   }
 }

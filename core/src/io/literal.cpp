@@ -10,11 +10,19 @@ namespace {
   sdk::invalid_argument("the list is malformed: wanted ", wanted, ", found ", text.what_is_next());
 }
 
+bool is_past_f64(std::string_view token) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(token.data(), token.data() + token.size(), number);
+  return error == std::errc::result_out_of_range && end == token.data() + token.size();
+}
+
 }  // namespace
 
 bool Literal::is_meant_by(std::string_view text) {
   Scanner scanner(text);
-  return scanner.next_is("[") || parse_number(scanner.take_until(",]")).has_value();
+  if (scanner.next_is("[")) return true;
+  const std::string_view first = scanner.take_until(",]");
+  return parse_number(first) || is_past_f64(first);
 }
 
 Literal::Literal(std::string_view text) {
@@ -30,7 +38,10 @@ Literal::Shape Literal::read_item(Scanner& text, int depth) {
     const std::string_view token = text.take_until(",[]");
     if (token.empty()) refuse("a number", text);
     const std::optional<Number> number = parse_number(token);
-    if (!number) sdk::invalid_argument("'", excerpt(token), "' is not a number");
+    if (!number) {
+      sdk::invalid_argument("'", excerpt(token), "' is ",
+                            is_past_f64(token) ? "outside the range of f64" : "not a number");
+    }
     items_.push_back({token, *number});
     return {};
   }

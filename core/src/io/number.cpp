@@ -20,9 +20,8 @@ T as_element(const Number& number) {
 }
 
 bool overflows(const Number& number, Dtype dtype) {
-  const sdk::c128 stored = sdk::with_any_element_type(dtype, [&]<class T>(T) {
-    return sdk::element_cast<sdk::c128>(as_element<T>(number));
-  });
+  const sdk::c128 stored = sdk::with_any_element_type(
+      dtype, [&]<class T>(T) { return sdk::element_cast<sdk::c128>(as_element<T>(number)); });
   return std::isinf(stored.re) != std::isinf(number.real) ||
          std::isinf(stored.im) != std::isinf(number.imag);
 }

@@ -1,0 +1,16 @@
+oprack_add_pack(flawed OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/runner_packs NO_INSTALL)
+oprack_add_library(flawed cpu DEVICE cpu SOURCES flawed_pack.cpp)
+
+if(NOT TARGET oprack_runner OR CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+function(add_runner_test label)
+  add_test(NAME runner_test.${label} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run)
+  set_tests_properties(runner_test.${label} PROPERTIES SKIP_RETURN_CODE 77 LABELS ${label}
+    TIMEOUT 1800 ENVIRONMENT "OPRACK_BIN=$<TARGET_FILE:oprack_runner>;OPRACK_TEST_DEVICE=${label};${ARGN}")
+endfunction()
+
+add_runner_test(cpu)
+add_runner_test(cuda)
+add_runner_test(npu OPRACK_NPU_EMULATOR=1 OPRACK_TEST_NO_SKIP=1)

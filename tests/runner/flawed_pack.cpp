@@ -1,0 +1,57 @@
+// A pack with planted faults, which `oprack run --check` and `oprack doctor` must find.
+#include "oprack/sdk/kernel.hpp"
+#include "oprack/sdk/schema.hpp"
+
+using namespace oprack::sdk;
+
+OPRACK_OPERATOR(square, schema) {
+  schema.summary("A matrix times itself")
+      .input({"a", "Square matrices", "f32 f64", "n,n"})
+      .output({.help = "The products", .axes = "n,n"});
+}
+
+namespace {
+
+enum class Flaw { none, drops_a_term, rounds_to_f16, skips_an_element, throws, declines };
+
+template <Flaw flaw>
+class Square {
+ public:
+  explicit Square(const Request& request) : a_(request.input(0)), out_(request.output()) {
+    if (flaw == Flaw::declines) unsupported("it is on holiday");
+  }
+
+  void launch(const Launch& launch) const {
+    if (flaw == Flaw::throws) throw std::runtime_error("it tripped");
+    with_element_type<f32, f64>(a_.dtype,
+                                [&]<class T>(T) { run(launch.input<T>(0), launch.output<T>()); });
+  }
+
+ private:
+  template <class T>
+  void run(const T* a, T* out) const {
+    const int64_t n = extent(a_, -1);
+    for (int64_t i = flaw == Flaw::skips_an_element; i < element_count(out_); ++i) {
+      const T* matrix = a + offset_of(a_, i / (n * n), 2);
+      const T* row = matrix + i / n % n * stride(a_, -2);
+      const T* column = matrix + i % n * stride(a_, -1);
+      T sum = 0;
+      for (int64_t k = flaw == Flaw::drops_a_term; k < n; ++k) {
+        sum += row[k * stride(a_, -1)] * column[k * stride(a_, -2)];
+      }
+      out[offset_of(out_, i)] = flaw == Flaw::rounds_to_f16 ? to_float(to_f16(sum)) : sum;
+    }
+  }
+
+  Layout a_;
+  Layout out_;
+};
+
+}  // namespace
+
+OPRACK_KERNEL(Square<Flaw::none>, .op = "flawed.square", .name = "right", .priority = 1);
+OPRACK_KERNEL(Square<Flaw::skips_an_element>, .op = "flawed.square", .name = "skips_an_element");
+OPRACK_KERNEL(Square<Flaw::drops_a_term>, .op = "flawed.square", .name = "drops_a_term");
+OPRACK_KERNEL(Square<Flaw::rounds_to_f16>, .op = "flawed.square", .name = "rounds_to_f16");
+OPRACK_KERNEL(Square<Flaw::throws>, .op = "flawed.square", .name = "throws");
+OPRACK_KERNEL(Square<Flaw::declines>, .op = "flawed.square", .name = "declines");
