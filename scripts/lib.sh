@@ -1,0 +1,34 @@
+# Shared by the scripts: installs what is missing, and builds. Source it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+build_packages=(build-essential cmake ninja-build ccache pkg-config doctest-dev libboost-dev
+  libboost-program-options-dev libfmt-dev libhwy-dev libspdlog-dev libtomlplusplus-dev
+  nlohmann-json3-dev python3 python3-numpy)
+
+# ensure_packages [PACKAGE...]: installs what the build needs, and any others that are named.
+ensure_packages() {
+  local wanted=("${build_packages[@]}" "$@") missing=() as_root=() package
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu, so nothing is installed. oprack needs: ${wanted[*]}" >&2
+    return
+  fi
+  for package in "${wanted[@]}"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# build_preset PRESET [CMAKE_OPTION...]: configures and builds build/PRESET.
+build_preset() {
+  (cd "$root" && cmake --preset "$@" --log-level=WARNING >/dev/null &&
+    cmake --build --preset "$1" -j "$(nproc)")
+}
+
+build_release() { build_preset release "$@"; }

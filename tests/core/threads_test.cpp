@@ -1,0 +1,118 @@
+// The thread pool, and a host's threads in its place.
+#include <sched.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <set>
+#include <thread>
+
+#include "core/test_packs.hpp"
+
+namespace oprack::test {
+namespace {
+
+int own_workers() {
+  int count = 0;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    char name[32] = {};
+    if (FILE* file = std::fopen((task.path() / "comm").c_str(), "r")) {
+      count += std::fgets(name, sizeof name, file) && std::string_view(name) == "oprack-worker\n";
+      std::fclose(file);
+    }
+  }
+  return count;
+}
+
+std::set<int64_t> workers_of(const Runtime& owner, int count, const char* meet = "yes") {
+  const Tensor workers = owner.call("probe.tasks", {}, {{"count", count}, {"meet", meet}});
+  return {workers.data<int64_t>(), workers.data<int64_t>() + count};
+}
+
+const std::set<int64_t> three_workers{0, 1, 2};
+
+TEST_CASE("threads start on first need, and only as many as there are tasks") {
+  const int before = own_workers();
+  const Runtime owner = probe_runtime({.num_threads = 8});
+  workers_of(owner, 1);
+  CHECK(own_workers() <= before);
+  CHECK(workers_of(owner, 3) == three_workers);
+  CHECK(own_workers() <= before + 2);
+  CHECK(own_workers() >= 2);
+  CHECK(*workers_of(owner, 10'000, "no").rbegin() < 8);
+}
+
+TEST_CASE("the pool respects the affinity mask") {
+  cpu_set_t all, one;
+  REQUIRE(sched_getaffinity(0, sizeof all, &all) == 0);
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+  const Runtime owner = probe_runtime();
+  sched_setaffinity(0, sizeof all, &all);
+  CHECK(owner.device().info().processor_count == 1);
+  CHECK(workers_of(owner, 1000, "no") == std::set<int64_t>{0});
+}
+
+TEST_CASE("a kernel that throws, on any thread, fails its call alone") {
+  const Runtime owner = probe_runtime({.num_threads = 3});
+  for (const auto& [count, at] : {std::pair(1, 0), {3, 0}, {3, 1}, {3, 2}}) {
+    const Attribute attributes[] = {{"count", count}, {"throw_at", at}, {"meet", "yes"}};
+    check_fails([&] { owner.call("probe.tasks", {}, attributes); }, OPRACK_INTERNAL_ERROR,
+                {"probe.tasks: the task gave up"});
+  }
+  CHECK(workers_of(owner, 3) == three_workers);
+}
+
+TEST_CASE("many threads may call one runtime") {
+  const Runtime owner = probe_runtime({.num_threads = 3});
+  std::atomic<int> wrong = 0;
+  std::vector<std::thread> callers;
+  callers.reserve(4);
+  for (int i = 0; i < 4; ++i) {
+    callers.emplace_back([&] {
+      for (int count = 1; count < 1500; ++count) {
+        const auto workers = workers_of(owner, count, "no");
+        wrong += *workers.begin() < 0 || *workers.rbegin() > 2;
+      }
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
+  CHECK(wrong == 0);
+}
+
+TEST_CASE("after a fork both processes have threads" * doctest::test_suite("fork")) {
+  std::optional<Runtime> owner = probe_runtime({.num_threads = 3});
+  CHECK(workers_of(*owner, 3) == three_workers);
+  const pid_t child = fork();
+  REQUIRE(child >= 0);
+  const bool is_right = workers_of(*owner, 3) == three_workers;
+  if (child == 0) {
+    owner.reset();
+    _exit(is_right ? 0 : 1);
+  }
+  CHECK(is_right);
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(status == 0);
+}
+
+TEST_CASE("a host can lend its own threads") {
+  int jobs = 0;
+  const oprack_executor executor{sizeof executor, 3, &jobs,
+                                 [](void* user, int32_t count, void (*work)(void*), void* context) {
+                                   ++*static_cast<int*>(user);
+                                   std::vector<std::jthread> threads;
+                                   threads.reserve(count);
+                                   for (int i = 0; i < count; ++i)
+                                     threads.emplace_back(work, context);
+                                 }};
+  const int before = own_workers();
+  const Runtime owner = probe_runtime({.executor = &executor});
+  CHECK(workers_of(owner, 3) == three_workers);
+  CHECK(jobs == 1);
+  CHECK(own_workers() <= before);
+}
+
+}  // namespace
+}  // namespace oprack::test
