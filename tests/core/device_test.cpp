@@ -103,16 +103,16 @@ TEST_CASE("memory that queued work uses is not reused") {
   constexpr int64_t count = 1 << 18;
   Array ones(OPRACK_F32, {count}, {1});
   Array sevens(OPRACK_F32, {count}, {7});
-  std::optional<Stream> busy(device());
+  Stream busy(device());
   const Stream other(device());
   const Tensor sum = on_host(ones).to(device());
   {
     const Tensor term = on_host(ones).to(device());
     for (int i = 0; i < 20; ++i)
-      runtime().call("elementwise.add", {sum, term}, {}, {.out = {sum}, .stream = &*busy});
+      runtime().call("elementwise.add", {sum, term}, {}, {.out = {sum}, .stream = &busy});
   }
   SUBCASE("while its stream lives") {}
-  SUBCASE("after its stream is released") { busy.reset(); }
+  SUBCASE("after its stream is released") { busy = {}; }
   const Tensor newcomer(device(), OPRACK_F32, {count});
   newcomer.copy_from_async(on_host(sevens), other);
   other.synchronize();

@@ -102,7 +102,7 @@ TEST_CASE("descriptors that are longer or shorter than expected are accepted") {
   CHECK(answer_of(Runtime(isolated({built_pack("answer_longer")}))) == 3);
   const Runtime older(isolated({built_pack("answer_shorter")}));
   CHECK(answer_of(older) == 4);
-  CHECK(older.schema("answer.get").infer == nullptr);
+  CHECK((older.schema("answer.get").infer == nullptr));
   CHECK(older.schema("answer.get").outputs[0]->scaled_by == nullptr);
 }
 

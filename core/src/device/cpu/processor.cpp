@@ -94,7 +94,7 @@ std::string features_up_to(std::string_view variant) {
 }
 
 // The `nth` number in a file; unlimited if there is none, or it is "max" or negative.
-double limit_in(const fs::path& file, int nth = 0) {
+double number_in(const fs::path& file, int nth = 0) {
   std::ifstream stream(file);
   int64_t number = -1;
   for (int i = 0; i <= nth; ++i) stream >> number;
@@ -114,15 +114,15 @@ struct Limits {
 Limits container_limits() {
   const fs::path root = "/sys/fs/cgroup";
   Limits limits{
-      cores_in(limit_in(root / "cpu/cpu.cfs_quota_us"), limit_in(root / "cpu/cpu.cfs_period_us")),
-      limit_in(root / "memory/memory.limit_in_bytes")};
+      cores_in(number_in(root / "cpu/cpu.cfs_quota_us"), number_in(root / "cpu/cpu.cfs_period_us")),
+      number_in(root / "memory/memory.number_in_bytes")};
   std::ifstream groups("/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     if (!line.starts_with("0::/")) continue;
     for (fs::path group = line.substr(4);; group = group.parent_path()) {
       const fs::path cpu = root / group / "cpu.max";
-      limits.cores = std::min(limits.cores, cores_in(limit_in(cpu), limit_in(cpu, 1)));
-      limits.memory_bytes = std::min(limits.memory_bytes, limit_in(root / group / "memory.max"));
+      limits.cores = std::min(limits.cores, cores_in(number_in(cpu), number_in(cpu, 1)));
+      limits.memory_bytes = std::min(limits.memory_bytes, number_in(root / group / "memory.max"));
       if (!group.has_relative_path()) break;
     }
   }
@@ -135,7 +135,26 @@ int cores_in_mask() {
   return CPU_COUNT_S(sizeof mask, mask);
 }
 
-uint64_t cache_size(int name) { return static_cast<uint64_t>(std::max(sysconf(name), 0L)); }
+// The kernel gives what one core can reach, where sysconf() may give the whole package's.
+std::array<uint64_t, 3> data_cache_sizes() {
+  std::array<uint64_t, 3> sizes{};
+  for (int index = 0; index < 8; ++index) {
+    const fs::path cache = sdk::concat("/sys/devices/system/cpu/cpu0/cache/index", index);
+    const double level = number_in(cache / "level");
+    if (level > sizes.size()) break;
+    std::string type;
+    std::ifstream(cache / "type") >> type;
+    const double kibibytes = number_in(cache / "size");
+    if (type != "Instruction" && std::isfinite(kibibytes)) {
+      sizes[static_cast<size_t>(level) - 1] = static_cast<uint64_t>(kibibytes) << 10;
+    }
+  }
+  const int names[] = {_SC_LEVEL1_DCACHE_SIZE, _SC_LEVEL2_CACHE_SIZE, _SC_LEVEL3_CACHE_SIZE};
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] == 0) sizes[i] = std::max(sysconf(names[i]), 0L);
+  }
+  return sizes;
+}
 
 }  // namespace
 
@@ -145,12 +164,9 @@ Processor probe_processor(std::string_view variant) {
   sysinfo(&memory);
   const double installed =
       static_cast<double>(memory.totalram + memory.totalswap) * memory.mem_unit;
-  return {model_name(),
-          features_up_to(variant),
+  return {model_name(), features_up_to(variant),
           static_cast<int>(std::clamp<double>(std::ceil(limits.cores), 1, cores_in_mask())),
-          static_cast<uint64_t>(std::min(installed, limits.memory_bytes)),
-          {cache_size(_SC_LEVEL1_DCACHE_SIZE), cache_size(_SC_LEVEL2_CACHE_SIZE),
-           cache_size(_SC_LEVEL3_CACHE_SIZE)}};
+          static_cast<uint64_t>(std::min(installed, limits.memory_bytes)), data_cache_sizes()};
 }
 
 }  // namespace oprack::core
