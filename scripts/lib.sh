@@ -25,10 +25,18 @@ ensure_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# configure_preset PRESET [CMAKE_OPTION...]
+configure_preset() { (cd "$root" && cmake --preset "$@" >/dev/null); }
+
 # build_preset PRESET [CMAKE_OPTION...]: configures and builds build/PRESET.
 build_preset() {
-  (cd "$root" && cmake --preset "$@" --log-level=WARNING >/dev/null &&
-    cmake --build --preset "$1" -j "$(nproc)")
+  configure_preset "$@"
+  cmake --build "$root/build/$1" -j "$(nproc)"
 }
 
 build_release() { build_preset release "$@"; }
+
+# run_tests PRESET [CTEST_OPTION...]
+run_tests() {
+  ctest --test-dir "$root/build/$1" --output-on-failure --no-tests=error -j "$(nproc)" "${@:2}"
+}

@@ -75,7 +75,11 @@ int main(int count, char** arguments) {
     std::printf("%s: %s\n", is_absent ? "skipped" : "failed", error.what());
     return is_absent && !std::getenv("OPRACK_TEST_NO_SKIP") ? skip_status : 1;
   }
-  const int status = doctest::Context(count, arguments).run();
+  doctest::Context context(count, arguments);
+  if (const char* suites = std::getenv("OPRACK_TEST_EXCLUDE")) {
+    context.addFilter("test-suite-exclude", suites);
+  }
+  const int status = context.run();
   if (refusals > 0) std::printf("%d calls were past the known limits of %s\n", refusals, name);
   shared_runtime.reset();
   for (const std::string& folder : scratch_folders) std::filesystem::remove_all(folder);

@@ -1,0 +1,38 @@
+"""Checks that the docs quote their example files exactly, and that their links lead somewhere."""
+
+import re
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+QUOTE = re.compile(r"<!-- from: (\S+) -->\n+```\w*\n(.*?)```", re.DOTALL)
+
+
+def without_indents(text):
+    return "\n".join(line.strip() for line in text.strip().splitlines())
+
+
+class Docs(unittest.TestCase):
+    def test_quotes_match_their_files(self):
+        quotes = [(page, *quote) for page in PAGES for quote in QUOTE.findall(page.read_text())]
+        self.assertTrue(quotes)
+        for page, source, quoted in quotes:
+            with self.subTest(page=page.name, source=source):
+                found = without_indents(quoted) in without_indents((ROOT / source).read_text())
+                self.assertTrue(found, quoted)
+
+    def test_links_lead_somewhere(self):
+        for page in PAGES:
+            prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+            for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
+                with self.subTest(page=page.name, target=target):
+                    self.assertTrue((page.parent / target).exists())
+
+    def test_the_readme_lists_every_page(self):
+        for page in PAGES[1:]:
+            self.assertTrue(f"docs/{page.name}" in PAGES[0].read_text(), page.name)
+
+
+if __name__ == "__main__":
+    unittest.main()
