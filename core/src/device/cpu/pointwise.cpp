@@ -13,6 +13,8 @@ constexpr int64_t least_task_work = 1 << 16;
 constexpr int64_t tasks_per_thread = 4;
 // Bytes. The lines at the ends of a run are written as usual, so they must be few of the whole.
 constexpr int64_t shortest_stream = 512;
+// A last-level cache that is larger than this is shared with many other cores.
+constexpr uint64_t cache_share = 32 << 20;
 
 void launch_plan(const PointwisePlan& plan, const oprack_launch& launch) {
   if (plan.task_count <= 1) return run_blocks(plan, launch, 0, plan.block_count);
@@ -46,7 +48,7 @@ PointwisePlan::PointwisePlan(sdk::Host cpu, const sdk::CheckedProgram& program)
 
   const int64_t count = sdk::element_count(program.outputs.front());
   const Tiling::Operand& leader = tiling.operands[input_count];
-  const auto last_cache = static_cast<int64_t>(host.device().cache_bytes[2]);
+  const auto last_cache = static_cast<int64_t>(std::min(host.device().cache_bytes[2], cache_share));
   may_stream = can_stream && last_cache > 0 && count >= last_cache / leader.size &&
                !leader.is_staged && tiling.run_length() * leader.size >= shortest_stream;
   lay_out_arena();
