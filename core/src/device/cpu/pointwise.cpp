@@ -11,8 +11,10 @@ namespace {
 // Elements times steps. Less than this is done before another thread could wake.
 constexpr int64_t least_task_work = 1 << 16;
 constexpr int64_t tasks_per_thread = 4;
-// Bytes. The lines at the ends of a run are written as usual, so they must be few of the whole.
+// Bytes of a run. The lines at its ends are written as usual, so they must be few of the whole; and
+// it needs a buffer.
 constexpr int64_t shortest_stream = 512;
+constexpr int64_t longest_stream = 32 << 10;
 // A last-level cache that is larger than this is shared with many other cores.
 constexpr uint64_t cache_share = 32 << 20;
 
@@ -49,8 +51,9 @@ PointwisePlan::PointwisePlan(sdk::Host cpu, const sdk::CheckedProgram& program)
   const int64_t count = sdk::element_count(program.outputs.front());
   const Tiling::Operand& leader = tiling.operands[input_count];
   const auto last_cache = static_cast<int64_t>(std::min(host.device().cache_bytes[2], cache_share));
+  const int64_t run_bytes = tiling.run_length() * leader.size;
   may_stream = can_stream && last_cache > 0 && count >= last_cache / leader.size &&
-               !leader.is_staged && tiling.run_length() * leader.size >= shortest_stream;
+               !leader.is_staged && run_bytes >= shortest_stream && run_bytes <= longest_stream;
   lay_out_arena();
 
   block_count = tiling.block_count();

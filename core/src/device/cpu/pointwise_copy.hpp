@@ -9,6 +9,10 @@ namespace oprack::core {
 
 inline constexpr int64_t cache_line = 64;
 
+inline int64_t offset_in_line(const char* address) {
+  return static_cast<int64_t>(reinterpret_cast<uintptr_t>(address) % cache_line);
+}
+
 inline void prefetch(const char* line) {
   __builtin_prefetch(line, 0, 2);
   // GCC drops the calls of a function that does nothing but prefetch.

@@ -10,6 +10,8 @@ namespace {
 
 // What one run may touch, so that it stays in the first-level cache from step to step.
 constexpr int64_t run_bytes = 16 << 10;
+// Without temporaries there is less to keep, and longer runs have less overhead.
+constexpr int64_t plain_run_bytes = 48 << 10;
 // What the buffers of a block may hold. They are on the stack.
 constexpr int64_t buffer_bytes = 96 << 10;
 // Below this many elements, calling the steps costs more than staging does.
@@ -133,7 +135,8 @@ Tiling make_tiling(std::vector<sdk::Layout> operands, size_t leader, int64_t tem
   Tiling tiling = merged_loop(operands, leader);
   int64_t element_bytes = temporary_bytes;
   for (const Tiling::Operand& operand : tiling.operands) element_bytes += operand.size;
-  const int64_t run = std::max<int64_t>(run_bytes / element_bytes, OPRACK_TILE_MULTIPLE);
+  const int64_t budget = temporary_bytes > 0 ? run_bytes : plain_run_bytes;
+  const int64_t run = std::max<int64_t>(budget / element_bytes, OPRACK_TILE_MULTIPLE);
 
   const std::vector<AxisOrder> orders = memory_orders(tiling);
   for (int64_t length = orders.size() > 1 ? buffer_bytes : run;; length /= 2) {

@@ -10,6 +10,10 @@ namespace {
 constexpr int64_t max_slots = PointwisePlan::max_slots;
 // How many runs ahead the operands of a block with several runs are fetched.
 constexpr int64_t runs_ahead = 4;
+// While an output is streamed: the elements of a piece, for each step, and how far ahead the other
+// operands are fetched.
+constexpr int64_t stream_piece = 2 * OPRACK_TILE_MULTIPLE;
+constexpr int64_t bytes_ahead = 2048;
 
 // One task's walk over its blocks.
 class Worker {
@@ -108,15 +112,36 @@ class Worker {
   void run_at(const int64_t* position, int64_t first, int64_t length) {
     for (int i = 0; i < plan_.operand_count; ++i) {
       const Tiling::Operand& operand = tiling_.operands[i];
-      char* buffer = arena_ + plan_.buffers[i].block;
-      slots_[i] = operand.is_staged ? buffer + first * operand.size
-                  : i == streamed_  ? buffer
+      slots_[i] = operand.is_staged ? arena_ + plan_.buffers[i].block + first * operand.size
                                     : run_start(i, position);
     }
+    streamed_ == none ? run(length) : run_and_stream(length);
+  }
+
+  // Works in short pieces, so that reading and writing memory go on at the same time.
+  void run_and_stream(int64_t length) {
+    char* const buffer = arena_ + plan_.buffers[streamed_].block;
+    char* const target = std::exchange(slots_[streamed_], buffer);
+    const int64_t piece = stream_piece * plan_.routine.call_count();
+    int64_t sent = 0;
+    for (; length > piece; length -= piece) {
+      plan_.routine.run(slots_, launch_.scalars, piece);
+      for (int i = 0; i < plan_.operand_count; ++i) {
+        const Tiling::Operand& operand = tiling_.operands[i];
+        const int64_t bytes = piece * operand.size;
+        if (i != streamed_ && !operand.is_staged && tiling_.first_run_axis == 0) {
+          for (int64_t at = 0; at < bytes; at += cache_line) prefetch(slots_[i] + at + bytes_ahead);
+        }
+        slots_[i] += bytes;
+      }
+      // A line that is not yet complete waits for the next piece.
+      const int64_t ready = slots_[streamed_] - buffer - offset_in_line(target);
+      stream_out(target + sent, buffer + sent, ready - sent);
+      sent = ready;
+    }
+    const int64_t end = slots_[streamed_] - buffer + length * tiling_.operands[streamed_].size;
     run(length);
-    if (streamed_ == none) return;
-    stream_out(run_start(streamed_, position), arena_ + plan_.buffers[streamed_].block,
-               length * tiling_.operands[streamed_].size);
+    stream_out(target + sent, buffer + sent, end - sent);
   }
 
   char* run_start(int operand, const int64_t* position) const {
@@ -140,7 +165,7 @@ class Worker {
       if (tiling_.operands[i].is_staged) continue;
       const char* start = run_start(i, position);
       const int64_t bytes = length * tiling_.operands[i].size;
-      const bool is_ragged = (reinterpret_cast<uintptr_t>(start) | bytes) % cache_line != 0;
+      const bool is_ragged = offset_in_line(start) != 0 || bytes % cache_line != 0;
       if (is_ragged) prefetch(start + bytes - 1);
       // Of a streamed run, only the lines that it shares with others are read.
       const int64_t wanted = i == streamed_ ? is_ragged : bytes;
