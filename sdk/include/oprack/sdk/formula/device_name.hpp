@@ -9,7 +9,7 @@ namespace oprack::sdk::detail {
 extern const char device_source[];
 
 template <class T>
-consteval std::string_view type_name() {
+constexpr std::string_view type_name() {
   std::string_view name = __PRETTY_FUNCTION__;
   name.remove_prefix(name.find("T = ") + 4);
   return name.substr(0, name.find_first_of(";]"));

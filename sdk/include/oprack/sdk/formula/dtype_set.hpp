@@ -11,7 +11,7 @@ namespace oprack::sdk {
 using DtypeSet = uint32_t;
 
 // Reads dtype names and the classes `any`, `integer`, `float` and `complex`, with spaces between.
-consteval DtypeSet dtype_set(std::string_view list) {
+constexpr DtypeSet dtype_set(std::string_view list) {
   if (list.empty()) return 0;
   const std::string_view word = list.substr(0, list.find(' '));
   DtypeSet set = 0;
