@@ -5,6 +5,7 @@ add_test_program(core_test
 target_include_directories(core_test PRIVATE ${PROJECT_SOURCE_DIR}/core/src)
 target_link_libraries(core_test PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 add_test_run(core_test cpu)
+configure_file(${PROJECT_SOURCE_DIR}/examples/config.toml ${pack_folder}/config.toml COPYONLY)
 
 add_test_program(device_test device_test.cpp)
 target_link_libraries(device_test PRIVATE Threads::Threads)

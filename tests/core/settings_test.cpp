@@ -56,6 +56,11 @@ TEST_CASE("the user's own configuration file and pack folder are found") {
   CHECK(owner.call("answer.get", {}));
 }
 
+TEST_CASE("the example configuration file is valid") {
+  const Runtime owner({.config_file = built_pack("config.toml"), .log = "off"});
+  CHECK(std::string(owner.setting("mypack.table")) == "small");
+}
+
 TEST_CASE("a bad setting is an error that says where it is") {
   const auto refuses = [](const std::string& text,
                           std::initializer_list<std::string_view> phrases) {
