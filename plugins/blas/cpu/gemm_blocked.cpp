@@ -7,12 +7,8 @@
 namespace oprack::blas {
 namespace {
 
-// A complex product is the sum of three real ones, each between like planes of a and b.
-struct Plane {
-  c64 weights;  // of the factors' real and imaginary parts
-  c64 scale;
-};
-constexpr Plane planes[] = {{{1, 0}, {1, -1}}, {{0, 1}, {-1, -1}}, {{1, 1}, {0, 1}}};
+// A complex product is the sum of three real ones, between like planes of a and b, times these.
+constexpr c64 plane_scales[] = {{1, -1}, {-1, -1}, {0, 1}};
 
 // The largest piece, in multiples of `unit`, when `total` is cut into `count` even ones.
 int64_t piece_of(int64_t total, int64_t count, int64_t unit) {
@@ -35,7 +31,7 @@ class BlockedProduct {
     prefetches_ = !is_thin && p.m * (p.n + p.k) > level_2 / 2;
 
     // A block of b stays in the level 2 cache while rows of a pass over it.
-    Sizes limits{packs_a_ ? 1026 : 2052, p.n, 256, level_2 / 2 / 256};
+    Sizes limits{packs_a_ ? 1026 : 2052, p.n, deepest, std::max(level_2 / 2 / deepest, panel)};
     if (!packs_b_ && p.n * size > 8 * line_bytes && p.k * p.n > level_1) {
       limits.depth = 16;  // b is read once: sweep along a few of its rows at a time
       limits.width = p.n;
@@ -44,8 +40,9 @@ class BlockedProduct {
     divide(host, limits);
     if (schedule_.workspace_bytes() <= request.workspace_limit()) return;
 
+    // Blocks this small fit on the stack.
     constexpr int64_t width = 4 * line_bytes / size;
-    limits = {limits.rows, stages_ ? width : p.n, 96, width};
+    limits = {limits.rows, stages_ ? width : p.n, 96 / planes, width};
     for (; schedule_.workspace_bytes() > 0; limits.rows /= 2) divide(host, limits);
   }
 
@@ -69,7 +66,8 @@ class BlockedProduct {
 
  private:
   static constexpr bool by_planes = !std::is_same_v<Factor, T>;
-  static constexpr int passes = by_planes ? 3 : 1;
+  static constexpr int planes = by_planes ? 3 : 1;
+  static constexpr int64_t deepest = 512;
   static constexpr int64_t size = sizeof(Factor);
   static constexpr int64_t panel = panel_width<Factor>;
 
@@ -106,7 +104,7 @@ class BlockedProduct {
     const auto& p = problem_;
     // A low or narrow tile takes nearly as long as a full one.
     const double cost =
-        cost_of_products<Factor>(passes * static_cast<double>(round_up(p.m, tile_rows<Factor>)) *
+        cost_of_products<Factor>(planes * static_cast<double>(round_up(p.m, tile_rows<Factor>)) *
                                  static_cast<double>(round_up(p.n, panel) * (p.k + 4)));
     const int64_t count = p.batch.count();
     choose_rectangles(affordable_tasks(cost * static_cast<double>(count), host.thread_count()),
@@ -116,20 +114,20 @@ class BlockedProduct {
 
     ScratchLayout scratch;
     panel_stride_ = padded_stride<Factor>(sizes_.depth * panel);
-    b_offset_ = scratch.add<Factor>((packs_b_ ? sizes_.width / panel : 1) * panel_stride_);
-    a_offset_ =
-        scratch.add<Factor>(packs_a_ ? sizes_.rows * padded_stride<Factor>(sizes_.depth) : 0);
+    b_plane_ = (packs_b_ ? sizes_.width / panel : 1) * panel_stride_;
+    a_plane_ = packs_a_ ? sizes_.rows * padded_stride<Factor>(sizes_.depth) : 0;
+    b_offset_ = scratch.add<Factor>(planes * b_plane_);
+    a_offset_ = scratch.add<Factor>(planes * a_plane_);
     stage_offset_ = scratch.add<T>(stages_ ? sizes_.rows * padded_stride<T>(sizes_.columns) : 0);
     schedule_ = Schedule(host, count * rectangles_, cost / static_cast<double>(rectangles_),
                          scratch.bytes());
   }
 
   static void pack(const Matrix& from, int64_t rows, int64_t columns,
-                   [[maybe_unused]] bool conjugate, [[maybe_unused]] int pass,
-                   const Panels<Factor>& to) {
+                   [[maybe_unused]] bool conjugate, const Panels<Factor>& to,
+                   [[maybe_unused]] int64_t plane_stride) {
     if constexpr (by_planes) {
-      const c64 weights = planes[pass].weights;
-      gather_plane(from, rows, columns, {weights.re, conjugate ? -weights.im : weights.im}, to);
+      gather_planes(from, rows, columns, conjugate, to, plane_stride);
     } else {
       gather(from, rows, columns, to);
     }
@@ -145,29 +143,24 @@ class BlockedProduct {
     }
     int64_t p = 0;
     do {
-      for (int pass = 0; pass < passes; ++pass) {
-        add_layer(call, m, n, p, pass, scratch);
-        call.c = call.out;
-        call.beta = one<T>;
-      }
+      add_layer(call, m, n, p, scratch);
+      call.c = call.out;
+      call.beta = one<T>;
       p += sizes_.depth;
     } while (p < call.k);
     if (stages_) scatter(call.out.template as<T>(), call.out.row_stride, m, n, out);
   }
 
   // The product of the columns of a and the rows of b from `p` on, one block deep.
-  void add_layer(const GemmCall<T>& call, int64_t m, int64_t n, int64_t p, int pass,
-                 char* scratch) const {
+  void add_layer(const GemmCall<T>& call, int64_t m, int64_t n, int64_t p, char* scratch) const {
     const int64_t depth = std::min(sizes_.depth, call.k - p);
     Matrix a = call.a.from(0, p);
     if (packs_a_) {
       const Panels<Factor> packed{array_at<Factor>(scratch, a_offset_),
                                   padded_stride<Factor>(depth)};
-      pack(a, m, depth, problem_.a.conjugate, pass, packed);
+      pack(a, m, depth, problem_.a.conjugate, packed, a_plane_);
       a = Matrix(packed.data, packed.row_stride, 1);
     }
-    T alpha = call.alpha;
-    if constexpr (by_planes) alpha = times(alpha, planes[pass].scale);
 
     // Tiles read whole vectors, so a ragged last panel is always packed.
     const int64_t in_place = packs_b_ ? 0 : n % lanes<Factor> == 0 ? n : n - n % panel;
@@ -177,21 +170,50 @@ class BlockedProduct {
       width = std::min(sizes_.width, (j < in_place ? in_place : n) - j);
       if (j >= in_place) {
         panels = {array_at<Factor>(scratch, b_offset_), panel, panel_stride_};
-        pack(b, depth, width, problem_.b.conjugate, pass, panels);
+        pack(b, depth, width, problem_.b.conjugate, panels, b_plane_);
       }
-      multiply(Block<Factor, T>{m, width, depth, a.as<Factor>(), a.row_stride, a.column_stride,
-                                panels, call.c.template as<T>() + j, call.c.row_stride,
-                                call.out.template as<T>() + j, call.out.row_stride, alpha,
-                                call.beta, problem_.a.conjugate, problem_.b.conjugate,
-                                prefetches_});
+      Block<Factor, T> block{.m = m,
+                             .n = width,
+                             .k = depth,
+                             .a = a.as<Factor>(),
+                             .a_row_stride = a.row_stride,
+                             .a_column_stride = a.column_stride,
+                             .b = panels,
+                             .c = call.c.template as<T>() + j,
+                             .c_row_stride = call.c.row_stride,
+                             .out = call.out.template as<T>() + j,
+                             .out_row_stride = call.out.row_stride,
+                             .alpha = call.alpha,
+                             .beta = call.beta,
+                             .conjugate_a = problem_.a.conjugate,
+                             .conjugate_b = problem_.b.conjugate,
+                             .prefetches = prefetches_};
+      if constexpr (by_planes) {
+        multiply_planes(block);
+      } else {
+        multiply(block);
+      }
+    }
+  }
+
+  void multiply_planes(Block<f32, c64>& block) const {
+    const c64 alpha = block.alpha;
+    for (const c64 scale : plane_scales) {
+      block.alpha = times(alpha, scale);
+      multiply(block);
+      block.a += a_plane_;
+      block.b.data += b_plane_;
+      block.c = block.out;
+      block.c_row_stride = block.out_row_stride;
+      block.beta = one<c64>;
     }
   }
 
   OrientedGemm problem_;
   bool packs_a_, packs_b_, stages_, prefetches_;
   Sizes sizes_{};
-  int64_t across_ = 1, rectangles_ = 1;  // in one matrix
-  int64_t panel_stride_ = 0;
+  int64_t across_ = 1, rectangles_ = 1;                   // in one matrix
+  int64_t panel_stride_ = 0, a_plane_ = 0, b_plane_ = 0;  // in elements
   int64_t a_offset_ = 0, b_offset_ = 0, stage_offset_ = 0;
   Schedule schedule_;
 };

@@ -172,29 +172,35 @@ void gather(const Matrix& from, int64_t rows, int64_t columns, const Panels<T>& 
   }
 }
 
-void gather_plane(const Matrix& from, int64_t rows, int64_t columns, c64 weights,
-                  const Panels<f32>& to) {
+void gather_planes(const Matrix& from, int64_t rows, int64_t columns, bool conjugate,
+                   const Panels<f32>& to, int64_t plane_stride) {
   if (!has_vector_rows<c64>(from)) {
-    const auto through_buffer = [weights](const Matrix& piece, int64_t height, int64_t width,
-                                          const Panels<f32>& target) {
+    const auto through_buffer = [=](const Matrix& piece, int64_t height, int64_t width,
+                                    const Panels<f32>& target) {
       c64 buffer[piece_rows * piece_columns<f32>];
       gather<c64>(piece, height, width, {buffer, piece_columns<f32>});
-      gather_plane({buffer, piece_columns<f32>, 1}, height, width, weights, target);
+      gather_planes({buffer, piece_columns<f32>, 1}, height, width, conjugate, target,
+                    plane_stride);
     };
     return for_each_piece(from, rows, columns, to, through_buffer);
   }
-  const Vec<f32> factors = alternating(weights.re, weights.im);
-  const Panels<f32> target = to;
+  const Vec<f32> sign = broadcast(conjugate ? -1.0F : 1.0F);
+  const Panels<f32> planes = to;
   const int64_t stride = from.row_stride;
   for (int64_t i = 0; i < rows; ++i) {
     const c64* row = from.as<c64>() + i * stride;
     for (int64_t j = 0; j < columns; j += lanes<f32>) {
       __builtin_prefetch(row + j + 2 * stride);
-      const int64_t middle = std::min(j + lanes<c64>, columns);
-      const Vec<f32> low = factors * load_up_to(row + j, columns - j);
-      const Vec<f32> high = factors * load_up_to(row + middle, columns - middle);
-      store_vec(target.at(i, j), shuffle(low, high, [](int lane) { return 2 * lane; }) +
-                                     shuffle(low, high, [](int lane) { return 2 * lane + 1; }));
+      const int64_t middle = j + lanes<c64>;
+      const Vec<f32> low = load_up_to(row + j, columns - j);
+      const Vec<f32> high =
+          middle < columns ? load_up_to(row + middle, columns - middle) : Vec<f32>{};
+      const Vec<f32> re = shuffle(low, high, [](int lane) { return 2 * lane; });
+      const Vec<f32> im = sign * shuffle(low, high, [](int lane) { return 2 * lane + 1; });
+      f32* const target = planes.at(i, j);
+      store_vec(target, re);
+      store_vec(target + plane_stride, im);
+      store_vec(target + 2 * plane_stride, re + im);
     }
   }
 }

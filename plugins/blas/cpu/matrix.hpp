@@ -98,9 +98,10 @@ constexpr int64_t padded_stride(int64_t columns) {
 template <class T>
 void gather(const Matrix& from, int64_t rows, int64_t columns, const Panels<T>& to);
 
-// As gather(), but keeps only weights.re times the real parts plus weights.im times the imaginary.
-void gather_plane(const Matrix& from, int64_t rows, int64_t columns, c64 weights,
-                  const Panels<f32>& to);
+// As gather(), but into three real planes, `plane_stride` apart: the real parts, the imaginary
+// parts (negated, with `conjugate`) and their sums.
+void gather_planes(const Matrix& from, int64_t rows, int64_t columns, bool conjugate,
+                   const Panels<f32>& to, int64_t plane_stride);
 
 // Copies and rounds.
 template <class T>
