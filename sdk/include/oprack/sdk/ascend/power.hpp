@@ -36,17 +36,50 @@ inline void integer_power(Queue& queue, const Array& out, const Array& x, const 
   select(queue, out, vanishes, queue.constant(x.dtype, whole(0)), result);
 }
 
-// CANN does not say what it makes of a zero base or exponent.
+// x^n for whole n of magnitude below 128, by squaring.
+inline Array whole_power(Queue& queue, const Array& x, const Array& n) {
+  const Array result = queue.temporary(x);
+  const Array product = queue.temporary(x);
+  const Array base = queue.temporary(x);
+  const Array left = queue.map("Abs", n);
+  queue.fill(result, whole(1));
+  queue.call("Div", result, x, base);
+  select(queue, base, at_least(queue, n, left), x, base);
+  for (int bit = 64; bit > 0; bit /= 2) {
+    const Queue::Scope scope(queue);
+    const Array worth = queue.constant(n.dtype, whole(bit));
+    const Array is_set = at_least(queue, left, worth);
+    multiply(queue, result, result, result);
+    multiply(queue, product, result, base);
+    select(queue, result, is_set, product, result);
+    const Array less = queue.temporary(left);
+    subtract(queue, less, left, worth);
+    select(queue, left, is_set, less, left);
+  }
+  return result;
+}
+
+// As in NumPy, whole exponents below 100 multiply, so small cases are exact; and 0^y is 0 where
+// y's real part is positive, else NaN. CANN promises neither.
 inline void complex_power(Queue& queue, const Array& out, const Array& x, const Array& exponent) {
-  const Array base_is_set = load(queue, x, OPRACK_BOOL);
-  const Array exponent_is_set = load(queue, exponent, OPRACK_BOOL);
-  const Array zero = queue.constant(real_dtype(x.dtype), whole(0));
+  const Array re = packed(queue, real_part(exponent));
+  const Array zero = queue.constant(re.dtype, whole(0));
+  const Array is_whole = at_least(queue, zero, queue.map("Abs", imaginary_part(exponent)));
+  multiply(queue, is_whole, is_whole, at_least(queue, queue.map("Floor", re), re));
+  const Array limit = queue.constant(re.dtype, whole(99));
+  multiply(queue, is_whole, is_whole, at_least(queue, limit, queue.map("Abs", re)));
+
+  const Array result = queue.map("PowTensorTensor", x, exponent);
+  {
+    const Queue::Scope scope(queue);
+    select(queue, result, is_whole, whole_power(queue, x, re), result);
+  }
   const Array of_zero = queue.temporary(exponent);
-  select(queue, of_zero, at_least(queue, zero, real_part(exponent)),
-         queue.constant(x.dtype, number(NAN, NAN)), queue.constant(x.dtype, whole(0)));
-  queue.call("PowTensorTensor", x, exponent, out);
-  select(queue, out, base_is_set, out, of_zero);
-  select(queue, out, exponent_is_set, out, queue.constant(x.dtype, whole(1)));
+  select(queue, of_zero, at_least(queue, zero, re), queue.constant(x.dtype, number(NAN, NAN)),
+         queue.constant(x.dtype, whole(0)));
+  select(queue, of_zero, load(queue, exponent, OPRACK_BOOL), of_zero,
+         queue.constant(x.dtype, whole(1)));
+  select(queue, out, load(queue, x, OPRACK_BOOL), result, of_zero);
 }
 
 }  // namespace detail
