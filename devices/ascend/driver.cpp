@@ -20,7 +20,7 @@ constexpr int no_device = 207004;
 // runtime, may be using it, and it cannot be relied on to start twice.
 class Driver {
  public:
-  explicit Driver(sdk::Host host) : libraries_(sdk::or_empty(host.setting("npu_emulator")) == "1") {
+  explicit Driver(sdk::Host host) : libraries_(host) {
     const int code = cann.find<int(const char*)>("aclInit")(nullptr);
     if (code == repeat_initialise) {
       take_error_text();

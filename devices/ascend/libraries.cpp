@@ -7,7 +7,6 @@
 #include <climits>
 #include <cstdlib>
 
-#include "oprack/sdk/error.hpp"
 #include "oprack/sdk/text.hpp"
 
 namespace oprack::ascend {
@@ -42,8 +41,8 @@ std::vector<std::string> toolkit_folders() {
 
 }  // namespace
 
-Libraries::Libraries(bool emulator) : folders_(toolkit_folders()) {
-  if (emulator) {
+Libraries::Libraries(sdk::Host host) : host_(host), folders_(toolkit_folders()) {
+  if (sdk::or_empty(host.setting("npu_emulator")) == "1") {
     runtime_ = open_emulator();
     operators_ = asd_blas_ = Group{runtime_};
     return;
@@ -65,7 +64,10 @@ void* Libraries::open(const char* name) {
     const std::string path = sdk::concat(folder, '/', name);
     if (access(path.c_str(), F_OK) != 0) continue;
     if (void* library = dlopen(path.c_str(), open_flags)) return library;
-    loader_errors_ += sdk::concat(" (", dlerror(), ')');
+    const std::string cause = dlerror();
+    loader_errors_ += sdk::concat(" (", cause, ')');
+    // Past the runtime, a missing library only makes kernels decline, which would hide the cause.
+    if (runtime_) host_.log(OPRACK_LOG_WARNING, "a library of CANN did not open: ", cause);
   }
   return dlopen(name, open_flags);
 }

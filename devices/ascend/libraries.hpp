@@ -7,13 +7,15 @@
 #include <string>
 #include <vector>
 
+#include "oprack/sdk/host.hpp"
+
 namespace oprack::ascend {
 
 // No library is ever closed: CANN starts threads, and the host may be using it too.
 class Libraries {
  public:
   // Opens the runtime alone. If it cannot, the error says what was looked for.
-  explicit Libraries(bool emulator);
+  explicit Libraries(sdk::Host host);
 
   // Opens the library that would hold the symbol, if this is the first need of it. Null if absent.
   void* find(const char* symbol);
@@ -28,6 +30,7 @@ class Libraries {
   void* open(const char* name);
   Group open_operators();
 
+  sdk::Host host_;
   std::vector<std::string> folders_;
   std::string loader_errors_;
   void* runtime_ = nullptr;
