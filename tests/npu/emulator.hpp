@@ -1,0 +1,61 @@
+// Calls the emulator as a host would call CANN.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <filesystem>
+
+#include "support/harness.hpp"
+
+namespace oprack::test {
+
+class Emulator {
+ public:
+  // The one that the driver opens.
+  static Emulator shared() { return Emulator(EMULATOR_FILE); }
+
+  // A copy at `path` with state of its own, as in a new process.
+  static Emulator fresh(const std::string& path = scratch_folder() + "/emulator.so") {
+    std::filesystem::copy_file(EMULATOR_FILE, path);
+    return Emulator(path.c_str());
+  }
+
+  template <class Result = int, class... Arguments>
+  Result call(const char* name, Arguments... arguments) const {
+    void* function = dlsym(library_, name);
+    REQUIRE_MESSAGE(function != nullptr, "the emulator lacks ", std::string(name));
+    return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
+  }
+
+  template <class... Arguments>
+  void must(const char* name, Arguments... arguments) const {
+    if (call(name, arguments...) != 0) FAIL(error_text());
+  }
+
+  // For a function whose first argument receives a handle.
+  template <class... Arguments>
+  void* create(const char* name, Arguments... arguments) const {
+    void* handle = nullptr;
+    must(name, &handle, arguments...);
+    return handle;
+  }
+
+  std::string error_text() const {
+    const char* text = call<const char*>("aclGetRecentErrMsg");
+    return text ? text : "";
+  }
+  std::string leaks() const { return call<const char*>("oprack_emulator_leaks"); }
+  int64_t calls(const char* name) const { return call<int64_t>("oprack_emulator_calls", name); }
+  int64_t inject(const char* name, int64_t nth) const {
+    return call<int64_t>("oprack_emulator_inject", name, nth);
+  }
+
+ private:
+  explicit Emulator(const char* path) : library_(dlopen(path, RTLD_NOW | RTLD_LOCAL)) {
+    REQUIRE(library_ != nullptr);
+  }
+
+  void* library_;
+};
+
+}  // namespace oprack::test
