@@ -65,7 +65,7 @@ double magnitude_of(const Number& number) {
   }
   const auto bits = static_cast<std::uint64_t>(number.whole);
   const std::uint64_t size = number.re < 0 ? 0 - bits : bits;
-  return static_cast<double>((size / 4096 * 2 + (size % 4096 != 0 ? 1 : 0)) * 2048);
+  return static_cast<double>(size - size % 4096 + (size % 4096 != 0 ? 2048 : 0));
 }
 
 // A 16-bit float: a sign, then the exponent, then the fraction.

@@ -5,7 +5,6 @@
 #include <deque>
 #include <memory>
 #include <optional>
-#include <vector>
 
 namespace emulator {
 namespace {
@@ -31,6 +30,7 @@ struct Stream {
   std::optional<Failure> failure;
 };
 
+using Streams = std::deque<std::shared_ptr<Stream>>;
 using Clock = std::chrono::steady_clock;
 
 struct Event {
@@ -112,7 +112,7 @@ void report_failure(Stream& stream) {
 }
 
 // Takes one item from each stream in turn, so that streams that share memory collide.
-void run_interleaved(const std::vector<std::shared_ptr<Stream>>& all) {
+void run_interleaved(const Streams& all) {
   for (bool progress = true; progress;) {
     progress = false;
     for (const auto& stream : all) {
@@ -210,7 +210,7 @@ CANN_API int aclrtSynchronizeStream(Handle stream) {
 
 CANN_API int aclrtSynchronizeDevice() {
   return enter(__func__, Needs::release, [] {
-    std::vector<std::shared_ptr<Stream>> all;
+    Streams all;
     for (const auto& entry : contexts) all.push_back(entry.second);
     for (const auto& entry : streams) all.push_back(entry.second);
     run_interleaved(all);

@@ -1,1 +1,3 @@
 oprack_add_library(blas npu DEVICE npu SOURCES gemm.cpp inverse.cpp)
+# This code only queues work, so more optimisation would only lengthen the build.
+target_compile_options(blas_npu PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -1,1 +1,3 @@
 oprack_add_library(elementwise npu DEVICE npu SOURCES kernels.cpp)
+# This code only queues work, so more optimisation would only lengthen the build.
+target_compile_options(elementwise_npu PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -1,1 +1,3 @@
 oprack_add_library(math npu DEVICE npu SOURCES kernels.cpp)
+# This code only queues work, so more optimisation would only lengthen the build.
+target_compile_options(math_npu PRIVATE $<$<CONFIG:Release>:-O1>)
