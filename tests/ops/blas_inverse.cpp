@@ -44,8 +44,7 @@ void check_inverses(const Array& got, const std::vector<Number>& want, double sc
 }
 
 void on_every_kernel(const char* op, const std::function<void(const char*)>& action) {
-  runs_here([&] { action(nullptr); });
-  for_each_kernel(op, action);
+  if (runs_here([&] { action(nullptr); })) for_each_kernel(op, action);
 }
 
 void check_every_kernel(Dtype dtype, int64_t count, int64_t n, double scale = 1) {
@@ -195,6 +194,21 @@ TEST_CASE("inverse: info is the first zero pivot, and other matrices are unharme
         check_fails([&] { runtime().call("blas.inverse", {Placed(a)}); }, OPRACK_DATA_ERROR,
                     {"blas.inverse", "singular at batch index 1"});
       });
+    }
+  }
+}
+
+TEST_CASE("inverse: a repeated row cancels exactly on the CPU") {
+  for (const Dtype dtype : {OPRACK_F32, OPRACK_C64, OPRACK_C128}) {
+    for (const int64_t n : {2, 7, 30, 75}) {
+      Array a = normal_array(dtype, {9, n, n}, n);
+      for (int64_t i = 0; i < 9 * n; ++i) {
+        const int64_t top = i / n * n * n + i % n;
+        a.set(top + (n - 1) * n, a[top]);
+      }
+      const Tensor in = Tensor::wrap(runtime().device(), a.data<char>(), dtype, a.shape());
+      check_close(read(runtime().call_all("blas.inverse_ex", {in})[1]),
+                  std::vector<Number>(9, 1.0 * n));
     }
   }
 }

@@ -15,10 +15,16 @@ struct Split {
 
   static Split all(T x) {
     Split result;
+    OPRACK_UNROLL
     for (int i = 0; i < parts<T>; ++i) result.part[i] = broadcast(reals(&x)[i]);
     return result;
   }
 
+  // Plain assignment may copy in halves of a vector, which stalls the next load.
+  OPRACK_INLINE void set(const Split& x) {
+    OPRACK_UNROLL
+    for (int i = 0; i < parts<T>; ++i) part[i] = x.part[i];
+  }
   T lane(int64_t index) const {
     T x;
     for (int i = 0; i < parts<T>; ++i) reals(&x)[i] = scalars(i)[index];
@@ -52,10 +58,11 @@ struct Split {
 template <class T>
 class Divisor {
  public:
-  OPRACK_INLINE explicit Divisor(const Split<T>& pivot) : direction_(pivot) {
+  OPRACK_INLINE explicit Divisor(const Split<T>& pivot) {
     if constexpr (is_complex<T>) {
       const Vec<T> re = abs(pivot.part[0]), im = abs(pivot.part[1]);
-      for (Vec<T>& part : direction_.part) part /= re > im ? re : im;
+      const Vec<T> size = power_of_two_below(re > im ? re : im);
+      direction_ = {{pivot.part[0] / size, pivot.part[1] / size}};
     }
     negated_length_ = -rotate(pivot).part[0];
   }
@@ -63,7 +70,8 @@ class Divisor {
   // -x / pivot.
   OPRACK_INLINE Split<T> negated_quotient(const Split<T>& x) const {
     Split<T> result = rotate(x);
-    for (Vec<T>& part : result.part) part /= negated_length_;
+    OPRACK_UNROLL
+    for (int i = 0; i < parts<T>; ++i) result.part[i] /= negated_length_;
     return result;
   }
   OPRACK_INLINE Split<T> reciprocal() const {
@@ -81,7 +89,7 @@ class Divisor {
     }
   }
 
-  Split<T> direction_;
+  Split<T> direction_{};  // of a complex pivot
   Vec<T> negated_length_;
 };
 
@@ -94,16 +102,16 @@ OPRACK_INLINE void eliminate_rows(Split<T>* rows, int64_t count, int64_t width, 
     const Split<T> lower = divisor.negated_quotient(rows[width + k]);
     for (int64_t j = 0; j < width; ++j) {
       const Split<T> x = pivot_row[j];
-      rows[j] = rows[j].plus_product(upper, x);
-      rows[width + j] = rows[width + j].plus_product(lower, x);
+      rows[j].set(rows[j].plus_product(upper, x));
+      rows[width + j].set(rows[width + j].plus_product(lower, x));
     }
-    rows[k] = upper;
-    rows[width + k] = lower;
+    rows[k].set(upper);
+    rows[width + k].set(lower);
   }
   if (count > 0) {
     const Split<T> multiplier = divisor.negated_quotient(rows[k]);
-    for (int64_t j = 0; j < width; ++j) rows[j] = rows[j].plus_product(multiplier, pivot_row[j]);
-    rows[k] = multiplier;
+    for (int64_t j = 0; j < width; ++j) rows[j].set(rows[j].plus_product(multiplier, pivot_row[j]));
+    rows[k].set(multiplier);
   }
 }
 

@@ -57,7 +57,7 @@ struct Elimination {
     Split<T>* const away = strip + pivot / group * width;
     Split<T> pivot_row[strip_width<T>];
     for (int64_t j = 0; j < width; ++j) {
-      pivot_row[j] = Split<T>::all(away[j].lane(pivot % group));
+      pivot_row[j].set(Split<T>::all(away[j].lane(pivot % group)));
       away[j].set_lane(pivot % group, home[j].lane(row % group));
     }
     if (info == 0 && pivot_row[k].magnitude()[0] == 0) info = static_cast<int32_t>(row + 1);

@@ -15,14 +15,14 @@ class InverseInLanes {
       : problem_(request), count_(problem_.batch.count()), schedule_(request.host()) {
     const int64_t n = problem_.n;
     // Idle lanes cost as much as busy ones, which only the smallest matrices can afford.
-    if (n > largest_size || (n > 8 && 2 * count_ < group)) {
-      sdk::unsupported("it needs n of at most 8, or at most ", largest_size, " in a batch of ",
+    if (n > largest_size || (n > 4 && 2 * count_ < group)) {
+      sdk::unsupported("it needs n of at most 4, or at most ", largest_size, " in a batch of ",
                        group / 2);
     }
     reads_in_place_ = has_vector_rows<T>(problem_.a) && problem_.batch.rank == 1;
     ScratchLayout scratch;
     scratch.add<Split<T>>(n * n);
-    stage_offset_ = scratch.add<T>((reads_in_place_ ? 1 : group) * n * round_up(n, lanes<T>));
+    stage_offset_ = scratch.add<T>(reads_in_place_ ? 0 : group * n * round_up(n, lanes<T>));
     const auto cost = static_cast<double>((n + 8) * n * n * parts<T> + 100);
     schedule_ = Schedule(request.host(), ceil_div(count_, group), cost, scratch.bytes());
   }
@@ -37,8 +37,8 @@ class InverseInLanes {
       V origins[largest_size];
       read(launch, first, count, stage, matrices);
       const V info = invert(matrices, origins);
+      write(launch, first, count, stage, matrices, origins);
       for (int64_t lane = 0; lane < count; ++lane) {
-        write(matrices, origins, lane, stage, problem_.output(launch, first + lane));
         problem_.report(launch, first + lane, static_cast<int32_t>(info[lane]));
       }
     });
@@ -108,29 +108,44 @@ class InverseInLanes {
       swap_rows(matrices, origins, k, search.row);
 
       Split<T>* pivot_row = matrices + k * n;
-      info = (info == 0) & (pivot_row[k].magnitude() == 0) ? here + 1 : info;
+      info = ((info == 0) & (pivot_row[k].magnitude() == 0)) ? here + 1 : info;
       const Divisor<T> divisor(pivot_row[k]);
       eliminate_rows(pivot_row + n, n - 1 - k, n, k, pivot_row, divisor);
       eliminate_rows(matrices, k, n, k, pivot_row, divisor);
       const Split<T> reciprocal = divisor.reciprocal();
-      for (int64_t j = 0; j < n; ++j)
-        pivot_row[j] = Split<T>{}.plus_product(reciprocal, pivot_row[j]);
-      pivot_row[k] = reciprocal;
+      for (int64_t j = 0; j < n; ++j) {
+        pivot_row[j].set(Split<T>{}.plus_product(reciprocal, pivot_row[j]));
+      }
+      pivot_row[k].set(reciprocal);
     }
     return info;
   }
 
-  void write(const Split<T>* matrices, const V* origins, int64_t lane, T* stage,
-             const Matrix& out) const {
+  // Goes row by row, so that each line of the cache is fetched once for all lanes.
+  void write(const sdk::Launch& launch, int64_t first, int64_t count, T* stage,
+             const Split<T>* matrices, const V* origins) const {
     const int64_t n = problem_.n;
-    const bool rounds = out.dtype != sdk::dtype_of<T>;
-    const Matrix target = rounds ? Matrix(stage, n, 1) : out;
-    for (int64_t j = 0; j < n; ++j) {
-      T* column = target.as<T>() + static_cast<int64_t>(origins[j][lane]) * target.column_stride;
-      for (int64_t i = 0; i < n; ++i)
-        column[i * target.row_stride] = matrices[i * n + j].lane(lane);
+    const bool rounds = problem_.out.dtype != sdk::dtype_of<T>;
+    const int64_t row_stride = rounds ? n : problem_.out.row_stride;
+    const int64_t column_stride = rounds ? 1 : problem_.out.column_stride;
+    T* columns[group][largest_size];
+    for (int64_t lane = 0; lane < count; ++lane) {
+      T* const target =
+          rounds ? stage + lane * n * n : problem_.output(launch, first + lane).template as<T>();
+      for (int64_t j = 0; j < n; ++j) {
+        columns[lane][j] = target + static_cast<int64_t>(origins[j][lane]) * column_stride;
+      }
     }
-    if (rounds) scatter(stage, n, n, n, out);
+    for (int64_t i = 0; i < n; ++i) {
+      for (int64_t lane = 0; lane < count; ++lane) {
+#pragma GCC unroll 4
+        for (int64_t j = 0; j < n; ++j)
+          columns[lane][j][i * row_stride] = matrices[i * n + j].lane(lane);
+      }
+    }
+    for (int64_t lane = 0; rounds && lane < count; ++lane) {
+      scatter(stage + lane * n * n, n, n, n, problem_.output(launch, first + lane));
+    }
   }
 
   InverseBatch problem_;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 #include <utility>
 
@@ -97,6 +98,17 @@ template <class V>
 OPRACK_INLINE V abs(V x) {
   using Bits = decltype(x < x);
   return reinterpret_cast<V>(reinterpret_cast<Bits>(x) & ~reinterpret_cast<Bits>(-V{}));
+}
+
+// The greatest power of two up to |x|, or the least normal number if that is more.
+template <class V>
+OPRACK_INLINE V power_of_two_below(V x) {
+  using Bits = decltype(x < x);
+  using Limits = std::numeric_limits<Lane<V>>;
+  const auto exponent_mask = reinterpret_cast<Bits>(broadcast(Limits::infinity()));
+  const V power = reinterpret_cast<V>(reinterpret_cast<Bits>(x) & exponent_mask);
+  const V least = broadcast(Limits::min());
+  return power > least ? power : least;
 }
 
 // Combines all lanes whose numbers are equal modulo `period`, and leaves the result in each.
