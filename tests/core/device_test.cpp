@@ -215,6 +215,24 @@ TEST_CASE("a plan's data error comes at the next synchronisation, or at once in 
   }
 }
 
+TEST_CASE("a data error outlives its stream") {
+  const Placed singular(Array(OPRACK_F32, {1, 1}));
+  const Tensor& a = singular;
+  const Plan plan(Operation(runtime(), "blas.inverse", {a}), device());
+  const auto execute_and_wait = [&] {
+    {
+      const Stream stream(device());
+      const Event done(device());
+      plan.execute({a.data()}, {a.data()}, {.stream = &stream});
+      done.record(stream);
+      done.synchronize();
+    }
+    for (int i = 0; i < 3; ++i) Stream{device()};
+    device().synchronize();
+  };
+  check_fails(execute_and_wait, OPRACK_DATA_ERROR, {"blas.inverse"});
+}
+
 TEST_CASE("handles may be released in any order, with work queued") {
   std::optional<Runtime> owner(std::in_place);
   Array values(OPRACK_F32, {2}, {1, 2});
@@ -284,6 +302,10 @@ TEST_CASE("a trace holds plans, launches and copies") {
     CHECK_MESSAGE(text.find(part) != std::string::npos, std::string(part));
   }
   CHECK((text.find("thread_name") != std::string::npos) == !device().is_cpu());
+
+  const Runtime fresh;
+  fresh.start_trace();
+  CHECK_NOTHROW(fresh.device(device().name()));
 }
 
 }  // namespace

@@ -104,9 +104,21 @@ std::shared_ptr<Stream> Device::add_stream(std::optional<void*> native) {
   }
   auto stream = std::make_shared<Stream>(*this, native);
   const std::lock_guard lock(mutex_);
-  std::erase_if(streams_, [](const auto& old) {
-    return old->is_retired() && old->is_known_done(old->ticket());
+  // One whose data error may be unread stays for the next synchronisation, within a bound.
+  constexpr size_t stream_limit = 1024;
+  const bool is_crowded = streams_.size() >= stream_limit;
+  int unread = 0;
+  std::erase_if(streams_, [&](const auto& old) {
+    if (!old->is_retired() || !old->is_known_done(old->ticket())) return false;
+    if (!old->needs_waiting()) return true;
+    unread += is_crowded;
+    return is_crowded;
   });
+  if (unread > 0) {
+    context_.log.write(
+        OPRACK_LOG_WARNING, unread, " streams on ", name_,
+        " were released and never synchronised, so any data errors on them are lost");
+  }
   return streams_.emplace_back(std::move(stream));
 }
 
@@ -127,7 +139,9 @@ void Device::copy(void* target, const void* source, uint64_t bytes, oprack_copy_
                   Stream& stream) {
   if (bytes == 0) return;
   constexpr const char* names[] = {"", "copy to device", "copy to host", "copy on device"};
-  const Trace::Span span(context_.trace, "copy", names[direction], name_, &stream);
+  // A device that is still opening has no stream on which to time its events.
+  Stream* timed = default_stream_ ? &stream : nullptr;
+  const Trace::Span span(context_.trace, "copy", names[direction], name_, timed);
   call(&oprack_driver::copy, target, source, bytes, direction, stream.native());
   if (!is_cpu_) stream.note_work();
 }
