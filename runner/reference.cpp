@@ -34,15 +34,18 @@ Dtype widest(Dtype dtype) {
   return sdk::is_complex_dtype(dtype) ? OPRACK_C128 : OPRACK_F64;
 }
 
-// A copy in double precision, with each part moved by the share `nudge`, up or down at random.
-Tensor widened(const Tensor& tensor, double nudge = 0) {
+// A copy in double precision, with each part moved up or down by one to two times the share
+// `nudge`.
+Tensor widened(const Tensor& tensor, double nudge = 0, unsigned seed = 1) {
   if (!tensor || !is_inexact(tensor.dtype())) return tensor;
   const HostValues values(tensor);
   Tensor result(tensor.device(), widest(tensor.dtype()), tensor.shape());
   const bool is_complex = sdk::is_complex_dtype(tensor.dtype());
-  std::minstd_rand random;
+  std::mt19937 random(seed);
   const auto moved = [&](double part) {
-    return nudge == 0 ? part : part * (random() % 2 == 0 ? 1 + nudge : 1 - nudge);
+    if (nudge == 0) return part;
+    const double draw = static_cast<int32_t>(random()) * 0x1p-31;
+    return part * (1 + nudge * (draw + std::copysign(1, draw)));
   };
   auto* parts = result.data<double>();
   for (int64_t i = 0, count = values.size(); i < count; ++i) {
@@ -127,6 +130,7 @@ Reference::Reference(const Runtime& runtime, const Call& call)
     is_double_precision_ = false;
     results_ = run(call_);
   }
+  sensitivity_.resize(results_.size());
   for (const Tensor& input : call.inputs) {
     if (input) epsilon_ = std::max(epsilon_, arithmetic_epsilon(input.dtype()));
   }
@@ -150,27 +154,23 @@ int64_t Reference::block_size(int output) const {
   return size;
 }
 
-void Reference::measure_sensitivity() {
-  for (int output = 0; output < std::ssize(results_); ++output) {
-    sensitivity_.emplace_back(results_[output].size() / block_size(output));
-  }
+void Reference::probe_sensitivity() {
+  ++probes_;
   // One input at a time, since the effects of two could cancel.
   for (size_t input = 0; input < call_.inputs.size(); ++input) {
     if (!call_.inputs[input] || !is_inexact(call_.inputs[input].dtype())) continue;
     Call nudged = widened_;
-    nudged.inputs[input] = widened(call_.inputs[input], epsilon_);
+    nudged.inputs[input] = widened(call_.inputs[input], epsilon_, probes_);
     const std::vector<Tensor> moved = run(nudged);
     for (int output = 0; output < std::ssize(results_); ++output) {
       const HostValues before(results_[output]);
       const HostValues after(moved[output]);
-      const int64_t size = block_size(output);
-      for (int64_t i = 0; double& sensitivity : sensitivity_[output]) {
-        double largest = 0;
-        for (const int64_t end = i + size; i < end; ++i) {
-          const double change = magnitude(after[i] - before[i]);
-          if (std::isfinite(change)) largest = std::max(largest, change);
-        }
-        sensitivity += largest;
+      const int64_t block = block_size(output);
+      std::vector<double>& largest = sensitivity_[output];
+      largest.resize(before.size() / block);
+      for (int64_t i = 0, count = before.size(); i < count; ++i) {
+        const double change = magnitude(after[i] - before[i]);
+        if (std::isfinite(change)) largest[i / block] = std::max(largest[i / block], change);
       }
     }
   }
@@ -198,15 +198,17 @@ Comparison Reference::judge(const Tensor& got, int output) {
   const double underflow =
       format.smallest + share / epsilon * format_of(sdk::compute_dtype(got.dtype())).smallest;
   Tolerance tolerance = plain_tolerance(got.dtype(), format.epsilon + share, underflow);
-  tolerance.more_atol = [&](int64_t i) { return share * scales[i / span]; };
-  Comparison comparison = compare_values(values, want, tolerance);
-  if (comparison.is_close() || !is_double_precision_) return comparison;
-
-  if (sensitivity_.empty()) measure_sensitivity();
   tolerance.more_atol = [&](int64_t i) {
-    return share * (scales[i / span] + sensitivity_[output][i / block] / epsilon_);
+    const std::vector<double>& moves = sensitivity_[output];
+    return share * (scales[i / span] + (moves.empty() ? 0 : moves[i / block] / epsilon_));
   };
-  return compare_values(values, want, tolerance);
+  // Probes cost as much as the reference, so they wait until they are needed. Several are, as one
+  // may miss by chance the direction in which a matrix is sensitive.
+  const int most_probes = is_double_precision_ ? 6 : 0;
+  for (;; probe_sensitivity()) {
+    Comparison comparison = compare_values(values, want, tolerance);
+    if (comparison.is_close() || probes_ == most_probes) return comparison;
+  }
 }
 
 }  // namespace oprack::runner

@@ -20,7 +20,7 @@ class Reference {
 
  private:
   std::vector<Tensor> run(const Call& call) const;
-  void measure_sensitivity();
+  void probe_sensitivity();
   // The number of consecutive elements, such as a matrix's, that share their errors.
   int64_t block_size(int output) const;
 
@@ -30,8 +30,9 @@ class Reference {
   bool is_double_precision_ = true;
   double epsilon_;  // of the call's arithmetic
   std::vector<Tensor> results_;
-  // By output and block: how far the result moves when the inputs move by `epsilon_`.
+  // By output and block: the most that the result moved when an input moved by about `epsilon_`.
   std::vector<std::vector<double>> sensitivity_;
+  int probes_ = 0;
 };
 
 }  // namespace oprack::runner

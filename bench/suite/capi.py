@@ -55,7 +55,11 @@ class Options(ctypes.Structure):
 class Catalog(ctypes.Structure):
     """The first fields of oprack_catalog."""
 
-    _fields_ = (("folder_count", c_int32), ("pack_count", c_int32), ("operator_count", c_int32))
+    _fields_ = (
+        ("folder_count", c_int32),
+        ("pack_count", c_int32),
+        ("operator_count", c_int32),
+    )
 
 
 def array_of(addresses: Sequence[int | None]) -> "ctypes.Array[c_void_p]":
@@ -101,7 +105,9 @@ class Plan:
         self._output = output
         # A plan wants 256-byte alignment, which PyTorch's CPU memory lacks.
         size = library.c.oprack_plan_workspace_bytes(handle)
-        self._workspace = torch.empty(size + 256, dtype=torch.uint8, device=output.device)
+        self._workspace = torch.empty(
+            size + 256, dtype=torch.uint8, device=output.device
+        )
         self._arguments = (
             handle,
             array_of([tensor.data_ptr() for tensor in inputs]),
@@ -119,13 +125,17 @@ class Plan:
 class Planner:
     """Makes plans on one device. They live until `owner` closes."""
 
-    def __init__(self, library: Library, runtime: c_void_p, device: str, owner: ExitStack) -> None:
+    def __init__(
+        self, library: Library, runtime: c_void_p, device: str, owner: ExitStack
+    ) -> None:
         self._library = library
         self._runtime = runtime
         self._owner = owner
         self._device = c_void_p()
         library.check(
-            library.c.oprack_runtime_device(runtime, device.encode(), byref(self._device))
+            library.c.oprack_runtime_device(
+                runtime, device.encode(), byref(self._device)
+            )
         )
 
     def plan(

@@ -3,19 +3,38 @@
 import argparse
 import importlib
 import json
+import os
 import platform
 import re
 import sys
+import time
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from suite import capi, peers
+from suite import peers
 from suite.measure import Bench
 from suite.report import HEADING, Outcome
 from suite.rows import rows_for
+from suite.timing import settle
+from suite.worker import JobError, Worker
+
+
+def busy_cores() -> float:
+    """How many cores other processes are using, over a moment in which this one sleeps."""
+
+    def busy_ticks() -> int:
+        user, nice, system = Path("/proc/stat").read_text().split()[1:4]
+        return int(user) + int(nice) + int(system)
+
+    window = 0.2
+    settle()
+    before = busy_ticks()
+    time.sleep(window)
+    return (busy_ticks() - before) / os.sysconf("SC_CLK_TCK") / window
 
 
 def describe_setup(bench: Bench, threads: int) -> dict[str, str]:
@@ -27,6 +46,8 @@ def describe_setup(bench: Bench, threads: int) -> dict[str, str]:
     }
     if bench.device == "cuda":
         return {"GPU": torch.cuda.get_device_name(), **setup}
+    if (busy := busy_cores()) > 0.5:
+        setup["WARNING"] = f"other processes are using {busy:.1f} cores, which distorts the ratios"
     setup["NumPy"] = np.__version__
     if openblas := peers.find_openblas():
         setup["OpenBLAS"] = openblas.version()
@@ -46,26 +67,29 @@ def run_benchmark(options: argparse.Namespace) -> int:
     if options.list:
         print("\n".join(row.name for row in rows))
         return 0
-    if options.device == "cuda" and not torch.cuda.is_available():
-        sys.exit("PyTorch finds no CUDA device")
 
     show = partial(print, file=sys.stderr if options.json else sys.stdout, flush=True)
-    library = capi.Library(options.build)
     records: list[dict[str, object]] = []
-    with library.handle("runtime", None) as runtime:
-        bench = Bench(options.build, options.device, library, runtime)
-        setup = describe_setup(bench, options.threads)
+    with closing(Worker(options.build, options.device)) as worker:
+        try:
+            setup = worker.run(partial(describe_setup, threads=options.threads))
+        except JobError as error:
+            sys.exit(f"The benchmark cannot start on {options.device}: {error}")
         show("".join(f"{name}: {value}\n" for name, value in setup.items()))
         show(HEADING)
         for row in rows:
             try:
-                outcome = Outcome(row, row.measure(bench))
-            except Exception as error:  # noqa: BLE001 - the other rows still count
+                outcome = Outcome(row, worker.run(row.measure))
+            except JobError as error:
                 records.append({"name": row.name, "failure": str(error)})
                 show(f"{row.name:<31} FAILED: {error}")
             else:
                 records.append(outcome.as_json())
                 show(outcome.text())
     if options.json:
-        print(json.dumps({"device": options.device, "setup": setup, "rows": records}, indent=2))
+        print(
+            json.dumps(
+                {"device": options.device, "setup": setup, "rows": records}, indent=2
+            )
+        )
     return 1 if any("failure" in record for record in records) else 0

@@ -39,7 +39,8 @@ def cpu_sample(contender: Contender, batch: int) -> float:
 
 
 def cuda_sample(contender: Contender, batch: int) -> float:
-    start, end = (torch.Event("cuda", enable_timing=True) for _ in range(2))
+    start = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
+    end = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
     # The GPU is kept busy while the calls are queued, so Python's own time does not count.
     cycles_per_launch = 60_000
     torch.cuda._sleep(cycles_per_launch * (batch + 2))  # type: ignore[no-untyped-call]
@@ -48,13 +49,17 @@ def cuda_sample(contender: Contender, batch: int) -> float:
         contender.call()
     end.record()
     end.synchronize()
-    return start.elapsed_time(end) / 1000 / batch
+    return float(start.elapsed_time(end)) / 1000 / batch
 
 
 def sample(contender: Contender, device: str, batch: int) -> float:
     if contender.reset:
         contender.reset()
-    return cuda_sample(contender, batch) if device == "cuda" else cpu_sample(contender, batch)
+    return (
+        cuda_sample(contender, batch)
+        if device == "cuda"
+        else cpu_sample(contender, batch)
+    )
 
 
 def take_turn(contender: Contender, device: str) -> list[float]:
@@ -64,7 +69,11 @@ def take_turn(contender: Contender, device: str) -> list[float]:
     # The first call wakes threads and fills caches, which only a long call can ignore.
     if device == "cpu" and first > SECONDS_PER_TURN[device]:
         return [first]
-    batch = 1 if contender.reset else math.ceil(SHORTEST_SAMPLE / sample(contender, device, 1))
+    batch = (
+        1
+        if contender.reset
+        else math.ceil(SHORTEST_SAMPLE / sample(contender, device, 1))
+    )
     deadline = time.perf_counter() + SECONDS_PER_TURN[device]
     samples: list[float] = []
     while len(samples) < 2 or time.perf_counter() < deadline:

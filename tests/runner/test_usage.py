@@ -4,7 +4,6 @@ import re
 import subprocess
 
 import numpy as np
-
 from driver import RunnerTest, cpu_only
 
 COMMANDS = ("list", "describe", "run", "bench", "compare", "doctor")
@@ -25,7 +24,9 @@ class UsageTest(RunnerTest):
     def test_the_examples_of_run_work(self) -> None:
         for name in ("A", "B", "C"):
             self.save(f"{name}.npy", np.eye(3, dtype=np.complex64))
-        examples = re.findall(r"^  oprack (.*)", self.oprack("run --help"), re.MULTILINE)
+        examples = re.findall(
+            r"^  oprack (.*)", self.oprack("run --help"), re.MULTILINE
+        )
         self.assertGreater(len(examples), 3)
         for example in examples:
             self.oprack(example.replace("cuda", "cpu"))
@@ -53,7 +54,10 @@ class UsageTest(RunnerTest):
             ("run math.pows 1", "the attribute exponent is missing"),
             ("run blas.gemm [[1]] [[1]] alhpa=2", "did you mean alpha?"),
             ("run blas.gemm [[1]] [[1]] c=[[1]]", "c is given without beta"),
-            ("run blas.inverse_ex [[1]] -o x.npy", "one -o for each output (out, info)"),
+            (
+                "run blas.inverse_ex [[1]] -o x.npy",
+                "one -o for each output (out, info)",
+            ),
             ("run elementwise.permute [[1]] modes=ab-", "redirection"),
             ("compare 1", "two tensors"),
             ("compare 1 1 --atol nan", "--atol"),
@@ -66,15 +70,29 @@ class UsageTest(RunnerTest):
         (self.folder / "cut.npy").write_bytes(b"\x93NUMPY\x01")
         for line, *phrases in (
             ("blas.gem 1 1", "did you mean blas.gemm?"),
-            ("blas.gemm zeros:f32:4x3 zeros:f32:5x2", "blas.gemm", "a is 4x3", "b is 5x2"),
+            (
+                "blas.gemm zeros:f32:4x3 zeros:f32:5x2",
+                "blas.gemm",
+                "a is 4x3",
+                "b is 5x2",
+            ),
             ("blas.gemm ones:f32:2x2 ones:f64:2x2", "blas.gemm", "f32", "f64", "cast"),
             ("blas.gemm [[1]] [[1]] trans_a=X", "blas.gemm", "trans_a", "X"),
             ("blas.gemm [[1]] [[1]] alpha=two", "blas.gemm", "alpha", "two"),
-            ("blas.gemm [[1]] b=absent.npy", "blas.gemm: b: ", "absent.npy", "No such file"),
+            (
+                "blas.gemm [[1]] b=absent.npy",
+                "blas.gemm: b: ",
+                "absent.npy",
+                "No such file",
+            ),
             ("blas.inverse cut.npy", "blas.inverse: a: ", "truncated"),
             ("blas.inverse ones:i32:2x2", "blas.inverse", "i32"),
             ("blas.inverse [[1,2],[2,4]]", "blas.inverse", "singular"),
-            ("elementwise.add ones:u8:2 y=300", "elementwise.add: y: ", "300 does not fit u8"),
+            (
+                "elementwise.add ones:u8:2 y=300",
+                "elementwise.add: y: ",
+                "300 does not fit u8",
+            ),
             ("elementwise.add ones:i32:2 1.5", "1.5 does not fit i32"),
             ("elementwise.add 1:bf16 1", "elementwise.add", "bf16", ".bin"),
             ("math.is_inf rnad:f32:3", "did you mean rand?"),
@@ -85,14 +103,20 @@ class UsageTest(RunnerTest):
             with self.subTest(line):
                 self.assert_fails(f"run {line} -o out.npy", 1, *phrases)
                 self.assertEqual((self.folder / "out.npy").read_text(), "old")
-        self.assert_fails("run blas.inverse_ex [[1]] -o out.npy -o no/info.npy", 1, "no/info.npy")
+        self.assert_fails(
+            "run blas.inverse_ex [[1]] -o out.npy -o no/info.npy", 1, "no/info.npy"
+        )
         self.assertEqual((self.folder / "out.npy").read_text(), "old")
         self.assertEqual(len(list(self.folder.iterdir())), 2)
 
     def test_a_full_standard_output_is_a_failure(self) -> None:
         with open("/dev/full", "wb") as full:
             done = subprocess.run(
-                [self.binary, "list"], stdout=full, stderr=subprocess.PIPE, text=True, check=False
+                [self.binary, "list"],
+                stdout=full,
+                stderr=subprocess.PIPE,
+                text=True,
+                check=False,
             )
         self.assertEqual(done.returncode, 1)
         self.assertIn("standard output", done.stderr)
@@ -101,7 +125,9 @@ class UsageTest(RunnerTest):
         (self.folder / "settings.toml").write_text("num_threads = 3\n")
         doctor = "doctor math.is_nan --device cpu"
         self.assertRegex(self.oprack(f"--threads 5 {doctor}"), r"num_threads +5")
-        self.assertRegex(self.oprack(f"{doctor} --set num_threads=4"), r"num_threads +4")
+        self.assertRegex(
+            self.oprack(f"{doctor} --set num_threads=4"), r"num_threads +4"
+        )
         self.assertIn("settings.toml", self.oprack(f"{doctor} --config settings.toml"))
 
         logged = self.start("run math.is_inf 1 --log trace --trace timeline.json")
