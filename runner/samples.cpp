@@ -10,6 +10,8 @@
 namespace oprack::runner {
 namespace {
 
+enum class Values { random, zeros, special };
+
 // Kernels specialise by size and layout, so a few calls are needed to meet them all. The extents
 // are odd, to leave a tail after every vector and tile.
 struct Variation {
@@ -20,17 +22,66 @@ struct Variation {
   size_t choice = 0;
   int fortran_input = -1;
   bool is_thin = false;  // the first input's first free axis is short
+  Values values = Values::random;
 
   bool sets_arguments() const { return choice > 0; }
 };
 
-constexpr Variation variations[] = {
+constexpr Variation usual_variations[] = {
     {.core_extent = 5, .batch = 19, .loop = {3, 37}},
     {.core_extent = 23, .batch = 3, .loop = {5, 211}, .choice = 2},
     {.core_extent = 37, .batch = 0, .loop = {1, 1029}},
     {.core_extent = 45, .batch = 0, .loop = {33, 2}, .fortran_input = 1, .is_thin = true},
     {.core_extent = 71, .batch = 2, .loop = {67, 131}, .fortran_input = 0},
     {.core_extent = 131, .batch = 0, .loop = {7, 13}, .choice = 1}};
+
+// Choices are many and each may be compiled at run time, so only these dtypes go through them all.
+constexpr Dtype dtypes_for_every_choice[] = {OPRACK_I32, OPRACK_F32, OPRACK_C64};
+
+bool is_required(const oprack_attribute& attribute) {
+  return !attribute.default_value && !(attribute.flags & OPRACK_ARGUMENT_OPTIONAL);
+}
+
+// What an enum or a required dtype may be.
+std::vector<std::string_view> choices_of(const oprack_attribute& attribute) {
+  std::vector<std::string_view> choices;
+  for (const std::string_view aliases : sdk::words(sdk::or_empty(attribute.choices))) {
+    choices.push_back(sdk::split(aliases, '|').front());
+  }
+  if (attribute.kind == OPRACK_KIND_DTYPE && is_required(attribute)) {
+    choices = {"f32", "f16", "i16"};  // most samples take one of the first three
+    for (const sdk::NamedDtype& named : sdk::named_dtypes) {
+      if (!sdk::contains(choices, named.name)) choices.emplace_back(named.name);
+    }
+  }
+  return choices;
+}
+
+std::vector<Variation> variations_for(const oprack_schema& schema, Dtype dtype) {
+  std::vector<Variation> all;
+  // It comes first, so that the rest show that the device works after an error.
+  if (schema.data_error) all.emplace_back(usual_variations[0]).values = Values::zeros;
+  all.insert(all.end(), std::begin(usual_variations), std::end(usual_variations));
+
+  // Sums and complex products of infinities depend on their order, so they have no one right value.
+  const auto is_elementwise = [](const oprack_operand* in) { return in->axes && *in->axes == 0; };
+  if (std::ranges::all_of(items(schema.inputs, schema.input_count), is_elementwise) &&
+      !sdk::is_complex_dtype(dtype)) {
+    all.emplace_back(usual_variations[0]).values = Values::special;
+  }
+
+  size_t most_choices = 0;
+  for (const auto* attribute : items(schema.attributes, schema.attribute_count)) {
+    most_choices = std::max(most_choices, choices_of(*attribute).size());
+  }
+  // The usual variations have had the first three.
+  for (size_t choice = 3; choice < most_choices; ++choice) {
+    if (sdk::contains(dtypes_for_every_choice, dtype)) {
+      all.emplace_back(usual_variations[0]).choice = choice;
+    }
+  }
+  return all;
+}
 
 bool is_in_class(Dtype dtype, std::string_view word) {
   return word == "any" || word == to_text(dtype) ||
@@ -64,12 +115,41 @@ std::vector<int64_t> sample_shape(const oprack_schema& schema, const oprack_oper
   return shape;
 }
 
-std::string sample_text(Dtype dtype, std::span<const int64_t> shape, bool is_fortran) {
+std::vector<std::string> special_numbers(Dtype dtype) {
+  if (is_inexact(dtype)) {
+    const char* subnormal = dtype == OPRACK_F16 ? "1e-6" : dtype == OPRACK_F64 ? "1e-310" : "1e-39";
+    return {"0", "-0", "1", "-1", "2", "-0.5", "inf", "-inf", "nan", subnormal};
+  }
+  if (dtype == OPRACK_BOOL) return {"0", "1"};
+  const uint64_t ones = UINT64_MAX >> (64 - dtype.bits);
+  const std::string half = std::to_string(ones / 2);
+  if (dtype.code != OPRACK_CODE_INT) return {"0", "1", half, std::to_string(ones)};
+  return {"0", "1", "-1", "2", half, sdk::concat("-", ones / 2 + 1)};
+}
+
+// A square of special numbers, laid out so that the first input meets another in every pair.
+std::string special_text(Dtype dtype, size_t input) {
+  const std::vector<std::string> numbers = special_numbers(dtype);
+  std::vector<std::string> rows;
+  rows.reserve(numbers.size());
+  for (const std::string& number : numbers) {
+    rows.push_back(sdk::join(input == 0 ? std::vector(numbers.size(), number) : numbers));
+  }
+  return sdk::concat("[[", sdk::join(rows, "],["), "]]:", dtype);
+}
+
+std::string sample_text(const oprack_schema& schema, size_t input, Dtype dtype,
+                        const Variation& variation) {
+  if (variation.values == Values::special) return special_text(dtype, input);
+  const std::vector<int64_t> shape = sample_shape(schema, *schema.inputs[input], variation);
+  const std::string type =
+      sdk::concat(dtype, ":", shape.empty() ? "scalar" : sdk::shape_text(shape));
+  if (variation.values == Values::zeros) return "zeros:" + type;
   const char* range = "";
   if (is_inexact(dtype)) range = ":low=-2:high=2";
   if (dtype.code == OPRACK_CODE_INT) range = ":low=-9:high=10";
-  return sdk::concat("rand:", dtype, ":", shape.empty() ? "scalar" : sdk::shape_text(shape), range,
-                     is_fortran ? ":order=F" : "");
+  return sdk::concat("rand:", type, range,
+                     std::cmp_equal(input, variation.fortran_input) ? ":order=F" : "");
 }
 
 // Empty if the kind gives no clue to a valid value.
@@ -83,14 +163,11 @@ std::string sample_value(const Call& call, const oprack_attribute& attribute, Dt
       if (attribute.kind == OPRACK_KIND_COMPLEX && sdk::is_complex_dtype(dtype)) return "1.5-0.5j";
       if (dtype == OPRACK_BOOL) return "1";
       return is_inexact(dtype) && variation.sets_arguments() ? "1.5" : "3";
-    case OPRACK_KIND_ENUM: {
-      const auto choices = sdk::words(sdk::or_empty(attribute.choices));
-      if (choices.empty()) return {};
-      return std::string(sdk::split(choices[variation.choice % choices.size()], '|')[0]);
+    case OPRACK_KIND_ENUM:
+    case OPRACK_KIND_DTYPE: {
+      const std::vector<std::string_view> choices = choices_of(attribute);
+      return std::string(choices.empty() ? "" : choices[variation.choice % choices.size()]);
     }
-    case OPRACK_KIND_DTYPE:
-      if (attribute.default_value || (attribute.flags & OPRACK_ARGUMENT_OPTIONAL)) return {};
-      return variation.sets_arguments() ? "i16" : "f32";
     case OPRACK_KIND_MODES: {
       const std::vector<std::string_view> labels(call.inputs.size(), "ab");
       return sdk::join(labels, ",") + (variation.sets_arguments() ? ":ba" : ":ab");
@@ -119,18 +196,16 @@ std::optional<Call> sample_call(const Runtime& runtime, const std::string& op, D
     if ((input.flags & OPRACK_ARGUMENT_OPTIONAL) && !variation.sets_arguments()) continue;
     const std::vector<Dtype> accepted = accepted_dtypes(input);
     if (accepted.empty()) return std::nullopt;
-    const std::string text = sample_text(sdk::contains(accepted, dtype) ? dtype : accepted.front(),
-                                         sample_shape(schema, input, variation),
-                                         std::cmp_equal(i, variation.fortran_input));
+    const std::string text = sample_text(
+        schema, i, sdk::contains(accepted, dtype) ? dtype : accepted.front(), variation);
     call.inputs[i] = parse_tensor(runtime.device(), text, {.seed = seed, .sequence = i});
   }
 
   std::map<std::string, std::string> extras;
   for (const auto* attribute : items(schema.attributes, schema.attribute_count)) {
-    const bool is_required =
-        !attribute->default_value && !(attribute->flags & OPRACK_ARGUMENT_OPTIONAL);
     const std::string value = sample_value(call, *attribute, dtype, variation);
-    if (!value.empty()) (is_required ? call.attributes : extras)[attribute->name] = value;
+    if (!value.empty())
+      (is_required(*attribute) ? call.attributes : extras)[attribute->name] = value;
   }
   if (!is_accepted(runtime, call)) return std::nullopt;
   if (!variation.sets_arguments()) return call;
@@ -160,7 +235,7 @@ std::vector<Dtype> sample_dtypes(const oprack_schema& schema) {
 std::vector<Call> sample_calls(const Runtime& runtime, const std::string& op, Dtype dtype,
                                uint64_t seed) {
   std::vector<Call> calls;
-  for (const Variation& variation : variations) {
+  for (const Variation& variation : variations_for(runtime.schema(op.c_str()), dtype)) {
     if (auto call = sample_call(runtime, op, dtype, seed, variation)) calls.push_back(*call);
   }
   return calls;

@@ -11,8 +11,9 @@ std::vector<Dtype> accepted_dtypes(const oprack_operand& input);
 // The dtypes of the first input, which the other inputs follow where they can.
 std::vector<Dtype> sample_dtypes(const oprack_schema& schema);
 
-// Calls of several sizes and layouts, with default and other attributes. A schema does not state
-// every rule, so only those that the operator accepts are given.
+// Calls of several sizes and layouts, with default and other attributes, and with special values.
+// A schema does not state every rule, so only calls that the operator accepts are given. If it can
+// meet a data error, the first has all zeros, to provoke one.
 std::vector<Call> sample_calls(const Runtime& runtime, const std::string& op, Dtype dtype,
                                uint64_t seed);
 

@@ -105,9 +105,7 @@ class Plan:
         self._output = output
         # A plan wants 256-byte alignment, which PyTorch's CPU memory lacks.
         size = library.c.oprack_plan_workspace_bytes(handle)
-        self._workspace = torch.empty(
-            size + 256, dtype=torch.uint8, device=output.device
-        )
+        self._workspace = torch.empty(size + 256, dtype=torch.uint8, device=output.device)
         self._arguments = (
             handle,
             array_of([tensor.data_ptr() for tensor in inputs]),
@@ -125,17 +123,13 @@ class Plan:
 class Planner:
     """Makes plans on one device. They live until `owner` closes."""
 
-    def __init__(
-        self, library: Library, runtime: c_void_p, device: str, owner: ExitStack
-    ) -> None:
+    def __init__(self, library: Library, runtime: c_void_p, device: str, owner: ExitStack) -> None:
         self._library = library
         self._runtime = runtime
         self._owner = owner
         self._device = c_void_p()
         library.check(
-            library.c.oprack_runtime_device(
-                runtime, device.encode(), byref(self._device)
-            )
+            library.c.oprack_runtime_device(runtime, device.encode(), byref(self._device))
         )
 
     def plan(

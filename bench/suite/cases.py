@@ -50,9 +50,7 @@ def norms(matrices: torch.Tensor) -> torch.Tensor:
 
 def probes_for(matrices: torch.Tensor) -> torch.Tensor:
     """A few random columns. A product with them shows any element's error, at little cost."""
-    return widened(
-        torch.randn(matrices.shape[-1], 8, dtype=matrices.dtype, device=matrices.device)
-    )
+    return widened(torch.randn(matrices.shape[-1], 8, dtype=matrices.dtype, device=matrices.device))
 
 
 def share_that_differs(want: torch.Tensor) -> Callable[[torch.Tensor], float]:
@@ -100,9 +98,7 @@ def inverse(device: str, batch: int, n: int) -> Case:
     condition = norms(widened(a)) * norms(want) / norms(probes)
 
     def error_over_condition(got: torch.Tensor) -> float:
-        return float(
-            (norms(widened(got) @ probes - want) / norms(want) / condition).max()
-        )
+        return float((norms(widened(got) @ probes - want) / norms(want) / condition).max())
 
     case = Case(
         "blas.inverse",
@@ -122,9 +118,7 @@ def inverse(device: str, batch: int, n: int) -> Case:
 
 
 def sum_case(op: str, x: torch.Tensor, x_view: torch.Tensor, y: torch.Tensor) -> Case:
-    case = Case(
-        op, [x, y], torch.empty_like(y), share_that_differs(x_view + y), error_bound=0
-    )
+    case = Case(op, [x, y], torch.empty_like(y), share_that_differs(x_view + y), error_bound=0)
     case.add_peer("PyTorch", lambda out: torch.add(x_view, y, out=out))
     case.add_numpy(np.add, x_view, y)
     return case
@@ -150,9 +144,7 @@ def predicate(device: str, name: str, count: int) -> Case:
         (torch.isinf, np.isinf) if name == "is_inf" else (torch.isfinite, np.isfinite)
     )
     want = in_torch(x)
-    case = Case(
-        f"math.{name}", [x], torch.empty_like(want), share_that_differs(want), 0
-    )
+    case = Case(f"math.{name}", [x], torch.empty_like(want), share_that_differs(want), 0)
     case.add_peer("PyTorch", lambda _: in_torch(x))
     case.add_numpy(in_numpy, x)
     if device == "cpu" and peers.has_onnx_runtime():

@@ -20,25 +20,13 @@ def parse_options() -> argparse.Namespace:
         "faster than the fastest of them. The exit status is 1 if a row could not be measured "
         "or gave a wrong result; a missed target does not change it.",
     )
-    parser.add_argument(
-        "rows", nargs="*", help="keep the rows whose names hold any of these"
-    )
+    parser.add_argument("rows", nargs="*", help="keep the rows whose names hold any of these")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    parser.add_argument(
-        "--build", type=Path, default=ROOT / "build" / "release", metavar="DIR"
-    )
-    parser.add_argument(
-        "--threads", type=int, default=len(os.sched_getaffinity(0)), metavar="N"
-    )
-    parser.add_argument(
-        "--odd", action="store_true", help="add rows at odd sizes nearby"
-    )
-    parser.add_argument(
-        "--list", action="store_true", help="show the rows' names, and stop"
-    )
-    parser.add_argument(
-        "--json", action="store_true", help="print JSON; the table goes to stderr"
-    )
+    parser.add_argument("--build", type=Path, default=ROOT / "build" / "release", metavar="DIR")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), metavar="N")
+    parser.add_argument("--odd", action="store_true", help="add rows at odd sizes nearby")
+    parser.add_argument("--list", action="store_true", help="show the rows' names, and stop")
+    parser.add_argument("--json", action="store_true", help="print JSON; the table goes to stderr")
     parser.add_argument(
         "--install-peers",
         action="store_true",
@@ -46,9 +34,7 @@ def parse_options() -> argparse.Namespace:
     )
     options = parser.parse_args()
     if not (options.build / "lib" / "liboprack.so").exists():
-        parser.error(
-            f"{options.build} has no lib/liboprack.so; build oprack, or give --build"
-        )
+        parser.error(f"{options.build} has no lib/liboprack.so; build oprack, or give --build")
     if options.threads < 1:
         parser.error("--threads must be 1 or more")
     return options
@@ -60,14 +46,10 @@ def missing(modules: tuple[str, ...]) -> list[str]:
 
 def restart_with_peers(absent: list[str]) -> None:
     if Path(sys.prefix).resolve() == PEER_ENVIRONMENT.resolve():
-        sys.exit(
-            f"{PEER_ENVIRONMENT} lacks {', '.join(absent)}; remove it and try again"
-        )
+        sys.exit(f"{PEER_ENVIRONMENT} lacks {', '.join(absent)}; remove it and try again")
     python = str(PEER_ENVIRONMENT / "bin" / "python")
     finished = PEER_ENVIRONMENT / "installed"
-    print(
-        f"{sys.executable} lacks {', '.join(absent)}; using {python}", file=sys.stderr
-    )
+    print(f"{sys.executable} lacks {', '.join(absent)}; using {python}", file=sys.stderr)
     if not finished.exists():
         packages = [name.replace("_", "-") for name in REQUIRED_PEERS + CPU_PEERS]
         print(f"Installing {' '.join(packages)} there (several GB)", file=sys.stderr)
@@ -76,9 +58,7 @@ def restart_with_peers(absent: list[str]) -> None:
             [python, "-m", "pip", "install", *packages],
         ):
             if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
-                sys.exit(
-                    "The peers could not be installed. Debian needs python3-venv for that."
-                )
+                sys.exit("The peers could not be installed. Debian needs python3-venv for that.")
         finished.touch()
     os.execv(python, [python, *sys.argv])
 

@@ -52,9 +52,7 @@ def checked_error(case: Case, contender: Contender) -> float:
         contender.reset()
     error = case.error_of(torch.as_tensor(contender.call()))
     if not error <= case.error_bound:
-        raise RuntimeError(
-            f"wrong result: the error is {error:.3g}, over {case.error_bound:.3g}"
-        )
+        raise RuntimeError(f"wrong result: the error is {error:.3g}, over {case.error_bound:.3g}")
     return error
 
 
@@ -76,21 +74,15 @@ def measure_case(make_case: Callable[[str], Case], bench: Bench) -> Measurement:
                 notes.append(f"{name} is left out: {error}")
         times = median_times(contenders, bench.device)
     operand_bytes = sum(tensor.nbytes for tensor in (*case.inputs, case.output))
-    return Measurement(
-        times.pop(US), times, errors, plan.kernel, case.flops, operand_bytes, notes
-    )
+    return Measurement(times.pop(US), times, errors, plan.kernel, case.flops, operand_bytes, notes)
 
 
 def run_small_calls(bench: Bench, *arguments: str) -> dict[str, float]:
     settle()
     program = bench.build / "bench" / "bench_small_calls"
-    done = subprocess.run(
-        [program, *arguments], capture_output=True, text=True, check=False
-    )
+    done = subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
     if done.returncode != 0:
-        raise RuntimeError(
-            done.stderr.strip() or f"{program} ended with {done.returncode}"
-        )
+        raise RuntimeError(done.stderr.strip() or f"{program} ended with {done.returncode}")
     return {name: float(seconds) for name, seconds in json.loads(done.stdout).items()}
 
 
@@ -98,9 +90,7 @@ def measure_small_gemms(way: str, bench: Bench) -> Measurement:
     openblas = peers.find_openblas()
     if not openblas:
         raise RuntimeError("OpenBLAS is missing; --install-peers adds it")
-    times = run_small_calls(
-        bench, "gemm", str(openblas.path), openblas.symbol("cblas_cgemm")
-    )
+    times = run_small_calls(bench, "gemm", str(openblas.path), openblas.symbol("cblas_cgemm"))
     return Measurement(times[way], {"OpenBLAS": times["openblas"]})
 
 
@@ -126,13 +116,9 @@ def measure_start_up(count: int, bench: Bench) -> Measurement:
     only_given_packs = 3  # OPRACK_IGNORE_ENVIRONMENT | OPRACK_NO_DEFAULT_PACKS
     samples = []
     with tempfile.TemporaryDirectory() as folder:
-        install_copies(
-            bench.build / "lib" / "oprack" / "packs" / "blas", count, Path(folder)
-        )
+        install_copies(bench.build / "lib" / "oprack" / "packs" / "blas", count, Path(folder))
         paths = (c_char_p * 1)(os.fsencode(folder))
-        options = capi.Options(
-            sizeof(capi.Options), only_given_packs, None, paths, 1, 0
-        )
+        options = capi.Options(sizeof(capi.Options), only_given_packs, None, paths, 1, 0)
         for _ in range(21):
             start = time.perf_counter()
             with bench.library.handle("runtime", byref(options)) as runtime:

@@ -37,9 +37,7 @@ class OpenBlas:
         function = ctypes.CDLL(str(self.path))[name]
         n = c_int64(len(a)) if self.suffix else c_int32(len(a))
         pair = ctypes.c_float * 2
-        one, zero = (
-            pair(x, 0) if a.is_complex() else ctypes.c_float(x) for x in (1, 0)
-        )
+        one, zero = (pair(x, 0) if a.is_complex() else ctypes.c_float(x) for x in (1, 0))
         row_major, as_it_is = 101, 111
         arguments = (row_major, as_it_is, as_it_is, n, n, n, one)
         operands = (address(a), n, address(b), n, zero, address(out), n)
@@ -90,9 +88,7 @@ def cublas_inverse(a: torch.Tensor, out: torch.Tensor) -> Contender:
     library, handle = open_cublas()
     batch, n, _ = a.shape
     factors = torch.empty_like(a)
-    offsets = torch.arange(batch, dtype=torch.int64, device=a.device) * (
-        n * n * a.element_size()
-    )
+    offsets = torch.arange(batch, dtype=torch.int64, device=a.device) * (n * n * a.element_size())
     factor_pointers, out_pointers = (
         offsets + factors.data_ptr(),
         offsets + out.data_ptr(),
@@ -104,9 +100,7 @@ def cublas_inverse(a: torch.Tensor, out: torch.Tensor) -> Contender:
         common = (handle, n, address(factor_pointers), n, address(pivots))
         check_cublas(library.cublasCgetrfBatched(*common, address(info), batch))
         check_cublas(
-            library.cublasCgetriBatched(
-                *common, address(out_pointers), n, address(info), batch
-            )
+            library.cublasCgetriBatched(*common, address(out_pointers), n, address(info), batch)
         )
         return out
 
@@ -139,9 +133,7 @@ def onnx_predicate(name: str, x: torch.Tensor, out: torch.Tensor) -> Contender:
     )
     binding = session.io_binding()
     binding.bind_cpu_input("x", x.numpy())
-    binding.bind_output(
-        "out", "cpu", 0, out.numpy().dtype, tuple(out.shape), out.data_ptr()
-    )
+    binding.bind_output("out", "cpu", 0, out.numpy().dtype, tuple(out.shape), out.data_ptr())
 
     def call() -> torch.Tensor:
         session.run_with_iobinding(binding)

@@ -6,9 +6,7 @@ from suite.measure import US, Measurement
 from suite.rows import Row
 
 LINE = "{:<31} {:>8} {:>13} {:>8} {:>7} {:>9} {:<6} {}"
-HEADING = LINE.format(
-    "row", US, "rate", "error", "ratio", "target", "", "peers (error)"
-)
+HEADING = LINE.format("row", US, "rate", "error", "ratio", "target", "", "peers (error)")
 
 
 def scaled(number: float, units: tuple[str, ...]) -> str:
@@ -32,11 +30,7 @@ class Outcome:
     def ratio(self) -> float | None:
         """Our speed over the fastest peer's."""
         times = self.measurement.peer_seconds.values()
-        return (
-            min(times) / self.measurement.seconds
-            if times and self.row.least_ratio
-            else None
-        )
+        return min(times) / self.measurement.seconds if times and self.row.least_ratio else None
 
     @property
     def meets_target(self) -> bool:
@@ -54,24 +48,17 @@ class Outcome:
     def _rate_text(self) -> str:
         measured = self.measurement
         if measured.flops:
-            return scaled(
-                measured.flops / measured.seconds / 1e9, ("GFLOP/s", "TFLOP/s")
-            )
+            return scaled(measured.flops / measured.seconds / 1e9, ("GFLOP/s", "TFLOP/s"))
         if measured.operand_bytes:
-            return scaled(
-                measured.operand_bytes / measured.seconds / 1e9, ("GB/s", "TB/s")
-            )
+            return scaled(measured.operand_bytes / measured.seconds / 1e9, ("GB/s", "TB/s"))
         return ""
 
     def text(self) -> str:
         measured = self.measurement
         errors = measured.errors
         peers = ", ".join(
-            f"{name} {time_text(seconds)}"
-            + (f" ({errors[name]:.2g})" if errors.get(name) else "")
-            for name, seconds in sorted(
-                measured.peer_seconds.items(), key=lambda peer: peer[1]
-            )
+            f"{name} {time_text(seconds)}" + (f" ({errors[name]:.2g})" if errors.get(name) else "")
+            for name, seconds in sorted(measured.peer_seconds.items(), key=lambda peer: peer[1])
         )
         line = LINE.format(
             self.row.name,

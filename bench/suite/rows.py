@@ -20,18 +20,12 @@ class Row:
     most_extra_seconds: float | None = None  # over the peer's time, if there is one
 
 
-def case_row(
-    name: str, ratio: float, odd: bool, make_case: Callable[[str], cases.Case]
-) -> Row:
+def case_row(name: str, ratio: float, odd: bool, make_case: Callable[[str], cases.Case]) -> Row:
     """At an odd size the target is only to be no slower than the peers."""
-    return Row(
-        name, partial(measure.measure_case, make_case), min(ratio, 1) if odd else ratio
-    )
+    return Row(name, partial(measure.measure_case, make_case), min(ratio, 1) if odd else ratio)
 
 
-def gemm(
-    dtype: str, n: int, ratio: float, odd: bool, precision: str = "default"
-) -> Row:
+def gemm(dtype: str, n: int, ratio: float, odd: bool, precision: str = "default") -> Row:
     n -= 5 * odd
     name = f"gemm {dtype} {n}" + (" fast" if precision == "fast" else "")
     make_case = partial(cases.gemm, dtype=DTYPES[dtype], n=n, precision=precision)
@@ -46,43 +40,31 @@ def inverse(batch: int, n: int, ratio: float, odd: bool) -> Row:
 
 def permuted_sum(n: int, ratio: float, odd: bool) -> Row:
     n -= 3 * odd
-    return case_row(
-        f"binary f32 cba,abc->abc {n}^3", ratio, odd, partial(cases.permuted_sum, n=n)
-    )
+    return case_row(f"binary f32 cba,abc->abc {n}^3", ratio, odd, partial(cases.permuted_sum, n=n))
 
 
 def vector(
     name: str, make_case: Callable[..., cases.Case], power: int, ratio: float, odd: bool
 ) -> Row:
     size = f"2^{power}" + ("-1001" if odd else "")
-    return case_row(
-        f"{name} {size}", ratio, odd, partial(make_case, count=2**power - 1001 * odd)
-    )
+    return case_row(f"{name} {size}", ratio, odd, partial(make_case, count=2**power - 1001 * odd))
 
 
 def predicates(power: int, ratio: float, odd: bool) -> Iterator[Row]:
     for name in ("is_inf", "is_finite"):
-        yield vector(
-            f"{name} f16", partial(cases.predicate, name=name), power, ratio, odd
-        )
+        yield vector(f"{name} f16", partial(cases.predicate, name=name), power, ratio, odd)
 
 
 def cpu_rows(odd: bool) -> Iterator[Row]:
     if not odd:
-        yield Row(
-            "small gemm c64, planned", partial(measure.measure_small_gemms, "plan"), 1.6
-        )
+        yield Row("small gemm c64, planned", partial(measure.measure_small_gemms, "plan"), 1.6)
         yield Row(
             "small gemm c64, one-shot",
             partial(measure.measure_small_gemms, "one_shot"),
             1,
         )
-        yield Row(
-            "prepared call", measure.measure_prepared_call, most_extra_seconds=50e-9
-        )
-        yield Row(
-            "start-up, 100 packs", partial(measure.measure_start_up, 100), None, 20e-3
-        )
+        yield Row("prepared call", measure.measure_prepared_call, most_extra_seconds=50e-9)
+        yield Row("start-up, 100 packs", partial(measure.measure_start_up, 100), None, 20e-3)
     sizes = (256, 512, 1024, 2048)
     yield from (gemm(dtype, n, 1, odd) for dtype in DTYPES for n in sizes)
     yield from (gemm("c64", n, 1.2, odd, "fast") for n in sizes)

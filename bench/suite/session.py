@@ -87,9 +87,5 @@ def run_benchmark(options: argparse.Namespace) -> int:
                 records.append(outcome.as_json())
                 show(outcome.text())
     if options.json:
-        print(
-            json.dumps(
-                {"device": options.device, "setup": setup, "rows": records}, indent=2
-            )
-        )
+        print(json.dumps({"device": options.device, "setup": setup, "rows": records}, indent=2))
     return 1 if any("failure" in record for record in records) else 0

@@ -39,11 +39,11 @@ def cpu_sample(contender: Contender, batch: int) -> float:
 
 
 def cuda_sample(contender: Contender, batch: int) -> float:
-    start = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
-    end = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
+    start = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call, unused-ignore]
+    end = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call, unused-ignore]
     # The GPU is kept busy while the calls are queued, so Python's own time does not count.
     cycles_per_launch = 60_000
-    torch.cuda._sleep(cycles_per_launch * (batch + 2))  # type: ignore[no-untyped-call]
+    torch.cuda._sleep(cycles_per_launch * (batch + 2))  # type: ignore[no-untyped-call, unused-ignore]
     start.record()
     for _ in range(batch):
         contender.call()
@@ -55,11 +55,7 @@ def cuda_sample(contender: Contender, batch: int) -> float:
 def sample(contender: Contender, device: str, batch: int) -> float:
     if contender.reset:
         contender.reset()
-    return (
-        cuda_sample(contender, batch)
-        if device == "cuda"
-        else cpu_sample(contender, batch)
-    )
+    return cuda_sample(contender, batch) if device == "cuda" else cpu_sample(contender, batch)
 
 
 def take_turn(contender: Contender, device: str) -> list[float]:
@@ -69,11 +65,7 @@ def take_turn(contender: Contender, device: str) -> list[float]:
     # The first call wakes threads and fills caches, which only a long call can ignore.
     if device == "cpu" and first > SECONDS_PER_TURN[device]:
         return [first]
-    batch = (
-        1
-        if contender.reset
-        else math.ceil(SHORTEST_SAMPLE / sample(contender, device, 1))
-    )
+    batch = 1 if contender.reset else math.ceil(SHORTEST_SAMPLE / sample(contender, device, 1))
     deadline = time.perf_counter() + SECONDS_PER_TURN[device]
     samples: list[float] = []
     while len(samples) < 2 or time.perf_counter() < deadline:

@@ -48,13 +48,9 @@ class Worker:
         self._pool: ProcessPoolExecutor | None = None
 
     def run(self, job: Callable[[Bench], Result]) -> Result:
-        self._pool = self._pool or ProcessPoolExecutor(
-            1, multiprocessing.get_context("fork")
-        )
+        self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
         try:
-            return self._pool.submit(
-                run_in_child, job, self._build, self._device
-            ).result()
+            return self._pool.submit(run_in_child, job, self._build, self._device).result()
         except BrokenExecutor as error:
             self.close()
             limit = SECONDS_ALLOWED[self._device]

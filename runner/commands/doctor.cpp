@@ -21,8 +21,13 @@ struct KernelRecord {
   double worst_share = 0;
   std::vector<std::string> dtypes_run = {};
   std::vector<std::string> dtypes_declined = {};
-  std::string refusal = {};  // the first
+  std::string refusal = {};  // of the last dtype that it declined
   std::vector<std::string> findings = {};
+
+  int calls() const { return passed + differing + failed; }
+  void note(const Call& call, std::string_view finding) {
+    findings.push_back(sdk::concat("(", call.arguments_text(), ") ", finding));
+  }
 };
 
 struct Totals {
@@ -78,40 +83,60 @@ class OperatorExam {
   const std::vector<KernelRecord>& run(uint64_t seed) {
     if (records_.empty()) return records_;
     for (const Dtype dtype : sample_dtypes(runtime_.schema(op_.c_str()))) {
-      const std::vector<Call> calls = sample_calls(runtime_, op_, dtype, seed);
-      std::vector<std::optional<Reference>> references(calls.size());
-      for (KernelRecord& record : records_) {
-        bool took_any = false;
-        for (size_t i = 0; i < calls.size(); ++i)
-          took_any |= try_call(record, calls[i], references[i]);
-        if (calls.empty()) continue;
-        (took_any ? record.dtypes_run : record.dtypes_declined).push_back(to_text(dtype));
+      std::vector<Sample> samples;
+      for (const Call& call : sample_calls(runtime_, op_, dtype, seed)) {
+        samples.push_back(with_reference(call));
       }
+      if (samples.empty()) continue;
+      for (KernelRecord& record : records_) try_samples(record, samples, dtype);
     }
     return records_;
   }
 
  private:
-  // False if the kernel declines the call.
-  bool try_call(KernelRecord& record, const Call& call, std::optional<Reference>& reference) const {
-    std::vector<Tensor> results;
+  struct Sample {
+    Call call;
+    std::optional<Reference> reference;  // empty if the CPU reports a data error
+  };
+
+  Sample with_reference(const Call& call) const {
     try {
-      const PreparedCall prepared(runtime_, call, device_, {.kernel = record.name});
-      for (const Tensor& output : prepared.outputs()) spoil(output, runtime_.device());
-      results = prepared.run();
-      if (!reference) reference.emplace(runtime_, call);
-      judge(record, call, results, *reference);
+      return {call, Reference(runtime_, call)};
     } catch (const Error& error) {
-      if (error.status() == OPRACK_UNSUPPORTED) {
-        if (record.refusal.empty()) {
-          record.refusal = sdk::concat(results.empty() ? "" : "no reference: ", error.what());
-        }
-        return false;
-      }
-      ++record.failed;
-      record.findings.push_back(sdk::concat("(", call.arguments_text(), ") ", error.what()));
+      if (error.status() != OPRACK_DATA_ERROR) throw;
+      return {call, std::nullopt};
     }
-    return true;
+  }
+
+  void try_samples(KernelRecord& record, std::vector<Sample>& samples, Dtype dtype) const {
+    const int calls_before = record.calls();
+    std::string refusal;
+    for (Sample& sample : samples) {
+      try {
+        try_sample(record, sample);
+      } catch (const Error& error) {
+        if (error.status() == OPRACK_UNSUPPORTED) {
+          refusal = error.what();
+        } else if (error.status() == OPRACK_DATA_ERROR && !sample.reference) {
+          ++record.passed;
+        } else {
+          ++record.failed;
+          record.note(sample.call, error.what());
+        }
+      }
+    }
+    if (record.calls() > calls_before) return record.dtypes_run.push_back(to_text(dtype));
+    record.dtypes_declined.push_back(to_text(dtype));
+    record.refusal = refusal;
+  }
+
+  void try_sample(KernelRecord& record, Sample& sample) const {
+    const PreparedCall prepared(runtime_, sample.call, device_, {.kernel = record.name});
+    for (const Tensor& output : prepared.outputs()) spoil(output, runtime_.device());
+    const std::vector<Tensor> results = prepared.run();
+    if (sample.reference) return judge(record, sample.call, results, *sample.reference);
+    ++record.differing;
+    record.note(sample.call, "it gave a result where the CPU reports a data error");
   }
 
   static void judge(KernelRecord& record, const Call& call, const std::vector<Tensor>& results,
@@ -120,9 +145,8 @@ class OperatorExam {
       const Comparison comparison = reference.judge(results[i], i);
       if (!comparison.is_close()) {
         ++record.differing;
-        record.findings.push_back(sdk::concat(
-            "(", call.arguments_text(), ") ", call.schema->outputs[i]->name, ": ",
-            comparison.differing, " of ", comparison.count, " differ; ", comparison.worst));
+        record.note(call, sdk::concat(call.schema->outputs[i]->name, ": ", comparison.differing,
+                                      " of ", comparison.count, " differ; ", comparison.worst));
         return;
       }
       record.worst_share = std::max(record.worst_share, comparison.share);
@@ -138,17 +162,18 @@ class OperatorExam {
 
 void report(const char* op, const KernelRecord& record, Totals& totals) {
   constexpr size_t most_findings = 5;
-  const int calls = record.passed + record.differing + record.failed;
+  const int calls = record.calls();
   const char* status = record.findings.empty() ? "ok     " : "FAILED ";
   print(calls == 0 ? "untried" : status, " ", op, " ", record.name, ": ");
   if (calls == 0) {
     print(record.refusal.empty() ? "its schema yields no valid sample" : record.refusal, "\n");
   } else {
     print(record.passed, " of ", counted(calls, "call"), " in ", sdk::join(record.dtypes_run, " "),
-          "; errors up to ", std::lround(100 * record.worst_share), "% of the tolerance");
-    if (!record.dtypes_declined.empty())
-      print("; declines ", sdk::join(record.dtypes_declined, " "));
-    print("\n");
+          "; errors up to ", std::lround(100 * record.worst_share), "% of the tolerance\n");
+    if (!record.dtypes_declined.empty()) {
+      print("          declines ", sdk::join(record.dtypes_declined, " "), ": ", record.refusal,
+            "\n");
+    }
   }
   for (size_t i = 0; i < std::min(record.findings.size(), most_findings); ++i) {
     print("          ", record.findings[i], "\n");
@@ -190,8 +215,10 @@ void examine(const Runtime& runtime, Device device, const oprack_operator_info& 
     if (records.empty()) print("none    ", op.name, ": no kernel for this device\n");
     for (const KernelRecord& record : records) report(op.name, record, totals);
   } catch (const Error& error) {
-    print("FAILED  ", op.name, ": ", error.what(), "\n");
-    ++totals.failed;
+    const bool lacks_reference = error.status() == OPRACK_UNSUPPORTED;
+    print(lacks_reference ? "untried " : "FAILED  ", op.name, ": no reference: ", error.what(),
+          "\n");
+    totals.failed += !lacks_reference;
   }
 }
 

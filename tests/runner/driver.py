@@ -38,9 +38,7 @@ class RunnerTest(unittest.TestCase):
             text=True,
             check=False,
         )
-        self.assertEqual(
-            done.returncode, status, f"oprack {line}\n{done.stdout}{done.stderr}"
-        )
+        self.assertEqual(done.returncode, status, f"oprack {line}\n{done.stdout}{done.stderr}")
         return done
 
     def oprack(self, line: str, status: int = 0) -> str:

@@ -31,13 +31,9 @@ class ListTest(RunnerTest):
         (self.folder / "packs/broken").mkdir()
         (self.folder / "packs/broken/pack.toml").write_text("name = ")
         packs = self.json("list packs --pack-path packs")
-        skipped = {
-            pack["folder"].rpartition("/")[2] for pack in packs if pack["skipped"]
-        }
+        skipped = {pack["folder"].rpartition("/")[2] for pack in packs if pack["skipped"]}
         self.assertEqual(skipped, {"math", "broken"})
-        self.assert_holds(
-            self.oprack("list packs --pack-path packs"), "skipped: ", "taken from"
-        )
+        self.assert_holds(self.oprack("list packs --pack-path packs"), "skipped: ", "taken from")
 
     def test_deleting_a_pack_removes_just_its_operators(self) -> None:
         everything = self.operators()
@@ -63,9 +59,7 @@ class DescribeTest(RunnerTest):
             text = self.oprack(f"describe {op['name']}")
             described = self.json(f"describe {op['name']}")
             for part in ("inputs", "attributes", "outputs", "kernels"):
-                self.assert_holds(
-                    text, *(f"\n  {each['name']} " for each in described[part])
-                )
+                self.assert_holds(text, *(f"\n  {each['name']} " for each in described[part]))
 
     def test_the_signature(self) -> None:
         self.assertIn(
@@ -92,22 +86,16 @@ class BenchTest(RunnerTest):
         self.assertEqual("not an NPU's" in text, report["emulated"])
 
     def test_a_data_error_is_not_timed(self) -> None:
-        self.assert_fails(
-            f"bench blas.inverse zeros:f32:2x2 --device {DEVICE}", 1, "singular"
-        )
+        self.assert_fails(f"bench blas.inverse zeros:f32:2x2 --device {DEVICE}", 1, "singular")
 
 
 class DoctorTest(RunnerTest):
     def test_every_kernel_passes(self) -> None:
         report = self.oprack(f"doctor --device {DEVICE}")
-        self.assert_holds(
-            report, "== Versions", "== Settings", "== Packs", "== Devices"
-        )
+        self.assert_holds(report, "== Versions", "== Settings", "== Packs", "== Devices")
         self.assertIn(" 0 differed, 0 failed", report)
         passed = set(re.findall(r"^ok +(\S+)", report, re.MULTILINE))
-        expected = {
-            op["name"] for op in self.json("list ops") if DEVICE in op["devices"]
-        }
+        expected = {op["name"] for op in self.json("list ops") if DEVICE in op["devices"]}
         self.assertLessEqual(expected, passed)
 
     @cpu_only

@@ -31,9 +31,7 @@ class OnDeviceTest(RunnerTest):
     def test_gemm_on_numpy_files(self) -> None:
         random = np.random.default_rng(1)
         a, b, c = (
-            random.normal(size=(*shape, 2))
-            .astype(np.float32)
-            .view(np.complex64)[..., 0]
+            random.normal(size=(*shape, 2)).astype(np.float32).view(np.complex64)[..., 0]
             for shape in ((5, 7), (5, 3), (7, 3))
         )
         self.save("A.npy", np.asfortranarray(a))
@@ -44,20 +42,14 @@ class OnDeviceTest(RunnerTest):
         )
         self.assertEqual(printed, "")
         self.assertEqual(self.load("C.npy").dtype, np.complex64)
-        assert_allclose(
-            self.load("C.npy"), (1 + 2j) * a.conj().T @ b + 0.5 * c, atol=1e-4
-        )
+        assert_allclose(self.load("C.npy"), (1 + 2j) * a.conj().T @ b + 0.5 * c, atol=1e-4)
 
     def test_printing(self) -> None:
         self.assertEqual(
             self.call("math.is_inf x=1,inf,nan"), "out: bool 3\n[false, true, false]\n"
         )
-        self.assertEqual(
-            self.call("blas.gemm [[1+2j]] [[3+4j]]"), "out: c64 1x1\n[[-5+10j]]\n"
-        )
-        self.assertEqual(
-            self.call("blas.gemm zeros:f32:0x2 ones:f32:2x3"), "out: f32 0x3\n[]\n"
-        )
+        self.assertEqual(self.call("blas.gemm [[1+2j]] [[3+4j]]"), "out: c64 1x1\n[[-5+10j]]\n")
+        self.assertEqual(self.call("blas.gemm zeros:f32:0x2 ones:f32:2x3"), "out: f32 0x3\n[]\n")
 
     def test_check_passes_right_results(self) -> None:
         for line in (
@@ -92,9 +84,7 @@ class ArgumentTest(RunnerTest):
             "x=-1 y=-3.5",
             "-1 -.35e1",
         ):
-            self.assertEqual(
-                self.call(f"elementwise.sub {arguments}"), "out: f32 scalar\n2.5\n"
-            )
+            self.assertEqual(self.call(f"elementwise.sub {arguments}"), "out: f32 scalar\n2.5\n")
         self.assertIn("[true, false]", self.call("math.is_inf -inf,-2"))
 
     def test_a_literal_takes_the_dtype_of_the_others(self) -> None:
@@ -104,27 +94,19 @@ class ArgumentTest(RunnerTest):
             ("9007199254740993 0:i64", "i64 scalar\n9007199254740993"),
             ("1 2j", "c64 scalar\n1+2j"),
         ):
-            self.assertEqual(
-                self.call(f"elementwise.add {arguments}"), f"out: {printed}\n"
-            )
+            self.assertEqual(self.call(f"elementwise.add {arguments}"), f"out: {printed}\n")
 
     def test_a_seed_fixes_the_draw_and_two_inputs_differ(self) -> None:
         line = "elementwise.sub randn:f32:4 randn:f32:4"
         self.assertEqual(self.call(f"{line} --seed 7"), self.call(f"{line} --seed 7"))
-        self.assertNotEqual(
-            self.call(f"{line} --seed 7"), self.call(f"{line} --seed 8")
-        )
+        self.assertNotEqual(self.call(f"{line} --seed 7"), self.call(f"{line} --seed 8"))
         self.call(f"{line} -o difference.npy")
         self.assertTrue(np.all(self.load("difference.npy") != 0))
 
     def test_two_outputs(self) -> None:
-        self.call(
-            "blas.inverse_ex [[[2,0],[0,4]],[[1,2],[2,4]]] -o inverse.npy -o info.npy"
-        )
+        self.call("blas.inverse_ex [[[2,0],[0,4]],[[1,2],[2,4]]] -o inverse.npy -o info.npy")
         assert_array_equal(self.load("inverse.npy")[0], [[0.5, 0], [0, 0.25]])
-        assert_array_equal(
-            self.load("info.npy"), np.array([0, 2], np.int32), strict=True
-        )
+        assert_array_equal(self.load("info.npy"), np.array([0, 2], np.int32), strict=True)
         self.assertEqual(
             self.call("blas.inverse_ex [[2,1],[2,3]] --patient"),
             "out: f32 2x2\n[[ 0.75, -0.25],\n [ -0.5,   0.5]]\ninfo: i32 scalar\n0\n",
@@ -132,9 +114,7 @@ class ArgumentTest(RunnerTest):
 
     def test_printed_values_read_back_exactly(self) -> None:
         for dtype in ("f16", "bf16", "f32", "f64", "c32", "c128", "u64", "i8", "bool"):
-            bounds = {"u64": ":high=18446744073709551616", "i8": ":low=-128"}.get(
-                dtype, ""
-            )
+            bounds = {"u64": ":high=18446744073709551616", "i8": ":low=-128"}.get(dtype, "")
             copy = f"elementwise.cast dtype={dtype}"
             self.call(f"{copy} rand:{dtype}:2x3x40{bounds} -o want.bin")
             text = self.call(f"{copy} want.bin").partition("\n")[2]
@@ -143,9 +123,7 @@ class ArgumentTest(RunnerTest):
     def test_a_large_result_is_elided(self) -> None:
         self.save("x.npy", np.arange(2000, dtype=np.int32))
         line = "elementwise.add x.npy 0"
-        self.assertEqual(
-            self.call(line), "out: i32 2000\n[0, 1, 2, ..., 1997, 1998, 1999]\n"
-        )
+        self.assertEqual(self.call(line), "out: i32 2000\n[0, 1, 2, ..., 1997, 1998, 1999]\n")
         self.assertEqual(self.call(f"{line} --full").count(","), 1999)
 
 
@@ -160,9 +138,7 @@ class FileTest(RunnerTest):
                 ((3, 5), ">"),
             ):
                 dtype = np.dtype(code)
-                values = np.arange(1, 1 + np.prod(shape)) * (
-                    1 - 2j if dtype.kind == "c" else 1
-                )
+                values = np.arange(1, 1 + np.prod(shape)) * (1 - 2j if dtype.kind == "c" else 1)
                 want = values.astype(dtype).reshape(shape, order="F")
                 with (self.folder / "in.npy").open("wb") as file:
                     version = (1 + number % 3, 0)
@@ -184,9 +160,7 @@ class FileTest(RunnerTest):
         (self.folder / "out.npy").write_text("old")
         line = "run blas.inverse_ex eye:f32:500000x1x1 -o out.npy -o -"
         command = ["env", "--default-signal=INT", str(self.binary), *line.split()]
-        with subprocess.Popen(
-            command, cwd=self.folder, stdout=subprocess.PIPE
-        ) as process:
+        with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE) as process:
             # The first output is ready by now, and the second is more than the pipe holds.
             assert process.stdout
             self.assertEqual(process.stdout.read(1), b"\x93")
@@ -212,9 +186,7 @@ class FileTest(RunnerTest):
                 capture_output=True,
                 check=True,
             )
-            assert_array_equal(
-                np.load(io.BytesIO(done.stdout)), np.arange(100_000.0) + 1
-            )
+            assert_array_equal(np.load(io.BytesIO(done.stdout)), np.arange(100_000.0) + 1)
             self.assertIn(b"check passed", done.stderr)
 
 
@@ -241,9 +213,7 @@ class CheckTest(RunnerTest):
 
     def test_ill_conditioned_inverses_pass(self) -> None:
         indices = np.arange(5)
-        self.save(
-            "hilbert.npy", (1 / (1 + indices + indices[:, None])).astype(np.float32)
-        )
+        self.save("hilbert.npy", (1 / (1 + indices + indices[:, None])).astype(np.float32))
         self.call("blas.inverse hilbert.npy --check")
         for shape in ("50000x2x2", "50000x3x3"):
             self.call(f"blas.inverse randn:f32:{shape} --check")
@@ -279,9 +249,7 @@ class CompareTest(RunnerTest):
 
     def test_it_shows_the_worst_element(self) -> None:
         printed = self.oprack("compare [[1,2],[3.5,400]]:f16 [[1,2],[3,401]]:i32", 3)
-        self.assert_holds(
-            printed, "2 of 4 elements differ", "worst at [1, 0]: got 3.5, want 3"
-        )
+        self.assert_holds(printed, "2 of 4 elements differ", "worst at [1, 0]: got 3.5, want 3")
 
     def test_large_integers_shapes_and_missing_files(self) -> None:
         self.oprack("compare 9007199254740993:i64 9007199254740992:u64 --rtol 0", 3)

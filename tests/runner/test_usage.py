@@ -24,9 +24,7 @@ class UsageTest(RunnerTest):
     def test_the_examples_of_run_work(self) -> None:
         for name in ("A", "B", "C"):
             self.save(f"{name}.npy", np.eye(3, dtype=np.complex64))
-        examples = re.findall(
-            r"^  oprack (.*)", self.oprack("run --help"), re.MULTILINE
-        )
+        examples = re.findall(r"^  oprack (.*)", self.oprack("run --help"), re.MULTILINE)
         self.assertGreater(len(examples), 3)
         for example in examples:
             self.oprack(example.replace("cuda", "cpu"))
@@ -103,9 +101,7 @@ class UsageTest(RunnerTest):
             with self.subTest(line):
                 self.assert_fails(f"run {line} -o out.npy", 1, *phrases)
                 self.assertEqual((self.folder / "out.npy").read_text(), "old")
-        self.assert_fails(
-            "run blas.inverse_ex [[1]] -o out.npy -o no/info.npy", 1, "no/info.npy"
-        )
+        self.assert_fails("run blas.inverse_ex [[1]] -o out.npy -o no/info.npy", 1, "no/info.npy")
         self.assertEqual((self.folder / "out.npy").read_text(), "old")
         self.assertEqual(len(list(self.folder.iterdir())), 2)
 
@@ -125,9 +121,7 @@ class UsageTest(RunnerTest):
         (self.folder / "settings.toml").write_text("num_threads = 3\n")
         doctor = "doctor math.is_nan --device cpu"
         self.assertRegex(self.oprack(f"--threads 5 {doctor}"), r"num_threads +5")
-        self.assertRegex(
-            self.oprack(f"{doctor} --set num_threads=4"), r"num_threads +4"
-        )
+        self.assertRegex(self.oprack(f"{doctor} --set num_threads=4"), r"num_threads +4")
         self.assertIn("settings.toml", self.oprack(f"{doctor} --config settings.toml"))
 
         logged = self.start("run math.is_inf 1 --log trace --trace timeline.json")
