@@ -18,7 +18,7 @@ struct Range {
 
 // Whole vectors wide, so that writing one strip back leaves the next alone.
 template <class T>
-constexpr int64_t strip_width = std::max(panel_width<T>, 8);
+constexpr int64_t strip_width = std::max(2 * lanes<T>, 8);
 
 // One matrix on its way to being its inverse.
 template <class T>
@@ -144,7 +144,7 @@ class BlockedInverse {
     scratch.add<T>(padded_rows * padded_stride<T>(n));
     strip_offset_ = scratch.add<T>(padded_rows * strip_width<T>);
     pivots_offset_ = scratch.add<int32_t>(2 * n);
-    packed_size_ = chunk_ / panel_width<T> * padded_stride<T>(block_ * panel_width<T>);
+    packed_size_ = ceil_div(chunk_, panel_width<T>) * padded_stride<T>(block_ * panel_width<T>);
     packed_offset_ = scratch.add<T>(packed_size_ * (shares_matrix_ ? threads : 1));
     schedule_ = Schedule(host_, count, shares_matrix_ ? 0 : cost, scratch.bytes());
   }
