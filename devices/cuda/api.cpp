@@ -17,6 +17,8 @@ template <class... Parts>
 }
 
 std::string describe(const Api& table, CUresult result) {
+  // By then CUDA no longer names its errors.
+  if (result == CUDA_ERROR_DEINITIALIZED) return "it has shut down, as the process is exiting";
   const char* name = nullptr;
   const char* text = nullptr;
   table.error_name(result, &name);
