@@ -34,8 +34,6 @@ build_preset() {
   cmake --build "$root/build/$1" -j "$(nproc)"
 }
 
-build_release() { build_preset release "$@"; }
-
 # run_tests PRESET [CTEST_OPTION...]
 run_tests() {
   ctest --test-dir "$root/build/$1" --output-on-failure --no-tests=error -j "$(nproc)" "${@:2}"

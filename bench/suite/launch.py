@@ -84,6 +84,6 @@ def main() -> int:
     set_environment(options.threads)
 
     # The peers read their thread counts as they are imported.
-    from suite.session import run_benchmark
+    from suite.schedule import run_benchmark
 
     return run_benchmark(options)

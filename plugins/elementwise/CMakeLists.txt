@@ -10,6 +10,4 @@ oprack_add_pack(elementwise
   FORMULAS ops/arithmetic.cpp ops/functions.hpp
   PROGRAMS ops/conversions.cpp ops/programs.cpp ops/steps.cpp)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/npu/CMakeLists.txt)
-  add_subdirectory(npu)
-endif()
+add_subdirectory(npu)

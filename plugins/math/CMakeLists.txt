@@ -8,6 +8,4 @@ oprack_add_pack(math
   SUMMARY "Powers, and tests for infinity and NaN"
   FORMULAS ops/classify.cpp ops/powers.cpp)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/npu/CMakeLists.txt)
-  add_subdirectory(npu)
-endif()
+add_subdirectory(npu)
