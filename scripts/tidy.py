@@ -28,12 +28,16 @@ def sources_of(entry: Entry) -> list[Path]:
 def one_command_each(build: Path, wanted: set[Path]) -> list[Entry]:
     entries: list[Entry] = json.loads((build / "compile_commands.json").read_text())
     # The AVX2 build reads the most code: the SIMD back end as well as the formulas.
-    entries.sort(key=lambda entry: "-mavx2" not in entry["command"] or "-mavx512f" in entry["command"])
+    entries.sort(
+        key=lambda entry: "-mavx2" not in entry["command"] or "-mavx512f" in entry["command"]
+    )
     chosen: dict[Path, Entry] = {}
     for entry in entries:
         for source in sources_of(entry):
             if source.resolve() in wanted and source not in chosen:
-                command = GCC_ONLY_FLAGS.sub("", entry["command"]).replace(entry["file"], str(source))
+                command = GCC_ONLY_FLAGS.sub("", entry["command"]).replace(
+                    entry["file"], str(source)
+                )
                 chosen[source] = {**entry, "file": str(source), "command": command}
     return list(chosen.values())
 
