@@ -11,6 +11,7 @@
 namespace oprack::blas::cuda {
 
 inline constexpr int warp_size = 32;
+inline constexpr unsigned all_lanes = ~0U;
 // Limits of a grid's first axis, and of each of the others.
 inline constexpr int64_t max_grid_x = INT32_MAX;
 inline constexpr int64_t max_grid_yz = 65535;

@@ -6,8 +6,6 @@
 
 namespace oprack::blas::cuda {
 
-inline constexpr unsigned all_lanes = ~0U;
-
 // Orders pivots by |re| + |im|, with NaN greatest. A double counts only to 21 significant bits.
 using PivotKey = unsigned;
 inline constexpr PivotKey no_candidate = 0;
@@ -102,9 +100,9 @@ struct Rows {
     }
   }
 
-  // What to add of the pivot row to each row. `taken` is that row's index here, or -1.
-  OPRACK_DEVICE void find_multipliers(T (&multipliers)[height], T pivot, int taken) const {
-    const T inverse = reciprocal(pivot);
+  // What to add of the pivot row to each row. `inverse` is the pivot's reciprocal, and `taken` is
+  // its row's index here, or -1.
+  OPRACK_DEVICE void find_multipliers(T (&multipliers)[height], T inverse, int taken) const {
 #pragma unroll
     for (int i = 0; i < height; ++i) {
       multipliers[i] = i == taken ? inverse : multiply(negate(rows[i][0]), inverse);
@@ -134,9 +132,9 @@ struct Rows {
   }
 
   // A step for a thread whose first column is the pivot's.
-  OPRACK_DEVICE void eliminate(const Row& pivot_row, int taken) {
+  OPRACK_DEVICE void eliminate(const Row& pivot_row, T inverse, int taken) {
     T multipliers[height];
-    find_multipliers(multipliers, pivot_row[0], taken);
+    find_multipliers(multipliers, inverse, taken);
     step(multipliers, pivot_row, true);
   }
 };

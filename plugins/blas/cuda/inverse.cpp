@@ -60,7 +60,6 @@ class InverseInBlocks {
     if (arguments_.n == 0) sdk::unsupported("the matrices are empty");
     state_.n = arguments_.n;
     state_.pitch = static_cast<int>(sdk::round_up(state_.n, update_columns));
-    state_.block_steps = state_.n > 1024 ? 128 : 64;
 
     constexpr uint64_t ample_workspace = uint64_t{1} << 30;
     const uint64_t room =
@@ -96,7 +95,7 @@ class InverseInBlocks {
 
   int64_t row_bytes() const { return state_.pitch * element_bytes_; }
   uint64_t bytes_per_matrix() const {
-    return (state_.n + state_.block_steps) * row_bytes() + (2 * state_.n + 1) * sizeof(int);
+    return (state_.n + block_steps) * row_bytes() + (2 * state_.n + 1) * sizeof(int);
   }
 
   BlockedState state_in(void* workspace) const {
@@ -109,7 +108,7 @@ class InverseInBlocks {
     };
     BlockedState state = state_;
     state.work = take(state.n * row_bytes());
-    state.pivot_rows = take(state.block_steps * row_bytes());
+    state.pivot_rows = take(block_steps * row_bytes());
     state.step_of_row = take_integers(state.n);
     state.row_of_step = take_integers(state.n);
     state.first_zero_pivot = take_integers(1);
@@ -118,23 +117,24 @@ class InverseInBlocks {
 
   // Takes the steps of a block on its own columns.
   void eliminate(const Round& round, Range block) const {
-    if (block.size() <= panel_.width) {
-      return panel_.function.launch(grid_of(1, 1, round.matrices), {round.state, block, {}},
-                                    round.stream);
-    }
-    const int width = block.size() > state_.block_steps ? state_.block_steps
-                      : block.size() > update_columns   ? update_columns
-                                                        : panel_.width;
+    const int width = block.size() > block_steps      ? block_steps
+                      : block.size() > update_columns ? update_columns
+                                                      : panel_.width;
+    const int64_t block_tiles = sdk::ceil_div(block.size(), update_columns);
     for (int begin = block.begin; begin < block.end; begin += width) {
       const Range steps{begin, std::min(begin + width, block.end)};
-      eliminate(round, steps);
-      const int64_t tiles = width < update_columns
-                                ? 1
-                                : sdk::ceil_div(block.size(), update_columns) -
-                                      sdk::ceil_div(steps.size(), update_columns);
-      functions_.update.launch(
-          grid_of(tiles, sdk::ceil_div(state_.n, functions_.update_rows), round.matrices),
-          {round.state, steps, block}, round.stream);
+      const auto run = [&](const DeviceFunction<StepArguments>& function, int64_t x, int64_t y) {
+        function.launch(grid_of(x, y, round.matrices), {round.state, steps, block}, round.stream);
+      };
+      if (steps.size() <= panel_.width) {
+        run(panel_.function, 1, 1);
+      } else {
+        eliminate(round, steps);
+        run(functions_.gather, block_tiles, 1);
+      }
+      const int64_t tiles =
+          width < update_columns ? 1 : block_tiles - sdk::ceil_div(steps.size(), update_columns);
+      if (tiles > 0) run(functions_.update, tiles, sdk::ceil_div(state_.n, functions_.update_rows));
     }
   }
 

@@ -77,6 +77,12 @@ __global__ void __launch_bounds__(transfer_threads)
 }
 
 template <class T>
+__global__ void __launch_bounds__(transfer_threads) gather(const StepArguments arguments) {
+  const Workspace<T> space(arguments.state, blockIdx.z);
+  space.keep_pivot_rows(arguments, space.row_of_step + arguments.steps.begin);
+}
+
+template <class T>
 struct UpdateTile {
   static constexpr int pack = Pack<T>::size;
   static constexpr int threads_across = 8;
@@ -198,6 +204,7 @@ BlockedInverse blocked_inverse(oprack_dtype dtype) {
     BlockedInverse functions;
     functions.load = {load_matrices<T>, transfer_threads};
     functions.store = {store_inverses<T>, transfer_threads};
+    functions.gather = {gather<T>, transfer_threads};
     functions.update = {update<T>, UpdateTile<T>::threads};
     functions.update_rows = UpdateTile<T>::rows;
     return functions;

@@ -39,13 +39,15 @@ struct Range {
 // Columns in one tile of an update. Rows in the workspace are padded to a multiple of it.
 inline constexpr int update_columns = 32;
 
+// The steps in the widest block. A power of two.
+inline constexpr int block_steps = 64;
+
 // Some matrices of a batch during blocked elimination. Each array has one part for each matrix.
 struct BlockedState {
   int n = 0;
-  int pitch = 0;        // elements in a row of `work` and of `pivot_rows`
-  int block_steps = 0;  // a power of two: the steps in the widest block
+  int pitch = 0;  // elements in a row of `work` and of `pivot_rows`
   void* work = nullptr;
-  // The pivot rows of the current block as they were when chosen, by step modulo `block_steps`.
+  // The pivot rows that the next update needs, by step modulo `block_steps`.
   void* pivot_rows = nullptr;
   int* step_of_row = nullptr;  // -1 until the row gives a pivot
   int* row_of_step = nullptr;
@@ -61,20 +63,23 @@ struct TransferArguments {
 struct StepArguments {
   BlockedState state;
   Range steps;
-  Range columns;  // of an update; it passes over those in `steps`
+  Range columns;  // of the update that follows the steps; it passes over their own
 };
 
 // The last axis of each grid runs over matrices.
 struct BlockedInverse {
   // From a to `work`, and from `work` to out. A block has one warp for each row.
   DeviceFunction<TransferArguments> load, store;
+  // Fills `pivot_rows` for steps that are more than one panel.
+  DeviceFunction<StepArguments> gather;
   // Applies steps to other columns. A block has a tile of `update_rows` x `update_columns`.
   DeviceFunction<StepArguments> update;
   int update_rows = 0;
 };
 BlockedInverse blocked_inverse(oprack_dtype dtype);
 
-// Takes at most `width` steps on their own columns alone, with one block for each matrix.
+// Takes at most `width` steps on their own columns alone, and fills `pivot_rows` for them. It has
+// one block for each matrix.
 struct PanelElimination {
   DeviceFunction<StepArguments> function;
   int width = 0;

@@ -31,8 +31,9 @@ struct PanelPivots {
     is_zero[index] = key == zero_pivot;
   }
 
-  // Records the pivots, and keeps their rows for the updates. It follows a barrier.
-  OPRACK_DEVICE void publish(const Workspace<T>& space, Range steps) const {
+  // Records the pivots, and keeps their rows for the update. It follows a barrier.
+  OPRACK_DEVICE void publish(const Workspace<T>& space, const StepArguments& arguments) const {
+    const Range steps = arguments.steps;
     for (int index = threadIdx.x; index < steps.size(); index += blockDim.x) {
       space.row_of_step[steps.begin + index] = rows[index];
       space.step_of_row[rows[index]] = steps.begin + index;
@@ -44,23 +45,7 @@ struct PanelPivots {
         *space.first_zero_pivot = steps.begin + index + 1;
       }
     }
-
-    constexpr int run = 8;
-    const int packs = space.pitch / Pack<T>::size;
-    const int count = steps.size() * packs;
-    for (int first = threadIdx.x; first < count; first += run * blockDim.x) {
-      Pack<T> values[run];
-#pragma unroll
-      for (int i = 0; i < run; ++i) {
-        const int item = min(first + i * static_cast<int>(blockDim.x), count - 1);
-        values[i] = *space.template at<Pack<T>>(rows[item / packs], item % packs * Pack<T>::size);
-      }
-#pragma unroll
-      for (int i = 0; i < run; ++i) {
-        const int item = first + i * blockDim.x;
-        if (item < count) space.in_pivot_row(steps.begin, 0)[item] = values[i];
-      }
-    }
+    space.keep_pivot_rows(arguments, rows);
   }
 };
 
@@ -75,11 +60,60 @@ OPRACK_DEVICE void finish_rotation(Line<T, width>& row, int steps) {
   }
 }
 
+// A thread's row of a panel. Neighbouring lanes move their rows together, so that each access
+// covers a run of one row, and trade packs among themselves.
+template <class T, int width>
+struct RowMover {
+  static constexpr int packs = width / Pack<T>::size;
+  static constexpr int lanes = packs < 4 ? packs : 4;
+
+  const Workspace<T>& space;
+  int row, column;
+
+  // A row past the last reads as zeros.
+  OPRACK_DEVICE void load(Line<T, width>& line) const {
+#pragma unroll
+    for (int i = 0; i < packs; ++i) line.packs[i] = row_at(i) < space.n ? pack_at(i) : Pack<T>{};
+    trade(line);
+  }
+
+  OPRACK_DEVICE void store(Line<T, width> line) const {
+    trade(line);
+#pragma unroll
+    for (int i = 0; i < packs; ++i) {
+      if (row_at(i) < space.n) pack_at(i) = line.packs[i];
+    }
+  }
+
+  OPRACK_DEVICE int row_at(int i) const { return (row & -lanes) + i % lanes; }
+  OPRACK_DEVICE Pack<T>& pack_at(int i) const {
+    const int pack = (i & -lanes) + (row & (lanes - 1));
+    return *space.template at<Pack<T>>(row_at(i), column + pack * Pack<T>::size);
+  }
+
+  // Transposes each square of lanes and packs.
+  OPRACK_DEVICE void trade(Line<T, width>& line) const {
+#pragma unroll
+    for (int bit = 1; bit < lanes; bit *= 2) {
+      const bool is_upper = row & bit;
+#pragma unroll
+      for (int i = 0; i < width; ++i) {
+        if (i / Pack<T>::size & bit) continue;
+        T& low = line[i];
+        T& high = line[i + bit * Pack<T>::size];
+        const T received = from_lane(select(is_upper, low, high), threadIdx.x ^ bit);
+        low = select(is_upper, received, low);
+        high = select(is_upper, high, received);
+      }
+    }
+  }
+};
+
 // For n <= height x threads. Each thread holds `height` rows of the panel in registers.
 template <class T, int height, int width>
 __global__ void __launch_bounds__(most_panel_threads)
     panel_in_registers(const StepArguments arguments) {
-  using Row = Line<T, width>;
+  using Mover = RowMover<T, width>;
   __shared__ PanelPivots<T, width> pivots;
   const Workspace<T> space(arguments.state, blockIdx.z);
   const Range steps = arguments.steps;
@@ -89,10 +123,8 @@ __global__ void __launch_bounds__(most_panel_threads)
   unsigned open = 0;
 #pragma unroll
   for (int i = 0; i < height; ++i) {
-    mine.rows[i] = Row{};
-    if (row_of(i) >= space.n) continue;
-    mine.rows[i] = *space.template at<Row>(row_of(i), steps.begin);
-    if (space.step_of_row[row_of(i)] < 0) open |= 1U << i;
+    Mover{space, row_of(i), steps.begin}.load(mine.rows[i]);
+    if (space.step_of_row[min(row_of(i), space.n - 1)] < 0 && row_of(i) < space.n) open |= 1U << i;
   }
 
 #pragma unroll 1
@@ -105,21 +137,22 @@ __global__ void __launch_bounds__(most_panel_threads)
       open &= ~(1U << own.place);
     }
     __syncthreads();
-    mine.eliminate(pivots.row, is_mine ? own.place : -1);
+    mine.eliminate(pivots.row, reciprocal(pivots.row[0]), is_mine ? own.place : -1);
   }
 
 #pragma unroll
   for (int i = 0; i < height; ++i) {
     finish_rotation(mine.rows[i], steps.size());
-    if (row_of(i) < space.n) *space.template at<Row>(row_of(i), steps.begin) = mine.rows[i];
+    Mover{space, row_of(i), steps.begin}.store(mine.rows[i]);
   }
   __syncthreads();
-  pivots.publish(space, steps);
+  pivots.publish(space, arguments);
 }
 
 constexpr int streamed_width = 4;
 
-// For any n. The panel stays in global memory, and each thread keeps to its own rows.
+// For any n. The panel stays in global memory, packed in `pivot_rows` until those are due, and each
+// thread keeps to its own rows.
 template <class T>
 __global__ void __launch_bounds__(2 * most_panel_threads)
     panel_streamed(const StepArguments arguments) {
@@ -127,32 +160,40 @@ __global__ void __launch_bounds__(2 * most_panel_threads)
   __shared__ PanelPivots<T, streamed_width> pivots;
   const Workspace<T> space(arguments.state, blockIdx.z);
   const Range steps = arguments.steps;
-  const auto stored = [&](int row) -> Row& { return *space.template at<Row>(row, steps.begin); };
+  const auto home = [&](int row) -> Row& { return *space.template at<Row>(row, steps.begin); };
+  Row* packed = reinterpret_cast<Row*>(space.pivot_rows);
 
   Candidate own;
+#pragma unroll 2
   for (int row = threadIdx.x; row < space.n; row += blockDim.x) {
-    if (space.step_of_row[row] < 0) own.consider(pivot_key(stored(row)[0]), row);
+    const bool is_open = space.step_of_row[row] < 0;
+    const Row line = home(row);
+    packed[row] = line;
+    if (is_open) own.consider(pivot_key(line[0]), row);
   }
   for (int index = 0; index < steps.size(); ++index) {
     if (pivots.wins(own.key)) {
-      pivots.row = stored(own.place);
-      stored(own.place) = Row{};
+      pivots.row = packed[own.place];
+      packed[own.place] = Row{};
       pivots.note(index, own.place, own.key);
       space.step_of_row[own.place] = steps.begin + index;
     }
     __syncthreads();
     own = {};
+    const bool is_last = index + 1 == steps.size();
+    const Row pivot_row = pivots.row;
+    const T inverse = reciprocal(pivot_row[0]);
     for (int row = threadIdx.x; row < space.n; row += blockDim.x) {
       const bool is_open = space.step_of_row[row] < 0;
-      Rows<T, 1, streamed_width> one{{stored(row)}};
-      one.eliminate(pivots.row, row == pivots.rows[index] ? 0 : -1);
+      Rows<T, 1, streamed_width> one{{packed[row]}};
+      one.eliminate(pivot_row, inverse, row == pivots.rows[index] ? 0 : -1);
       if (is_open) own.consider(pivot_key(one.rows[0][0]), row);
-      if (index + 1 == steps.size()) finish_rotation(one.rows[0], steps.size());
-      stored(row) = one.rows[0];
+      if (is_last) finish_rotation(one.rows[0], steps.size());
+      (is_last ? home(row) : packed[row]) = one.rows[0];
     }
   }
   __syncthreads();
-  pivots.publish(space, steps);
+  pivots.publish(space, arguments);
 }
 
 // The taller the panel, the fewer of its columns a thread can hold.

@@ -74,19 +74,19 @@ struct Stager {
 template <class T, int lanes>
 constexpr int lane_kernel_threads = lanes * sizeof(T) > 256 ? 64 : 128;
 
+// Short rows leave little to do between loads, so many blocks must be resident to hide them.
+// 0 leaves that to the compiler.
+template <class T, int lanes>
+constexpr int lane_kernel_blocks = lanes <= 8 && sizeof(T) <= 8 ? 8 : 0;
+
 // For n <= lanes. Each group of that many lanes has a matrix, and each lane a row.
 template <class T, int lanes>
-__global__ void __launch_bounds__(lane_kernel_threads<T, lanes>)
+__global__ void __launch_bounds__(lane_kernel_threads<T, lanes>, lane_kernel_blocks<T, lanes>)
     invert_in_lanes(const __grid_constant__ InverseArguments arguments) {
   constexpr int groups = lane_kernel_threads<T, lanes> / lanes;
   constexpr int pitch = lanes + 1;
   using Registers = Rows<T, 1, lanes>;
-  struct PaddedRow {
-    typename Registers::Row row;
-    Pack<T> padding;  // gives each group of a warp its own banks
-  };
   __shared__ Aligned<T> copies[groups][lanes * pitch];
-  __shared__ PaddedRow pivot_rows[groups];
   __shared__ int rows_of_steps[groups][lanes];
 
   const int n = arguments.n;
@@ -114,15 +114,28 @@ __global__ void __launch_bounds__(lane_kernel_threads<T, lanes>)
     if (best.key == zero_pivot && info == 0) info = step + 1;
     const bool is_mine = best.place == row;
     if (is_mine) {
-      mine.take(0, pivot_rows[group].row);
       rows_of_steps[group][step] = row;
       my_step = step;
       open = 0;
     }
-    __syncwarp();
-    mine.eliminate(pivot_rows[group].row, is_mine ? 0 : -1);
-    __syncwarp();
+    // A short row is quicker to shuffle, and a long one to pass through shared memory.
+    if constexpr (lanes < warp_size) {
+      typename Registers::Row pivot_row;
+#pragma unroll
+      for (int j = 0; j < lanes; ++j) {
+        pivot_row[j] = from_lane<lanes>(mine.rows[0][j], best.place);
+        mine.rows[0][j] = select(is_mine, T{}, mine.rows[0][j]);
+      }
+      mine.eliminate(pivot_row, reciprocal(pivot_row[0]), is_mine ? 0 : -1);
+    } else {
+      __shared__ typename Registers::Row pivot_rows[groups];
+      if (is_mine) mine.take(0, pivot_rows[group]);
+      __syncwarp();
+      mine.eliminate(pivot_rows[group], reciprocal(pivot_rows[group][0]), is_mine ? 0 : -1);
+      __syncwarp();
+    }
   }
+  __syncwarp();
 
 #pragma unroll
   for (int j = 0; j < lanes; ++j) {
@@ -194,7 +207,8 @@ __global__ void __launch_bounds__(height* warp_size / warp_columns * warp_size)
         if (best.key == zero_pivot && info == 0) info = step + 1;
       }
       __syncwarp();
-      mine.find_multipliers(multipliers, pivot_rows[warp][0], best.place == lane ? own.place : -1);
+      mine.find_multipliers(multipliers, reciprocal(pivot_rows[warp][0]),
+                            best.place == lane ? own.place : -1);
 #pragma unroll
       for (int i = 0; i < height; ++i) store(passed + i * warp_size, multipliers[i]);
     }

@@ -1,6 +1,7 @@
 // Arithmetic on the four compute types, and their loads and stores as any stored dtype.
 #pragma once
 
+#include "cuda/device_function.hpp"
 #include "cuda/matrices.hpp"
 
 #define OPRACK_DEVICE __device__ __forceinline__
@@ -69,6 +70,21 @@ OPRACK_DEVICE R negate(R x) {
 template <class R>
 OPRACK_DEVICE complex<R> negate(complex<R> x) {
   return {-x.re, -x.im};
+}
+
+template <class T>
+OPRACK_DEVICE T select(bool condition, T x, T y) {
+  return condition ? x : y;
+}
+
+// The value that another lane holds. `lane` counts modulo `lanes`, within each group of that many.
+template <int lanes = warp_size, class T>
+OPRACK_DEVICE T from_lane(T x, int lane) {
+  if constexpr (sdk::is_complex<T>) {
+    return {from_lane<lanes>(x.re, lane), from_lane<lanes>(x.im, lane)};
+  } else {
+    return __shfl_sync(all_lanes, x, lane, lanes);
+  }
 }
 
 template <class T>
