@@ -66,6 +66,20 @@ TEST_SUITE("cuda" * doctest::skip(is_other_device())) {
                 OPRACK_UNSUPPORTED, {"blas.inverse_ex", "workspace"});
   }
 
+  TEST_CASE("cuda gemm: results that rest on numbers too small for f16 are right") {
+    // Row 3 of a is tiny but for a first element, which meets a 0 in b. One such result in a tile
+    // is mended alone, and many are mended together.
+    for (const int64_t zeros_in_b : {1, 70}) {
+      GemmCase given{OPRACK_C64, 70, 70, 600, 'N', 'N', 2, 0.5};
+      given.in_place = true;
+      const GemmCheck checker(given, [&](Array& a, Array& b) {
+        for (int64_t k = 1; k < given.k; ++k) a.set(3 * given.k + k, a[3 * given.k + k] * 1e-13);
+        for (int64_t j = 0; j < given.k * given.n; ++j) b.set(j, j < zeros_in_b ? 0 : b[j] * 1e13);
+      });
+      for_each_kernel("blas.gemm", [&](const char* kernel) { checker.call(kernel); });
+    }
+  }
+
   TEST_CASE("cuda gemm: threads launch one plan on their own streams") {
     constexpr int64_t n = 160;
     const Placed a(uniform_array(OPRACK_C32, {n, n}, 1)), b(uniform_array(OPRACK_C32, {n, n}, 2));

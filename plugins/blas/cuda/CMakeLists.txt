@@ -13,7 +13,7 @@ endif()
 # Only cuBLAS's headers are used here: the library is opened at run time.
 find_path(OPRACK_CUBLAS_INCLUDE_DIR cublasLt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(OPRACK_CUBLAS_INCLUDE_DIR)
-  target_sources(blas_cuda PRIVATE cublas.cpp gemm_cublas.cpp)
+  target_sources(blas_cuda PRIVATE cublas.cpp gemm_cublas.cpp gemm_split.cpp gemm_split_kernels.cu)
   target_include_directories(blas_cuda SYSTEM PRIVATE ${OPRACK_CUBLAS_INCLUDE_DIR})
   target_link_libraries(blas_cuda PRIVATE ${CMAKE_DL_LIBS})
 else()

@@ -76,7 +76,7 @@ cudaDataType_t cuda_type(oprack_dtype dtype) {
 }
 
 cublasComputeType_t compute_type(const CublasProblem& problem) {
-  const oprack_dtype part = sdk::real_dtype(problem.dtype);
+  const oprack_dtype part = sdk::real_dtype(problem.left.dtype);
   if (part == OPRACK_F64) return CUBLAS_COMPUTE_64F;
   const bool may_round = part == OPRACK_F32 && problem.precision == Precision::fast;
   return may_round ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
@@ -100,7 +100,8 @@ struct alignas(16) HostScalar {
 CublasProduct::CublasProduct(std::shared_ptr<const CublasLibrary> library,
                              const CublasProblem& problem, uint32_t alignment,
                              uint64_t workspace_limit)
-    : library_(std::move(library)), is_double_(sdk::real_dtype(problem.dtype) == OPRACK_F64) {
+    : library_(std::move(library)),
+      is_double_(sdk::real_dtype(problem.result.dtype) == OPRACK_F64) {
   describe(problem);
   choose(problem, alignment, workspace_limit);
   load();
@@ -109,7 +110,7 @@ CublasProduct::CublasProduct(std::shared_ptr<const CublasLibrary> library,
 void CublasProduct::describe(const CublasProblem& problem) {
   const CublasLibrary& lt = *library_;
   lt.expect(lt.init_product(&product_, sizeof product_, compute_type(problem),
-                            cuda_type(sdk::compute_dtype(problem.dtype))));
+                            cuda_type(sdk::compute_dtype(problem.result.dtype))));
   lt.set(lt.set_product, product_, CUBLASLT_MATMUL_DESC_TRANSA, problem.left.operation);
   lt.set(lt.set_product, product_, CUBLASLT_MATMUL_DESC_TRANSB, problem.right.operation);
 
@@ -117,7 +118,7 @@ void CublasProduct::describe(const CublasProblem& problem) {
     if (std::max({of.rows, of.columns, of.leading, problem.batch}) > INT32_MAX) {
       sdk::unsupported("cuBLASLt takes sizes and strides below 2^31");
     }
-    lt.expect(lt.init_layout(&layout, sizeof layout, cuda_type(problem.dtype), of.rows, of.columns,
+    lt.expect(lt.init_layout(&layout, sizeof layout, cuda_type(of.dtype), of.rows, of.columns,
                              of.leading));
     lt.set(lt.set_layout, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
            static_cast<int32_t>(problem.batch));
@@ -137,10 +138,12 @@ void CublasProduct::choose(const CublasProblem& problem, uint32_t alignment,
     lt.set(lt.set_preference, preference, attribute, value);
   };
   const auto alignment_of = [&](const CublasOperand& operand) {
+    const int64_t size = sdk::size_of(operand.dtype);
     return static_cast<uint32_t>(
-        std::gcd(int64_t{alignment}, operand.batch_stride * sdk::size_of(problem.dtype)));
+        std::max(size, std::gcd<int64_t>(alignment, operand.batch_stride * size)));
   };
-  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_limit);
+  constexpr uint64_t ample_workspace = uint64_t{32} << 20;
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::min(workspace_limit, ample_workspace));
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(problem.left));
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(problem.right));
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(problem.result));

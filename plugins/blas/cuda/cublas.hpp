@@ -12,6 +12,10 @@
 
 namespace oprack::blas::cuda {
 
+// cuBLASLt's fastest algorithms need this of pointers and leading dimensions.
+inline constexpr uint32_t wide_alignment = 16;
+inline constexpr int64_t workspace_alignment = 256;
+
 struct CublasLibrary;
 
 // The library's state for one runtime and device.
@@ -30,12 +34,12 @@ class Cublas {
 
 // A batch of column-major matrices, as they are stored.
 struct CublasOperand {
+  oprack_dtype dtype{};
   int64_t rows = 0, columns = 0, leading = 0, batch_stride = 0;
   cublasOperation_t operation = CUBLAS_OP_N;
 };
 
 struct CublasProblem {
-  oprack_dtype dtype{};
   Precision precision{};
   int64_t batch = 1;
   CublasOperand left, right, result;

@@ -81,8 +81,8 @@ struct SmallGemm : GeneralGemm {
   static void supports(const sdk::Request& request) {
     const GemmProblem problem(request);
     const int64_t elements = problem.batch.count() * problem.m * problem.n;
-    const bool is_brief = problem.k <= 128 && elements <= 128 * 128;
-    const bool has_small_matrices = std::max({problem.m, problem.n, problem.k}) <= 32;
+    const bool is_brief = problem.k <= 64 && elements <= 128 * 128;
+    const bool has_small_matrices = std::max({problem.m, problem.n, problem.k}) <= 8;
     if (!is_brief && !has_small_matrices && problem.k > 0) sdk::unsupported("it is not small");
   }
 };

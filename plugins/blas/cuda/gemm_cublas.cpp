@@ -8,10 +8,6 @@
 namespace oprack::blas::cuda {
 namespace {
 
-// cuBLASLt's fastest algorithms need this of pointers and leading dimensions.
-constexpr uint32_t wide_alignment = 16;
-constexpr int64_t workspace_alignment = 256;
-constexpr uint64_t most_cublas_workspace = uint64_t{32} << 20;
 // Fewer multiplications than this do not pay for one of several calls.
 constexpr double least_work_per_call = 1 << 24;
 
@@ -23,10 +19,12 @@ std::optional<CublasOperand> transpose_for_cublas(const Matrices& operand, int64
     return lines == 1 ? length : line_stride >= length ? line_stride : 0;
   };
   const int64_t by_rows = leading(rows, operand.row_stride, columns, operand.column_stride);
-  if (by_rows > 0 && !operand.conjugate) return CublasOperand{columns, rows, by_rows};
+  if (by_rows > 0 && !operand.conjugate)
+    return CublasOperand{operand.dtype, columns, rows, by_rows};
   const int64_t by_columns = leading(columns, operand.column_stride, rows, operand.row_stride);
   if (by_columns == 0) return std::nullopt;
-  return CublasOperand{rows, columns, by_columns, 0, operand.conjugate ? CUBLAS_OP_C : CUBLAS_OP_T};
+  return CublasOperand{operand.dtype, rows, columns,
+                       by_columns,    0,    operand.conjugate ? CUBLAS_OP_C : CUBLAS_OP_T};
 }
 
 // An operand where cuBLASLt finds it: in place, or packed in the workspace.
@@ -45,6 +43,8 @@ class Staged {
                  (role == result && as_it_is->operation != CUBLAS_OP_N);
     if (!is_packed_) return;
 
+    // A result is rounded only once beta c has been added.
+    if (role == result) dtype = sdk::compute_dtype(dtype);
     // It keeps its dense axis and its broadcasts.
     const bool by_rows = rows == 1 || (columns > 1 && given.is_row_major());
     const int64_t leading =
@@ -161,14 +161,9 @@ class CublasGemm {
       sdk::unsupported("packing needs a workspace of ", packed_bytes_, " bytes");
     }
 
-    const CublasProblem product{dtype_,
-                                problem.precision,
-                                batch,
-                                b_.for_cublas(batch_axis_),
-                                a_.for_cublas(batch_axis_),
-                                out_.for_cublas(batch_axis_)};
-    const uint64_t room =
-        std::min(request.workspace_limit() - packed_bytes_, most_cublas_workspace);
+    const CublasProblem product{problem.precision, batch, b_.for_cublas(batch_axis_),
+                                a_.for_cublas(batch_axis_), out_.for_cublas(batch_axis_)};
+    const uint64_t room = request.workspace_limit() - packed_bytes_;
     const auto library = request.state<Cublas>().library();
     products_.emplace_back(library, product, wide_alignment, room);
     const uint32_t alignment = promised_alignment(request, problem);
@@ -189,7 +184,7 @@ class CublasGemm {
     return static_cast<uint32_t>(std::max(alignment, size));
   }
 
-  void multiply(GemmArguments& staged, void* workspace, cudaStream_t stream) const {
+  void multiply(GemmArguments staged, void* workspace, cudaStream_t stream) const {
     for (Matrices* operand : {&staged.a, &staged.b, &staged.out}) {
       operand->batch_shape[batch_axis_] = 1;
     }
@@ -197,7 +192,7 @@ class CublasGemm {
       uintptr_t address_bits = 0;
       const auto address = [&](const Matrices& operand) {
         char* first = static_cast<char*>(operand.data);
-        first += operand.batch_offset(call) * sdk::size_of(dtype_);
+        first += operand.batch_offset(call) * sdk::size_of(operand.dtype);
         address_bits |= reinterpret_cast<uintptr_t>(first);
         return first;
       };
@@ -209,7 +204,7 @@ class CublasGemm {
   }
 
   OrientedGemm gemm_;
-  oprack_dtype dtype_;  // of what cuBLASLt sees
+  oprack_dtype dtype_;  // of the factors that cuBLASLt sees
   uint64_t packed_bytes_ = 0;
   Staged a_, b_, out_;
   int batch_axis_ = 0;

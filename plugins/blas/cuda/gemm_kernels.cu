@@ -1,68 +1,15 @@
 // Matrix products and scaled sums for any dtype and layout.
-#include "cuda/gemm_kernels.hpp"
-#include "cuda/numbers.cuh"
+#include "cuda/products.cuh"
 
 namespace oprack::blas::cuda {
 namespace {
-
-constexpr int threads = gemm_threads_per_side * gemm_threads_per_side;
-constexpr int tile_depth = gemm_threads_per_side;
-
-// A real factor scales each part alone, so that an infinite part does not make the other NaN.
-template <class T>
-OPRACK_DEVICE T scale(const oprack_scalar& scalar, T x) {
-  const T factor = from_parts<T>(scalar.real, scalar.imag);
-  if constexpr (sdk::is_complex<T>) {
-    if (factor.im == 0) return {factor.re * x.re, factor.re * x.im};
-  }
-  return multiply(factor, x);
-}
-
-OPRACK_DEVICE int64_t offset_in_matrix(const Matrices& operand, int64_t row, int64_t column) {
-  return row * operand.row_stride + column * operand.column_stride;
-}
-
-template <class T>
-OPRACK_DEVICE T element(const Matrices& operand, int64_t offset) {
-  T value;
-  with_any_kind<T>(operand, [&](const auto* data) { value = load<T>(data + offset); });
-  return conjugate_if(operand.conjugate, value);
-}
-
-// Writes the elements of one matrix of out.
-template <class T>
-class ResultWriter {
- public:
-  OPRACK_DEVICE ResultWriter(const GemmArguments& arguments, int64_t matrix)
-      : arguments_(arguments),
-        reads_c_(arguments.beta.real != 0 || arguments.beta.imag != 0),
-        c_(reads_c_ ? arguments.c.batch_offset(matrix) : 0),
-        out_(arguments.out.batch_offset(matrix)) {}
-
-  // Stores alpha term + beta c.
-  OPRACK_DEVICE void write(int64_t row, int64_t column, T term) const {
-    T value = scale(arguments_.alpha, term);
-    if (reads_c_) {
-      const T c = element<T>(arguments_.c, c_ + offset_in_matrix(arguments_.c, row, column));
-      value = add(value, scale(arguments_.beta, c));
-    }
-    with_same_kind<T>(arguments_.out, [&](auto* data) {
-      store(data + out_ + offset_in_matrix(arguments_.out, row, column), value);
-    });
-  }
-
- private:
-  const GemmArguments& arguments_;
-  bool reads_c_;
-  int64_t c_, out_;
-};
 
 // Sets each element of out from `term(matrix, row, column)`.
 template <class T, class Term>
 OPRACK_DEVICE void for_each_element(const GemmArguments& arguments, Term term) {
   const int64_t count = arguments.batch * arguments.m * arguments.n;
-  for (int64_t index = int64_t{blockIdx.x} * threads + threadIdx.x; index < count;
-       index += int64_t{gridDim.x} * threads) {
+  for (int64_t index = int64_t{blockIdx.x} * gemm_threads + threadIdx.x; index < count;
+       index += int64_t{gridDim.x} * gemm_threads) {
     const int64_t line = index / arguments.n;
     const int64_t matrix = line / arguments.m;
     const int64_t row = line - matrix * arguments.m;
@@ -72,165 +19,32 @@ OPRACK_DEVICE void for_each_element(const GemmArguments& arguments, Term term) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(threads) sum(const __grid_constant__ GemmArguments arguments) {
+__global__ void __launch_bounds__(gemm_threads)
+    sum(const __grid_constant__ GemmArguments arguments) {
   const Matrices& a = arguments.a;
   for_each_element<T>(arguments, [&](int64_t matrix, int64_t row, int64_t column) {
     return element<T>(a, a.batch_offset(matrix) + offset_in_matrix(a, row, column));
   });
 }
 
-// Loads elements `step` apart. Those from `valid` on are 0.
-template <class T, int count>
-OPRACK_DEVICE void load_run(T (&values)[count], const Matrices& operand, int64_t offset,
-                            int64_t step, int64_t valid) {
-  with_any_kind<T>(operand, [&](const auto* data) {
-#pragma unroll
-    for (int i = 0; i < count; ++i) values[i] = i < valid ? load<T>(data + offset + i * step) : T{};
-  });
-}
-
 template <class T>
-__global__ void __launch_bounds__(threads) direct(const __grid_constant__ GemmArguments arguments) {
-  constexpr int run = 4;
-  const Matrices& a = arguments.a;
-  const Matrices& b = arguments.b;
+__global__ void __launch_bounds__(gemm_threads)
+    direct(const __grid_constant__ GemmArguments arguments) {
   for_each_element<T>(arguments, [&](int64_t matrix, int64_t row, int64_t column) {
-    const int64_t a_first = a.batch_offset(matrix);
-    const int64_t b_first = b.batch_offset(matrix);
-    T total{};
-#pragma unroll 1
-    for (int64_t k = 0; k < arguments.k; k += run) {
-      T x[run], y[run];
-      load_run(x, a, a_first + offset_in_matrix(a, row, k), a.column_stride, arguments.k - k);
-      load_run(y, b, b_first + offset_in_matrix(b, k, column), b.row_stride, arguments.k - k);
-#pragma unroll
-      for (int i = 0; i < run; ++i) {
-        total =
-            multiply_add(conjugate_if(a.conjugate, x[i]), conjugate_if(b.conjugate, y[i]), total);
-      }
-    }
-    return total;
+    return partial_product<T>(arguments, matrix, row, column);
   });
 }
-
-// `tile_depth` steps along k of one factor's part of a tile, in shared memory.
-template <class T, int per_thread>
-struct Slab {
-  // The padding spreads writes along k over the banks.
-  static constexpr int padding = per_thread * sizeof(T) < 16 ? per_thread : 16 / sizeof(T);
-  using Run = Pack<T, padding>;
-  Run runs[tile_depth][gemm_threads_per_side * per_thread / Run::size + 1];
-
-  // The place along the tile's side of a thread's `i`th element.
-  static OPRACK_DEVICE int place(int thread, int i) {
-    return (i / Run::size * gemm_threads_per_side + thread) * Run::size + i % Run::size;
-  }
-
-  OPRACK_DEVICE void read(T (&values)[per_thread], int k, int thread) const {
-#pragma unroll
-    for (int i = 0; i < per_thread; i += Run::size) {
-      const Run run = runs[k][place(thread, i) / Run::size];
-#pragma unroll
-      for (int j = 0; j < Run::size; ++j) values[i + j] = run.at[j];
-    }
-  }
-};
-
-// Carries a factor's slabs from global to shared memory by way of registers. Neighbouring threads
-// go along whichever axis has the shorter stride.
-template <class T, int per_thread>
-class SlabLoader {
- public:
-  // The tile's side runs along the factor's rows (for a) or columns (for b), from `first` to `end`.
-  OPRACK_DEVICE SlabLoader(const Matrices& factor, bool is_left, int64_t matrix, int64_t first,
-                           int64_t end)
-      : factor_(factor),
-        side_stride_(is_left ? factor.row_stride : factor.column_stride),
-        k_stride_(is_left ? factor.column_stride : factor.row_stride) {
-    const int near = threadIdx.x % gemm_threads_per_side;
-    const int far = threadIdx.x / gemm_threads_per_side;
-    const bool along_k = factor.is_row_major() == is_left;
-    k_ = along_k ? near : far;
-    side_ = along_k ? far : near;
-    offset_ = factor.batch_offset(matrix) + (first + side_) * side_stride_ + k_ * k_stride_;
-    const int64_t left = end - first - side_ + gemm_threads_per_side - 1;
-    valid_ = static_cast<int>(min(left / gemm_threads_per_side, int64_t{per_thread}));
-  }
-
-  // Begins to load the next slab, of whose steps at most `depth` exist.
-  OPRACK_DEVICE void fetch(int64_t depth) {
-    load_run(values_, factor_, offset_, gemm_threads_per_side * side_stride_,
-             k_ < depth ? valid_ : 0);
-    offset_ += tile_depth * k_stride_;
-  }
-
-  OPRACK_DEVICE void deliver(Slab<T, per_thread>& slab) const {
-    auto* line = reinterpret_cast<Aligned<T>*>(slab.runs[k_]);
-#pragma unroll
-    for (int i = 0; i < per_thread; ++i) {
-      store(line + side_ + i * gemm_threads_per_side, conjugate_if(factor_.conjugate, values_[i]));
-    }
-  }
-
- private:
-  const Matrices& factor_;
-  int64_t side_stride_, k_stride_, offset_;
-  int k_, side_, valid_;
-  T values_[per_thread];
-};
 
 // The grid's axes are the columns of tiles, their rows and the batch; the last two may fall short.
 template <class T, int per_thread>
-__global__ void __launch_bounds__(threads) tiled(const __grid_constant__ GemmArguments arguments) {
-  constexpr int side = gemm_threads_per_side * per_thread;
-  using TileSlab = Slab<T, per_thread>;
-  __shared__ TileSlab a_slab, b_slab;
-  const int x = threadIdx.x % gemm_threads_per_side;
-  const int y = threadIdx.x / gemm_threads_per_side;
-  const int64_t left = int64_t{blockIdx.x} * side;
-
+__global__ void __launch_bounds__(gemm_threads)
+    tiled(const __grid_constant__ GemmArguments arguments) {
+  constexpr int64_t side = Tile<T, per_thread>::side;
   for (int64_t matrix = blockIdx.z; matrix < arguments.batch; matrix += gridDim.z) {
     for (int64_t top = blockIdx.y * side; top < arguments.m; top += gridDim.y * side) {
-      SlabLoader<T, per_thread> a(arguments.a, true, matrix, top, arguments.m);
-      SlabLoader<T, per_thread> b(arguments.b, false, matrix, left, arguments.n);
-      T totals[per_thread][per_thread] = {};
-      a.fetch(arguments.k);
-      b.fetch(arguments.k);
-      for (int64_t depth = arguments.k; depth > 0; depth -= tile_depth) {
-        a.deliver(a_slab);
-        b.deliver(b_slab);
-        __syncthreads();
-        a.fetch(depth - tile_depth);
-        b.fetch(depth - tile_depth);
-#pragma unroll 4
-        for (int k = 0; k < tile_depth; ++k) {
-          T from_a[per_thread], from_b[per_thread];
-          a_slab.read(from_a, k, y);
-          b_slab.read(from_b, k, x);
-#pragma unroll
-          for (int i = 0; i < per_thread; ++i) {
-#pragma unroll
-            for (int j = 0; j < per_thread; ++j) {
-              totals[i][j] = multiply_add(from_a[i], from_b[j], totals[i][j]);
-            }
-          }
-        }
-        __syncthreads();
-      }
-
-      // Rows move up through the registers, which keeps the code that writes them short.
-      const ResultWriter<T> writer(arguments, matrix);
-#pragma unroll 1
-      for (int i = 0; i < per_thread; ++i) {
-        const int64_t row = top + TileSlab::place(y, i);
-#pragma unroll
-        for (int j = 0; j < per_thread; ++j) {
-          const int64_t column = left + TileSlab::place(x, j);
-          if (row < arguments.m && column < arguments.n) writer.write(row, column, totals[0][j]);
-#pragma unroll
-          for (int up = 1; up < per_thread; ++up) totals[up - 1][j] = totals[up][j];
-        }
-      }
+      Tile<T, per_thread> tile{arguments, matrix, top, blockIdx.x * side};
+      tile.multiply();
+      tile.write();
     }
   }
 }
@@ -239,17 +53,17 @@ __global__ void __launch_bounds__(threads) tiled(const __grid_constant__ GemmArg
 
 GemmFunction tiled_gemm(oprack_dtype dtype, int elements_per_side) {
   return with_compute_type(dtype, [&]<class T>(T) {
-    if (elements_per_side == 1) return GemmFunction(tiled<T, 1>, threads);
-    return GemmFunction(elements_per_side == 2 ? tiled<T, 2> : tiled<T, 4>, threads);
+    if (elements_per_side == 1) return GemmFunction(tiled<T, 1>, gemm_threads);
+    return GemmFunction(elements_per_side == 2 ? tiled<T, 2> : tiled<T, 4>, gemm_threads);
   });
 }
 
 GemmFunction direct_gemm(oprack_dtype dtype) {
-  return with_compute_type(dtype, []<class T>(T) { return GemmFunction(direct<T>, threads); });
+  return with_compute_type(dtype, []<class T>(T) { return GemmFunction(direct<T>, gemm_threads); });
 }
 
 GemmFunction scaled_sum(oprack_dtype dtype) {
-  return with_compute_type(dtype, []<class T>(T) { return GemmFunction(sum<T>, threads); });
+  return with_compute_type(dtype, []<class T>(T) { return GemmFunction(sum<T>, gemm_threads); });
 }
 
 }  // namespace oprack::blas::cuda
