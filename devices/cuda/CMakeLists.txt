@@ -30,5 +30,6 @@ set_target_properties(cuda_generator PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
 oprack_add_library(cuda driver DEVICE cuda
-  SOURCES api.cpp device.cpp driver.cpp pointwise/extension.cpp pointwise/kernel_cache.cpp)
+  SOURCES api.cpp device.cpp driver.cpp pointwise/extension.cpp pointwise/kernel_cache.cpp
+          replay.cpp)
 target_link_libraries(cuda_driver PRIVATE cuda_generator)

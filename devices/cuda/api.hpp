@@ -52,7 +52,14 @@ struct Api {
   OPRACK_IMPORT(load_module, cuModuleLoadData, "");
   OPRACK_IMPORT(unload_module, cuModuleUnload, "");
   OPRACK_IMPORT(module_function, cuModuleGetFunction, "");
-  OPRACK_IMPORT(launch, cuLaunchKernel, "");
+  OPRACK_IMPORT(launch, cuLaunchKernelEx, "");
+
+  OPRACK_IMPORT(begin_capture, cuStreamBeginCapture, "_v2");
+  OPRACK_IMPORT(end_capture, cuStreamEndCapture, "");
+  OPRACK_IMPORT(destroy_graph, cuGraphDestroy, "");
+  OPRACK_IMPORT(instantiate_graph, cuGraphInstantiateWithFlags, "");
+  OPRACK_IMPORT(launch_instance, cuGraphLaunch, "");
+  OPRACK_IMPORT(destroy_instance, cuGraphExecDestroy, "");
 };
 
 // Starts CUDA on the first call, or throws OPRACK_NOT_FOUND with the reason why it cannot.

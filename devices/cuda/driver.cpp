@@ -9,6 +9,7 @@
 #include "oprack/sdk/registration.hpp"
 #include "oprack/sdk/text.hpp"
 #include "pointwise/extension.hpp"
+#include "replay.hpp"
 
 namespace oprack::cuda {
 namespace {
@@ -81,6 +82,7 @@ constexpr void add_devices(oprack_driver& table) {
   table.extension = [](void* device, const char* name) -> const void* {
     if (std::strcmp(name, OPRACK_CUDA_EXTENSION) == 0) return &as_device(device).services;
     if (std::strcmp(name, OPRACK_POINTWISE_EXTENSION) == 0) return &as_device(device).pointwise;
+    if (std::strcmp(name, OPRACK_REPLAY_EXTENSION) == 0) return &replay_extension();
     return nullptr;
   };
 }

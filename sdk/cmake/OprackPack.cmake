@@ -6,9 +6,11 @@ include(${CMAKE_CURRENT_LIST_DIR}/OprackFormulas.cmake)
 
 # oprack_add_pack(<name> [VERSION <x.y.z>] [SUMMARY <text>] [ABI <oldest needed>]
 #                 [OUTPUT_DIRECTORY <folder of packs>] [NO_INSTALL]
-#                 [FORMULAS <source>...] [PROGRAMS <source>...]
+#                 [FORMULAS <source>...] [PROGRAMS <source>...] [FUSION none]
 #                 [OPS <source>...] [CPU <source>...] [CUDA <source>...] [NPU <source>...])
 #
+# FUSION none keeps the formulas' text out of the pack. They then run on the CPU alone, and never
+# fuse; a GPU needs kernels listed under CUDA.
 # FORMULAS holds elementwise operators (oprack/sdk/formula.hpp), and PROGRAMS holds kernels that
 # chain the functions of FORMULAS (oprack/sdk/program.hpp). Both serve the CPU and CUDA, and need no
 # CUDA toolkit.
@@ -16,13 +18,16 @@ include(${CMAKE_CURRENT_LIST_DIR}/OprackFormulas.cmake)
 # found the toolkit. The target <name>_pack builds the whole folder, and <name>_options is an
 # interface library whose settings reach every library of the pack.
 function(oprack_add_pack pack)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "NO_INSTALL" "VERSION;SUMMARY;ABI;OUTPUT_DIRECTORY"
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "NO_INSTALL" "VERSION;SUMMARY;ABI;OUTPUT_DIRECTORY;FUSION"
     "FORMULAS;PROGRAMS;OPS;CPU;CUDA;NPU")
   if(ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "oprack_add_pack: unknown arguments: ${ARG_UNPARSED_ARGUMENTS}")
   endif()
   if(NOT pack MATCHES "^[a-z][a-z0-9_]*$")
     message(FATAL_ERROR "oprack_add_pack: \"${pack}\" must be lower-case letters, digits and _")
+  endif()
+  if(DEFINED ARG_FUSION AND NOT ARG_FUSION STREQUAL "none")
+    message(FATAL_ERROR "oprack_add_pack: FUSION takes only none, not \"${ARG_FUSION}\"")
   endif()
   _oprack_default(ARG_VERSION "${PROJECT_VERSION}" 0.1.0)
   _oprack_default(ARG_ABI 1)
@@ -61,6 +66,10 @@ function(oprack_add_pack pack)
         SOURCES ${ARG_CPU} ${pointwise})
       oprack_target_cpu_variant(${pack}_cpu_${variant} ${variant})
     endforeach()
+  endif()
+  if(ARG_FUSION)
+    target_compile_definitions(${pack}_options INTERFACE OPRACK_FUSION_NONE)
+    set(pointwise)
   endif()
   if(ARG_CUDA OR pointwise)
     oprack_add_library(${pack} cuda DEVICE cuda NEEDS sm_80 SOURCES ${ARG_CUDA} ${pointwise})

@@ -263,7 +263,7 @@ TEST_CASE("a malformed program is refused with its fault") {
   oprack_step step{sizeof step, 0, &subkernel, reads};
   const oprack_step* steps[] = {&step};
   int32_t result = 1;
-  oprack_program program{sizeof program, 1, 1, 1, layouts, layouts + 1, steps, &result};
+  oprack_program program{sizeof program, 1, 1, 1, layouts, layouts + 1, steps, &result, 0, 0};
   const Engine engine;
   const auto refuses = [&](auto& field, auto wrong, std::string_view phrase,
                            oprack_status status = OPRACK_PACK_ERROR) {

@@ -9,6 +9,7 @@
 
 #include "oprack/catalog.h"
 #include "oprack/device.h"
+#include "oprack/graph.h"
 #include "oprack/interop.h"
 #include "oprack/invoke.h"
 #include "oprack/io.h"

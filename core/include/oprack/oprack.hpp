@@ -2,6 +2,7 @@
 // Failures throw oprack::Error.
 #pragma once
 
+#include "oprack/cpp/graph.hpp"
 #include "oprack/cpp/io.hpp"
 #include "oprack/cpp/plan.hpp"
 #include "oprack/cpp/runtime.hpp"

@@ -48,7 +48,7 @@ bool try_strided_copy(const Tensor& target, const Tensor& source) {
   const Layout* from = &source.layout;
   const Layout* to = &target.layout;
   const int32_t result = 0;
-  const oprack_program program{sizeof(oprack_program), 1, 1, 0, &from, &to, nullptr, &result};
+  const oprack_program program{sizeof(oprack_program), 1, 1, 0, &from, &to, nullptr, &result, 0, 0};
 
   const Device::Current current(device);
   void* planned = nullptr;

@@ -22,7 +22,7 @@ void put(Schedule& schedule, int64_t value);
 void put(Schedule& schedule, const Axes& axes);
 
 // Each completes a schedule that has its sizes, counts, index type and axis limit.
-Schedule schedule_rows(Schedule schedule, Axes axes, bool is_small);
+Schedule schedule_rows(Schedule schedule, Axes axes, bool is_small, int unroll);
 // Gives nothing if no input would gain from a tile.
 std::optional<Schedule> schedule_tiles(Schedule schedule, const Axes& axes);
 

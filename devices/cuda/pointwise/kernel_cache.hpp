@@ -28,6 +28,7 @@ class KernelCache {
 
   // Any thread on which the context is current. The kernel stays loaded while a copy of it lives.
   Kernel get(const std::string& source);
+  int compute_capability() const { return compute_capability_; }
 
  private:
   struct Entry {

@@ -10,6 +10,7 @@ namespace oprack::cuda {
 namespace {
 
 constexpr int most_scalars = 1 << 16;
+constexpr int most_unroll = 64;
 
 template <class... Parts>
 [[noreturn]] void broken(const Parts&... parts) {
@@ -92,6 +93,8 @@ Program::Program(const oprack_program* given) {
     broken("it has ", raw.input_count, " inputs and ", raw.output_count, " outputs");
   }
   input_count = raw.input_count;
+  if (raw.unroll > 0) unroll = std::min(raw.unroll, most_unroll);
+  starts_early = raw.flags & OPRACK_PROGRAM_STARTS_EARLY;
   for (int i = 0; i < raw.input_count; ++i) {
     add_operand(*this, raw.inputs[i]);
     value_sizes.push_back(element_size(operands.back().dtype));

@@ -26,6 +26,8 @@ struct Program {
   std::vector<Step> steps;
   std::vector<int> value_sizes;  // in bytes: of the inputs, then of each step's result
   std::vector<int> results;
+  int unroll = 4;  // the most packs for each thread
+  bool starts_early = false;
 };
 
 }  // namespace oprack::cuda

@@ -7,11 +7,11 @@ namespace oprack::cuda {
 namespace {
 
 constexpr int vector_bytes = 16;
-// Enough loads in flight from each thread to hide the latency of memory.
-constexpr int bytes_in_flight = 32;
+// For each unit of unrolling. Four of these in flight from a thread hide the latency of memory.
+constexpr int bytes_in_flight = 8;
 // The formulas are inlined once for each element, so these bound the time to compile.
-constexpr int most_elements = 16;
-constexpr int most_rounds = 4;
+constexpr int elements_per_unroll = 4;
+constexpr int most_elements = 64;
 // A row of this many packs fills whole sectors even without vectors, and wastes little at its end.
 constexpr int packs_in_long_row = 8;
 
@@ -26,7 +26,7 @@ bool strides_allow_vectors(const Axes& axes, const std::vector<int>& repeated, i
   return true;
 }
 
-void choose_packs(Schedule& schedule, const Axes& axes) {
+void choose_packs(Schedule& schedule, const Axes& axes, int unroll) {
   Variant& variant = schedule.variant;
   const Axis& row = axes[0];
   std::vector<int> repeated(variant.sizes.size());
@@ -48,8 +48,8 @@ void choose_packs(Schedule& schedule, const Axes& axes) {
         std::ranges::any_of(axes, [&](const Axis& axis) { return axis.strides[input] == 0; });
     if (!is_broadcast) pack_bytes += variant.width * variant.sizes[input];
   }
-  while (variant.rounds * pack_bytes < bytes_in_flight && variant.rounds < most_rounds &&
-         variant.rounds * variant.width < most_elements) {
+  while (variant.rounds * pack_bytes < bytes_in_flight * unroll && 2 * variant.rounds <= unroll &&
+         variant.rounds * variant.width < std::min(elements_per_unroll * unroll, most_elements)) {
     variant.rounds *= 2;
   }
   if (axes.size() == 1) variant.axis_limit = 1;
@@ -57,8 +57,8 @@ void choose_packs(Schedule& schedule, const Axes& axes) {
 
 }  // namespace
 
-Schedule schedule_rows(Schedule schedule, Axes axes, bool is_small) {
-  if (!is_small) choose_packs(schedule, axes);
+Schedule schedule_rows(Schedule schedule, Axes axes, bool is_small, int unroll) {
+  if (!is_small) choose_packs(schedule, axes, unroll);
   const Variant& variant = schedule.variant;
 
   const Axis row = axes[0];

@@ -92,7 +92,7 @@ Schedule make_schedule(const Program& program) {
     std::optional<Schedule> tiles = schedule_tiles(common, axes);
     if (tiles && fits_one_launch(*tiles)) return *std::move(tiles);
   }
-  Schedule rows = schedule_rows(common, axes, is_small);
+  Schedule rows = schedule_rows(common, axes, is_small, program.unroll);
   if (!fits_one_launch(rows)) {
     sdk::unsupported(program.operands.size(), " operands of ", count, " elements, with ",
                      program.scalar_count, " scalars, are too much for one CUDA kernel");

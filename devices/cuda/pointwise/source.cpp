@@ -91,22 +91,29 @@ std::string apply_function(const Program& program) {
   return text + "  }\n";
 }
 
-std::string entry_point(const Schedule& schedule) {
+// Lets the next kernel begin, and then waits until all that the last one wrote can be read.
+constexpr const char* early_start = R"(#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+)";
+
+std::string entry_point(const Program& program, const Schedule& schedule) {
   return concat("using Arguments = loops::Arguments<Program>;\n", "using Geometry = loops::",
                 schedule.variant.kind == LoopKind::tiles ? "Tiles" : "Rows", "<Program>;\n",
                 "static_assert(sizeof(Arguments) == ", schedule.argument_bytes(),
                 " && sizeof(Geometry) == ", schedule.geometry.size(), ");\n",
                 "extern \"C\" __global__ void __launch_bounds__(Program::threads) ", kernel_name,
                 "(const __grid_constant__ Arguments arguments, "
-                "const __grid_constant__ Geometry geometry) {\n"
-                "  geometry.run(arguments);\n}\n");
+                "const __grid_constant__ Geometry geometry) {\n",
+                program.starts_early ? early_start : "", "  geometry.run(arguments);\n}\n");
 }
 
 }  // namespace
 
 std::string kernel_source(const Program& program, const Schedule& schedule) {
   return concat(loops_text, step_functions(program), "struct Program {\n", constants(schedule),
-                apply_function(program), "};\n", entry_point(schedule));
+                apply_function(program), "};\n", entry_point(program, schedule));
 }
 
 }  // namespace oprack::cuda

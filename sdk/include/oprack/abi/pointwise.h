@@ -44,6 +44,11 @@ typedef struct oprack_step {
   const int32_t* inputs; /* earlier values */
 } oprack_step;
 
+enum {
+  /* The kernel may begin before the one before it ends, and waits before it touches memory. */
+  OPRACK_PROGRAM_STARTS_EARLY = 1
+};
+
 /* All layouts have one shape, with at least one element. With no steps it is a strided copy. */
 typedef struct oprack_program {
   uint32_t struct_size;
@@ -54,7 +59,13 @@ typedef struct oprack_program {
   const oprack_layout* const* outputs;
   const oprack_step* const* steps;
   const int32_t* results; /* the value that each output receives */
+  /* Hints, which never change a result. */
+  int32_t unroll; /* the most vectors that one pass of the loop takes; 0 leaves it to the device */
+  uint32_t flags;
 } oprack_program;
+
+/* The text is lent for the length of the call. */
+typedef oprack_status (*oprack_text_reader)(void* context, const char* text, oprack_error* error);
 
 typedef struct oprack_pointwise oprack_pointwise;
 struct oprack_pointwise {
@@ -67,6 +78,9 @@ struct oprack_pointwise {
    * element size. */
   oprack_status (*launch)(const void* plan, const oprack_launch* launch, oprack_error* error);
   void (*destroy)(void* plan);
+  /* Calls `read` once, with the code that `plan` would compile. Null if it compiles none. */
+  oprack_status (*show_source)(const oprack_pointwise* self, const oprack_program* program,
+                               oprack_text_reader read, void* context, oprack_error* error);
 };
 
 #endif

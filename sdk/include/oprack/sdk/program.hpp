@@ -2,9 +2,10 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 #include <vector>
 
-#include "oprack/abi/pointwise.h"
+#include "oprack/abi/fusion.h"
 #include "oprack/sdk/kernel.hpp"
 
 namespace oprack::sdk {
@@ -52,7 +53,7 @@ class Program {
     }
     use(oprack_program{sizeof(oprack_program), count(inputs_), count(outputs_), count(steps),
                        pointers_to(inputs_).data(), pointers_to(outputs_).data(),
-                       pointers_to(steps).data(), results_.data()});
+                       pointers_to(steps).data(), results_.data(), 0, 0});
   }
 
  private:
@@ -109,6 +110,29 @@ inline void destroy_program(void* plan) {
   made->device->destroy(made->plan);
 }
 
+[[gnu::noinline]] inline oprack_status describe_program(ProgramBuilder build,
+                                                        const oprack_request* request,
+                                                        oprack_program_reader read, void* context,
+                                                        oprack_error* error) {
+  return guard(error, [&] {
+    build(Request(*request)).lend([&](const oprack_program& program) {
+      checked(read, context, &program);
+    });
+  });
+}
+
+template <ProgramBuilder build>
+const void* program_extension([[maybe_unused]] const char* name) {
+#if !defined(OPRACK_FUSION_NONE)
+  static constexpr oprack_fusion fusion{
+      sizeof(oprack_fusion),
+      [](const oprack_request* request, oprack_program_reader read, void* context,
+         oprack_error* error) { return describe_program(build, request, read, context, error); }};
+  if (name && name == std::string_view(OPRACK_FUSION_EXTENSION)) return &fusion;
+#endif
+  return nullptr;
+}
+
 }  // namespace detail
 
 template <ProgramBuilder build>
@@ -126,7 +150,7 @@ constexpr oprack_kernel describe_program_kernel(const KernelOptions& options) {
           },
           detail::launch_program,
           detail::destroy_program,
-          nullptr};
+          detail::program_extension<build>};
 }
 
 }  // namespace oprack::sdk

@@ -1,0 +1,132 @@
+// Graphs: several operators, compiled together and run many times.
+#pragma once
+
+#include "oprack/cpp/runtime.hpp"
+#include "oprack/graph.h"
+
+namespace oprack {
+
+class Graph {
+ public:
+  using Names = List<const char*>;
+
+  explicit Graph(const Runtime& runtime)
+      : handle_(detail::result_of<oprack_graph*>(oprack_graph_create, runtime.handle())) {}
+  // Reads a graph file.
+  Graph(const Runtime& runtime, const std::string& path)
+      : handle_(
+            detail::result_of<oprack_graph*>(oprack_graph_load, runtime.handle(), path.c_str())) {}
+
+  oprack_graph* handle() const { return handle_.get(); }
+
+  // Such as step("math.pows", {"x"}, {"y"}, {{"exponent", "$power"}}).
+  Graph& step(const char* op, Names inputs, Names outputs, Attributes attributes = {},
+              const char* options = nullptr) {
+    const oprack_graph_step raw{sizeof raw, inputs.count(), outputs.count(), attributes.count(),
+                                op,         inputs.data(),  outputs.data(),  attributes.data(),
+                                options};
+    check(oprack_graph_add_step(handle(), &raw));
+    return *this;
+  }
+  Graph& constant(const char* name, const Tensor& tensor) {
+    check(oprack_graph_add_constant(handle(), name, tensor.handle()));
+    return *this;
+  }
+  Graph& output(const char* name) {
+    check(oprack_graph_add_output(handle(), name));
+    return *this;
+  }
+  Graph& options(const char* text) {
+    check(oprack_graph_set_options(handle(), text));
+    return *this;
+  }
+
+ private:
+  detail::Owner<oprack_graph, oprack_graph_release> handle_;
+};
+
+struct GraphOptions {
+  Attributes parameters = {};
+  const Stream* stream = nullptr;
+};
+
+using GraphReport = detail::Owner<const oprack_graph_report, oprack_graph_report_release>;
+
+class CompiledGraph {
+ public:
+  CompiledGraph(const Graph& graph, Device device)
+      : handle_(detail::result_of<oprack_compiled_graph*>(oprack_graph_compile, graph.handle(),
+                                                          device.handle())) {}
+
+  oprack_compiled_graph* handle() const { return handle_.get(); }
+  const oprack_graph_names& names() const { return *oprack_compiled_graph_names(handle()); }
+
+  std::vector<Tensor> run(Tensors inputs, const GraphOptions& options = {}) const {
+    return call_for_outputs(oprack_compiled_graph_run, inputs, options);
+  }
+  // Gives outputs whose values are unset, for run_into().
+  std::vector<Tensor> prepare(Tensors inputs, const GraphOptions& options = {}) const {
+    return call_for_outputs(oprack_compiled_graph_prepare, inputs, options);
+  }
+  // Every output is given.
+  void run_into(Tensors inputs, Tensors outputs, const GraphOptions& options = {}) const {
+    for (const Tensor& output : outputs) {
+      if (!output) throw Error(OPRACK_INVALID_ARGUMENT, "an output of the graph is null");
+    }
+    call(oprack_compiled_graph_run, inputs, Handles(outputs), options);
+  }
+
+  void allow_replanning(bool allowed) const {
+    check(oprack_compiled_graph_allow_replanning(handle(), allowed));
+  }
+  GraphReport explain() const {
+    return GraphReport(
+        detail::result_of<const oprack_graph_report*>(oprack_compiled_graph_explain, handle()));
+  }
+
+ private:
+  using Function = decltype(oprack_compiled_graph_run);
+
+  // On the stack unless they are very many.
+  class Handles {
+   public:
+    explicit Handles(Tensors tensors) : count(tensors.count()) {
+      if (tensors.size() > std::size(few_)) many_.resize(tensors.size());
+      for (int32_t i = 0; i < count; ++i) data()[i] = tensors[i].handle();
+    }
+    oprack_tensor** data() const { return many_.empty() ? +few_ : many_.data(); }
+
+    const int32_t count;
+
+   private:
+    mutable oprack_tensor* few_[64];
+    mutable std::vector<oprack_tensor*> many_;
+  };
+
+  void call(Function* function, Tensors inputs, const Handles& outputs,
+            const GraphOptions& options) const {
+    const Handles given(inputs);
+    const oprack_graph_call raw{sizeof raw,
+                                given.count,
+                                outputs.count,
+                                options.parameters.count(),
+                                given.data(),
+                                outputs.data(),
+                                options.parameters.data(),
+                                options.stream ? options.stream->handle() : nullptr};
+    check(function(handle(), &raw));
+  }
+
+  std::vector<Tensor> call_for_outputs(Function* function, Tensors inputs,
+                                       const GraphOptions& options) const {
+    std::vector<Tensor> results(names().output_count);
+    const Handles made(results);
+    call(function, inputs, made, options);
+    for (int32_t i = 0; i < made.count; ++i) results[i] = Tensor::adopt(made.data()[i]);
+    return results;
+  }
+
+  detail::Owner<oprack_compiled_graph, oprack_compiled_graph_release> handle_;
+};
+
+}  // namespace oprack

@@ -1,0 +1,10 @@
+// The extension "replay/1", by CUDA graphs.
+#pragma once
+
+#include "oprack/abi/replay.h"
+
+namespace oprack::cuda {
+
+const oprack_replay& replay_extension();
+
+}  // namespace oprack::cuda
