@@ -50,6 +50,7 @@ class Plan {
   Device& device() const { return device_; }
   const Binding& binding() const { return binding_; }
   const LaunchChecks& checks() const { return checks_; }
+  const oprack_kernel* kernel() const { return kernel_plan_.kernel(); }
   const std::string& kernel_name() const { return kernel_plan_.name(); }
   uint64_t workspace_bytes() const { return kernel_plan_.workspace_bytes(); }
 

@@ -2,6 +2,7 @@
 #include "dispatch/planner.hpp"
 
 #include "dispatch/timing.hpp"
+#include "oprack/abi/fusion.h"
 #include "oprack/sdk/text.hpp"
 #include "runtime/context.hpp"
 
@@ -45,6 +46,19 @@ class Search {
       }
     }
     return plans.empty() ? nullptr : fastest_of(std::move(plans));
+  }
+
+  std::optional<FusableKernel> find_fusable() {
+    for (const LibraryManifest* library : libraries()) {
+      for (const auto& [entry, kernel] : kernels_in(*library)) {
+        try {
+          return describe(entry, *kernel);
+        } catch (const sdk::Error& error) {
+          if (error.status() != OPRACK_UNSUPPORTED) throw;
+        }
+      }
+    }
+    return std::nullopt;
   }
 
   const std::vector<std::string>& refusals() const { return refusals_; }
@@ -98,18 +112,43 @@ class Search {
     return kernels;
   }
 
-  std::unique_ptr<Plan> try_kernel(const KernelEntry& entry, const oprack_kernel& kernel) {
-    std::string name = entry.full_name();
+  // Throws if the kernel declines. The device is current.
+  oprack_request supported_request(const oprack_kernel& kernel) const {
+    if (binding_.version > std::max(kernel.schema_version, 1U)) {
+      sdk::unsupported("the call sets an argument that is newer than it");
+    }
     const oprack_request request{sizeof(oprack_request), &device_.host(), state_, arguments_.get(),
                                  preference_.workspace_limit};
+    if (kernel.supports) sdk::checked(kernel.supports, &request);
+    return request;
+  }
+
+  std::optional<FusableKernel> describe(const KernelEntry& entry,
+                                        const oprack_kernel& kernel) const {
+    const Device::Current current(device_);
+    const oprack_request request = supported_request(kernel);
+    const void* table = kernel.extension ? kernel.extension(OPRACK_FUSION_EXTENSION) : nullptr;
+    if (!table) return std::nullopt;
+    const oprack_fusion fusion = sdk::at_current_size(static_cast<const oprack_fusion*>(table));
+    const auto read = [](void* into, const oprack_program* program, oprack_error* error) {
+      return sdk::guard(
+          error, [&] { *static_cast<sdk::CheckedProgram*>(into) = sdk::read_program(program); });
+    };
+    FusableKernel found{&kernel, entry.full_name(), {}};
+    if (fusion.describe) sdk::checked(fusion.describe, &request, +read, &found.program);
+    if (found.program.outputs.empty()) {
+      sdk::fail(OPRACK_PACK_ERROR, found.name, " offers fusion/1, but gave no program");
+    }
+    return found;
+  }
+
+  std::unique_ptr<Plan> try_kernel(const KernelEntry& entry, const oprack_kernel& kernel) {
+    std::string name = entry.full_name();
     oprack_planned planned{sizeof(oprack_planned), nullptr, 0};
     oprack_error error;
     const oprack_status status = sdk::guard(&error, [&] {
-      if (binding_.version > std::max(kernel.schema_version, 1U)) {
-        sdk::unsupported("the call sets an argument that is newer than it");
-      }
       const Device::Current current(device_);
-      if (kernel.supports) sdk::checked(kernel.supports, &request);
+      const oprack_request request = supported_request(kernel);
       sdk::checked(kernel.plan, &request, &planned);
     });
     if (status == OPRACK_UNSUPPORTED) {
@@ -194,6 +233,11 @@ std::unique_ptr<Plan> make_plan(const Registry& registry, Device& device, const 
                      refusals.empty() ? "none is installed" : sdk::join(refusals, "; "), ")",
                      other_devices(op, device, call));
   });
+}
+
+std::optional<FusableKernel> find_fusable(const Registry& registry, Device& device,
+                                          const Binding& binding) {
+  return Search(registry.find(binding.schema().name), device, binding, {}).find_fusable();
 }
 
 }  // namespace oprack::core

@@ -3,6 +3,7 @@
 
 #include "dispatch/plan.hpp"
 #include "oprack/plan.h"
+#include "oprack/sdk/program_reader.hpp"
 #include "pack/registry.hpp"
 
 namespace oprack::core {
@@ -16,5 +17,16 @@ struct Preference {
 // `registry` is the one in which the call's schema was found.
 std::unique_ptr<Plan> make_plan(const Registry& registry, Device& device, const Call& call,
                                 const Preference& preference);
+
+struct FusableKernel {
+  const oprack_kernel* kernel;
+  std::string name;
+  sdk::CheckedProgram program;
+};
+
+// The program of the first kernel that supports the call, if it offers "fusion/1". Nothing is
+// planned or compiled.
+std::optional<FusableKernel> find_fusable(const Registry& registry, Device& device,
+                                          const Binding& binding);
 
 }  // namespace oprack::core
