@@ -1,10 +1,13 @@
 add_library(oprack_sdk INTERFACE)
 add_library(oprack::sdk ALIAS oprack_sdk)
 target_compile_features(oprack_sdk INTERFACE cxx_std_20)
+# The installed Highway comes first, in case the prefix holds another version too.
 target_include_directories(oprack_sdk INTERFACE
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/oprack/third_party>
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(oprack_sdk INTERFACE $<BUILD_INTERFACE:oprack_headers_highway>)
+get_target_property(highway oprack_headers_highway INTERFACE_INCLUDE_DIRECTORIES)
+target_include_directories(oprack_sdk SYSTEM INTERFACE $<BUILD_INTERFACE:${highway}>)
 
 add_executable(oprack_manifest tools/write_manifest.cpp)
 add_executable(oprack::manifest ALIAS oprack_manifest)

@@ -26,3 +26,14 @@ macro(oprack_find_cuda)
     endif()
   endif()
 endmacro()
+
+# Readies a library of a pack for .cu sources and for calls of the CUDA runtime.
+function(oprack_target_cuda target)
+  target_link_libraries(${target} PRIVATE CUDA::cudart_static)
+  set_target_properties(${target} PROPERTIES
+    CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)
+  # CMake learnt nvcc's flag for C++20 only in 3.25.2.
+  if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+  endif()
+endfunction()

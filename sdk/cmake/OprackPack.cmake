@@ -16,7 +16,8 @@ include(${CMAKE_CURRENT_LIST_DIR}/OprackFormulas.cmake)
 # CUDA toolkit.
 # OPS holds schemas. CPU is built once for each instruction set, and CUDA only if oprack_find_cuda()
 # found the toolkit. The target <name>_pack builds the whole folder, and <name>_options is an
-# interface library whose settings reach every library of the pack.
+# interface library whose settings reach every library of the pack. With no build type, the pack is
+# compiled as in Release.
 function(oprack_add_pack pack)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "NO_INSTALL" "VERSION;SUMMARY;ABI;OUTPUT_DIRECTORY;FUSION"
     "FORMULAS;PROGRAMS;OPS;CPU;CUDA;NPU")
@@ -51,7 +52,9 @@ function(oprack_add_pack pack)
   target_include_directories(${pack}_options INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(${pack}_options INTERFACE OPRACK_PACK_NAME="${pack}")
   set(pointwise ${ARG_FORMULAS} ${ARG_PROGRAMS})
-  if(NOT OPRACK_HAS_CUDA)
+  if(ARG_CUDA AND NOT DEFINED OPRACK_HAS_CUDA)
+    message(FATAL_ERROR "oprack_add_pack: call oprack_find_cuda() before listing CUDA sources")
+  elseif(NOT OPRACK_HAS_CUDA)
     set(ARG_CUDA)
   endif()
 
@@ -78,15 +81,13 @@ function(oprack_add_pack pack)
     _oprack_embed_formulas(${pack}_cuda ${ARG_FORMULAS})
   endif()
   if(ARG_CUDA)
-    target_link_libraries(${pack}_cuda PRIVATE CUDA::cudart_static)
-    set_target_properties(${pack}_cuda PROPERTIES
-      CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)
+    oprack_target_cuda(${pack}_cuda)
   endif()
   if(ARG_NPU)
     oprack_add_library(${pack} npu DEVICE npu SOURCES ${ARG_NPU})
   endif()
 
-  if(NOT ARG_NO_INSTALL)
+  if(NOT ARG_NO_INSTALL AND NOT OPRACK_PACK_NO_INSTALL)
     _oprack_default(OPRACK_PACK_INSTALL_DIRECTORY ${CMAKE_INSTALL_LIBDIR}/oprack/packs)
     set(destination ${OPRACK_PACK_INSTALL_DIRECTORY}/${pack})
     install(DIRECTORY ${folder}/ DESTINATION ${destination} USE_SOURCE_PERMISSIONS
@@ -114,8 +115,13 @@ function(oprack_add_library pack part)
   # A unique symbol would be shared with every other pack, and with other versions of this one.
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
   target_link_options(${target} PRIVATE "LINKER:--version-script=${version_script}")
-  if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  set(user_flags " ${CMAKE_C_FLAGS} ${CMAKE_CXX_FLAGS}")
+  if(NOT user_flags MATCHES " -fsanitize")
     target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
+  # With no build type CMake would not optimise, and a formula would be many times slower.
+  if(NOT user_flags MATCHES " -O")
+    target_compile_options(${target} PRIVATE "$<$<CONFIG:>:-O3;-DNDEBUG>")
   endif()
   set_target_properties(${target} PROPERTIES
     C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
@@ -127,6 +133,10 @@ endfunction()
 
 # The entry point is a target of its own, so that instruction-set flags do not reach it.
 macro(_oprack_add_entry)
+  if(NOT CMAKE_CXX_COMPILER_LOADED)
+    message(FATAL_ERROR "${target} needs C++: add CXX to the project's LANGUAGES. A library in C "
+      "is added with oprack_add_library(... OWN_ENTRY).")
+  endif()
   get_target_property(version ${pack}_pack OPRACK_VERSION)
   get_target_property(summary ${pack}_pack OPRACK_SUMMARY)
   get_target_property(abi ${pack}_pack OPRACK_ABI)
