@@ -7,10 +7,23 @@ endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(oprack_runner ${sources})
+add_executable(oprack::runner ALIAS oprack_runner)
 target_include_directories(oprack_runner PRIVATE .)
 target_link_libraries(oprack_runner PRIVATE
-  oprack::oprack Boost::program_options oprack_headers_json)
+  oprack::oprack Boost::program_options oprack_headers_json oprack_headers_toml ${CMAKE_DL_LIBS})
 # The heavy work is in the packs, so compile time matters more than speed.
 target_compile_options(oprack_runner PRIVATE -O1)
 set_target_properties(oprack_runner PROPERTIES
   OUTPUT_NAME oprack INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+
+# `oprack new` carries the files that it writes.
+set(template_files "")
+foreach(name IN ITEMS CMakeLists.txt README.md softsign.cpp npu/CMakeLists.txt npu/softsign.cpp)
+  set(path ${PROJECT_SOURCE_DIR}/sdk/template/${name})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} text)
+  string(APPEND template_files "{\"${name}\", R\"file(${text})file\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT template_files.inc CONTENT "@template_files@" @ONLY)
+set_source_files_properties(commands/new.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})

@@ -24,6 +24,11 @@ Command run_command();
 Command bench_command();
 Command compare_command();
 Command doctor_command();
+Command new_command();
+Command check_command();
+
+// What the options of every command ask of a runtime.
+Options runtime_options(const CommandLine& line);
 
 inline constexpr Option json_option{"json", nullptr, "print JSON"};
 inline constexpr Option seed_option{"seed", "N", "fix the draw of random tensors (default 0)"};

@@ -9,8 +9,8 @@ namespace oprack::runner {
 namespace {
 
 std::vector<Command> all_commands() {
-  return {list_command(),  describe_command(), run_command(),
-          bench_command(), compare_command(),  doctor_command()};
+  return {list_command(),    describe_command(), run_command(), bench_command(),
+          compare_command(), doctor_command(),   new_command(), check_command()};
 }
 
 OptionList common_options() {
@@ -77,16 +77,7 @@ const Command& find_command(const std::vector<Command>& commands, const std::str
 }
 
 Exit run_with_runtime(const Command& command, const CommandLine& line) {
-  constexpr uint64_t most_threads = 4096;
-  Options options{
-      .config_file = line.text("config"),
-      .num_threads = static_cast<int>(line.whole("threads", 1, most_threads).value_or(0)),
-      .log = line.text("log"),
-      .settings = line.all("set")};
-  for (const std::string& folders : line.all("pack-path")) {
-    for (const auto folder : sdk::words(folders, ':')) options.pack_paths.emplace_back(folder);
-  }
-  const Runtime runtime(options);
+  const Runtime runtime(runtime_options(line));
   if (line.has("trace")) runtime.start_trace();
   const Exit status = command.run(line, runtime);
   if (line.has("trace")) runtime.stop_trace(line.text("trace"));
@@ -139,6 +130,20 @@ Exit run_and_report(std::vector<std::string> words) {
 }
 
 }  // namespace
+
+Options runtime_options(const CommandLine& line) {
+  constexpr uint64_t most_threads = 4096;
+  Options options{
+      .config_file = line.text("config"),
+      .num_threads = static_cast<int>(line.whole("threads", 1, most_threads).value_or(0)),
+      .log = line.text("log"),
+      .settings = line.all("set")};
+  for (const std::string& folders : line.all("pack-path")) {
+    for (const auto folder : sdk::words(folders, ':')) options.pack_paths.emplace_back(folder);
+  }
+  return options;
+}
+
 }  // namespace oprack::runner
 
 int main(int count, char** words) {

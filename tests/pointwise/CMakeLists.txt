@@ -4,7 +4,7 @@ add_test_program(pointwise_engine_test engine_test.cpp ${engine})
 target_include_directories(pointwise_engine_test PRIVATE ${PROJECT_SOURCE_DIR}/core/src)
 add_test_run(pointwise_engine_test cpu)
 
-oprack_add_pack(mypack FORMULAS mypack/softsign.cpp mypack/features.cpp
+oprack_add_pack(mypack FORMULAS ${PROJECT_SOURCE_DIR}/sdk/template/softsign.cpp mypack/features.cpp
   OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/formula_packs NO_INSTALL)
 add_test_program(formula_test formula_test.cpp)
 add_dependencies(formula_test mypack_pack)

@@ -1,0 +1,52 @@
+// Runs code that may crash or hang in child processes, and gathers what they report.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace oprack::runner {
+
+// A child's line to its parent.
+class Reporter {
+ public:
+  explicit Reporter(int pipe) : pipe_(pipe) {}
+
+  // Says what comes next, in case it never ends, and restarts the time limit.
+  void step(const std::string& text) const;
+  // Only the first of each topic is kept: one fault shows in many calls.
+  void finding(const std::string& topic, const std::string& text);
+  void note(const std::string& text) const;
+  // Says that the job tested nothing, and why.
+  void untried(const std::string& reason) const;
+
+  bool has_findings() const { return !topics_.empty(); }
+
+ private:
+  int pipe_;
+  std::vector<std::string> topics_;
+};
+
+struct Job {
+  std::string subject;
+  std::function<void(Reporter&)> body;
+};
+
+struct Outcome {
+  std::vector<std::string> findings;
+  std::vector<std::string> notes;
+  bool is_untried = false;
+};
+
+struct JobLimits {
+  int at_once;
+  double step_seconds;
+};
+
+// Hands over the outcomes in the jobs' order. A crash, a hang or an exception is a finding.
+// Children are forked, so the caller must not have started a thread or a driver.
+void run_jobs(std::span<const Job> jobs, const JobLimits& limits,
+              const std::function<void(const Job&, const Outcome&)>& receive);
+
+}  // namespace oprack::runner

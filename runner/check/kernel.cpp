@@ -1,0 +1,220 @@
+// Runs each sample twice row-major, then in other layouts and in place, and compares the results.
+#include "check/kernel.hpp"
+
+#include "check/edge_calls.hpp"
+#include "output.hpp"
+#include "reference.hpp"
+#include "samples.hpp"
+
+namespace oprack::runner {
+namespace {
+
+using enum Arrangement;
+
+constexpr Layouts strided_layouts[] = {{"padded rows", padded, padded, padded},
+                                       {"gaps between elements", spread, spread, spread},
+                                       {"column-major", column_major, column_major, column_major},
+                                       {"negative strides", reversed, reversed, reversed},
+                                       {"mixed layouts", column_major, reversed, packed}};
+constexpr Layouts broadcast_layouts[] = {{"the first input broadcast", repeated}};
+
+// Whether the failure is the kernel's or the operator's right.
+bool is_refusal(const Error& error) {
+  return error.status() == OPRACK_UNSUPPORTED || error.status() == OPRACK_INVALID_ARGUMENT ||
+         error.status() == OPRACK_INVALID_DTYPE;
+}
+
+struct Tally {
+  int launches = 0;
+  std::string refusal;  // the first
+  bool lacks_reference = false;
+};
+
+class CallExam {
+ public:
+  CallExam(const Candidate& candidate, const Call& call, Reporter& reporter, Tally& tally)
+      : candidate_(candidate), call_(call), reporter_(reporter), tally_(tally) {}
+
+  void run(std::span<const Layouts> other_layouts = {}) {
+    try {
+      if (!run_row_major()) return;
+      for (const Layouts& layouts : other_layouts) {
+        if (auto trial = plan(layouts)) compare("strides", launch(*trial, fillers[0]));
+      }
+    } catch (const Error& error) {
+      // Random values need not suit the operator.
+      if (error.status() != OPRACK_DATA_ERROR) reporter_.finding("error", error.what());
+    }
+  }
+
+ private:
+  void step(std::string_view how) const {
+    reporter_.step(sdk::concat(call_.arguments_text(), "; ", how));
+  }
+
+  std::optional<Trial> plan(const Layouts& layouts) {
+    step(layouts.description);
+    try {
+      return Trial(candidate_, call_, layouts);
+    } catch (const Error& error) {
+      if (!is_refusal(error)) throw;
+      if (tally_.refusal.empty()) tally_.refusal = error.what();
+      return std::nullopt;
+    }
+  }
+
+  std::vector<Tensor> launch(Trial& trial, char filler, std::optional<int> in_place = {}) {
+    std::vector<Tensor> results = trial.launch(reporter_, filler, in_place);
+    ++tally_.launches;
+    return results;
+  }
+
+  bool run_row_major() {
+    std::optional<Trial> trial = plan({});
+    if (!trial) return false;
+    results_ = launch(*trial, fillers[0]);
+    const std::vector<Tensor> again = launch(*trial, fillers[1]);
+    for (int i = 0; i < std::ssize(results_); ++i) check_repeats(i, again[i]);
+    // The reference may use this same kernel, and without guards.
+    if (reporter_.has_findings()) return false;
+
+    step("against the CPU");
+    try {
+      reference_.emplace(candidate_.runtime, call_);
+      for (int i = 0; i < std::ssize(results_); ++i) judge("values", i, results_[i]);
+    } catch (const Error& error) {
+      if (!is_refusal(error)) throw;
+      tally_.lacks_reference = true;
+    }
+    for (int i = 0; i < std::ssize(call_.inputs); ++i) run_in_place(*trial, i);
+    return !reporter_.has_findings();
+  }
+
+  void check_repeats(int output, const Tensor& again) {
+    const std::string_view first = bytes_of(results_[output]);
+    const std::string_view second = bytes_of(again);
+    if (first == second) return;
+    const size_t byte = std::ranges::mismatch(first, second).in1 - first.begin();
+    const int64_t size = sdk::size_of(again.dtype());
+    const int64_t index = static_cast<int64_t>(byte) / size;
+    const std::string element = sdk::concat("element ", index, " of ", name_of(output));
+    if (first[byte] == fillers[0] && second[byte] == fillers[1]) {
+      reporter_.finding("unwritten output", element + " was left as it was");
+    } else {
+      reporter_.finding(
+          "repeatability",
+          sdk::concat("two launches gave ", HostValues(results_[output]).text(index), " and ",
+                      HostValues(again).text(index), " for ", element,
+                      "; look for a race, kept state, or a read of memory that holds no input"));
+    }
+  }
+
+  void run_in_place(Trial& trial, int input) {
+    const Tensor& tensor = call_.inputs[input];
+    if (!tensor || type_text(tensor) != type_text(results_[0])) return;
+    step(sdk::concat("in place on ", call_.schema->inputs[input]->name));
+    try {
+      compare("in place", launch(trial, fillers[0], input));
+    } catch (const Error& error) {
+      // The core refuses an overlap that the kernel has not declared.
+      if (error.status() != OPRACK_INVALID_ARGUMENT) throw;
+    }
+  }
+
+  // Another layout may take another path through the kernel, and round differently.
+  void compare(const char* topic, const std::vector<Tensor>& results) {
+    for (int i = 0; i < std::ssize(results); ++i) {
+      if (bytes_of(results[i]) != bytes_of(results_[i])) judge(topic, i, results[i]);
+    }
+  }
+
+  void judge(const char* topic, int output, const Tensor& got) {
+    // With no reference there is no error bound. This passes any dtype's rounding, and still
+    // catches an element from the wrong place.
+    const double coarse = is_inexact(got.dtype()) ? 0x1p-5 : 0;
+    const Comparison comparison =
+        reference_ ? reference_->judge(got, output)
+                   : compare_values(HostValues(got), HostValues(results_[output]),
+                                    {.rtol = coarse, .atol = coarse, .equal_nan = true});
+    if (comparison.is_close()) return;
+    reporter_.finding(topic,
+                      sdk::concat(name_of(output), " is wrong in ", comparison.differing, " of ",
+                                  counted(comparison.count, "element"), "; ", comparison.worst));
+  }
+
+  const char* name_of(int output) const { return call_.schema->outputs[output]->name; }
+
+  const Candidate& candidate_;
+  const Call& call_;
+  Reporter& reporter_;
+  Tally& tally_;
+  std::vector<Tensor> results_;  // of the first launch
+  std::optional<Reference> reference_;
+};
+
+class KernelExam {
+ public:
+  KernelExam(const Candidate& candidate, Reporter& reporter)
+      : candidate_(candidate), reporter_(reporter) {}
+
+  void run(const std::string& op, uint64_t seed) {
+    reporter_.step("reading the schema");
+    std::vector<Dtype> dtypes = sample_dtypes(candidate_.runtime.schema(op.c_str()));
+    // The first dtype that runs gets the long call, so let it be the most used one.
+    std::ranges::stable_partition(dtypes, [](Dtype dtype) { return dtype == OPRACK_F32; });
+    std::vector<std::string> taken;
+    for (const Dtype dtype : dtypes) {
+      reporter_.step(sdk::concat("planning samples in ", dtype));
+      const int before = tally_.launches;
+      examine_samples(sample_calls(candidate_.runtime, op, dtype, seed), taken.empty());
+      if (reporter_.has_findings()) return;
+      if (tally_.launches > before) taken.push_back(to_text(dtype));
+    }
+    if (taken.empty()) {
+      return reporter_.untried(tally_.refusal.empty() ? "no sample suits the operator"
+                                                      : tally_.refusal);
+    }
+    reporter_.note(sdk::concat(tally_.launches, " launches in ", sdk::join(taken, " ")));
+    if (tally_.lacks_reference) reporter_.note("no CPU kernel could confirm some values");
+  }
+
+ private:
+  // False if the call was refused.
+  bool examine(const Call& call, std::span<const Layouts> other_layouts = {}) {
+    const int before = tally_.launches;
+    if (!reporter_.has_findings()) CallExam(candidate_, call, reporter_, tally_).run(other_layouts);
+    return tally_.launches > before;
+  }
+
+  void examine_samples(std::vector<Call> samples, bool is_thorough) {
+    const Call* first_taken = nullptr;
+    for (Call& sample : samples) {
+      for (Tensor& input : sample.inputs) {
+        if (input) input = input.to(input.device());
+      }
+      if (examine(sample, strided_layouts) && !first_taken) first_taken = &sample;
+    }
+    if (!first_taken) return;
+    for (const int64_t extent : {0, 1}) {
+      for (const Call& call : with_axes_cut_to(extent, *first_taken)) examine(call);
+    }
+    if (!has_loop(*first_taken)) return;
+    examine(with_first_input_repeated(*first_taken), broadcast_layouts);
+    if (is_thorough && !candidate_.device.is_emulated()) {
+      examine(lengthened(*first_taken), strided_layouts);
+    }
+  }
+
+  const Candidate& candidate_;
+  Reporter& reporter_;
+  Tally tally_;
+};
+
+}  // namespace
+
+void check_kernel(const Candidate& candidate, const std::string& op, uint64_t seed,
+                  Reporter& reporter) {
+  KernelExam(candidate, reporter).run(op, seed);
+}
+
+}  // namespace oprack::runner

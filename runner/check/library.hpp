@@ -1,0 +1,13 @@
+// Tests one library of a pack without the core, whether or not this machine can run its kernels.
+#pragma once
+
+#include "check/jobs.hpp"
+#include "oprack/catalog.h"
+
+namespace oprack::runner {
+
+// Its exported symbols, what loading it does, and its descriptor against the manifest.
+void check_library(const oprack_catalog& catalog, const oprack_pack_info& pack, int index,
+                   Reporter& reporter);
+
+}  // namespace oprack::runner

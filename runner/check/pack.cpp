@@ -1,0 +1,193 @@
+// Turns a pack into jobs. This process reads only manifests; the pack's code runs in children.
+#include "check/pack.hpp"
+
+#include <set>
+
+#include "check/driver.hpp"
+#include "check/kernel.hpp"
+#include "check/library.hpp"
+#include "output.hpp"
+
+namespace oprack::runner {
+namespace {
+
+const oprack_pack_info& pack_in(const oprack_catalog& catalog, const std::string& folder) {
+  for (const auto* pack : items(catalog.packs, catalog.pack_count)) {
+    if (pack->folder == folder) return *pack;
+  }
+  sdk::fail(OPRACK_NOT_FOUND, "there is no pack in ", folder);
+}
+
+// Makes the pack in `folder` the one in use, whatever else is installed or configured.
+Options favouring(const std::string& folder, Options options) {
+  options.pack_paths.insert(options.pack_paths.begin(), folder);
+  const Runtime runtime(options);
+  const Catalog catalog = runtime.catalog();
+  const oprack_pack_info& pack = pack_in(*catalog, folder);
+  const auto of_other_packs = [&](const char* key) {
+    auto entries = sdk::words(sdk::or_empty(runtime.setting(key)));
+    std::erase_if(entries,
+                  [&](auto entry) { return entry.substr(0, entry.find('@')) == pack.name; });
+    return sdk::concat(key, "=", sdk::join(entries, " "));
+  };
+  // Were it preferred, its kernels would be their own reference.
+  options.settings.insert(options.settings.begin(),
+                          {sdk::concat(of_other_packs("pin"), " ", pack.name, "@", pack.version),
+                           of_other_packs("disable"), of_other_packs("prefer")});
+  return options;
+}
+
+std::string_view kind_of(std::string_view device) { return device.substr(0, device.find(':')); }
+
+class PackExam {
+ public:
+  PackExam(const std::string& folder, const CheckSettings& settings)
+      : settings_(settings),
+        options_(favouring(folder, settings.options)),
+        runtime_(options_),
+        catalog_(runtime_.catalog()),
+        pack_(pack_in(*catalog_, folder)) {}
+
+  int run() {
+    print("== ", pack_.name, " ", pack_.version, " in ", pack_.folder, "\n");
+    if (pack_.skipped) {
+      show("the pack", {{sdk::concat("skipped: ", pack_.skipped)}, {}});
+    } else {
+      add_library_jobs();
+      add_schema_job();
+      for (const std::string& kind : device_kinds()) {
+        for (const std::string& device : devices_of(kind)) add_device_jobs(device);
+      }
+      run_jobs(jobs_, settings_.limits,
+               [&](const Job& job, const Outcome& outcome) { show(job.subject, outcome); });
+    }
+    print(pack_.name, ": ", counted(findings_, "finding"), "; ", passed_, " ok, ", untried_,
+          " untried\n");
+    return findings_;
+  }
+
+ private:
+  auto libraries() const { return items(pack_.libraries, pack_.library_count); }
+  auto operators() const { return items(catalog_->operators, catalog_->operator_count); }
+
+  void show(const std::string& subject, const Outcome& outcome) {
+    const bool has_failed = !outcome.findings.empty();
+    const char* status = outcome.is_untried ? "untried " : "ok      ";
+    print(has_failed ? "FAILED  " : status, subject, outcome.notes.empty() ? "" : ": ",
+          sdk::join(outcome.notes, "; "), "\n");
+    for (const std::string& finding : outcome.findings) print("          ", finding, "\n");
+    findings_ += static_cast<int>(outcome.findings.size());
+    if (!has_failed) ++(outcome.is_untried ? untried_ : passed_);
+  }
+
+  // A job that needs the core gets a runtime of its own, whose end is tested too.
+  Job with_runtime(std::string subject,
+                   const std::function<void(const Runtime&, Reporter&)>& body) const {
+    return {std::move(subject), [this, body](Reporter& reporter) {
+              const Runtime runtime(options_);
+              body(runtime, reporter);
+              reporter.step("shutting down");
+            }};
+  }
+
+  void add_library_jobs() {
+    for (int i = 0; i < pack_.library_count; ++i) {
+      jobs_.push_back({pack_.libraries[i]->file, [this, i](Reporter& reporter) {
+                         check_library(*catalog_, pack_, i, reporter);
+                       }});
+    }
+  }
+
+  void add_schema_job() {
+    if (pack_.operator_count == 0) return;
+    const auto read_schemas = [this](const Runtime& runtime, Reporter& reporter) {
+      for (const auto* op : operators()) {
+        if (std::string_view(op->pack) != pack_.name) continue;
+        reporter.step(op->name);
+        runtime.schema(op->name);
+        if (op->kernel_count == 0) reporter.note(sdk::concat(op->name, " has no kernel"));
+      }
+    };
+    jobs_.push_back(with_runtime(counted(pack_.operator_count, "schema"), read_schemas));
+  }
+
+  std::set<std::string> device_kinds() const {
+    std::set<std::string> kinds;
+    for (const std::string& device : settings_.devices) kinds.emplace(kind_of(device));
+    for (const auto* library : libraries()) {
+      if (settings_.devices.empty() && *library->device) kinds.insert(library->device);
+    }
+    return kinds;
+  }
+
+  // A device that was asked for must be there; any other may be absent.
+  std::vector<std::string> devices_of(const std::string& kind) {
+    const auto list = [&](const Runtime& runtime, Reporter& reporter) {
+      reporter.step("starting the driver");
+      for (const std::string& name : settings_.devices) {
+        if (kind_of(name) == kind) reporter.note(runtime.device(name).name());
+      }
+      for (int index = 0; settings_.devices.empty(); ++index) {
+        try {
+          reporter.note(runtime.device(index == 0 ? kind : sdk::concat(kind, ":", index)).name());
+        } catch (const Error& error) {
+          if (index == 0) reporter.untried(error.what());
+          return;
+        }
+      }
+    };
+    const Job job = with_runtime("devices of the kind " + kind, list);
+    std::vector<std::string> names;
+    run_jobs({&job, 1}, settings_.limits, [&](const Job&, const Outcome& outcome) {
+      if (outcome.is_untried || !outcome.findings.empty()) return show(job.subject, outcome);
+      names = outcome.notes;
+    });
+    return names;
+  }
+
+  void add_device_jobs(const std::string& name) {
+    const auto add = [&](const std::string& subject, auto body) {
+      const auto on_device = [name, body](const Runtime& runtime, Reporter& reporter) {
+        const Device device = runtime.device(name);
+        if (device.is_emulated()) reporter.note("emulated");
+        body(runtime, device, reporter);
+      };
+      jobs_.push_back(with_runtime(subject, on_device));
+    };
+    for (const auto* library : libraries()) {
+      if (library->is_driver && library->device == kind_of(name)) {
+        add("the driver on " + name, check_driver);
+      }
+    }
+    for (const auto* op : operators()) {
+      for (const auto* kernel : items(op->kernels, op->kernel_count)) {
+        if (kernel->device != kind_of(name) || sdk::split(kernel->name, '.')[0] != pack_.name)
+          continue;
+        add(sdk::concat(op->name, " on ", name, " by ", kernel->name),
+            [op, kernel, seed = settings_.seed](const Runtime& runtime, Device device,
+                                                Reporter& reporter) {
+              if (kernel->skipped) return reporter.untried(kernel->skipped);
+              check_kernel({runtime, device, kernel->name}, op->name, seed, reporter);
+            });
+      }
+    }
+  }
+
+  const CheckSettings& settings_;
+  Options options_;
+  Runtime runtime_;
+  Catalog catalog_;
+  const oprack_pack_info& pack_;
+  std::vector<Job> jobs_;
+  int findings_ = 0;
+  int passed_ = 0;
+  int untried_ = 0;
+};
+
+}  // namespace
+
+int check_pack(const std::string& folder, const CheckSettings& settings) {
+  return PackExam(folder, settings).run();
+}
+
+}  // namespace oprack::runner

@@ -1,0 +1,48 @@
+// One plan of one kernel, launched on guarded operands.
+#pragma once
+
+#include "call.hpp"
+#include "check/guarded.hpp"
+#include "check/jobs.hpp"
+
+namespace oprack::runner {
+
+// What memory holds before a launch.
+// The first is NaN in every float dtype, so it spreads even where it is multiplied by 0.
+inline constexpr char fillers[] = {'\xff', '\x5a'};
+
+// A kernel, by its full name, and where it runs.
+struct Candidate {
+  const Runtime& runtime;
+  Device device;
+  std::string kernel;
+};
+
+struct Layouts {
+  const char* description = "row-major";
+  Arrangement first_input = Arrangement::packed;
+  Arrangement other_inputs = Arrangement::packed;
+  Arrangement outputs = Arrangement::packed;
+};
+
+class Trial {
+ public:
+  // Throws if the operator or the kernel refuses the call.
+  Trial(const Candidate& candidate, const Call& call, const Layouts& layouts = {});
+
+  // Fills the outputs and all guards with `filler`, launches, and gives the outputs.
+  // It reports any write to other memory, and a change to the floating-point mode.
+  // With `in_place`, that input's memory is the first output too; the core may refuse that.
+  std::vector<Tensor> launch(Reporter& reporter, char filler, std::optional<int> in_place = {});
+
+ private:
+  Plan plan(const std::vector<Descriptor>& outputs) const;
+
+  const Candidate& candidate_;
+  const Call& call_;
+  std::map<int, Guarded> inputs_;
+  std::vector<Guarded> outputs_;
+  std::optional<Plan> plan_;
+};
+
+}  // namespace oprack::runner

@@ -1,0 +1,92 @@
+// oprack check: finds the packs that are meant, and tests each.
+#include <filesystem>
+#include <set>
+
+#include "check/pack.hpp"
+#include "command.hpp"
+#include "output.hpp"
+
+namespace oprack::runner {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_pack(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::exists(folder / "pack.toml", ignored);
+}
+
+// Deep enough to reach SOURCE/build/packs/NAME.
+void add_packs_under(const fs::path& folder, int depth, std::set<std::string>& found) {
+  if (is_pack(folder)) {
+    found.insert(fs::canonical(folder));
+  } else if (std::error_code ignored; depth > 0) {
+    for (const fs::path& entry : fs::directory_iterator(folder, ignored)) {
+      add_packs_under(entry, depth - 1, found);
+    }
+  }
+}
+
+std::set<std::string> folders_meant(const oprack_catalog& catalog, const std::string& word) {
+  std::set<std::string> found;
+  add_packs_under(word, 3, found);
+  if (!found.empty()) return found;
+  std::vector<std::string_view> names;
+  for (const auto* pack : items(catalog.packs, catalog.pack_count)) {
+    names.emplace_back(pack->name);
+    if (pack->name != word) continue;
+    if (!pack->skipped) return {pack->folder};
+    found.insert(pack->folder);
+  }
+  if (!found.empty()) return found;
+  if (std::error_code ignored; fs::is_directory(word, ignored)) {
+    sdk::fail(OPRACK_NOT_FOUND, word,
+              " holds no pack.toml: the pack is not built, or is half-copied");
+  }
+  sdk::fail(OPRACK_NOT_FOUND, "there is no pack or folder '", word, "'",
+            sdk::suggestion(word, names));
+}
+
+Exit check_packs(const CommandLine& line, const Runtime& runtime) {
+  constexpr uint64_t most_jobs = 256;
+  constexpr int usual_jobs = 8;
+  constexpr double usual_seconds = 30;
+  if (line.positional().empty()) wrong_usage("give a pack's folder or name");
+  const int cores = runtime.device().info().processor_count;
+  const CheckSettings settings{
+      runtime_options(line),
+      line.all("device"),
+      {static_cast<int>(line.whole("jobs", 1, most_jobs).value_or(std::min(cores, usual_jobs))),
+       line.non_negative("timeout").value_or(usual_seconds)},
+      seed_from(line)};
+  if (settings.limits.step_seconds == 0) wrong_usage("--timeout must be above 0");
+
+  const Catalog catalog = runtime.catalog();
+  std::set<std::string> folders;
+  for (const std::string& word : line.positional()) folders.merge(folders_meant(*catalog, word));
+  int findings = 0;
+  for (const std::string& folder : folders) findings += check_pack(folder, settings);
+  return findings == 0 ? Exit::done : Exit::failed;
+}
+
+}  // namespace
+
+Command check_command() {
+  return {
+      "check",
+      "PACK_DIR_OR_NAME...",
+      "Test a built pack, from its schemas alone",
+      "It tests each library's exported symbols, manifest and floating-point mode, and each\n"
+      "kernel on each device for stray writes, unwritten outputs, strides, empty and in-place\n"
+      "calls, repeatability, and agreement with the CPU. The pack runs in child processes, so a\n"
+      "crash or hang is a finding too. They have your rights: this is no sandbox.\n"
+      "Any finding gives status 1.\n",
+      "oprack check build/packs/mypack\noprack check blas --device cuda",
+      {{"device,d", "DEVICE", "test this device alone; may be repeated", true},
+       {"timeout", "SECONDS", "the time after which one call is a hang (default 30)"},
+       {"jobs,j", "N", "run this many child processes at once (default: the cores, up to 8)"},
+       seed_option},
+      check_packs};
+}
+
+}  // namespace oprack::runner
