@@ -11,6 +11,4 @@ foreach(host IN ITEMS c_host cpp_host)
   set_tests_properties(${host}.cuda PROPERTIES SKIP_REGULAR_EXPRESSION "there is no device" LABELS cuda)
 endforeach()
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/packs/CMakeLists.txt)
-  add_subdirectory(packs)
-endif()
+add_subdirectory(packs)

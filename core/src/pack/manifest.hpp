@@ -18,7 +18,9 @@ using Version = std::array<uint32_t, 3>;
 struct KernelName {
   std::string op;
   std::string name;
-  auto operator<=>(const KernelName&) const = default;
+  bool operator<(const KernelName& other) const {
+    return op != other.op ? op < other.op : name < other.name;
+  }
 };
 
 struct LibraryManifest {

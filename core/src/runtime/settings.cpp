@@ -3,7 +3,9 @@
 
 #include <dlfcn.h>
 
+#include <array>
 #include <charconv>
+#include <climits>
 #include <cstdlib>
 #include <span>
 
@@ -98,11 +100,11 @@ fs::path resolve(std::string_view given, const fs::path& base) {
 }
 
 // Found as the library loads, since its name may be relative to that moment's working directory.
-const fs::path& core_folder = *[]() noexcept {
+const auto core_file = [] {
+  std::array<char, PATH_MAX> path{};
   Dl_info self{};
-  std::error_code ignored;
-  dladdr(&keys, &self);
-  return new fs::path(fs::canonical(sdk::or_empty(self.dli_fname), ignored).parent_path());
+  if (!dladdr(&keys, &self) || !realpath(self.dli_fname, path.data())) path[0] = '\0';
+  return path;
 }();
 
 std::string text_of(const toml::node& node) {
@@ -140,6 +142,7 @@ Settings::Settings(const oprack_options& options) {
   if (!(options.flags & OPRACK_NO_DEFAULT_PACKS)) {
     const fs::path users = user_path("XDG_DATA_HOME", ".local/share", "oprack/packs");
     if (!users.empty()) default_folders_.push_back(users);
+    const fs::path core_folder = fs::path(core_file.data()).parent_path();
     if (!core_folder.empty()) default_folders_.push_back(core_folder / "oprack/packs");
   }
   if (!named_folders_.empty()) {

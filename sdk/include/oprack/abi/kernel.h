@@ -62,7 +62,7 @@ typedef struct oprack_kernel {
   /* Does all loading and compiling. It too may answer OPRACK_UNSUPPORTED. Any thread. */
   oprack_status (*plan)(const oprack_request* request, oprack_planned* planned,
                         oprack_error* error);
-  /* Never allocates, locks or waits. Many threads may launch one plan at once. */
+  /* Never allocates, locks or waits, unless a vendor's library does. Thread-safe. */
   oprack_status (*launch)(const void* plan, const oprack_launch* launch, oprack_error* error);
   /* May be null. Work that the plan queued on any stream has ended by then. */
   void (*destroy)(void* plan);

@@ -22,7 +22,7 @@ static inline int64_t oprack_scalar_integer(oprack_scalar scalar) {
 
 typedef int32_t oprack_kind;
 enum {
-  OPRACK_KIND_INTEGER = 1,      /* number; a kernel may read number.integer */
+  OPRACK_KIND_INTEGER = 1,      /* number, through oprack_scalar_integer() */
   OPRACK_KIND_REAL = 2,         /* number */
   OPRACK_KIND_COMPLEX = 3,      /* number */
   OPRACK_KIND_ENUM = 4,         /* number.integer: the position among the schema's choices */
