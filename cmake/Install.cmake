@@ -13,8 +13,9 @@ foreach(target IN LISTS exported)
   string(REGEX REPLACE "^oprack_" "" name ${target})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
 endforeach()
-# For the C++ wrapper. It asks nothing of a host in C.
-target_compile_features(oprack INTERFACE cxx_std_20)
+# The core's C++ wrapper needs the same standard as the SDK.
+get_target_property(standard oprack_sdk INTERFACE_COMPILE_FEATURES)
+target_compile_features(oprack INTERFACE ${standard})
 install(TARGETS ${exported} EXPORT oprack)
 install(DIRECTORY core/include/ sdk/include/ TYPE INCLUDE)
 install(DIRECTORY sdk/cmake/ DESTINATION ${package_folder})

@@ -24,6 +24,7 @@ Options favouring(const std::string& folder, Options options) {
   const Runtime runtime(options);
   const Catalog catalog = runtime.catalog();
   const oprack_pack_info& pack = pack_in(*catalog, folder);
+  if (*pack.version == 0) return options;  // its manifest cannot be read
   const auto of_other_packs = [&](const char* key) {
     auto entries = sdk::words(sdk::or_empty(runtime.setting(key)));
     std::erase_if(entries,

@@ -65,6 +65,10 @@ library_faults() {
   truncate -s 100 "$library"
   exits 1 "$oprack" check damaged
   says 'skipped: it is half-copied'
+  mv damaged 'cut short'
+  truncate -s 90 'cut short/pack.toml'
+  exits 1 "$oprack" check 'cut short'
+  says 'skipped: it is half-copied'
 }
 
 finding_packs() {

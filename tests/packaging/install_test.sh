@@ -195,7 +195,7 @@ archive() {
   ok "$(dirname "$CMAKE")/cpack" --config "$OPRACK_BUILD/CPackConfig.cmake" -B "$scratch/archive"
   ok tar xzf archive/oprack-*.tar.gz
   ok oprack-*/bin/oprack run blas.inverse 'a=[[2,0],[0,4]]'
-  says '\[0.5, +-?0\]'
+  says '\[ *0.5, +-?0\]' '0, +0.25\]'
 }
 
 "$1"
