@@ -64,10 +64,16 @@ Chain::Chain(const Shape& shape, const std::vector<Operand>& inputs,
     latest = input_count + next - 1;
   }
   while (results.size() < outputs.size()) results.push_back(latest--);
-  program = {sizeof program,          input_count,
-             int32_t(outputs.size()), int32_t(steps_.size()),
-             layout_pointers_.data(), layout_pointers_.data() + input_count,
-             steps_.data(),           results.data()};
+  program = {sizeof program,
+             input_count,
+             int32_t(outputs.size()),
+             int32_t(steps_.size()),
+             layout_pointers_.data(),
+             layout_pointers_.data() + input_count,
+             steps_.data(),
+             results.data(),
+             0,
+             0};
 }
 
 void Chain::apply(std::span<char* const> operands) const {
