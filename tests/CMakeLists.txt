@@ -40,7 +40,7 @@ foreach(pack IN ITEMS blas elementwise math)
   endif()
 endforeach()
 
-foreach(folder IN ITEMS core cuda io npu packaging pointwise runner sdk)
+foreach(folder IN ITEMS core cuda graph io npu packaging pointwise runner sdk)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,7 +1,8 @@
 set(pack_folder ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/core_packs)
 
 add_test_program(core_test
-  discovery_test.cpp dispatch_test.cpp settings_test.cpp tensor_test.cpp threads_test.cpp)
+  discovery_test.cpp dispatch_test.cpp settings_test.cpp tensor_test.cpp threads_test.cpp
+  ../support/allocations.cpp)
 target_include_directories(core_test PRIVATE ${PROJECT_SOURCE_DIR}/core/src)
 target_link_libraries(core_test PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 add_test_run(core_test cpu)

@@ -4,22 +4,7 @@
 #include <cstdlib>
 
 #include "core/test_packs.hpp"
-
-namespace {
-std::atomic<int64_t> allocations = 0;
-}
-
-// Counts the core's allocations too, as it shares these with the program.
-[[gnu::noinline]] void* operator new(size_t bytes) {
-  ++allocations;
-  if (void* memory = std::malloc(bytes)) return memory;
-  throw std::bad_alloc();
-}
-[[gnu::noinline]] void* operator new(size_t bytes, const std::nothrow_t&) noexcept {
-  return std::malloc(bytes);
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+#include "support/allocations.hpp"
 
 namespace oprack::test {
 namespace {
@@ -140,12 +125,12 @@ TEST_CASE("a prepared call, and a repeated one-shot call, allocate nothing") {
   const auto one_shot = [&](double factor) {
     owner.call("probe.scale", {x}, {{"factor", factor}}, {.out = {x}, .kernel = "quick"});
   };
-  const int64_t before_planning = allocations;
+  const int64_t before_planning = allocation_count();
   one_shot(2);
-  const int64_t before = allocations;
+  const int64_t before = allocation_count();
   plan.execute({x.data()}, {x.data()});
   one_shot(3);
-  const int64_t after = allocations;
+  const int64_t after = allocation_count();
   CHECK(before > before_planning);
   CHECK(after == before);
   check_close(read(x), {6, 12});

@@ -1,0 +1,122 @@
+// The C API: graphs.
+#include "api/handles.hpp"
+#include "graph/compiled_graph.hpp"
+#include "graph/report.hpp"
+#include "oprack/sdk/growth.hpp"
+
+using namespace oprack;
+using namespace oprack::core;
+using graph::CompiledGraph;
+
+struct oprack_graph {
+  std::shared_ptr<Context> context;
+  graph::Graph graph;
+};
+
+struct oprack_compiled_graph {
+  std::shared_ptr<Context> context;
+  CompiledGraph graph;
+};
+
+namespace {
+
+template <class Struct>
+Struct read_struct(const Struct* given, const char* name) {
+  if (required(given, name)->struct_size == 0) {
+    sdk::invalid_argument("the struct_size of the ", name, " is not set");
+  }
+  return sdk::at_current_size(given);
+}
+
+oprack_status serve(oprack_compiled_graph* compiled, const oprack_graph_call* given,
+                    CompiledGraph::Action action) {
+  return api_call([&] {
+    CompiledGraph& served = required(compiled, "compiled")->graph;
+    const oprack_graph_call call = read_struct(given, "call");
+    served.serve({required_list(call.inputs, call.input_count, "inputs"),
+                  required_list(call.outputs, call.output_count, "outputs"),
+                  required_list(call.parameters, call.parameter_count, "parameters"),
+                  stream_or_default(call.stream, served.device())},
+                 action);
+  });
+}
+
+}  // namespace
+
+oprack_status oprack_graph_create(oprack_runtime* runtime, oprack_graph** graph) {
+  return api_result(graph, [&] {
+    Context& context = context_of(runtime);
+    return new oprack_graph{runtime->context, graph::Graph(context)};
+  });
+}
+
+oprack_status oprack_graph_load(oprack_runtime* runtime, const char* path, oprack_graph** graph) {
+  return api_result(graph, [&] {
+    Context& context = context_of(runtime);
+    return new oprack_graph{runtime->context,
+                            graph::read_graph_file(context, required(path, "path"))};
+  });
+}
+
+void oprack_graph_release(oprack_graph* graph) { delete graph; }
+
+oprack_status oprack_graph_add_step(oprack_graph* graph, const oprack_graph_step* step) {
+  return api_call([&] { required(graph, "graph")->graph.add_step(read_struct(step, "step")); });
+}
+
+oprack_status oprack_graph_add_constant(oprack_graph* graph, const char* name,
+                                        const oprack_tensor* tensor) {
+  return api_call([&] {
+    required(graph, "graph")->graph.add_constant(name, {required(tensor, "tensor")->value});
+  });
+}
+
+oprack_status oprack_graph_add_output(oprack_graph* graph, const char* name) {
+  return api_call([&] { required(graph, "graph")->graph.add_output(name); });
+}
+
+oprack_status oprack_graph_set_options(oprack_graph* graph, const char* options) {
+  return api_call(
+      [&] { required(graph, "graph")->graph.options.set(required(options, "options")); });
+}
+
+oprack_status oprack_graph_compile(const oprack_graph* graph, oprack_device* handle,
+                                   oprack_compiled_graph** compiled) {
+  return api_result(compiled, [&] {
+    Device& device = device_of(handle);
+    if (&device.context() != required(graph, "graph")->context.get()) {
+      sdk::invalid_argument("the device belongs to another runtime");
+    }
+    return new oprack_compiled_graph{graph->context, {graph->graph, device}};
+  });
+}
+
+void oprack_compiled_graph_release(oprack_compiled_graph* compiled) { delete compiled; }
+
+const oprack_graph_names* oprack_compiled_graph_names(const oprack_compiled_graph* compiled) {
+  return compiled ? &compiled->graph.names() : nullptr;
+}
+
+oprack_status oprack_compiled_graph_run(oprack_compiled_graph* compiled,
+                                        const oprack_graph_call* call) {
+  return serve(compiled, call, CompiledGraph::Action::run);
+}
+
+oprack_status oprack_compiled_graph_prepare(oprack_compiled_graph* compiled,
+                                            const oprack_graph_call* call) {
+  return serve(compiled, call, CompiledGraph::Action::prepare);
+}
+
+oprack_status oprack_compiled_graph_allow_replanning(oprack_compiled_graph* compiled,
+                                                     int32_t allowed) {
+  return api_call([&] { required(compiled, "compiled")->graph.allow_replanning(allowed != 0); });
+}
+
+oprack_status oprack_compiled_graph_explain(oprack_compiled_graph* compiled,
+                                            const oprack_graph_report** report) {
+  return api_result(report, [&] { return required(compiled, "compiled")->graph.explain(); });
+}
+
+void oprack_graph_report_release(const oprack_graph_report* report) {
+  graph::release_report(report);
+}

@@ -1,0 +1,46 @@
+// Lays blocks out in one workspace, so that those which are never in use together share memory.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "oprack/sdk/layout.hpp"
+
+namespace oprack::core::graph {
+
+class Arena {
+ public:
+  // The offset of a block that is in use from launch `first` to launch `last`. No earlier call has
+  // had a later `first`.
+  int64_t reserve(uint64_t wanted, int first, int last) {
+    if (wanted == 0) return 0;
+    if (wanted >= size_limit - bytes_) {
+      sdk::fail(OPRACK_OUT_OF_MEMORY, "the graph's intermediates are too large to address");
+    }
+    const int64_t size = sdk::round_up(static_cast<int64_t>(wanted), alignment);
+    std::erase_if(live_, [&](const Block& block) { return block.last < first; });
+    int64_t offset = 0;
+    auto next = live_.begin();
+    for (; next != live_.end() && next->begin - offset < size; ++next) offset = next->end;
+    live_.insert(next, {offset, offset + size, last});
+    bytes_ = std::max<uint64_t>(bytes_, offset + size);
+    return offset;
+  }
+
+  uint64_t bytes() const { return bytes_; }
+
+ private:
+  static constexpr int64_t alignment = 256;
+  static constexpr uint64_t size_limit = uint64_t{1} << 62;
+
+  struct Block {
+    int64_t begin;
+    int64_t end;
+    int last;
+  };
+
+  std::vector<Block> live_;  // by offset
+  uint64_t bytes_ = 0;
+};
+
+}  // namespace oprack::core::graph

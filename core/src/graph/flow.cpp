@@ -1,0 +1,179 @@
+// Resolves a graph's names, and sorts its steps.
+#include "graph/flow.hpp"
+
+#include <set>
+
+#include "graph/view_steps.hpp"
+#include "tensor/tensor_copy.hpp"
+
+namespace oprack::core::graph {
+namespace {
+
+Constant placed_on(Device& device, const Constant& constant) {
+  const Tensor& given = constant.tensor;
+  if (given.device == &device) return constant;
+  const Layout packed = sdk::packed_layout(given.layout.dtype, sdk::shape_of(given.layout));
+  Constant copy{allocate_tensor(device, packed), constant.literal};
+  copy_tensor(copy.tensor, given);
+  return copy;
+}
+
+}  // namespace
+
+Flow::Flow(const Graph& graph, Device& target)
+    : device(target), registry(graph.registry), file(graph.file), options(graph.options) {
+  if (graph.outputs.empty()) sdk::invalid_argument("the graph has no outputs");
+  for (const Step& step : graph.steps) steps.push_back({step});
+  for (const auto& [name, constant] : graph.constants) add_value(name, none);
+  name_results();
+  name_inputs();
+  name_outputs(graph.outputs);
+  sort_steps();
+  mark_needed();
+  for (const auto& [name, constant] : graph.constants) {
+    constants.push_back(placed_on(device, constant));
+  }
+}
+
+int Flow::add_value(const std::string& name, int maker) {
+  const int value = static_cast<int>(names.size());
+  values_.emplace(name, value);
+  names.push_back(name);
+  makers_.push_back(maker);
+  return value;
+}
+
+void Flow::name_results() {
+  for (int index = 0; index < std::ssize(steps); ++index) {
+    FlowStep& step = steps[index];
+    for (const std::string& name : step.outputs) {
+      if (const auto known = values_.find(name); known != values_.end()) {
+        const int maker = makers_[known->second];
+        sdk::invalid_argument(
+            step.place, ": '", name, "' is already ",
+            maker == none ? "a constant" : sdk::concat("made by step ", maker + 1),
+            "; give each result a name of its own");
+      }
+      step.writes.push_back(add_value(name, index));
+    }
+  }
+}
+
+void Flow::name_inputs() {
+  for (FlowStep& step : steps) {
+    for (const std::string& name : step.inputs) {
+      if (!name.empty() && !values_.contains(name)) inputs.push_back(add_value(name, none));
+      step.reads.push_back(name.empty() ? none : values_.at(name));
+    }
+    for (const Step::Parameter& parameter : step.parameters) {
+      if (!sdk::contains(parameters, parameter.name)) parameters.push_back(parameter.name);
+    }
+  }
+}
+
+void Flow::name_outputs(const std::vector<Output>& wanted) {
+  for (const Output& output : wanted) {
+    const auto known = values_.find(output.name);
+    if (known == values_.end()) {
+      sdk::fail(OPRACK_NOT_FOUND, output.place, output.place.empty() ? "" : ": ",
+                "no step makes the output '", output.name, "'",
+                sdk::suggestion(output.name, names));
+    }
+    int value = known->second;
+    const int maker = makers_[value];
+    if (maker == none || is_view(steps[maker].schema())) {
+      const std::string place = maker == none ? output.place : steps[maker].place;
+      FlowStep copy{{0, place, Call(copy_schema()), {output.name}, {output.name}}, {value}};
+      value = add_value(output.name, static_cast<int>(steps.size()));
+      copy.writes = {value};
+      steps.push_back(std::move(copy));
+    }
+    outputs.push_back(value);
+  }
+}
+
+// Keeps the author's order where it can.
+void Flow::sort_steps() {
+  std::vector<int> unmet(steps.size());
+  std::vector<std::vector<int>> followers(steps.size());
+  std::set<int> ready;
+  for (int index = 0; index < std::ssize(steps); ++index) {
+    for (const int value : steps[index].reads) {
+      if (value == none || makers_[value] == none) continue;
+      followers[makers_[value]].push_back(index);
+      ++unmet[index];
+    }
+    if (unmet[index] == 0) ready.insert(index);
+  }
+  std::vector<FlowStep> sorted;
+  while (!ready.empty()) {
+    const int index = ready.extract(ready.begin()).value();
+    sorted.push_back(steps[index]);
+    for (const int follower : followers[index]) {
+      if (--unmet[follower] == 0) ready.insert(follower);
+    }
+  }
+  if (sorted.size() < steps.size()) refuse_cycle(unmet);
+  steps = std::move(sorted);
+}
+
+// Every step that waits is fed by another that does, so walking back must come round.
+void Flow::refuse_cycle(const std::vector<int>& unmet) const {
+  const auto is_awaited = [&](int value) {
+    return value != none && makers_[value] != none && unmet[makers_[value]] > 0;
+  };
+  std::vector<int> path;
+  int value =
+      steps[std::ranges::find_if(unmet, [](int count) { return count > 0; }) - unmet.begin()]
+          .writes.front();
+  for (; !sdk::contains(path, value);
+       value = *std::ranges::find_if(steps[makers_[value]].reads, is_awaited)) {
+    path.push_back(value);
+  }
+  std::string text;
+  for (auto link = std::ranges::find(path, value); link != path.end(); ++link) {
+    text += names[*link] + " needs ";
+  }
+  sdk::invalid_argument(steps[makers_[value]].place, ": the steps form a cycle: ", text,
+                        names[value]);
+}
+
+void Flow::mark_needed() {
+  std::set<int> needed(outputs.begin(), outputs.end());
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    step->is_needed = std::ranges::any_of(step->writes, [&](int v) { return needed.contains(v); });
+    if (step->is_needed) needed.insert(step->reads.begin(), step->reads.end());
+  }
+}
+
+int Flow::parameter_index(std::string_view name) const {
+  const auto found = std::ranges::find(parameters, name);
+  if (found == parameters.end()) {
+    sdk::invalid_argument(title(), " has no parameter '", name, "' (it has ",
+                          parameters.empty() ? "none" : sdk::join(parameters), ")",
+                          sdk::suggestion(name, parameters));
+  }
+  return static_cast<int>(found - parameters.begin());
+}
+
+void Flow::refuse_missing_input(int index) const {
+  const std::string& name = names[inputs[index]];
+  const FlowStep& reader = *std::ranges::find_if(
+      steps, [&](const FlowStep& step) { return sdk::contains(step.reads, inputs[index]); });
+  // A result that nothing reads is the likeliest to be what was meant.
+  std::vector<std::string> unread;
+  for (const FlowStep& step : steps) {
+    if (!step.is_needed) unread.insert(unread.end(), step.outputs.begin(), step.outputs.end());
+  }
+  sdk::invalid_argument(reader.place, ": no step makes '", name,
+                        "', and it is not given as an input", sdk::suggestion(name, unread));
+}
+
+void Flow::refuse_missing_parameter(int index) const {
+  const FlowStep& reader = *std::ranges::find_if(steps, [&](const FlowStep& step) {
+    return std::ranges::count(step.parameters, parameters[index], &Step::Parameter::name) > 0;
+  });
+  sdk::invalid_argument(reader.place, ": the parameter ", parameters[index], " is not given");
+}
+
+}  // namespace oprack::core::graph

@@ -1,0 +1,132 @@
+// Checks each part of a graph as it is added.
+#include "graph/graph.hpp"
+
+#include "api/handles.hpp"
+#include "graph/view_steps.hpp"
+
+namespace oprack::core::graph {
+namespace {
+
+// Bounds the time that grouping takes.
+constexpr size_t most_steps = 4096;
+
+// So that every name can be typed as NAME=VALUE.
+std::string checked_name(const char* given, const char* what) {
+  const std::string_view name = sdk::or_empty(given);
+  const auto is_allowed = [](char c) {
+    const char letter = sdk::lower_case(c);
+    return (letter >= 'a' && letter <= 'z') || (c >= '0' && c <= '9') || c == '_' || c == '-' ||
+           static_cast<unsigned char>(c) >= 0x80;
+  };
+  if (name.empty() || name.front() == '-' || !std::ranges::all_of(name, is_allowed)) {
+    sdk::invalid_argument("'", name, "' cannot name ", what,
+                          ", as a name is letters, digits, _ and -");
+  }
+  return std::string(name);
+}
+
+void read_operands(Step& step, const oprack_graph_step& given) {
+  const Schema& schema = step.schema();
+  Call::check_counts(schema, given.input_count, given.output_count);
+  if (given.output_count != schema.raw.output_count) {
+    sdk::invalid_argument("name each of its outputs, so ", schema.outputs.size(), " and not ",
+                          given.output_count);
+  }
+  for (const char* name : required_list(given.inputs, given.input_count, "inputs")) {
+    step.inputs.push_back(sdk::or_empty(name).empty() ? "" : checked_name(name, "an input"));
+  }
+  step.inputs.resize(schema.inputs.size());
+  for (const char* name : required_list(given.outputs, given.output_count, "outputs")) {
+    step.outputs.push_back(checked_name(name, "an output"));
+  }
+}
+
+bool has_attribute(const Step& step, std::string_view name) {
+  return std::ranges::any_of(step.attributes, [&](const auto& set) { return set.first == name; });
+}
+
+void read_attribute(Step& step, const oprack_named_value& given) {
+  const int index = step.schema().attribute_index(sdk::or_empty(given.name));
+  if (has_attribute(step, given.name)) sdk::invalid_argument(given.name, " is given twice");
+  if (given.value.kind == OPRACK_KIND_STRING && sdk::or_empty(given.value.text).starts_with('$')) {
+    step.parameters.push_back({index, checked_name(given.value.text + 1, "a parameter")});
+  } else {
+    step.call.set_attribute(given.name, given.value);
+  }
+  step.attributes.emplace_back(given.name, GivenValue(given.value));
+}
+
+void check_complete(const Step& step) {
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    const oprack_operand& input = step.schema().inputs[i].raw;
+    if (step.inputs[i].empty()) {
+      if (input.flags & OPRACK_ARGUMENT_OPTIONAL) continue;
+      sdk::invalid_argument("the input ", input.name, " is missing");
+    }
+    if (input.scaled_by && !has_attribute(step, input.scaled_by)) {
+      sdk::invalid_argument(input.name, " is given without ", input.scaled_by,
+                            ", which multiplies it");
+    }
+  }
+  for (const AttributeRule& rule : step.schema().attributes) {
+    if (rule.default_value || rule.is_optional() || has_attribute(step, rule.raw.name)) continue;
+    sdk::invalid_argument("the attribute ", rule.raw.name, " is missing");
+  }
+}
+
+}  // namespace
+
+Graph::Graph(Context& owner) : context(owner), registry(owner.registry()) {}
+
+void Graph::add_step(const oprack_graph_step& given, const std::string& line) {
+  const int number = static_cast<int>(steps.size()) + 1;
+  const std::string place = sdk::concat(line, line.empty() ? "" : ", ", "step ", number);
+  const Schema* schema = at_place(place, [&] {
+    if (steps.size() == most_steps) sdk::unsupported("a graph has at most ", most_steps, " steps");
+    const Schema* view = find_view(required(given.op, "op"));
+    return view ? view : &context.libraries.schema(*registry, given.op);
+  });
+
+  Step step{number, place, Call(*schema)};
+  step.explaining([&] {
+    read_operands(step, given);
+    for (const auto& each : required_list(given.attributes, given.attribute_count, "attributes")) {
+      read_attribute(step, each);
+    }
+    check_complete(step);
+    step.options_text = sdk::or_empty(given.options);
+    step.options.set(step.options_text);
+  });
+  steps.push_back(std::move(step));
+}
+
+void Graph::add_constant(const char* name, Constant constant) {
+  if (&constant.tensor.device->context() != &context) {
+    sdk::invalid_argument("the constant ", sdk::or_empty(name), " belongs to another runtime");
+  }
+  if (!constants.emplace(checked_name(name, "a constant"), std::move(constant)).second) {
+    sdk::invalid_argument("the constant ", name, " is given twice");
+  }
+}
+
+void Graph::add_output(const char* name, const std::string& line) {
+  at_place(line, [&] {
+    std::string checked = checked_name(name, "an output");
+    if (std::ranges::count(outputs, checked, &Output::name) > 0) {
+      sdk::invalid_argument("the output ", checked, " is listed twice");
+    }
+    outputs.push_back({std::move(checked), line});
+  });
+}
+
+Tensor parse_tensor(Device& device, const std::string& text, oprack_dtype literal_dtype,
+                    uint64_t sequence, const char* folder) {
+  const oprack_parse_options options{sizeof options, literal_dtype, 0, sequence, folder};
+  oprack_tensor* made = nullptr;
+  const oprack_status status = oprack_tensor_parse(&device, text.c_str(), &options, &made);
+  if (status != OPRACK_OK) sdk::fail(status, oprack_last_error());
+  const std::unique_ptr<oprack_tensor, void (*)(oprack_tensor*)> owner(made, oprack_tensor_release);
+  return made->value;
+}
+
+}  // namespace oprack::core::graph

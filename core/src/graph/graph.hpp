@@ -1,0 +1,85 @@
+// A graph as its author states it: steps, constants and outputs, joined only by their names.
+#pragma once
+
+#include <map>
+
+#include "dispatch/call.hpp"
+#include "graph/given_value.hpp"
+#include "graph/options.hpp"
+#include "oprack/graph.h"
+#include "pack/registry.hpp"
+#include "tensor/tensor.hpp"
+
+namespace oprack::core::graph {
+
+// Runs `body`, and puts the place, if there is one, before the message of any failure.
+template <class Body>
+decltype(auto) at_place(const std::string& place, Body&& body) {
+  try {
+    return body();
+  } catch (const sdk::Error& error) {
+    sdk::fail(error.status(), place, place.empty() ? "" : ": ", error.what());
+  }
+}
+
+struct Step {
+  // An attribute that is given at each run.
+  struct Parameter {
+    int attribute;
+    std::string name;
+  };
+
+  const Schema& schema() const { return *call.schema; }
+  // Runs `body`, and puts the place and the operator before the message of any failure.
+  template <class Body>
+  decltype(auto) explaining(Body&& body) const {
+    return at_place(place, [&]() -> decltype(auto) { return naming(schema(), body); });
+  }
+
+  int number;
+  std::string place;                     // such as "chain.toml, line 4, step 1"
+  Call call;                             // with the fixed attributes alone
+  std::vector<std::string> inputs = {};  // as in the schema; empty if left out
+  std::vector<std::string> outputs = {};
+  std::vector<std::pair<std::string, GivenValue>> attributes = {};
+  std::vector<Parameter> parameters = {};
+  std::string options_text = {};
+  Options options = {};
+};
+
+struct Constant {
+  Tensor tensor;
+  // Set if it is numbers that name no dtype, which take that of the operands beside them.
+  std::string literal = {};
+};
+
+struct Output {
+  std::string name;
+  std::string place;
+};
+
+// Each function checks all that it can without the rest of the graph.
+struct Graph {
+  explicit Graph(Context& owner);
+
+  // `line` is such as "chain.toml, line 4", or empty.
+  void add_step(const oprack_graph_step& given, const std::string& line = {});
+  void add_constant(const char* name, Constant constant);
+  void add_output(const char* name, const std::string& line = {});
+
+  Context& context;
+  std::shared_ptr<const Registry> registry;  // in which the schemas were found
+  std::string file;                          // empty if it was not read from one
+  std::vector<Step> steps;
+  std::map<std::string, Constant> constants;
+  std::vector<Output> outputs;
+  Options options;
+};
+
+// Reads a tensor in any of the runner's forms.
+Tensor parse_tensor(Device& device, const std::string& text, oprack_dtype literal_dtype,
+                    uint64_t sequence = 0, const char* folder = nullptr);
+
+Graph read_graph_file(Context& context, const std::string& path);
+
+}  // namespace oprack::core::graph

@@ -1,0 +1,143 @@
+// Reads a graph from TOML.
+#include <charconv>
+
+#include "graph/graph.hpp"
+#include "oprack/io.h"
+#include "runtime/context.hpp"
+#include "runtime/toml_file.hpp"
+
+namespace oprack::core::graph {
+namespace {
+
+std::string line_of(const toml::node& node) {
+  const toml::source_region& place = node.source();
+  return sdk::concat(place.path ? *place.path : "", ", line ", place.begin.line);
+}
+
+void check_keys(const toml::table& table, std::initializer_list<std::string_view> known,
+                const std::string& owner) {
+  for (const auto& [key, value] : table) {
+    if (sdk::contains(known, key.str())) continue;
+    fail_at(value.source(), owner, " has no key '", key.str(), "' (it has ", sdk::join(known), ")",
+            sdk::suggestion(key.str(), known));
+  }
+}
+
+const char* text_of(const toml::node& node, std::string_view what) {
+  if (!node.is_string()) fail_at(node.source(), what, " must be text in quotes");
+  const std::string& text = node.as_string()->get();
+  if (sdk::contains(text, '\0')) fail_at(node.source(), what, " holds a null character");
+  return text.c_str();
+}
+
+const toml::table& table_of(const toml::node& node, std::string_view what) {
+  if (!node.is_table()) fail_at(node.source(), what, " must be a table of names and values");
+  return *node.as_table();
+}
+
+// One name may stand without its brackets.
+std::vector<const char*> names_of(const toml::node* node, std::string_view what) {
+  if (!node) return {};
+  if (node->is_string()) return {text_of(*node, what)};
+  if (!node->is_array()) fail_at(node->source(), what, " must be a list of names in quotes");
+  std::vector<const char*> names;
+  for (const toml::node& item : *node->as_array()) {
+    names.push_back(text_of(item, sdk::concat("each name in ", what)));
+  }
+  return names;
+}
+
+// As it would be typed on the command line.
+std::string value_text(const toml::node& node, std::string_view what) {
+  if (node.is_string()) return text_of(node, what);
+  if (node.is_integer()) return std::to_string(node.as_integer()->get());
+  if (node.is_boolean()) return node.as_boolean()->get() ? "1" : "0";
+  if (node.is_floating_point()) {
+    char digits[32];
+    return {digits, std::to_chars(digits, std::end(digits), node.as_floating_point()->get()).ptr};
+  }
+  if (!node.is_array()) fail_at(node.source(), what, " must be a number, a list or text");
+  std::vector<std::string> items;
+  for (const toml::node& item : *node.as_array()) items.push_back(value_text(item, what));
+  return sdk::concat("[", sdk::join(items, ","), "]");
+}
+
+void read_step(Graph& graph, const toml::table& table) {
+  const std::string step = sdk::concat("step ", graph.steps.size() + 1);
+  const auto its = [&](std::string_view key) { return sdk::concat(step, ": ", key); };
+  check_keys(table, {"op", "inputs", "output", "outputs", "attrs", "options"}, step);
+  if (!table.contains("op")) fail_at(table.source(), step, " has no op");
+  if (table.contains("output") && table.contains("outputs")) {
+    fail_at(table.get("outputs")->source(), step,
+            " has both output and outputs; the graph's own outputs go above the first [[step]]");
+  }
+  const char* output_key = table.contains("output") ? "output" : "outputs";
+  const std::vector<const char*> inputs = names_of(table.get("inputs"), its("inputs"));
+  const std::vector<const char*> outputs = names_of(table.get(output_key), its(output_key));
+
+  std::map<std::string, std::string> texts;
+  if (const toml::node* given = table.get("attrs")) {
+    for (const auto& [key, value] : table_of(*given, its("attrs"))) {
+      texts.emplace(key.str(), value_text(value, its(key.str())));
+    }
+  }
+  std::vector<oprack_named_value> attributes;
+  attributes.reserve(texts.size());
+  for (const auto& [name, text] : texts) {
+    attributes.push_back({name.c_str(), text_value(text.c_str())});
+  }
+
+  const toml::node* options = table.get("options");
+  graph.add_step({sizeof(oprack_graph_step), static_cast<int32_t>(inputs.size()),
+                  static_cast<int32_t>(outputs.size()), static_cast<int32_t>(attributes.size()),
+                  text_of(*table.get("op"), its("op")), inputs.data(), outputs.data(),
+                  attributes.data(), options ? text_of(*options, its("options")) : nullptr},
+                 line_of(table));
+}
+
+void read_constants(Graph& graph, const toml::table& table) {
+  const std::string folder = std::filesystem::absolute(graph.file).parent_path();
+  // Far from the sequences of the runner's inputs, so that random ones differ from them.
+  uint64_t sequence = uint64_t{1} << 32;
+  for (const auto& [key, value] : table) {
+    const std::string name(key.str());
+    const std::string text = value_text(value, "the constant " + name);
+    at_place(sdk::concat(line_of(value), ", constant ", name), [&] {
+      Constant constant{
+          parse_tensor(graph.context.devices.cpu(), text, {}, sequence++, folder.c_str())};
+      oprack_dtype open{};
+      if (oprack_literal_dtype(text.c_str(), &open) == OPRACK_OK && open.bits != 0) {
+        constant.literal = text;
+      }
+      graph.add_constant(name.c_str(), std::move(constant));
+    });
+  }
+}
+
+}  // namespace
+
+Graph read_graph_file(Context& context, const std::string& path) {
+  const toml::table file = read_toml(path);
+  check_keys(file, {"options", "outputs", "constants", "step"}, "a graph file");
+  Graph graph(context);
+  graph.file = path;
+  if (const toml::node* options = file.get("options")) {
+    const char* text = text_of(*options, "options");
+    at_place(line_of(*options), [&] { graph.options.set(text); });
+  }
+  if (const toml::node* steps = file.get("step")) {
+    if (!steps->is_array_of_tables()) fail_at(steps->source(), "each step begins with [[step]]");
+    for (const toml::node& step : *steps->as_array()) read_step(graph, *step.as_table());
+  }
+  if (const toml::node* constants = file.get("constants")) {
+    read_constants(graph, table_of(*constants, "constants"));
+  }
+  const toml::node* outputs = file.get("outputs");
+  for (const char* name : names_of(outputs, "outputs")) graph.add_output(name, line_of(*outputs));
+  if (graph.outputs.empty()) {
+    sdk::invalid_argument(path, " names no outputs; put outputs = [\"NAME\"] on its first line");
+  }
+  return graph;
+}
+
+}  // namespace oprack::core::graph

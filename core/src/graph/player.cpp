@@ -1,0 +1,219 @@
+// The path of every run of a graph.
+#include "graph/player.hpp"
+
+#include "runtime/context.hpp"
+
+namespace oprack::core::graph {
+namespace {
+
+bool is_same(const Layout& a, const Layout& b) {
+  return a.dtype == b.dtype && has_same_offsets(a, b);
+}
+
+}  // namespace
+
+Player::Player(std::shared_ptr<const Flow> flow, const Signature& signature)
+    : flow_(std::move(flow)),
+      device_(flow_->device),
+      schedule_(*flow_, signature),
+      bases_(schedule_.zero_base() + 2),
+      scalars_(schedule_.scalars) {
+  find_parameters(signature);
+  for (const Storage& storage : schedule_.dataflow.storages) {
+    if (storage.kind == Storage::Kind::constant) constants_.push_back(&storage);
+  }
+  for (const Launch& launch : schedule_.launches) {
+    stopwatches_.push_back(launch.is_timed ? std::make_unique<Stopwatch>(device_) : nullptr);
+    can_report_ |= schedule_.leader(launch).step->schema().raw.data_error != nullptr;
+  }
+  const auto* replay =
+      static_cast<const oprack_replay*>(device_.extension(OPRACK_REPLAY_EXTENSION));
+  if (replay && is_recordable()) recordings_.emplace(device_, *replay, loaded_call());
+}
+
+void Player::find_parameters(const Signature& signature) {
+  for (int node = 0; node < std::ssize(flow_->steps); ++node) {
+    const FlowStep& step = flow_->steps[node];
+    for (const Step::Parameter& parameter : step.parameters) {
+      const int index = flow_->parameter_index(parameter.name);
+      const AttributeRule& rule = step.schema().attributes[parameter.attribute];
+      if (rule.scalar_index < 0) {
+        planned_parameters_.emplace_back(index, GivenValue(*signature.parameters[index]));
+      } else if (schedule_.first_scalars[node] != none) {
+        scalar_uses_.push_back({index, node, &rule});
+      }
+    }
+  }
+}
+
+// One launch is quicker as it is.
+bool Player::is_recordable() const {
+  const auto only_queues = [&](const Launch& launch) {
+    const Plan* plan = schedule_.leader(launch).plan.get();
+    const uint32_t flags = plan ? plan->kernel()->flags : uint32_t{OPRACK_KERNEL_CAPTURABLE};
+    return (flags & OPRACK_KERNEL_CAPTURABLE) && !launch.waits && !launch.is_timed;
+  };
+  return schedule_.launches.size() > 1 && !device_.context().launches_block &&
+         std::ranges::all_of(schedule_.launches, only_queues);
+}
+
+bool Player::is_for(const Signature& signature) const {
+  for (size_t i = 0; i < signature.inputs.size(); ++i) {
+    if (!is_same(signature.inputs[i]->value.layout, schedule_.inputs[i]->layout)) return false;
+  }
+  for (size_t i = 0; i < signature.outputs.size(); ++i) {
+    const oprack_tensor* given = signature.outputs[i];
+    const Layout& planned = schedule_.outputs[i]->layout;
+    if (!(given ? is_same(given->value.layout, planned) : sdk::is_packed(planned))) return false;
+  }
+  return std::ranges::all_of(planned_parameters_, [&](const auto& planned) {
+    return planned.second.is(*signature.parameters[planned.first]);
+  });
+}
+
+void Player::check_overlap(const Signature& call) const {
+  for (size_t output = 0; output < call.outputs.size(); ++output) {
+    const Tensor& written = call.outputs[output]->value;
+    const auto keep_apart = [&](const Storage& other, const char* data) {
+      if (!may_share_bytes(written.layout, written.data, other.layout, data)) return;
+      sdk::invalid_argument(flow_->title(), ": the output ", schedule_.outputs[output]->name,
+                            " overlaps ", other.name, " in memory; write to another tensor");
+    };
+    for (size_t input = 0; input < call.inputs.size(); ++input) {
+      const char* data = call.inputs[input]->value.data;
+      const Sharing allowed = schedule_.sharing[output][input];
+      if (allowed == Sharing::freely) continue;
+      if (allowed == Sharing::in_place && data == written.data) continue;
+      keep_apart(*schedule_.inputs[input], data);
+    }
+    for (size_t other = 0; other < output; ++other) {
+      keep_apart(*schedule_.outputs[other], call.outputs[other]->value.data);
+    }
+    for (const Storage* constant : constants_) keep_apart(*constant, constant->address);
+  }
+}
+
+void Player::load(const Signature& call, void* workspace, const Stream& stream) {
+  const auto& nodes = schedule_.dataflow.nodes;
+  for (const ScalarUse& use : scalar_uses_) {
+    nodes[use.node].step->explaining([&] {
+      scalars_[schedule_.first_scalars[use.node] + use.rule->scalar_index] =
+          number_for(use.rule->raw, *call.parameters[use.parameter]);
+    });
+  }
+  // Only now, since a step's checks cover all of its scalars.
+  for (const ScalarUse& use : scalar_uses_) {
+    nodes[use.node].step->explaining([&] {
+      nodes[use.node].checks()->check_scalars(&scalars_[schedule_.first_scalars[use.node]]);
+    });
+  }
+  check_overlap(call);
+
+  auto base = bases_.begin();
+  const auto put = [&](const void* address) { *base++ = reinterpret_cast<uintptr_t>(address); };
+  for (const oprack_tensor* input : call.inputs) put(input->value.data);
+  for (const oprack_tensor* output : call.outputs) put(output->value.data);
+  put(workspace);
+  put(nullptr);
+  put(can_report_ ? stream.report() : nullptr);
+}
+
+void Player::queue(const Launch& launch, void* stream, int64_t* report) const {
+  const void* inputs[OPRACK_MAX_OPERANDS] = {};
+  void* outputs[OPRACK_MAX_OPERANDS] = {};
+  for (size_t i = 0; i < launch.inputs.size(); ++i) inputs[i] = pointer_to(launch.inputs[i]);
+  for (size_t i = 0; i < launch.outputs.size(); ++i) outputs[i] = pointer_to(launch.outputs[i]);
+  const Node& node = schedule_.leader(launch);
+  const oprack_launch given{sizeof given,
+                            inputs,
+                            outputs,
+                            scalars_.data() + launch.first_scalar,
+                            pointer_to(launch.scratch),
+                            stream,
+                            report,
+                            report_tag(node.step->schema())};
+  if (launch.planned) return sdk::checked(schedule_.engine.launch, launch.planned->get(), &given);
+  if (node.plan) return node.plan->execute_nested(given);
+  if (outputs[0] == inputs[0]) return;
+  const ByteRange range = byte_range(node.writes.front().layout);
+  sdk::checked(device_.driver().copy, device_.handle(),
+               static_cast<char*>(outputs[0]) + range.begin,
+               static_cast<const char*>(inputs[0]) + range.begin, range.size(),
+               OPRACK_COPY_ON_DEVICE, stream);
+}
+
+Recordings::Call Player::loaded_call() {
+  const auto queue_all = [](void* context, void* stream, oprack_error* error) {
+    const Player& player = *static_cast<const Player*>(context);
+    auto* report = reinterpret_cast<int64_t*>(player.bases_.back());
+    return sdk::guard(error, [&] {
+      for (const Launch& launch : player.schedule_.launches) {
+        player.schedule_.leader(launch).step->explaining(
+            [&] { player.queue(launch, stream, report); });
+      }
+    });
+  };
+  return {bases_, scalars_, queue_all, this};
+}
+
+void Player::record() {
+  if (!recordings_) return;
+  const Device::Current current(device_);
+  recordings_->find(loaded_call(), Recording::now);
+}
+
+void Player::play_launch(size_t index, Stream& stream, bool may_wait) {
+  const Launch& launch = schedule_.launches[index];
+  const Node& node = schedule_.leader(launch);
+  Context& context = device_.context();
+  const bool is_fused = launch.members.size() > 1;
+  const Trace::Span span(context.trace, "launch",
+                         is_fused ? "super-kernel" : std::string_view(node.step->schema().name),
+                         is_fused ? node.step->place : node.kernel, &stream);
+  Stopwatch* stopwatch = may_wait ? stopwatches_[index].get() : nullptr;
+  if (stopwatch) stopwatch->start.record(stream);
+
+  int64_t report = no_report;
+  queue(launch, stream.native(), device_.is_cpu() ? &report : stream.report());
+  if (!device_.is_cpu()) {
+    stream.note_work();
+    if (node.step->schema().raw.data_error) stream.note_report();
+  }
+
+  if (stopwatch) {
+    stopwatch->end.record(stream);
+    stopwatch->has_run = true;
+  }
+  if (report != no_report) throw_report(context, report);
+  if (may_wait && (launch.waits || context.launches_block)) stream.synchronize();
+}
+
+void Player::play(Stream& stream, Recording when) {
+  const Device::Current current(device_);
+  const bool is_capturing = stream.is_capturing();
+  // A launch that fails halfway has still queued work.
+  const auto note = [](Stream* used) { used->note_work(); };
+  const std::unique_ptr<Stream, decltype(note)> noted(device_.is_cpu() ? nullptr : &stream, note);
+
+  if (recordings_ && !is_capturing) {
+    if (void* recording = recordings_->find(loaded_call(), when)) {
+      const Trace::Span span(device_.context().trace, "launch", "graph", flow_->file, &stream);
+      recordings_->launch(recording, stream.native());
+      if (can_report_) stream.note_report();
+      ++replay_count_;
+      return;
+    }
+  }
+  for (size_t index = 0; index < schedule_.launches.size(); ++index) {
+    schedule_.leader(schedule_.launches[index]).step->explaining([&] {
+      play_launch(index, stream, !is_capturing);
+    });
+  }
+}
+
+double Player::seconds_of(size_t launch) const {
+  const Stopwatch* stopwatch = stopwatches_[launch].get();
+  return stopwatch && stopwatch->has_run ? stopwatch->end.seconds_since(stopwatch->start) : -1;
+}
+
+}  // namespace oprack::core::graph

@@ -1,0 +1,65 @@
+// Runs a schedule on the buffers of each call, with no allocation. One thread at a time.
+#pragma once
+
+#include "graph/recordings.hpp"
+#include "graph/schedule.hpp"
+
+namespace oprack::core::graph {
+
+class Player {
+ public:
+  Player(std::shared_ptr<const Flow> flow, const Signature& signature);
+
+  const Schedule& schedule() const { return schedule_; }
+  bool is_for(const Signature& signature) const;
+
+  // Checks and takes a call's parameters and tensors. Every output is given.
+  void load(const Signature& call, void* workspace, const Stream& stream);
+  // Readies the loaded call to be launched as one, where the device can.
+  void record();
+  void play(Stream& stream, Recording when);
+
+  bool can_replay() const { return recordings_ && !recordings_->has_failed(); }
+  int64_t replay_count() const { return replay_count_; }
+  // Of the latest run, for which it waits. Negative if the launch was not timed.
+  double seconds_of(size_t launch) const;
+
+ private:
+  struct ScalarUse {
+    int parameter;
+    int node;
+    const AttributeRule* rule;
+  };
+  struct Stopwatch {
+    explicit Stopwatch(Device& device) : start(device), end(device) {}
+    Event start;
+    Event end;
+    bool has_run = false;
+  };
+
+  void find_parameters(const Signature& signature);
+  bool is_recordable() const;
+  Recordings::Call loaded_call();
+  void check_overlap(const Signature& call) const;
+  void play_launch(size_t index, Stream& stream, bool may_wait);
+  void queue(const Launch& launch, void* stream, int64_t* report) const;
+  void* pointer_to(const Address& address) const {
+    return reinterpret_cast<void*>(bases_[address.base] + address.offset);
+  }
+
+  const std::shared_ptr<const Flow> flow_;
+  Device& device_;
+  const Schedule schedule_;
+  std::vector<std::pair<int, GivenValue>> planned_parameters_;
+  std::vector<ScalarUse> scalar_uses_;
+  std::vector<const Storage*> constants_;
+  bool can_report_ = false;
+
+  std::vector<uintptr_t> bases_;  // and last, where data errors are reported
+  std::vector<oprack_scalar> scalars_;
+  std::vector<std::unique_ptr<Stopwatch>> stopwatches_;  // by launch
+  std::optional<Recordings> recordings_;
+  int64_t replay_count_ = 0;
+};
+
+}  // namespace oprack::core::graph

@@ -1,0 +1,157 @@
+// Turns groups of nodes into launches.
+#include "graph/schedule.hpp"
+
+#include "graph/arena.hpp"
+
+namespace oprack::core::graph {
+namespace {
+
+using Kind = Storage::Kind;
+
+template <class Use>
+void lend_program(const Launch& launch, const Use& use) {
+  launch.program.value().lend([&](oprack_program program) {
+    program.unroll = launch.unroll;
+    program.flags = launch.flags;
+    use(program);
+  });
+}
+
+}  // namespace
+
+Schedule::Schedule(const Flow& of, const Signature& signature)
+    : flow(of),
+      dataflow(bind_steps(of, signature)),
+      inputs(of.inputs.size()),
+      outputs(of.outputs.size()),
+      first_scalars(of.steps.size(), none),
+      launch_of_(of.steps.size(), none) {
+  for (const Storage& storage : dataflow.storages) {
+    if (storage.kind == Kind::input) inputs[storage.index] = &storage;
+    if (storage.kind == Kind::output) outputs[storage.index] = &storage;
+  }
+  for (const Members& members : group_nodes(dataflow)) add_launch(members);
+  lay_out_memory();
+  for (const Storage* output : outputs) {
+    std::vector<Sharing>& row = sharing.emplace_back();
+    for (const Storage* input : inputs) row.push_back(find_sharing(*output, *input));
+  }
+}
+
+void Schedule::add_launch(const Members& members) {
+  Launch launch{members, boundary_of(dataflow, members), static_cast<int>(scalars.size())};
+  for (const int member : members) {
+    launch_of_[member] = static_cast<int>(launches.size());
+    first_scalars[member] = static_cast<int>(scalars.size());
+    if (const LaunchChecks* checks = dataflow.nodes[member].checks()) {
+      const auto own = checks->scalars_or_zero();
+      scalars.insert(scalars.end(), own.begin(), own.end());
+    }
+  }
+  launch.waits = option_of(launch, Option::debug_sync_all) == 1;
+  launch.is_timed = option_of(launch, Option::profiling) == 1;
+  if (leader(launch).program) leader(launch).step->explaining([&] { plan_program(launch); });
+  launches.push_back(std::move(launch));
+}
+
+// The least value that a member gives itself, else the graph's.
+int Schedule::option_of(const Launch& launch, Option option) const {
+  std::optional<int> least;
+  for (const int member : launch.members) {
+    const std::optional<int> given = dataflow.nodes[member].step->options.given(option);
+    if (given) least = std::min(*given, least.value_or(*given));
+  }
+  return least.value_or(flow.options.value(option));
+}
+
+void Schedule::plan_program(Launch& launch) {
+  const oprack_pointwise* table = engine_of(flow.device);
+  engine.launch = table->launch;
+  engine.destroy = table->destroy;
+  launch.program = joined_program(dataflow, launch.members, launch.boundary);
+  launch.unroll = option_of(launch, Option::split_mode);
+  if (option_of(launch, Option::early_start) == 1) launch.flags = OPRACK_PROGRAM_STARTS_EARLY;
+
+  const Device::Current current(flow.device);
+  oprack_planned planned{sizeof planned, nullptr, 0};
+  lend_program(launch, [&](const oprack_program& program) {
+    sdk::checked(table->plan, table, &program, &planned.plan);
+  });
+  launch.planned = std::make_unique<KernelPlan>(flow.device, engine, std::string(), planned);
+}
+
+int Schedule::last_read(const Storage& storage) const {
+  int last = none;
+  for (const int reader : storage.readers) last = std::max(last, launch_of_[reader]);
+  return last;
+}
+
+void Schedule::lay_out_memory() {
+  Arena arena;
+  std::vector<int64_t> offsets(dataflow.storages.size());
+  const auto address_of = [&](const Place& place) -> Address {
+    if (place.storage == none) return {zero_base(), 0};
+    const Storage& storage = dataflow.storages[place.storage];
+    if (storage.kind == Kind::input) return {storage.index, place.offset};
+    if (storage.kind == Kind::output) {
+      return {static_cast<int>(inputs.size()) + storage.index, place.offset};
+    }
+    if (storage.kind == Kind::constant) {
+      return {zero_base(), reinterpret_cast<intptr_t>(storage.address) + place.offset};
+    }
+    return {workspace_base(), offsets[place.storage] + place.offset};
+  };
+
+  for (int now = 0; now < std::ssize(launches); ++now) {
+    Launch& launch = launches[now];
+    for (const Place& read : launch.boundary.reads) launch.inputs.push_back(address_of(read));
+    for (const Place& write : launch.boundary.writes) {
+      const Storage& storage = dataflow.storages[write.storage];
+      if (storage.kind == Kind::intermediate) {
+        offsets[write.storage] = arena.reserve(byte_range(storage.layout).size(), now,
+                                               std::max(now, last_read(storage)));
+      }
+      launch.outputs.push_back(address_of(write));
+    }
+    const Plan* plan = leader(launch).plan.get();
+    launch.scratch = {workspace_base(),
+                      arena.reserve(plan ? plan->workspace_bytes() : 0, now, now)};
+  }
+  workspace_bytes = arena.bytes();
+}
+
+Sharing Schedule::find_sharing(const Storage& output, const Storage& input) const {
+  const int written = launch_of_[output.maker];
+  const int read = last_read(input);
+  if (written == none || read < written) return Sharing::freely;
+  if (read > written) return Sharing::never;
+
+  const Boundary& boundary = launches[written].boundary;
+  const auto is_in = [&](const Place& place, const Storage& storage) {
+    return place.storage == &storage - dataflow.storages.data();
+  };
+  const Place& write = *std::ranges::find_if(
+      boundary.writes, [&](const Place& place) { return is_in(place, output); });
+  const bool is_same = std::ranges::all_of(boundary.reads, [&](const Place& place) {
+    return !is_in(place, input) ||
+           (place.offset == 0 && has_same_offsets(place.layout, write.layout));
+  });
+  return is_same ? Sharing::in_place : Sharing::never;
+}
+
+std::string Schedule::source_of(const Launch& launch) const {
+  std::string source;
+  if (!launch.program) return source;
+  const oprack_pointwise* table = engine_of(flow.device);
+  if (!OPRACK_HAS_FIELD(oprack_pointwise, table, show_source) || !table->show_source) return source;
+  const auto read = [](void* into, const char* text, oprack_error* error) {
+    return sdk::guard(error, [&] { *static_cast<std::string*>(into) = sdk::or_empty(text); });
+  };
+  const Device::Current current(flow.device);
+  lend_program(launch, [&](const oprack_program& program) {
+    sdk::checked(table->show_source, table, &program, +read, &source);
+  });
+  return source;
+}
+
+}  // namespace oprack::core::graph

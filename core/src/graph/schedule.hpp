@@ -1,0 +1,73 @@
+// A graph's launches for one set of layouts, with their kernels planned and their memory laid out.
+#pragma once
+
+#include "graph/grouping.hpp"
+
+namespace oprack::core::graph {
+
+// Each run has a table of base addresses: its inputs, its outputs, the workspace, and zero.
+struct Address {
+  int base;
+  int64_t offset;
+};
+
+struct Launch {
+  Members members;
+  Boundary boundary;
+  int first_scalar = 0;
+  std::vector<Address> inputs = {};
+  std::vector<Address> outputs = {};
+  Address scratch = {};
+  bool waits = false;
+  bool is_timed = false;
+
+  // If the members have programs:
+  std::optional<sdk::Program> program = {};
+  int32_t unroll = 0;
+  uint32_t flags = 0;
+  std::unique_ptr<KernelPlan> planned = {};
+};
+
+// How an output may share memory with an input.
+enum class Sharing {
+  never,
+  in_place,  // the launch that writes it reads the same elements
+  freely     // it is written after the input's last read
+};
+
+class Schedule {
+ public:
+  // `flow` outlives it.
+  Schedule(const Flow& flow, const Signature& signature);
+  Schedule(const Schedule&) = delete;
+  Schedule& operator=(const Schedule&) = delete;
+
+  const Node& leader(const Launch& launch) const { return dataflow.nodes[launch.members.front()]; }
+  int workspace_base() const { return static_cast<int>(inputs.size() + outputs.size()); }
+  int zero_base() const { return workspace_base() + 1; }
+  // Empty if the device generates no code for it.
+  std::string source_of(const Launch& launch) const;
+
+  const Flow& flow;
+  Dataflow dataflow;
+  oprack_kernel engine{};  // the device's pointwise engine, as the kernel of every program
+  std::vector<Launch> launches;
+  std::vector<const Storage*> inputs;
+  std::vector<const Storage*> outputs;
+  std::vector<std::vector<Sharing>> sharing;  // by output, then input
+  std::vector<oprack_scalar> scalars;         // with 0 or the default for a parameter
+  std::vector<int> first_scalars;             // by node
+  uint64_t workspace_bytes = 0;
+
+ private:
+  void add_launch(const Members& members);
+  void plan_program(Launch& launch);
+  int option_of(const Launch& launch, Option option) const;
+  void lay_out_memory();
+  Sharing find_sharing(const Storage& output, const Storage& input) const;
+  int last_read(const Storage& storage) const;
+
+  std::vector<int> launch_of_;  // by node
+};
+
+}  // namespace oprack::core::graph

@@ -1,0 +1,118 @@
+// Gives the views schemas, so that their arguments are checked as an operator's are.
+#include "graph/view_steps.hpp"
+
+#include <numeric>
+
+#include "oprack/sdk/text.hpp"
+#include "tensor/views.hpp"
+
+namespace oprack::core::graph {
+namespace {
+
+constexpr oprack_attribute attribute(const char* name, oprack_kind kind, uint32_t flags) {
+  return {sizeof(oprack_attribute), flags, name, "", nullptr, nullptr, kind, 0};
+}
+
+constexpr oprack_operand operand(const char* name) {
+  return {sizeof(oprack_operand), 0, name, "", nullptr, nullptr, nullptr, 0, 0};
+}
+
+// With one input and one output.
+Schema make_schema(const char* family, const char* name,
+                   std::initializer_list<oprack_attribute> attributes) {
+  const oprack_operand operands[] = {operand("x"), operand("out")};
+  const oprack_operand* pointers[] = {operands, operands + 1};
+  std::vector<const oprack_attribute*> listed;
+  for (const oprack_attribute& each : attributes) listed.push_back(&each);
+  oprack_schema raw{};
+  raw.struct_size = sizeof raw;
+  raw.version = 1;
+  raw.name = name;
+  raw.input_count = raw.output_count = 1;
+  raw.attribute_count = static_cast<int32_t>(listed.size());
+  raw.inputs = pointers;
+  raw.outputs = pointers + 1;
+  raw.attributes = listed.data();
+  return {family, &raw, 0};
+}
+
+struct Schemas {
+  static constexpr oprack_attribute bound(const char* name) {
+    return attribute(name, OPRACK_KIND_INTEGER, OPRACK_ARGUMENT_OPTIONAL);
+  }
+
+  Schema slice =
+      make_schema("view", "slice", {bound("axis"), bound("start"), bound("stop"), bound("step")});
+  Schema reshape =
+      make_schema("view", "reshape", {attribute("shape", OPRACK_KIND_INTEGER_LIST, 0)});
+  Schema transpose = make_schema(
+      "view", "transpose", {attribute("axes", OPRACK_KIND_INTEGER_LIST, OPRACK_ARGUMENT_OPTIONAL)});
+  Schema copy = make_schema("graph", "copy", {});
+};
+
+// Never destroyed, since a host may release a graph while the process exits.
+const Schemas& schemas() {
+  static const Schemas* const made = new Schemas();
+  return *made;
+}
+
+// Large enough to be refused as an axis.
+int32_t as_axis(int64_t number) {
+  return static_cast<int32_t>(std::clamp<int64_t>(number, INT32_MIN, INT32_MAX));
+}
+
+Tensor sliced(const Tensor& tensor, const Call& call) {
+  const auto number = [&](const char* name, int64_t by_default) {
+    const auto& value = call.attributes[call.schema->attribute_index(name)];
+    if (!value) return by_default;
+    const oprack_scalar given = value->view().number;
+    return given.real >= 0x1p63 ? INT64_MAX : given.integer;
+  };
+  const int64_t step = number("step", 1);
+  return slice(tensor, as_axis(number("axis", 0)), number("start", step > 0 ? 0 : INT64_MAX),
+               number("stop", step > 0 ? INT64_MAX : INT64_MIN), step);
+}
+
+Tensor transposed(const Tensor& tensor, const std::optional<AttributeValue>& given) {
+  std::vector<int32_t> axes(tensor.layout.rank);
+  std::iota(axes.rbegin(), axes.rend(), 0);
+  if (given) {
+    axes.resize(given->items().size());
+    std::ranges::transform(given->items(), axes.begin(), as_axis);
+  }
+  return permute(tensor, axes);
+}
+
+Tensor viewed(const Tensor& tensor, const Call& call) {
+  if (call.schema == &schemas().slice) return sliced(tensor, call);
+  const std::optional<AttributeValue>& list = call.attributes[0];
+  if (call.schema == &schemas().transpose) return transposed(tensor, list);
+  if (!list) sdk::invalid_argument("the attribute shape is missing");
+  return reshape(tensor, list->items());
+}
+
+}  // namespace
+
+const Schema* find_view(std::string_view op) {
+  if (!op.starts_with("view.")) return nullptr;
+  std::vector<std::string_view> names;
+  for (const Schema* view : {&schemas().slice, &schemas().reshape, &schemas().transpose}) {
+    if (view->name == op) return view;
+    names.push_back(view->name);
+  }
+  sdk::fail(OPRACK_NOT_FOUND, "there is no view '", op, "' (there are ", sdk::join(names), ")");
+}
+
+bool is_view(const Schema& schema) { return schema.name.starts_with("view."); }
+
+const Schema& copy_schema() { return schemas().copy; }
+
+View apply_view(const Call& call) {
+  // No memory exists yet. Any offset from this address stays in range.
+  constexpr uintptr_t origin = uintptr_t{1} << 62;
+  const Tensor view =
+      viewed({call.inputs[0].value(), reinterpret_cast<char*>(origin), nullptr, nullptr}, call);
+  return {view.layout, static_cast<int64_t>(reinterpret_cast<uintptr_t>(view.data) - origin)};
+}
+
+}  // namespace oprack::core::graph
