@@ -6,7 +6,6 @@
 #include "output.hpp"
 
 namespace oprack::runner {
-namespace {
 
 Tensor placed_on(Device device, const Tensor& tensor) {
   if (!tensor || tensor.device() == device) return tensor;
@@ -14,8 +13,6 @@ Tensor placed_on(Device device, const Tensor& tensor) {
   copy.copy_from(tensor);
   return copy;
 }
-
-}  // namespace
 
 const char* Call::value_of(const oprack_attribute& attribute) const {
   const auto given = attributes.find(attribute.name);

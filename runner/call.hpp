@@ -19,6 +19,9 @@ struct Call {
   std::string arguments_text() const;
 };
 
+// The tensor itself if it is there, else a copy with its strides.
+Tensor placed_on(Device device, const Tensor& tensor);
+
 // Plans the call without copying or allocating its operands.
 Plan plan_call(const Runtime& runtime, const Call& call, Device device,
                const Preference& preference = {});

@@ -7,8 +7,6 @@
 namespace oprack::runner {
 namespace {
 
-using Named = std::map<std::string, std::string>;
-
 // The text before '=', unless that sign belongs to a path or to an option such as ":low=1".
 std::optional<std::string> name_in(const std::string& word) {
   const size_t end = word.find_first_of("=:/.[");
@@ -23,35 +21,6 @@ std::vector<std::string_view> argument_names(const oprack_schema& schema) {
     names.push_back(attribute->name);
   }
   return names;
-}
-
-// Tensors without a name fill the inputs that no name has taken, in order.
-Named bind_words(const Call& call, std::span<const std::string> words) {
-  const std::vector<std::string_view> known = argument_names(*call.schema);
-  Named named;
-  std::vector<std::string> unnamed;
-  for (const std::string& word : words) {
-    const std::optional<std::string> name = name_in(word);
-    if (!name) {
-      unnamed.push_back(word);
-    } else if (!sdk::contains(known, *name)) {
-      wrong_usage(call.op, ": there is no argument '", *name, "' among ", sdk::join(known),
-                  sdk::suggestion(*name, known));
-    } else if (!named.emplace(*name, word.substr(name->size() + 1)).second) {
-      wrong_usage(call.op, ": ", *name, " is given twice");
-    }
-  }
-  const auto inputs = items(known.data(), call.schema->input_count);
-  for (const std::string& word : unnamed) {
-    const auto free = std::ranges::find_if(
-        inputs, [&](std::string_view name) { return !named.contains(std::string(name)); });
-    if (free == inputs.end()) {
-      wrong_usage(call.op, ": '", word, "' is a tensor too many, as the inputs are ",
-                  sdk::join(inputs), "; give an attribute as NAME=VALUE");
-    }
-    named.emplace(*free, word);
-  }
-  return named;
 }
 
 void check_usage(const Call& call, const Named& named) {
@@ -100,12 +69,40 @@ const char* const tensor_help =
 
 OptionList call_options(const OptionList& more) {
   OptionList options = {
-      {"device,d", "DEVICE", "cpu (the default), cuda[:N] or npu[:N]"},
+      device_option,
       seed_option,
       {"kernel", "NAME", "force a kernel, by its full name or some of its parts"},
       {"patient", nullptr, "time every kernel that takes the call, and use the fastest"}};
   options.insert(options.end(), more.begin(), more.end());
   return options;
+}
+
+Named bind_words(const std::string& owner, const std::vector<std::string_view>& known,
+                 int32_t input_count, std::span<const std::string> words) {
+  Named named;
+  std::vector<std::string> unnamed;
+  for (const std::string& word : words) {
+    const std::optional<std::string> name = name_in(word);
+    if (!name) {
+      unnamed.push_back(word);
+    } else if (!sdk::contains(known, *name)) {
+      wrong_usage(owner, ": there is no argument '", *name, "' among ", sdk::join(known),
+                  sdk::suggestion(*name, known));
+    } else if (!named.emplace(*name, word.substr(name->size() + 1)).second) {
+      wrong_usage(owner, ": ", *name, " is given twice");
+    }
+  }
+  const auto inputs = items(known.data(), input_count);
+  for (const std::string& word : unnamed) {
+    const auto free = std::ranges::find_if(
+        inputs, [&](std::string_view name) { return !named.contains(std::string(name)); });
+    if (free == inputs.end()) {
+      wrong_usage(owner, ": '", word, "' is a tensor too many, as the inputs are ",
+                  sdk::join(inputs), "; give an attribute as NAME=VALUE");
+    }
+    named.emplace(*free, word);
+  }
+  return named;
 }
 
 const oprack_schema& schema_from(const CommandLine& line, const Runtime& runtime) {
@@ -117,7 +114,8 @@ Call call_from(const CommandLine& line, const Runtime& runtime) {
   Call call;
   call.schema = &schema_from(line, runtime);
   call.op = line.positional().front();
-  call.attributes = bind_words(call, std::span(line.positional()).subspan(1));
+  call.attributes = bind_words(call.op, argument_names(*call.schema), call.schema->input_count,
+                               std::span(line.positional()).subspan(1));
   check_usage(call, call.attributes);
   std::vector<TensorArgument> tensors;
   for (const auto* input : items(call.schema->inputs, call.schema->input_count)) {

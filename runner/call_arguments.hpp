@@ -9,8 +9,18 @@ namespace oprack::runner {
 // For the help of the subcommands that take tensors.
 extern const char* const tensor_help;
 
+inline constexpr Option device_option{"device,d", "DEVICE",
+                                      "cpu (the default), cuda[:N] or npu[:N]"};
+
 // The options of every subcommand that makes a call, followed by `more`.
 OptionList call_options(const OptionList& more);
+
+using Named = std::map<std::string, std::string>;
+
+// `known` begins with the inputs. Tensors without a name fill those that no name has taken, in
+// order.
+Named bind_words(const std::string& owner, const std::vector<std::string_view>& known,
+                 int32_t input_count, std::span<const std::string> words);
 
 // The schema of the operator that the first positional word names.
 const oprack_schema& schema_from(const CommandLine& line, const Runtime& runtime);

@@ -22,6 +22,7 @@ Command list_command();
 Command describe_command();
 Command run_command();
 Command bench_command();
+Command explain_command();
 Command compare_command();
 Command doctor_command();
 Command new_command();

@@ -2,7 +2,7 @@
 #include <chrono>
 #include <cmath>
 
-#include "call_arguments.hpp"
+#include "graph_call.hpp"
 #include "inventory.hpp"
 #include "json.hpp"
 #include "oprack/sdk/dtype.hpp"
@@ -16,9 +16,10 @@ double now() {
 }
 
 // Times launches by the host's clock on the CPU, and by the device's events elsewhere.
+template <class Prepared>
 class Stopwatch {
  public:
-  Stopwatch(const PreparedCall& call, Device device)
+  Stopwatch(const Prepared& call, Device device)
       : call_(call), is_cpu_(device.is_cpu()), start_(device), end_(device) {}
 
   double seconds_for(int64_t launches) const {
@@ -45,7 +46,7 @@ class Stopwatch {
   }
 
  private:
-  const PreparedCall& call_;
+  const Prepared& call_;
   bool is_cpu_;
   Event start_;
   Event end_;
@@ -63,10 +64,11 @@ struct Timing {
 
 constexpr size_t most_samples = 1'000'000;
 
-Timing measure(const PreparedCall& call, Device device, double seconds,
+template <class Prepared>
+Timing measure(const Prepared& call, Device device, double seconds,
                std::optional<uint64_t> repeats) {
   constexpr size_t fewest_samples = 5;
-  const Stopwatch stopwatch(call, device);
+  const Stopwatch<Prepared> stopwatch(call, device);
   const double warm_at = now() + seconds / 10;
   do {
     call.launch();
@@ -92,27 +94,58 @@ int64_t total_bytes(const std::vector<Tensor>& tensors) {
   return bytes;
 }
 
-Exit bench(const CommandLine& line, const Runtime& runtime) {
+struct Result {
+  std::string name;
+  std::string arguments;
+  std::string kernel;
+  uint64_t workspace_bytes;
+  int64_t operand_bytes;
+  Timing timing;
+};
+
+Result time_call(const CommandLine& line, const Runtime& runtime, Device device) {
   const double seconds = line.non_negative("time").value_or(0.5);
   const std::optional<uint64_t> repeats = line.whole("repeats", 1, most_samples);
-  const Device device = runtime.device(line.text("device", "cpu"));
+  if (names_graph(line)) {
+    const GraphCall call(line, runtime, device);
+    Timing timing = measure(call, device, seconds, repeats);
+    call.print_profile();
+    const GraphReport report = call.explain();
+    return {call.file(),
+            call.arguments_text(),
+            sdk::concat(counted(report->unfused_launch_count, "step"), " in ", report->launch_count,
+                        report->launch_count == 1 ? " launch" : " launches",
+                        report->replay_count > 0 ? ", replayed as one" : ""),
+            report->workspace_bytes,
+            total_bytes(call.inputs()) + total_bytes(call.outputs()),
+            std::move(timing)};
+  }
   const Call call = call_from(line, runtime);
   const PreparedCall prepared = prepare(call, device, line, runtime);
-  const Timing timing = measure(prepared, device, seconds, repeats);
+  return {call.op,
+          call.arguments_text(),
+          prepared.plan().kernel(),
+          prepared.plan().workspace_bytes(),
+          total_bytes(call.inputs) + total_bytes(prepared.outputs()),
+          measure(prepared, device, seconds, repeats)};
+}
 
-  const int64_t bytes = total_bytes(call.inputs) + total_bytes(prepared.outputs());
+Exit bench(const CommandLine& line, const Runtime& runtime) {
+  const Device device = runtime.device(line.text("device", "cpu"));
+  const auto [name, arguments, kernel, workspace_bytes, bytes, timing] =
+      time_call(line, runtime, device);
   const double calls_per_second = 1 / timing.median();
   const char* const note = device.is_emulated()
                                ? "an emulator's times, which are not an NPU's or any hardware's"
                                : nullptr;
   if (line.has("json")) {
-    Json::object({{"op", call.op},
-                  {"arguments", call.arguments_text()},
+    Json::object({{"op", name},
+                  {"arguments", arguments},
                   {"device", device.name()},
                   {"emulated", device.is_emulated()},
                   {"note", note},
-                  {"kernel", prepared.plan().kernel()},
-                  {"workspace_bytes", prepared.plan().workspace_bytes()},
+                  {"kernel", kernel},
+                  {"workspace_bytes", workspace_bytes},
                   {"operand_bytes", bytes},
                   {"samples", timing.samples.size()},
                   {"calls_per_sample", timing.batch},
@@ -126,14 +159,14 @@ Exit bench(const CommandLine& line, const Runtime& runtime) {
   }
   Table table = {
       {"device", device_label(device.name(), device.info())},
-      {"kernel", prepared.plan().kernel()},
+      {"kernel", kernel},
       {"median", time_text(timing.median())},
       {"p99", time_text(timing.p99())},
       {"rate", sdk::concat(scaled_text(bytes * calls_per_second, "B/s"), " of operands, ",
                            scaled_text(calls_per_second, "calls/s"))},
       {"samples", sdk::concat(timing.samples.size(), " of ", counted(timing.batch, "call"))}};
   if (note) table.push_back({"note", note});
-  print(call.op, "(", call.arguments_text(), ")\n");
+  print(name, "(", arguments, ")\n");
   print_table(table, "  ");
   return Exit::done;
 }
@@ -142,16 +175,18 @@ Exit bench(const CommandLine& line, const Runtime& runtime) {
 
 Command bench_command() {
   return {"bench",
-          "OPERATOR [TENSOR...] [NAME=VALUE...]",
-          "Time an operator",
+          "OPERATOR|GRAPH.toml [TENSOR...] [NAME=VALUE...]",
+          "Time an operator or a graph",
           sdk::concat("It plans once, with the operands on the device, warms up, and gives the\n"
                       "median, the 99th percentile and the rate. Very short calls are timed in\n"
                       "batches, and then each sample is the mean of a batch.\n\n",
                       tensor_help),
           "oprack bench blas.inverse a=randn:c64:128x256x256\n"
-          "oprack bench math.is_inf randn:f16:1024 --device cuda --json",
+          "oprack bench math.is_inf randn:f16:1024 --device cuda --json\n"
+          "oprack bench chain.toml rand:f16:1024 rand:f16:1024 --options fusion=0",
           call_options({{"time", "SECONDS", "take samples for this long (default 0.5)"},
                         {"repeats", "N", "take exactly this many samples"},
+                        graph_option,
                         json_option}),
           bench};
 }
