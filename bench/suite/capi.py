@@ -14,6 +14,7 @@ from ctypes import (
     c_uint32,
     c_uint64,
     c_void_p,
+    sizeof,
 )
 from pathlib import Path
 
@@ -60,6 +61,37 @@ class Catalog(ctypes.Structure):
         ("pack_count", c_int32),
         ("operator_count", c_int32),
     )
+
+
+class GraphStep(ctypes.Structure):
+    """The first fields of oprack_graph_step."""
+
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("input_count", c_int32),
+        ("output_count", c_int32),
+        ("attribute_count", c_int32),
+        ("op", c_char_p),
+        ("inputs", ctypes.POINTER(c_char_p)),
+        ("outputs", ctypes.POINTER(c_char_p)),
+    )
+
+
+class GraphCall(ctypes.Structure):
+    """The first fields of oprack_graph_call."""
+
+    _fields_ = (
+        ("struct_size", c_uint32),
+        ("input_count", c_int32),
+        ("output_count", c_int32),
+        ("parameter_count", c_int32),
+        ("inputs", ctypes.POINTER(c_void_p)),
+        ("outputs", ctypes.POINTER(c_void_p)),
+    )
+
+
+# An operator, the names of its inputs, and the name of its output.
+Step = tuple[str, Sequence[str], str]
 
 
 def array_of(addresses: Sequence[int | None]) -> "ctypes.Array[c_void_p]":
@@ -120,6 +152,23 @@ class Plan:
         return self._output
 
 
+class GraphPlan:
+    """A compiled graph on PyTorch's buffers, as a Plan is."""
+
+    kernel = "graph"
+
+    def __init__(
+        self, library: Library, handle: c_void_p, call: GraphCall, output: torch.Tensor
+    ) -> None:
+        self._library = library
+        self._arguments = (handle, byref(call))
+        self._output = output
+
+    def __call__(self) -> torch.Tensor:
+        self._library.check(self._library.c.oprack_compiled_graph_run(*self._arguments))
+        return self._output
+
+
 class Planner:
     """Makes plans on one device. They live until `owner` closes."""
 
@@ -159,21 +208,45 @@ class Planner:
         handle = self._make("plan", operation, self._device, None, NO_WORKSPACE_LIMIT)
         return Plan(self._library, handle, inputs, output)
 
+    def plan_graph(
+        self, steps: Sequence[Step], inputs: Sequence[torch.Tensor], output: torch.Tensor
+    ) -> GraphPlan:
+        """`inputs` are in the order in which the steps first name them."""
+        c, check = self._library.c, self._library.check
+        graph = self._make("graph", self._runtime)
+        for op, reads, result in steps:
+            names = (c_char_p * len(reads))(*(name.encode() for name in reads))
+            results = (c_char_p * 1)(result.encode())
+            step = GraphStep(sizeof(GraphStep), len(reads), 1, 0, op.encode(), names, results)
+            check(c.oprack_graph_add_step(graph, byref(step)))
+        check(c.oprack_graph_add_output(graph, steps[-1][2].encode()))
+        compiled = c_void_p()
+        check(c.oprack_graph_compile(graph, self._device, byref(compiled)))
+        self._owner.callback(c.oprack_compiled_graph_release, compiled)
+        given = array_of([self._wrap(tensor).value for tensor in inputs])
+        wanted = array_of([self._wrap(output).value])
+        call = GraphCall(sizeof(GraphCall), len(inputs), 1, 0, given, wanted)
+        return GraphPlan(self._library, compiled, call, output)
+
     def _make(self, kind: str, *arguments: object) -> c_void_p:
         return self._owner.enter_context(self._library.handle(kind, *arguments))
 
-    def _descriptor(self, tensor: torch.Tensor) -> c_void_p:
+    def _layout(self, tensor: torch.Tensor) -> tuple[object, ...]:
         dtype = Dtype()
         name = str(tensor.dtype).removeprefix("torch.").encode()
         self._library.check(self._library.c.oprack_dtype_parse(name, byref(dtype)))
         extents = c_int64 * tensor.ndim
+        return dtype, tensor.ndim, extents(*tensor.shape), extents(*tensor.stride())
+
+    def _descriptor(self, tensor: torch.Tensor) -> c_void_p:
         address = tensor.data_ptr()
-        alignment = min(address & -address, 256)
-        return self._make(
-            "descriptor",
-            dtype,
-            tensor.ndim,
-            extents(*tensor.shape),
-            extents(*tensor.stride()),
-            alignment,
+        return self._make("descriptor", *self._layout(tensor), min(address & -address, 256))
+
+    def _wrap(self, tensor: torch.Tensor) -> c_void_p:
+        c, made = self._library.c, c_void_p()
+        data = c_void_p(tensor.data_ptr())
+        self._library.check(
+            c.oprack_tensor_wrap(self._device, data, *self._layout(tensor), None, None, byref(made))
         )
+        self._owner.callback(c.oprack_tensor_release, made)
+        return made

@@ -4,11 +4,14 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from suite import peers
+from suite.capi import Step
 from suite.timing import Contender
 
 F32_EPSILON = 2.0**-23
@@ -17,7 +20,7 @@ ELEVEN_BIT_EPSILON = 2.0**-10  # of f16 and TF32
 
 @dataclass
 class Case:
-    op: str
+    op: str | list[Step]  # an operator, or the steps of a graph
     inputs: list[torch.Tensor]
     output: torch.Tensor
     error_of: Callable[[torch.Tensor], float]
@@ -165,4 +168,50 @@ def power(device: str, count: int) -> Case:
     )
     case.add_peer("PyTorch", lambda out: torch.pow(x, y, out=out))
     case.add_numpy(np.power, x, y)
+    return case
+
+
+def is_finite_chain(
+    x: torch.Tensor, y: torch.Tensor, z: torch.Tensor, w: torch.Tensor
+) -> torch.Tensor:
+    return torch.isfinite(x**y * z + w)
+
+
+def fused_chain(device: str, dtype: torch.dtype, count: int, last: str) -> Case:
+    """is_finite(x**y * z + last), where `last` is w or x.
+
+    No finite value comes near overflow, so a peer that rounds less often gives the same answer.
+    """
+    x = (0.1 + 4 * torch.rand(count, device=device)).to(dtype)
+    y = (6 * torch.rand(count, device=device) - 3).to(dtype)
+    z = torch.randn(count, device=device).to(dtype)
+    for tensor, special in ((x, -2), (y, math.nan), (z, math.inf)):
+        tensor[torch.randint(count, (count // 1000,), device=device)] = special
+    inputs = [x, y, z, *([torch.randn(count, device=device).to(dtype)] if last == "w" else [])]
+    operands = (x, y, z, inputs[3] if last == "w" else x)
+    want = is_finite_chain(*operands)
+    steps: list[Step] = [
+        ("math.pow", ("x", "y"), "power"),
+        ("elementwise.mul", ("power", "z"), "product"),
+        ("elementwise.add", ("product", last), "sum"),
+        ("math.is_finite", ("sum",), "ok"),
+    ]
+    case = Case(steps, inputs, torch.empty_like(want), share_that_differs(want), error_bound=0)
+    scratch = torch.empty_like(x)
+
+    def eager(_: torch.Tensor) -> torch.Tensor:
+        return torch.isfinite(torch.pow(x, y, out=scratch).mul_(z).add_(operands[3]))
+
+    def in_numpy(*arrays: NDArray[Any], out: NDArray[Any]) -> object:
+        base, exponent, factor, term, held = arrays
+        with np.errstate(invalid="ignore"):
+            np.multiply(np.power(base, exponent, out=held), factor, out=held)
+            return np.isfinite(np.add(held, term, out=held), out=out)
+
+    compiled = torch.compile(is_finite_chain, dynamic=False)
+    case.add_peer("torch.compile", lambda _: compiled(*operands))
+    case.add_peer("PyTorch", eager)
+    case.add_numpy(in_numpy, *operands, scratch)
+    if device == "cuda":
+        case.peers["CUDA graph"] = functools.partial(peers.cuda_graph, eager)
     return case

@@ -61,7 +61,12 @@ def measure_case(make_case: Callable[[str], Case], bench: Bench) -> Measurement:
     case = make_case(bench.device)
     with ExitStack() as owner:
         planner = capi.Planner(bench.library, bench.runtime, bench.device, owner)
-        plan = planner.plan(case.op, case.inputs, spoiled(case.output), case.attributes)
+        output = spoiled(case.output)
+        plan = (
+            planner.plan(case.op, case.inputs, output, case.attributes)
+            if isinstance(case.op, str)
+            else planner.plan_graph(case.op, case.inputs, output)
+        )
         contenders = [Contender(US, plan)]
         errors = {US: checked_error(case, contenders[0])}
         notes = []

@@ -5,6 +5,7 @@ import functools
 import importlib
 import importlib.util
 import os
+from collections.abc import Callable
 from ctypes import byref, c_int32, c_int64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
@@ -105,6 +106,20 @@ def cublas_inverse(a: torch.Tensor, out: torch.Tensor) -> Contender:
         return out
 
     return Contender("cuBLAS", call, reset=lambda: factors.copy_(a))
+
+
+def cuda_graph(call: Callable[[torch.Tensor], torch.Tensor], out: torch.Tensor) -> Contender:
+    """PyTorch's own launches, captured once and replayed."""
+    call(out)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = call(out)
+
+    def replay() -> torch.Tensor:
+        graph.replay()
+        return result
+
+    return Contender("CUDA graph", replay)
 
 
 def has_onnx_runtime() -> bool:

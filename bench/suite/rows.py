@@ -9,7 +9,7 @@ import torch
 from suite import cases, measure
 from suite.measure import Bench, Measurement
 
-DTYPES = {"f32": torch.float32, "c64": torch.complex64}
+DTYPES = {"f16": torch.float16, "f32": torch.float32, "c64": torch.complex64}
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,11 @@ def predicates(power: int, ratio: float, odd: bool) -> Iterator[Row]:
         yield vector(f"{name} f16", partial(cases.predicate, name=name), power, ratio, odd)
 
 
+def fused(dtype: str, last: str, power: int, ratio: float, odd: bool) -> Row:
+    make_case = partial(cases.fused_chain, dtype=DTYPES[dtype], last=last)
+    return vector(f"fused x**y*z+{last} {dtype}", make_case, power, ratio, odd)
+
+
 def cpu_rows(odd: bool) -> Iterator[Row]:
     if not odd:
         yield Row("small gemm c64, planned", partial(measure.measure_small_gemms, "plan"), 1.6)
@@ -66,7 +71,7 @@ def cpu_rows(odd: bool) -> Iterator[Row]:
         yield Row("prepared call", measure.measure_prepared_call, most_extra_seconds=50e-9)
         yield Row("start-up, 100 packs", partial(measure.measure_start_up, 100), None, 20e-3)
     sizes = (256, 512, 1024, 2048)
-    yield from (gemm(dtype, n, 1, odd) for dtype in DTYPES for n in sizes)
+    yield from (gemm(dtype, n, 1, odd) for dtype in ("f32", "c64") for n in sizes)
     yield from (gemm("c64", n, 1.2, odd, "fast") for n in sizes)
     yield inverse(4096, 8, 15, odd)
     yield inverse(4096, 32, 8, odd)
@@ -75,6 +80,8 @@ def cpu_rows(odd: bool) -> Iterator[Row]:
     yield permuted_sum(256, 10, odd)
     yield from predicates(24, 5, odd)
     yield vector("pow f16", cases.power, 24, 2.5, odd)
+    yield fused("f16", "w", 24, 5, odd)
+    yield fused("f32", "w", 24, 2, odd)
 
 
 def cuda_rows(odd: bool) -> Iterator[Row]:
@@ -89,6 +96,9 @@ def cuda_rows(odd: bool) -> Iterator[Row]:
     yield vector("add f32", cases.add, 28, 0.97, odd)
     yield permuted_sum(512, 3, odd)
     yield from predicates(28, 2, odd)
+    yield fused("f16", "x", 28, 1.25, odd)
+    if not odd:
+        yield fused("f16", "x", 10, 1.7, odd)
 
 
 def rows_for(device: str, with_odd_sizes: bool) -> list[Row]:
