@@ -105,7 +105,7 @@ Command run_command() {
       "oprack run blas.inverse_ex a=A.npy -o inverse.npy -o info.npy\n"
       "oprack run elementwise.binary randn:f32:3x2 ones:f32:2x3 modes=ba,ab:ab\n"
       "oprack run math.is_inf x=1,inf,nan\n"
-      "oprack run chain.toml x=X.npy y=Y.npy -o ok.npy",
+      "oprack run layer.toml x=randn:f32:5x6 gain=2 -o y.npy",
       call_options({{"output,o", "FILE",
                      "save the next output as .npy, .bin or .raw; - is standard output", true},
                     {"format", "FORMAT", "save as npy, bin or raw, whatever the suffix"},

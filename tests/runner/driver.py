@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 BINARY = Path(os.environ["OPRACK_BIN"]).resolve()
 BUILD = BINARY.parents[1]
+GRAPHS = Path(__file__).resolve().parents[2] / "examples" / "graphs"
 DEVICE = os.environ.get("OPRACK_TEST_DEVICE", "cpu")
 FLAWED = f"--pack-path {shlex.quote(str(BUILD / 'tests' / 'runner_packs'))}"
 

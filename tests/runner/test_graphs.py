@@ -1,20 +1,18 @@
 """Graph files under run, bench and explain."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
-from driver import DEVICE, RunnerTest, cpu_only
+from driver import DEVICE, GRAPHS, RunnerTest, cpu_only
 from numpy.testing import assert_allclose, assert_array_equal
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "graphs"
 FUSES = DEVICE != "npu"
 
 
 class GraphTest(RunnerTest):
     def setUp(self) -> None:
         super().setUp()
-        shutil.copytree(EXAMPLES, self.folder, dirs_exist_ok=True)
+        shutil.copytree(GRAPHS, self.folder, dirs_exist_ok=True)
 
     def test_a_super_kernel_is_saved_and_checked(self) -> None:
         self.save("x.npy", np.array([2, 300, -2, 0], np.float16))

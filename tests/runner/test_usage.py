@@ -1,12 +1,13 @@
 """Help, suggestions, error messages and exit statuses."""
 
 import re
+import shutil
 import subprocess
 
 import numpy as np
-from driver import RunnerTest, cpu_only
+from driver import GRAPHS, RunnerTest, cpu_only
 
-COMMANDS = ("list", "describe", "run", "bench", "compare", "doctor")
+COMMANDS = ("list", "describe", "run", "bench", "explain", "compare", "doctor")
 
 
 @cpu_only
@@ -24,6 +25,7 @@ class UsageTest(RunnerTest):
     def test_the_examples_of_run_work(self) -> None:
         for name in ("A", "B", "C"):
             self.save(f"{name}.npy", np.eye(3, dtype=np.complex64))
+        shutil.copy(GRAPHS / "layer.toml", self.folder)
         examples = re.findall(r"^  oprack (.*)", self.oprack("run --help"), re.MULTILINE)
         self.assertGreater(len(examples), 3)
         for example in examples:
