@@ -92,6 +92,7 @@ Call call_of(const oprack_step_report& step, const Values& values, const Named& 
 
 Tensor copy_of_view(const Runtime& runtime, const Call& view) {
   std::vector<Attribute> attributes;
+  attributes.reserve(view.attributes.size());
   for (const auto& [name, value] : view.attributes) attributes.emplace_back(name.c_str(), value);
   Graph graph(runtime);
   graph.step(view.op.c_str(), {"x"}, {"y"}, attributes).output("y");

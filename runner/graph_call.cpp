@@ -86,6 +86,7 @@ void GraphCall::prepare() {
 
 std::string GraphCall::arguments_text() const {
   std::vector<std::string> parts;
+  parts.reserve(inputs_.size() + parameters_.size());
   for (size_t i = 0; i < inputs_.size(); ++i) {
     parts.push_back(sdk::concat(names().inputs[i], ": ", type_text(inputs_[i])));
   }

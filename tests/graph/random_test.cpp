@@ -143,6 +143,7 @@ class RandomGraph {
     INFO(std::string(options), ": ", text_);
     const CompiledGraph compiled(graph_.options(options), device());
     std::vector<Tensor> inputs;
+    inputs.reserve(compiled.names().input_count);
     for (int i = 0; i < compiled.names().input_count; ++i) {
       inputs.push_back(values_[std::stoi(compiled.names().inputs[i] + 1)].tensor);
     }

@@ -83,6 +83,7 @@ void CompiledGraph::select_player(const Signature& signature, Action action) {
 
   if (action == Action::run && !may_replan_) {
     std::vector<std::string> given;
+    given.reserve(names_.input_count);
     for (int i = 0; i < names_.input_count; ++i) {
       given.push_back(
           sdk::concat(names_.inputs[i], ": ", layout_text(signature.inputs[i]->value.layout)));

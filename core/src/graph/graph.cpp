@@ -29,8 +29,8 @@ void read_operands(Step& step, const oprack_graph_step& given) {
   const Schema& schema = step.schema();
   Call::check_counts(schema, given.input_count, given.output_count);
   if (given.output_count != schema.raw.output_count) {
-    sdk::invalid_argument("name each of its outputs, so ", schema.outputs.size(), " and not ",
-                          given.output_count);
+    sdk::invalid_argument("it needs a name for each output, so ", schema.outputs.size(),
+                          " and not ", given.output_count);
   }
   for (const char* name : required_list(given.inputs, given.input_count, "inputs")) {
     step.inputs.push_back(sdk::or_empty(name).empty() ? "" : checked_name(name, "an input"));

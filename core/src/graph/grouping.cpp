@@ -211,6 +211,7 @@ sdk::Program joined_program(const Dataflow& dataflow, const Members& members,
   // Each place whose elements the program has at hand, and their value.
   std::vector<Place> places = boundary.reads;
   std::vector<Value> values;
+  values.reserve(places.size());
   for (const Place& read : boundary.reads) values.push_back(program.input(read.layout));
 
   int first_scalar = 0;
@@ -218,9 +219,11 @@ sdk::Program joined_program(const Dataflow& dataflow, const Members& members,
     const Node& node = dataflow.nodes[member];
     const sdk::CheckedProgram& part = node.program.value();
     std::vector<Value> own;  // by the part's own numbers
+    own.reserve(part.dtypes.size());
     for (const Place& read : node.reads) own.push_back(values[find_place(places, read)]);
     for (const sdk::CheckedStep& step : part.steps) {
       std::vector<Value> inputs;
+      inputs.reserve(step.inputs.size());
       for (const int32_t input : step.inputs) inputs.push_back(own[input]);
       own.push_back(program.apply(step.subkernel, inputs, first_scalar + step.first_scalar));
     }
