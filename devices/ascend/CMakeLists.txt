@@ -1,3 +1,9 @@
+cmake_minimum_required(VERSION 3.25)
+project(oprack_ascend VERSION 0.1.0 LANGUAGES CXX)
+if(NOT TARGET oprack::sdk)
+  find_package(oprack REQUIRED)
+endif()
+
 oprack_add_pack(ascend SUMMARY "The driver for Ascend NPUs, and an emulator of one")
 oprack_add_library(ascend driver DEVICE npu SOURCES driver.cpp libraries.cpp)
 target_link_libraries(ascend_driver PRIVATE ${CMAKE_DL_LIBS})
@@ -14,6 +20,11 @@ add_library(oprack_npu_emulator MODULE
 target_link_libraries(oprack_npu_emulator PRIVATE oprack_npu_emulator_headers ${CMAKE_DL_LIBS})
 target_link_options(oprack_npu_emulator PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/emulator/exports.map")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # GCC 13 warns wrongly about copying a vector that it knows to hold one element.
+  set_source_files_properties(emulator/movement.cpp PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
+endif()
+target_compile_features(oprack_npu_emulator PRIVATE cxx_std_20)
 get_target_property(folder ascend_pack OPRACK_FOLDER)
 set_target_properties(oprack_npu_emulator PROPERTIES
   CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${folder}/emulator)

@@ -153,7 +153,7 @@ old_string_abi() {
 packs_alone() {
   only_if_slow
   install_and_move
-  for folder in plugins/{blas,elementwise,math} devices/cuda; do
+  for folder in plugins/{blas,elementwise,math} devices/{ascend,cuda}; do
     local pack=${folder#*/}
     cp -r "$source_tree/$folder" .
     rm -r "$libraries/oprack/packs/$pack"
