@@ -161,7 +161,8 @@ class KernelExam {
     reporter_.step("reading the schema");
     std::vector<Dtype> dtypes = sample_dtypes(candidate_.runtime.schema(op.c_str()));
     // The first dtype that runs gets the long call, so let it be the most used one.
-    std::ranges::stable_partition(dtypes, [](Dtype dtype) { return dtype == OPRACK_F32; });
+    std::stable_partition(dtypes.begin(), dtypes.end(),
+                          [](Dtype dtype) { return dtype == OPRACK_F32; });
     std::vector<std::string> taken;
     for (const Dtype dtype : dtypes) {
       reporter_.step(sdk::concat("planning samples in ", dtype));
