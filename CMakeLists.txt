@@ -22,6 +22,11 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wpedantic>")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  # These fire wrongly inside std::copy, on vectors that GCC knows to hold one element.
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wno-array-bounds;-Wno-stringop-overflow;-Wno-stringop-overread>")
+endif()
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${OPRACK_WARNINGS_AS_ERRORS})
 
 # The build tree is laid out as an install tree is, and can be moved in the same way.

@@ -20,10 +20,6 @@ add_library(oprack_npu_emulator MODULE
 target_link_libraries(oprack_npu_emulator PRIVATE oprack_npu_emulator_headers ${CMAKE_DL_LIBS})
 target_link_options(oprack_npu_emulator PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/emulator/exports.map")
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
-  # GCC 13 warns wrongly about copying a vector that it knows to hold one element.
-  set_source_files_properties(emulator/movement.cpp PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
-endif()
 target_compile_features(oprack_npu_emulator PRIVATE cxx_std_20)
 get_target_property(folder ascend_pack OPRACK_FOLDER)
 set_target_properties(oprack_npu_emulator PROPERTIES
