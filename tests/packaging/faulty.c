@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define FAULTS(X)                                                                            \
-  X(none)                                                                                    \
-  X(overruns) X(underruns) X(fills_gaps) X(writes_input) X(overruns_workspace) X(skips_last) \
-      X(reads_output) X(reads_workspace) X(ignores_strides) X(ignores_broadcast)             \
-          X(breaks_in_place) X(mishandles_empty) X(drifts) X(changes_rounding)               \
-              X(differs_on_device) X(wrong_choice) X(fails) X(crashes) X(crashes_planning)   \
-                  X(exits) X(hangs)
+/* clang-format off */
+#define FAULTS(X) \
+  X(none) X(overruns) X(underruns) X(fills_gaps) X(writes_input) X(overruns_workspace) \
+  X(skips_last) X(reads_output) X(reads_workspace) X(ignores_strides) X(ignores_broadcast) \
+  X(breaks_in_place) X(mishandles_empty) X(drifts) X(changes_rounding) X(differs_on_device) \
+  X(wrong_choice) X(fails) X(crashes) X(crashes_planning) X(exits) X(hangs)
+/* clang-format on */
 
 #define AS_ENUMERATOR(name) name,
 typedef enum Fault { FAULTS(AS_ENUMERATOR) fault_count } Fault;
