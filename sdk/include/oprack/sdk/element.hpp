@@ -153,7 +153,8 @@ namespace detail {
 
 template <class To, class From>
 OPRACK_HOST_DEVICE inline To saturate(From x) {
-  constexpr From past_highest = 2 * static_cast<From>((highest < To >>> 1) + 1);
+  constexpr To half_past_highest = highest<To> / 2 + 1;
+  constexpr From past_highest = 2 * static_cast<From>(half_past_highest);
   if (x >= past_highest) return highest<To>;
   if (x <= static_cast<From>(lowest<To>)) return lowest<To>;
   return x < past_highest ? static_cast<To>(x) : To{0};
