@@ -5,17 +5,22 @@ if(NOT TARGET oprack::sdk)
   oprack_find_cuda()
 endif()
 
+file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
 oprack_add_pack(blas
   SUMMARY "Batched matrix products and inverses"
   OPS ops/schemas.cpp
-  CPU cpu/gemm_blocked.cpp cpu/gemm_dot.cpp cpu/inverse_blocked.cpp cpu/inverse_lanes.cpp
-      cpu/matrix.cpp cpu/tiles.cpp)
+  CPU ${cpu_sources})
+foreach(source IN LISTS cpu_sources)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME group)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+endforeach()
 foreach(variant IN LISTS OPRACK_CPU_VARIANTS)
   # The kernels are vectorised and unrolled by hand, so -O3 would only make them larger.
   target_compile_options(blas_cpu_${variant} PRIVATE $<$<CONFIG:Release>:-O2>)
   # Reading the headers of these instruction sets takes longer than compiling a kernel.
   if(variant MATCHES "^avx")
-    set_target_properties(blas_cpu_${variant} PROPERTIES UNITY_BUILD ON)
+    set_target_properties(blas_cpu_${variant} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   endif()
 endforeach()
 
