@@ -1,3 +1,4 @@
-oprack_add_library(blas npu DEVICE npu SOURCES gemm.cpp inverse.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+oprack_add_library(blas npu DEVICE npu SOURCES ${sources})
 # This code only queues work, so more optimisation would only lengthen the build.
 target_compile_options(blas_npu PRIVATE $<$<CONFIG:Release>:-O1>)
