@@ -7,8 +7,10 @@ endif()
 
 file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
 oprack_add_pack(blas
-  SUMMARY "Batched matrix products and inverses"
-  OPS ops/schemas.cpp
+  SUMMARY "Batched linear algebra: BLAS, solvers and inverses"
+  OPS ops/schemas.cpp ops/family_schemas.cpp
+  FORMULAS ops/formulas.hpp
+  PROGRAMS ops/programs.cpp
   CPU ${cpu_sources})
 foreach(source IN LISTS cpu_sources)
   cmake_path(GET source PARENT_PATH folder)

@@ -1,5 +1,5 @@
 # Device code is in the .cu files; planning is plain C++.
-oprack_add_library(blas cuda DEVICE cuda NEEDS sm_80 SOURCES
+target_sources(blas_cuda PRIVATE
   device_function.cpp gemm.cpp gemm_kernels.cu inverse.cpp
   inverse_blocked_kernels.cu inverse_panel_kernels.cu inverse_whole_kernels.cu matrices.cpp)
 oprack_target_cuda(blas_cuda)

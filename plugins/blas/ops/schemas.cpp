@@ -1,6 +1,6 @@
 // The schemas and shape rules of gemm, inverse and inverse_ex.
-#include "oprack/sdk/schema.hpp"
 #include "ops/arguments.hpp"
+#include "ops/attributes.hpp"
 
 namespace oprack::blas {
 namespace {
@@ -56,20 +56,6 @@ void infer_gemm(const Arguments& arguments, Outputs outputs) {
   Layout& out = *outputs[0];
   out.shape[out.rank - 2] = a.rows();
   out.shape[out.rank - 1] = b.columns();
-}
-
-Attribute scalar(const char* name, const char* help, const char* default_value) {
-  return {.name = name,
-          .help = help,
-          .kind = OPRACK_KIND_COMPLEX,
-          .default_value = default_value,
-          .at_launch = true,
-          .like_output = true};
-}
-
-Attribute choice(const char* name, const char* help, const char* default_value,
-                 const char* choices) {
-  return {name, help, OPRACK_KIND_ENUM, default_value, choices};
 }
 
 Schema& add_inverse_operands(Schema& schema) {

@@ -1,0 +1,184 @@
+// The vector, matrix-vector and triangular operators and the solvers, as every device's kernels see
+// them. In each, all operands but an index, a status or a norm have one dtype.
+#pragma once
+
+#include <initializer_list>
+
+#include "ops/problem.hpp"
+
+namespace oprack::blas {
+
+// The loop over the leading axes, in the order of batch indices.
+inline sdk::Loop batch_loop(std::initializer_list<const sdk::Layout*> operands, int rank) {
+  return sdk::make_loop({operands.begin(), operands.size()}, rank, sdk::LoopOrder::row_major);
+}
+
+// The vectors along the last axis, as matrices of one column.
+inline MatrixLayout column_layout(const sdk::Layout& vectors) {
+  MatrixLayout layout;
+  layout.dtype = vectors.dtype;
+  layout.row_stride = sdk::stride(vectors, -1);
+  layout.column_stride = 1;
+  return layout;
+}
+
+// Serves asum, nrm2, iamax and dot. n may be 0.
+struct ReductionProblem {
+  enum Operand { x_operand, y_operand, out_operand };  // of `batch`
+
+  oprack_dtype dtype;  // of the inputs
+  int64_t n;
+  int64_t x_stride, y_stride;  // with one input, y repeats x
+  bool conjugate;              // x, in dot; never set for a real dtype
+  sdk::Loop batch;
+
+  explicit ReductionProblem(const sdk::Arguments& arguments) {
+    const sdk::Layout &x = arguments.input(0), &y = arguments.input(arguments.has_input(1) ? 1 : 0);
+    dtype = x.dtype;
+    n = sdk::extent(x, -1);
+    x_stride = sdk::stride(x, -1);
+    y_stride = sdk::stride(y, -1);
+    conjugate =
+        arguments.has_input(1) && sdk::is_complex_dtype(dtype) && arguments.choice<bool>(dot_conj);
+    batch = batch_loop({&x, &y, &arguments.output()}, x.rank - 1);
+  }
+};
+
+// out (m) = alpha a (m x n) x (n) + beta y. Only n may be 0.
+struct GemvProblem {
+  enum Operand { a_operand, x_operand, y_operand, out_operand };  // of `batch`
+
+  int64_t m, n;
+  MatrixLayout a;
+  int64_t x_stride, y_stride, out_stride;  // without an input y, y repeats `out` and beta is 0
+  sdk::Loop batch;
+
+  explicit GemvProblem(const sdk::Arguments& arguments)
+      : a(arguments.input(gemm_a), arguments.choice<Transpose>(gemv_trans)) {
+    const sdk::Layout &x = arguments.input(gemm_b), &out = arguments.output();
+    const sdk::Layout& y = arguments.has_input(gemm_c) ? arguments.input(gemm_c) : out;
+    m = sdk::extent(out, -1);
+    n = sdk::extent(x, -1);
+    x_stride = sdk::stride(x, -1);
+    y_stride = sdk::stride(y, -1);
+    out_stride = sdk::stride(out, -1);
+    batch = batch_loop({&arguments.input(gemm_a), &x, &y, &out}, out.rank - 1);
+  }
+};
+
+enum class Update { ger, syr, syr2 };
+
+// out (m x n) = a + alpha x y', where ' transposes, and conjugates with `conjugate`. In syr, y
+// repeats x. syr2 adds alpha' y x'. Both update one triangle, and copy the rest of a; with
+// `conjugate` they make the diagonal real. With alpha = 0, out is a.
+struct UpdateProblem {
+  enum Operand { x_operand, y_operand, a_operand, out_operand };  // of `batch`
+
+  static constexpr int y_input_of(Update update) { return update == Update::syr ? 0 : 1; }
+  static constexpr int a_input_of(Update update) { return y_input_of(update) + 1; }
+
+  Update kind;
+  int y_input, a_input;  // positions among a launch's inputs; x is the first
+  int64_t m, n;
+  int64_t x_stride, y_stride;
+  bool has_a;  // if not, a counts as 0 and its layout repeats `out`
+  MatrixLayout a, out;
+  bool conjugate;                       // never set for a real dtype
+  Triangle triangle = Triangle::lower;  // means nothing for ger
+  sdk::Loop batch;
+
+  UpdateProblem(const sdk::Arguments& arguments, Update update)
+      : kind(update),
+        y_input(y_input_of(update)),
+        a_input(a_input_of(update)),
+        has_a(arguments.has_input(a_input)),
+        out(arguments.output()) {
+    const sdk::Layout &x = arguments.input(0), &y = arguments.input(y_input);
+    const sdk::Layout& addend = has_a ? arguments.input(a_input) : arguments.output();
+    m = sdk::extent(x, -1);
+    n = sdk::extent(y, -1);
+    x_stride = sdk::stride(x, -1);
+    y_stride = sdk::stride(y, -1);
+    a = MatrixLayout(addend);
+    conjugate = sdk::is_complex_dtype(x.dtype) &&
+                arguments.choice<bool>(kind == Update::ger ? int{ger_conj} : syr_conj);
+    if (kind != Update::ger) triangle = arguments.choice<Triangle>(syr_uplo);
+    batch = batch_loop({&x, &y, &addend, &arguments.output()}, x.rank - 1);
+  }
+
+  // Call it at each launch: no schema can say that alpha must be real only with `conj`.
+  void check_alpha(const oprack_scalar& alpha) const {
+    if (kind != Update::syr || !conjugate || alpha.imag == 0) return;
+    sdk::invalid_argument("alpha must be real with conj, so that the result is Hermitian, but its ",
+                          "imaginary part is ", alpha.imag);
+  }
+};
+
+// Serves trmv, trmm and trsm, always from the left: out (m x n) = alpha a b, or a out = alpha b,
+// where a is m x m. op() is folded into `a` and `triangle`, and side=R transposes all three
+// layouts.
+struct TriangularProblem {
+  enum Operand { a_operand, b_operand, out_operand };  // of `batch`
+
+  bool has_alpha;  // trmv has no scalar: its alpha is 1, and its n too
+  int64_t m, n = 1;
+  MatrixLayout a, b, out;
+  Triangle triangle;  // of `a` as it is here
+  Diagonal diagonal;
+  sdk::Loop batch;
+
+  explicit TriangularProblem(const sdk::Arguments& arguments) {
+    const sdk::Layout &matrices = arguments.input(triangular_a), &result = arguments.output();
+    const sdk::Layout& factors = arguments.input(triangular_b);
+    has_alpha = factors.rank == matrices.rank;
+    const auto op = arguments.choice<Transpose>(has_alpha ? int{trmm_trans} : trmv_trans);
+    const bool is_right = has_alpha && arguments.choice<Side>(trmm_side) == Side::right;
+    m = sdk::extent(matrices, -1);
+    if (has_alpha) n = sdk::extent(result, is_right ? -2 : -1);
+    a = MatrixLayout(matrices, op);
+    b = has_alpha ? MatrixLayout(factors) : column_layout(factors);
+    out = has_alpha ? MatrixLayout(result) : column_layout(result);
+    if (is_right) {
+      for (MatrixLayout* layout : {&a, &b, &out}) *layout = layout->transposed();
+    }
+    const auto stored = arguments.choice<Triangle>(has_alpha ? int{trmm_uplo} : trmv_uplo);
+    const bool is_turned = (op != Transpose::none) != is_right;
+    triangle = (stored == Triangle::lower) != is_turned ? Triangle::lower : Triangle::upper;
+    diagonal = arguments.choice<Diagonal>(has_alpha ? int{trmm_diag} : trmv_diag);
+    batch = batch_loop({&matrices, &factors, &result}, matrices.rank - 2);
+  }
+};
+
+// a (n x n) out (n x r) = b. n or r is 0 only for solve_ex, which must then still write `info`.
+struct SolveProblem {
+  enum Operand { a_operand, b_operand, out_operand, info_operand };  // of `batch`
+
+  int64_t n, r;
+  bool has_info;  // if not, a singular matrix is a data error with its index in `batch`
+  MatrixLayout a, b, out;
+  sdk::Loop batch;
+
+  explicit SolveProblem(const sdk::Arguments& arguments)
+      : n(sdk::extent(arguments.output(), -2)),
+        r(sdk::extent(arguments.output(), -1)),
+        has_info(arguments.output_count() > inverse_info),
+        a(arguments.input(triangular_a)),
+        b(arguments.input(triangular_b)),
+        out(arguments.output()),
+        batch(batch_loop(
+            {&arguments.input(triangular_a), &arguments.input(triangular_b), &arguments.output(),
+             &arguments.output(has_info ? inverse_info : inverse_out)},
+            arguments.output().rank - 2)) {}
+};
+
+// Always a = out out^H, from the lower triangle: uplo=U transposes both layouts, which is all that
+// it takes. n is 0 only for cholesky_ex.
+struct CholeskyProblem : InverseProblem {
+  explicit CholeskyProblem(const sdk::Arguments& arguments) : InverseProblem(arguments) {
+    if (arguments.choice<Triangle>(cholesky_uplo) == Triangle::lower) return;
+    a = a.transposed();
+    out = out.transposed();
+  }
+};
+
+}  // namespace oprack::blas
