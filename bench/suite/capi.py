@@ -136,8 +136,10 @@ class Plan:
         self._inputs = inputs
         self._output = output
         # A plan wants 256-byte alignment, which PyTorch's CPU memory lacks.
-        size = library.c.oprack_plan_workspace_bytes(handle)
-        self._workspace = torch.empty(size + 256, dtype=torch.uint8, device=output.device)
+        self.workspace_bytes: int = library.c.oprack_plan_workspace_bytes(handle)
+        self._workspace = torch.empty(
+            self.workspace_bytes + 256, dtype=torch.uint8, device=output.device
+        )
         self._arguments = (
             handle,
             array_of([tensor.data_ptr() for tensor in inputs]),
@@ -156,6 +158,7 @@ class GraphPlan:
     """A compiled graph on PyTorch's buffers, as a Plan is."""
 
     kernel = "graph"
+    workspace_bytes = 0  # it holds its own
 
     def __init__(
         self, library: Library, handle: c_void_p, call: GraphCall, output: torch.Tensor

@@ -30,6 +30,12 @@ class Case:
     # They are made late, so that one which fails loses only its own column.
     peers: dict[str, Callable[[torch.Tensor], Contender]] = field(default_factory=dict)
 
+    untouched_bytes: int = 0  # of the inputs, such as a triangle that is never read
+
+    @property
+    def operand_bytes(self) -> int:
+        return sum(tensor.nbytes for tensor in (*self.inputs, self.output)) - self.untouched_bytes
+
     def add_peer(self, name: str, call: Callable[[torch.Tensor], object]) -> None:
         """`call` takes a preallocated output, which it uses if it can."""
         self.peers[name] = lambda out: Contender(name, functools.partial(call, out))
@@ -56,6 +62,10 @@ def probes_for(matrices: torch.Tensor) -> torch.Tensor:
     return widened(torch.randn(matrices.shape[-1], 8, dtype=matrices.dtype, device=matrices.device))
 
 
+def relative_error(got: torch.Tensor, want: torch.Tensor) -> float:
+    return float(torch.linalg.vector_norm(got - want) / torch.linalg.vector_norm(want))
+
+
 def share_that_differs(want: torch.Tensor) -> Callable[[torch.Tensor], float]:
     return lambda got: int(torch.count_nonzero(got != want)) / want.numel()
 
@@ -68,8 +78,9 @@ def tf32_matmul(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> torch.Te
         torch.backends.cuda.matmul.allow_tf32 = False
 
 
-def gemm(device: str, dtype: torch.dtype, n: int, precision: str) -> Case:
-    a, b = (torch.randn(n, n, dtype=dtype, device=device) for _ in range(2))
+def gemm(device: str, dtype: torch.dtype, shape: tuple[int, ...], precision: str) -> Case:
+    n = shape[-1]
+    a, b = (torch.randn(shape, dtype=dtype, device=device) for _ in range(2))
     probes = probes_for(b)
     want = widened(a) @ (widened(b) @ probes)
     uses_tf32 = precision == "fast" and device == "cuda"
@@ -77,25 +88,27 @@ def gemm(device: str, dtype: torch.dtype, n: int, precision: str) -> Case:
         "blas.gemm",
         [a, b],
         torch.empty_like(a),
-        error_of=lambda got: float(norms(widened(got) @ probes - want) / norms(want)),
+        error_of=lambda got: relative_error(widened(got) @ probes, want),
         error_bound=ELEVEN_BIT_EPSILON if uses_tf32 else 2 * math.sqrt(n) * F32_EPSILON,
         attributes={"precision": precision},
-        flops=(8 if dtype.is_complex else 2) * n**3,
+        flops=(8 if dtype.is_complex else 2) * n * a.numel(),
     )
     if uses_tf32:
         case.add_peer("PyTorch TF32", lambda out: tf32_matmul(a, b, out))
     else:
         case.add_peer("PyTorch", lambda out: torch.matmul(a, b, out=out))
-    if device == "cpu" and (openblas := peers.find_openblas()):
+    if device == "cpu" and a.ndim == 2 and (openblas := peers.find_openblas()):
         case.peers["OpenBLAS"] = functools.partial(openblas.gemm, a, b)
     else:
         case.add_numpy(np.matmul, a, b)
     return case
 
 
-def inverse(device: str, batch: int, n: int) -> Case:
+def inverse(device: str, dtype: torch.dtype, batch: int, n: int) -> Case:
+    """No peer takes c32, so they get the same values as c64."""
     noise = torch.view_as_complex(torch.randn(batch, n, n, 2, device=device))
-    a = noise + 5 * torch.eye(n, device=device)
+    given = (noise + 5 * torch.eye(n, device=device)).to(dtype)
+    a = given.to(torch.complex64)
     probes = probes_for(a).expand(batch, n, -1)
     want = torch.linalg.solve(widened(a), probes)
     condition = norms(widened(a)) * norms(want) / norms(probes)
@@ -105,18 +118,22 @@ def inverse(device: str, batch: int, n: int) -> Case:
 
     case = Case(
         "blas.inverse",
-        [a],
-        torch.empty_like(a),
+        [given],
+        torch.empty_like(given),
         error_of=error_over_condition,
-        error_bound=16 * F32_EPSILON,
+        error_bound=16 * F32_EPSILON + (ELEVEN_BIT_EPSILON / n if dtype != a.dtype else 0),
         flops=8 * batch * n**3,
     )
     info = torch.empty(batch, dtype=torch.int32, device=device)
+    out = torch.empty_like(a)
     # PyTorch writes column-major matrices, and would copy into any other output.
-    case.add_peer("PyTorch", lambda out: torch.linalg.inv_ex(a, out=(out.mT, info))[0])
+    case.add_peer("PyTorch", lambda _: torch.linalg.inv_ex(a, out=(out.mT, info))[0])
     case.add_numpy(lambda matrices, out: np.linalg.inv(matrices), a)
-    if device == "cuda":
-        case.peers["cuBLAS"] = functools.partial(peers.cublas_inverse, a)
+    # cuBLAS's batched LU gives a matrix one block, so a few large ones would take it seconds.
+    if device == "cuda" and batch > 1:
+        case.peers["cuBLAS"] = lambda _: peers.cublas_inverse(a, torch.empty_like(a))
+    if device == "cuda" and n <= peers.LARGEST_MATINV:
+        case.peers["cuBLAS matinv"] = lambda _: peers.cublas_matinv(a, torch.empty_like(a))
     return case
 
 

@@ -5,46 +5,24 @@ import math
 import os
 import re
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
-from ctypes import POINTER, byref, c_char_p, c_void_p, cast, sizeof
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
+from ctypes import POINTER, byref, c_char_p, cast, sizeof
 from pathlib import Path
 
 import torch
 
-from suite import capi, peers
+from suite import capi, limits, peers
+from suite.bench import US, Bench, Measurement
 from suite.cases import Case
-from suite.timing import Contender, median_times, settle
-
-US = "oprack"
-
-
-@dataclass(frozen=True)
-class Bench:
-    build: Path
-    device: str
-    library: capi.Library
-    runtime: c_void_p
-
-
-@dataclass
-class Measurement:
-    seconds: float
-    peer_seconds: dict[str, float] = field(default_factory=dict)
-    errors: dict[str, float] = field(default_factory=dict)  # ours and the peers'
-    kernel: str | None = None
-    flops: int | None = None
-    operand_bytes: int | None = None
-    notes: list[str] = field(default_factory=list)
+from suite.timing import Contender, median_times
 
 
 def spoiled(tensor: torch.Tensor) -> torch.Tensor:
     """Fills an output, so that an element which is never written shows."""
-    return tensor.fill_(True if tensor.dtype == torch.bool else math.nan)
+    return tensor.fill_(math.nan if tensor.is_floating_point() or tensor.is_complex() else -1)
 
 
 def checked_error(case: Case, contender: Contender) -> float:
@@ -56,7 +34,21 @@ def checked_error(case: Case, contender: Contender) -> float:
     return error
 
 
-def measure_case(make_case: Callable[[str], Case], bench: Bench) -> Measurement:
+def peak_growth(action: Callable[[], object]) -> int:
+    """How many bytes the action adds to this process's memory, at its highest."""
+
+    def peak() -> int:
+        status = Path("/proc/self/status").read_text()
+        return 1024 * int(re.findall(r"Vm(?:HWM|RSS):\s*(\d+)", status)[0])
+
+    with suppress(OSError):  # a sandbox may not let the peak be reset
+        Path("/proc/self/clear_refs").write_text("5")
+    before = peak()
+    action()
+    return peak() - before
+
+
+def measure_case(make_case: Callable[[str], Case], bench: Bench, alone: bool) -> Measurement:
     torch.manual_seed(0)
     case = make_case(bench.device)
     with ExitStack() as owner:
@@ -67,10 +59,11 @@ def measure_case(make_case: Callable[[str], Case], bench: Bench) -> Measurement:
             if isinstance(case.op, str)
             else planner.plan_graph(case.op, case.inputs, output)
         )
+        touched = peak_growth(plan) if bench.device == "cpu" else 0
         contenders = [Contender(US, plan)]
         errors = {US: checked_error(case, contenders[0])}
         notes = []
-        for name, make_peer in case.peers.items():
+        for name, make_peer in case.peers.items() if bench.with_peers and not alone else ():
             try:
                 peer = make_peer(spoiled(torch.empty_like(case.output)))
                 errors[name] = checked_error(case, peer)
@@ -78,17 +71,22 @@ def measure_case(make_case: Callable[[str], Case], bench: Bench) -> Measurement:
             except Exception as error:  # noqa: BLE001 - the other peers still count
                 notes.append(f"{name} is left out: {error}")
         times = median_times(contenders, bench.device)
-    operand_bytes = sum(tensor.nbytes for tensor in (*case.inputs, case.output))
-    return Measurement(times.pop(US), times, errors, plan.kernel, case.flops, operand_bytes, notes)
+    return Measurement(
+        times.pop(US),
+        times,
+        errors,
+        plan.kernel,
+        case.flops,
+        case.operand_bytes,
+        extra_bytes=max(plan.workspace_bytes, touched),
+        floor=limits.floor_of(case, plan.kernel, bench),
+        notes=notes,
+    )
 
 
 def run_small_calls(bench: Bench, *arguments: str) -> dict[str, float]:
-    settle()
-    program = bench.build / "bench" / "bench_small_calls"
-    done = subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        raise RuntimeError(done.stderr.strip() or f"{program} ended with {done.returncode}")
-    return {name: float(seconds) for name, seconds in json.loads(done.stdout).items()}
+    times = json.loads(bench.run_program("bench_small_calls", *arguments))
+    return {name: float(seconds) for name, seconds in times.items()}
 
 
 def measure_small_gemms(way: str, bench: Bench) -> Measurement:

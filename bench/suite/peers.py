@@ -14,6 +14,8 @@ import torch
 
 from suite.timing import Contender
 
+LARGEST_MATINV = 32
+
 
 def address(tensor: torch.Tensor) -> c_void_p:
     return c_void_p(tensor.data_ptr())
@@ -84,16 +86,17 @@ def open_cublas() -> tuple[ctypes.CDLL, c_void_p]:
     return library, handle
 
 
+def matrix_addresses(matrices: torch.Tensor) -> torch.Tensor:
+    indices = torch.arange(len(matrices), dtype=torch.int64, device=matrices.device)
+    return indices * matrices[0].nbytes + matrices.data_ptr()
+
+
 def cublas_inverse(a: torch.Tensor, out: torch.Tensor) -> Contender:
     """cuBLAS reads each c64 matrix as its transpose, and so writes the transpose of the inverse."""
     library, handle = open_cublas()
     batch, n, _ = a.shape
     factors = torch.empty_like(a)
-    offsets = torch.arange(batch, dtype=torch.int64, device=a.device) * (n * n * a.element_size())
-    factor_pointers, out_pointers = (
-        offsets + factors.data_ptr(),
-        offsets + out.data_ptr(),
-    )
+    factor_pointers, out_pointers = matrix_addresses(factors), matrix_addresses(out)
     pivots = torch.empty(batch, n, dtype=torch.int32, device=a.device)
     info = torch.empty(batch, dtype=torch.int32, device=a.device)
 
@@ -106,6 +109,20 @@ def cublas_inverse(a: torch.Tensor, out: torch.Tensor) -> Contender:
         return out
 
     return Contender("cuBLAS", call, reset=lambda: factors.copy_(a))
+
+
+def cublas_matinv(a: torch.Tensor, out: torch.Tensor) -> Contender:
+    library, handle = open_cublas()
+    batch, n, _ = a.shape
+    pointers, out_pointers = matrix_addresses(a), matrix_addresses(out)
+    info = torch.empty(batch, dtype=torch.int32, device=a.device)
+
+    def call() -> torch.Tensor:
+        operands = (address(pointers), n, address(out_pointers), n, address(info))
+        check_cublas(library.cublasCmatinvBatched(handle, n, *operands, batch))
+        return out
+
+    return Contender("cuBLAS matinv", call)
 
 
 def cuda_graph(call: Callable[[torch.Tensor], torch.Tensor], out: torch.Tensor) -> Contender:

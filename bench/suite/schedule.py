@@ -8,7 +8,8 @@ import platform
 import re
 import sys
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -16,9 +17,9 @@ import numpy as np
 import torch
 
 from suite import peers
-from suite.measure import Bench
-from suite.report import HEADING, Outcome
-from suite.rows import rows_for
+from suite.bench import Bench, Measurement, Settings
+from suite.catalog import rows_for
+from suite.report import HEADING, NAME_WIDTH, Outcome
 from suite.timing import settle
 from suite.worker import JobError, Worker
 
@@ -37,10 +38,10 @@ def busy_cores() -> float:
     return (busy_ticks() - before) / os.sysconf("SC_CLK_TCK") / window
 
 
-def describe_setup(bench: Bench, threads: int) -> dict[str, str]:
+def describe_setup(bench: Bench) -> dict[str, str]:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     setup = {
-        "CPU": f"{model[1] if model else platform.machine()}, {threads} threads",
+        "CPU": f"{model[1] if model else platform.machine()}, {bench.threads} threads",
         "oprack": bench.library.c.oprack_version().decode(),
         "PyTorch": str(torch.__version__),
     }
@@ -48,6 +49,8 @@ def describe_setup(bench: Bench, threads: int) -> dict[str, str]:
         return {"GPU": torch.cuda.get_device_name(), **setup}
     if (busy := busy_cores()) > 0.5:
         setup["WARNING"] = f"other processes are using {busy:.1f} cores, which distorts the ratios"
+    if variant := os.environ.get("OPRACK_CPU_VARIANT"):
+        setup["CPU"] += f", held to {variant}"
     setup["NumPy"] = np.__version__
     if openblas := peers.find_openblas():
         setup["OpenBLAS"] = openblas.version()
@@ -56,33 +59,50 @@ def describe_setup(bench: Bench, threads: int) -> dict[str, str]:
     return setup
 
 
+@contextmanager
+def progress(text: str) -> Iterator[None]:
+    """On a terminal, shows what is running until it ends."""
+    show = partial(print, end="", file=sys.stderr, flush=True)
+    if sys.stderr.isatty():
+        show(text)
+    try:
+        yield
+    finally:
+        if sys.stderr.isatty():
+            show("\r\033[K")
+
+
 def run_benchmark(options: argparse.Namespace) -> int:
     rows = [
         row
-        for row in rows_for(options.device, options.odd)
-        if not options.rows or any(part in row.name for part in options.rows)
+        for row in rows_for(options.device, options.odd, options.tenfold)
+        if not options.rows or any(part in row.name or part == row.group for part in options.rows)
     ]
     if not rows:
         sys.exit("No row has such a name; --list shows them")
     if options.list:
-        print("\n".join(row.name for row in rows))
+        print("\n".join(f"{row.group:<12} {row.name}" for row in rows))
         return 0
 
     show = partial(print, file=sys.stderr if options.json else sys.stdout, flush=True)
     records: list[dict[str, object]] = []
-    with closing(Worker(options.build, options.device)) as worker:
+    measured: dict[str, Measurement] = {}
+    settings = Settings(options.build, options.device, options.threads, not options.no_peers)
+    with closing(Worker(settings)) as worker:
         try:
-            setup = worker.run(partial(describe_setup, threads=options.threads))
+            setup = worker.run(describe_setup)
         except JobError as error:
             sys.exit(f"The benchmark cannot start on {options.device}: {error}")
         show("".join(f"{name}: {value}\n" for name, value in setup.items()))
         show(HEADING)
-        for row in rows:
+        for number, row in enumerate(rows, 1):
             try:
-                outcome = Outcome(row, worker.run(row.measure))
+                with progress(f"[{number}/{len(rows)}] {row.name}"):
+                    measured[row.name] = worker.run(row.measure)
+                outcome = Outcome(row, measured[row.name], measured.get(row.tenth or ""))
             except JobError as error:
                 records.append({"name": row.name, "failure": str(error)})
-                show(f"{row.name:<31} FAILED: {error}")
+                show(f"{row.name:<{NAME_WIDTH}} FAILED: {error}")
             else:
                 records.append(outcome.as_json())
                 show(outcome.text())

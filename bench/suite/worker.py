@@ -6,11 +6,10 @@ import signal
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TypeVar
 
 from suite import capi
-from suite.measure import Bench
+from suite.bench import Bench, Settings
 
 Result = TypeVar("Result")
 
@@ -23,16 +22,16 @@ class JobError(Exception):
 
 
 @functools.cache
-def open_bench(build: Path, device: str) -> Bench:
-    library = capi.Library(build)
+def open_bench(settings: Settings) -> Bench:
+    library = capi.Library(settings.build)
     runtime = _kept_until_exit.enter_context(library.handle("runtime", None))
-    return Bench(build, device, library, runtime)
+    return Bench(**vars(settings), library=library, runtime=runtime)
 
 
-def run_in_child(job: Callable[[Bench], Result], build: Path, device: str) -> Result:
-    signal.alarm(SECONDS_ALLOWED[device])
+def run_in_child(job: Callable[[Bench], Result], settings: Settings) -> Result:
+    signal.alarm(SECONDS_ALLOWED[settings.device])
     try:
-        return job(open_bench(build, device))
+        return job(open_bench(settings))
     except Exception as error:
         raise JobError(str(error) or repr(error)) from error
     finally:
@@ -42,18 +41,17 @@ def run_in_child(job: Callable[[Bench], Result], build: Path, device: str) -> Re
 class Worker:
     """Forking saves importing the peers again, so the parent must never use them, or CUDA."""
 
-    def __init__(self, build: Path, device: str) -> None:
-        self._build = build
-        self._device = device
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._pool: ProcessPoolExecutor | None = None
 
     def run(self, job: Callable[[Bench], Result]) -> Result:
         self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
         try:
-            return self._pool.submit(run_in_child, job, self._build, self._device).result()
+            return self._pool.submit(run_in_child, job, self._settings).result()
         except BrokenExecutor as error:
             self.close()
-            limit = SECONDS_ALLOWED[self._device]
+            limit = SECONDS_ALLOWED[self._settings.device]
             raise JobError(f"the process crashed, or ran for over {limit} s") from error
         except JobError:
             self.close()

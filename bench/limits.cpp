@@ -1,0 +1,163 @@
+// Measures what the processor can do at best, and prints it as a number. bench/run starts it.
+//
+//   bench_limits arithmetic THREADS     f32 operations a second
+//   bench_limits memory THREADS BYTES   bytes a second, over a buffer of that size
+#include <algorithm>
+#include <barrier>
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include <sys/mman.h>
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+volatile float sink;
+
+// Twelve independent sums cover the latency of every multiply-add unit.
+constexpr int sums = 12;
+constexpr int64_t rounds = 1 << 20;
+
+template <int Lanes>
+[[gnu::always_inline]] inline double multiply_add() {
+  using Vector [[gnu::vector_size(Lanes * sizeof(float))]] = float;
+  Vector sum[sums];
+  for (int i = 0; i < sums; ++i) sum[i] = Vector{} + static_cast<float>(i);
+  for (int64_t round = 0; round < rounds; ++round) {
+#pragma GCC unroll 12
+    for (Vector& one : sum) one = one * 0.5F + 0.25F;
+  }
+  for (const Vector& one : sum) {
+    for (int lane = 0; lane < Lanes; ++lane) sink = one[lane];
+  }
+  return 2.0 * Lanes * sums * rounds;
+}
+
+// Several streams at once keep more misses in flight than one does.
+template <int Lanes>
+[[gnu::always_inline]] inline double read(const char* bytes, size_t count) {
+  using Vector [[gnu::vector_size(Lanes * sizeof(uint32_t))]] = uint32_t;
+  constexpr size_t streams = 4;
+  const auto* vectors = reinterpret_cast<const Vector*>(bytes);
+  const size_t length = count / sizeof(Vector) / streams;
+  Vector seen{};
+  for (size_t i = 0; i < length; ++i) {
+    for (size_t stream = 0; stream < streams; ++stream) seen |= vectors[stream * length + i];
+  }
+  for (int lane = 0; lane < Lanes; ++lane) sink = static_cast<float>(seen[lane]);
+  return static_cast<double>(count);
+}
+
+double copy(char* bytes, size_t count) {
+  std::memcpy(bytes, bytes + count / 2, count / 2);
+  return static_cast<double>(count);
+}
+
+struct Loops {
+  double (*multiply_add)();
+  double (*read)(const char*, size_t);
+};
+
+Loops widest_loops() {
+#ifdef __x86_64__
+  struct Avx2 {
+    [[gnu::target("avx2,fma")]] static double arithmetic() { return multiply_add<8>(); }
+    [[gnu::target("avx2")]] static double memory(const char* at, size_t n) {
+      return read<8>(at, n);
+    }
+  };
+  struct Avx512 {
+    [[gnu::target("avx512f")]] static double arithmetic() { return multiply_add<16>(); }
+  };
+  const char* const variant = std::getenv("OPRACK_CPU_VARIANT");
+  const auto allowed = [&](const char* name) {
+    return !variant || std::strcmp(variant, name) == 0;
+  };
+  if (allowed("avx512") && __builtin_cpu_supports("avx512f")) {
+    return {Avx512::arithmetic, Avx2::memory};
+  }
+  if (allowed("avx2") && __builtin_cpu_supports("avx2")) return {Avx2::arithmetic, Avx2::memory};
+#endif
+  return {[] { return multiply_add<4>(); },
+          [](const char* at, size_t n) { return read<4>(at, n); }};
+}
+
+// The best rate of `work`, which all threads run together, and which returns how much it did.
+double best_rate(int threads, const std::function<double(int)>& work) {
+  constexpr auto long_enough = std::chrono::milliseconds(100);
+  constexpr auto shortest_sample = std::chrono::milliseconds(3);
+  const auto begin = Clock::now();
+  auto start = begin;
+  std::vector<double> done(threads);
+  double best = 0;
+  int samples = 0;
+  bool finished = false;
+  std::barrier sample_ends(threads, [&]() noexcept {
+    const auto now = Clock::now();
+    double total = 0;
+    for (const double part : done) total += part;
+    best = std::max(best, total / std::chrono::duration<double>(now - start).count());
+    start = now;
+    finished = ++samples >= 3 && now - begin > long_enough;
+  });
+  std::vector<std::jthread> team;
+  team.reserve(threads);
+  for (int thread = 0; thread < threads; ++thread) {
+    team.emplace_back([&, thread] {
+      while (!finished) {
+        double amount = work(thread);
+        while (Clock::now() - start < shortest_sample) amount += work(thread);
+        done[thread] = amount;
+        sample_ends.arrive_and_wait();
+      }
+    });
+  }
+  team.clear();
+  return best;
+}
+
+double memory_rate(int threads, size_t bytes) {
+  constexpr size_t page = 4096;
+  constexpr size_t huge_page = 2 << 20;
+  const size_t share = (bytes / threads + page - 1) / page * page;
+  const size_t size = (share * threads + huge_page - 1) / huge_page * huge_page;
+  const std::unique_ptr<char, void (*)(void*)> buffer(
+      static_cast<char*>(std::aligned_alloc(huge_page, size)), std::free);
+  if (!buffer) throw std::bad_alloc();
+  madvise(buffer.get(), size, MADV_HUGEPAGE);
+  std::memset(buffer.get(), 1, size);
+  const Loops loops = widest_loops();
+  const auto part = [&](int thread) { return buffer.get() + thread * share; };
+  return std::max(best_rate(threads, [&](int thread) { return loops.read(part(thread), share); }),
+                  best_rate(threads, [&](int thread) { return copy(part(thread), share); }));
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  try {
+    const std::string job = count > 1 ? words[1] : "";
+    if (job == "arithmetic" && count == 3) {
+      const Loops loops = widest_loops();
+      std::printf("%g\n",
+                  best_rate(std::stoi(words[2]), [&](int) { return loops.multiply_add(); }));
+    } else if (job == "memory" && count == 4) {
+      std::printf("%g\n", memory_rate(std::stoi(words[2]), std::stoull(words[3])));
+    } else {
+      std::fprintf(stderr, "usage: %s arithmetic THREADS | memory THREADS BYTES\n", words[0]);
+      return 2;
+    }
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 1;
+  }
+}
