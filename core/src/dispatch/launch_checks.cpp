@@ -19,9 +19,14 @@ LaunchChecks::LaunchChecks(const Binding& binding, const oprack_kernel* kernel)
   if (kernel) {
     inputs_ = gather(binding.call.inputs, schema.inputs);
     outputs_ = gather(binding.call.outputs, schema.outputs);
-    for (Operand& input : inputs_) {
-      input.may_be_first_output = (kernel->in_place_inputs >> input.index & 1) != 0 &&
-                                  has_same_offsets(*input.layout, binding.output(0));
+    for (const Operand& output : outputs_) {
+      for (Operand& input : inputs_) {
+        const int bit = output.index * OPRACK_MAX_OPERANDS + input.index;
+        if (bit < 64 && (kernel->in_place_inputs >> bit & 1) != 0 &&
+            has_same_offsets(*input.layout, *output.layout)) {
+          input.may_be_outputs |= 1U << output.index;
+        }
+      }
     }
   }
 
@@ -118,7 +123,7 @@ void LaunchChecks::check_pointers(const void* const* inputs, void* const* output
     for (const Operand& input : inputs_) {
       const uintptr_t input_at = address(input, inputs[input.index]);
       if (!ranges_meet(input, input_at)) continue;
-      if (input_at == at && input.may_be_first_output && output.index == 0) continue;
+      if (input_at == at && (input.may_be_outputs >> output.index & 1) != 0) continue;
       check_apart(output, outputs[output.index], input, inputs[input.index]);
     }
     for (const Operand* other = outputs_.data(); other != &output; ++other) {

@@ -32,7 +32,7 @@ class LaunchChecks {
     int index;
     ByteRange range;
     uintptr_t alignment_mask;
-    bool may_be_first_output = false;
+    uint32_t may_be_outputs = 0;  // of an input: a bit for each output that may be it
   };
 
   enum class Demand { real, whole, zero, as_default };
