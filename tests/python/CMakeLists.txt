@@ -1,0 +1,28 @@
+if(NOT TARGET oprack_python)
+  return()
+endif()
+
+# Each entry pays some seconds to import PyTorch, so they are few.
+function(add_python_test name device)
+  add_test(NAME python_test.${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    COMMAND ${Python_EXECUTABLE} -m pytest -q -rfEs -p no:cacheprovider ${ARGN})
+  set(environment
+    PYTHONPATH=${PROJECT_BINARY_DIR}/python
+    OPRACK_TEST_DEVICE=${device}
+    TORCHINDUCTOR_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/inductor-cache)
+  set_tests_properties(python_test.${name} PROPERTIES
+    SKIP_RETURN_CODE 77 LABELS "python;${device}" TIMEOUT 1800 ENVIRONMENT "${environment}")
+endfunction()
+
+file(GLOB rest CONFIGURE_DEPENDS test_*.py)
+foreach(group IN ITEMS binding outside torch)
+  file(GLOB files test_${group}_*.py)
+  if(files)
+    add_python_test(${group} cpu ${files})
+    list(REMOVE_ITEM rest ${files})
+  endif()
+endforeach()
+if(rest)
+  add_python_test(rest cpu ${rest})
+endif()
+add_python_test(cuda cuda)

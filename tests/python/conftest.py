@@ -1,0 +1,56 @@
+"""Devices and slow cases for the Python tests.
+
+OPRACK_TEST_DEVICE=cpu or cuda keeps only that device's tests, OPRACK_TEST_NO_SKIP=1 makes an
+absent GPU a failure, and OPRACK_TEST_SLOW=1 adds the slow cases.
+"""
+
+import functools
+import os
+
+import pytest
+
+import oprack
+
+SKIP_STATUS = 77
+CHOSEN_DEVICE = os.environ.get("OPRACK_TEST_DEVICE")
+
+
+@functools.cache
+def why_cuda_is_absent():
+    if not any(name.startswith("cuda") for name in oprack.devices()):
+        return "oprack finds no CUDA device"
+    import torch
+
+    return None if torch.cuda.is_available() else "PyTorch finds no CUDA device"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cuda: needs a CUDA device")
+    config.addinivalue_line("markers", "slow: runs only with OPRACK_TEST_SLOW=1")
+    if CHOSEN_DEVICE not in (None, "cpu", "cuda"):
+        raise pytest.UsageError(f"OPRACK_TEST_DEVICE is {CHOSEN_DEVICE}, but must be cpu or cuda")
+    if CHOSEN_DEVICE == "cuda" and why_cuda_is_absent():
+        status = 1 if os.environ.get("OPRACK_TEST_NO_SKIP") else SKIP_STATUS
+        pytest.exit(why_cuda_is_absent(), status)
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_kept(item):
+        return CHOSEN_DEVICE in (None, "cuda" if item.get_closest_marker("cuda") else "cpu")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_kept(item)])
+    items[:] = filter(is_kept, items)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("OPRACK_TEST_SLOW"):
+        pytest.skip("slow; OPRACK_TEST_SLOW=1 runs it")
+    if item.get_closest_marker("cuda") and why_cuda_is_absent():
+        report = pytest.fail if os.environ.get("OPRACK_TEST_NO_SKIP") else pytest.skip
+        report(why_cuda_is_absent())
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def device(request):
+    """Each device that both oprack and PyTorch can use, by the name that both take."""
+    return request.param
