@@ -1,0 +1,96 @@
+// The positions and choices of the pack's arguments, and what they mean for shapes.
+#pragma once
+
+#include <vector>
+
+#include "oprack/sdk/arguments.hpp"
+#include "oprack/sdk/text.hpp"
+
+namespace oprack::signal {
+
+enum TransformAttribute { transform_n, transform_axes, transform_norm };
+enum ShiftAttribute { shift_axes };
+enum ConvolveAttribute { convolve_mode };
+enum HannAttribute { hann_n, hann_periodic, hann_dtype };
+enum KaiserAttribute { kaiser_n, kaiser_beta, kaiser_periodic, kaiser_dtype };
+
+enum class Transform { fft, ifft, rfft, irfft };
+enum class Norm { backward, ortho, forward };
+enum class ConvolveMode { full, same, valid };
+
+// Past any memory, yet safe in index arithmetic.
+inline constexpr int64_t length_limit = int64_t{1} << 40;
+
+constexpr bool is_inverse(Transform kind) {
+  return kind == Transform::ifft || kind == Transform::irfft;
+}
+
+// How much of a real signal's spectrum is stored.
+constexpr int64_t half_spectrum(int64_t length) { return length / 2 + 1; }
+
+inline void check_length(int64_t length, int64_t least) {
+  if (length >= least && length <= length_limit) return;
+  sdk::invalid_argument("n is ", length, ", but must be from ", least, " to 2^40");
+}
+
+// The axes of x that an attribute lists, counted from 0.
+inline std::vector<int> listed_axes(const sdk::Arguments& arguments, int attribute) {
+  const sdk::Layout& x = arguments.input(0);
+  std::vector<int> axes;
+  for (const int64_t given : arguments.integers(attribute)) {
+    if (given < -x.rank || given >= x.rank) {
+      sdk::invalid_argument("axes holds ", given, ", but x is ", sdk::shape_text(x),
+                            ", which has no such axis");
+    }
+    const int axis = static_cast<int>(given < 0 ? given + x.rank : given);
+    if (sdk::contains(axes, axis)) sdk::invalid_argument("axes names axis ", axis, " twice");
+    axes.push_back(axis);
+  }
+  return axes;
+}
+
+struct TransformAxis {
+  int axis;
+  int64_t length;  // of the signal, even where only half of its spectrum is stored
+};
+
+// In the caller's order: the last is the real one of rfft and irfft.
+inline std::vector<TransformAxis> transformed_axes(const sdk::Arguments& arguments,
+                                                   Transform kind) {
+  const sdk::Layout& x = arguments.input(0);
+  const std::vector<int> axes = listed_axes(arguments, transform_axes);
+  if (axes.empty()) sdk::invalid_argument("axes is empty, but must name at least one axis");
+  const bool has_n = arguments.has_attribute(transform_n);
+  if (has_n && arguments.integers(transform_n).size() != axes.size()) {
+    sdk::invalid_argument("n must hold one length for each of axes, but they hold ",
+                          arguments.integers(transform_n).size(), " and ", axes.size());
+  }
+  std::vector<TransformAxis> result;
+  for (const int axis : axes) {
+    int64_t length = has_n ? arguments.integers(transform_n)[result.size()] : x.shape[axis];
+    if (!has_n && kind == Transform::irfft && axis == axes.back()) length = 2 * (length - 1);
+    if (!has_n && length < 1) {
+      sdk::invalid_argument("x is ", sdk::shape_text(x), ", which leaves no points along axis ",
+                            axis, "; give n");
+    }
+    check_length(length, 1);
+    result.push_back({axis, length});
+  }
+  return result;
+}
+
+// The part of the full convolution that a mode keeps.
+struct Kept {
+  int64_t first;
+  int64_t count;
+};
+
+constexpr Kept kept_by(ConvolveMode mode, int64_t n, int64_t m) {
+  const int64_t longer = std::max(n, m);
+  const int64_t shorter = std::min(n, m);
+  if (mode == ConvolveMode::same) return {(shorter - 1) / 2, longer};
+  if (mode == ConvolveMode::valid) return {shorter - 1, longer - shorter + 1};
+  return {0, longer + shorter - 1};
+}
+
+}  // namespace oprack::signal

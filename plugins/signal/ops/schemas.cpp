@@ -1,0 +1,187 @@
+// The schemas of the signal pack.
+#include <cmath>
+
+#include "oprack/sdk/schema.hpp"
+#include "ops/arguments.hpp"
+
+namespace oprack::signal {
+namespace {
+
+using sdk::Arguments;
+using sdk::Outputs;
+
+void take_shape(sdk::Layout& out, const sdk::Layout& x) {
+  out.rank = x.rank;
+  std::copy_n(x.shape, x.rank, out.shape);
+}
+
+template <Transform kind>
+void infer_transform(const Arguments& arguments, Outputs outputs) {
+  const sdk::Layout& x = arguments.input(0);
+  sdk::Layout& out = *outputs[0];
+  take_shape(out, x);
+  const std::vector<TransformAxis> axes = transformed_axes(arguments, kind);
+  for (const TransformAxis& each : axes) out.shape[each.axis] = each.length;
+  if (kind == Transform::rfft) out.shape[axes.back().axis] = half_spectrum(axes.back().length);
+  const oprack_dtype spectrum = x.dtype == OPRACK_BF16 ? OPRACK_C64 : sdk::complex_dtype(x.dtype);
+  out.dtype = kind == Transform::irfft ? sdk::real_dtype(x.dtype) : spectrum;
+}
+
+template <Transform kind>
+void define_transform(sdk::Schema& schema, const char* n_help) {
+  schema
+      .attribute({.name = "n", .help = n_help, .kind = OPRACK_KIND_INTEGER_LIST, .optional = true})
+      .attribute(
+          {"axes", "the axes to transform; the others are a batch", OPRACK_KIND_INTEGER_LIST, "-1"})
+      .attribute({"norm",
+                  "which direction is divided by the number of points; ortho divides both by its "
+                  "root",
+                  OPRACK_KIND_ENUM, "backward", "backward ortho forward"})
+      .infer<infer_transform<kind>>();
+}
+
+constexpr const char* padding_help =
+    "the length along each of axes, to which x is cut or padded with zeros; else x's own";
+
+OPRACK_OPERATOR(fft, schema) {
+  schema.summary("The discrete Fourier transform, of any length and along any axes")
+      .details(
+          "out[k] is the sum of x[j] exp(-2 pi i j k / n), as in NumPy's fft and fftn. The result "
+          "is complex, in x's precision; bf16 gives c64. f16 and c32 compute in f32.")
+      .input({"x", "the signals", "float complex", nullptr})
+      .output({.help = "the spectra", .axes = nullptr});
+  define_transform<Transform::fft>(schema, padding_help);
+}
+
+OPRACK_OPERATOR(ifft, schema) {
+  schema.summary("The inverse of fft")
+      .details(
+          "out[j] is the sum of x[k] exp(2 pi i j k / n) / n, as in NumPy's ifft and ifftn. Dtypes "
+          "are as for fft.")
+      .input({"x", "the spectra", "float complex", nullptr})
+      .output({.help = "the signals", .axes = nullptr});
+  define_transform<Transform::ifft>(schema, padding_help);
+}
+
+OPRACK_OPERATOR(rfft, schema) {
+  schema.summary("The Fourier transform of real signals, without its negative frequencies")
+      .details(
+          "As NumPy's rfft and rfftn: the last of axes keeps n / 2 + 1 values, rounded down. "
+          "Dtypes are as for fft.")
+      .input({"x", "the signals", "float", nullptr})
+      .output({.help = "the half spectra", .axes = nullptr});
+  define_transform<Transform::rfft>(schema, padding_help);
+}
+
+OPRACK_OPERATOR(irfft, schema) {
+  schema.summary("The inverse of rfft")
+      .details(
+          "As NumPy's irfft and irfftn: along the last of axes, x is cut or padded to n / 2 + 1 "
+          "values, and the imaginary parts that no real signal has are ignored. c32 computes in "
+          "f32.")
+      .input({"x", "the half spectra", "complex", nullptr})
+      .output({.help = "the real signals", .dtype = "real", .axes = nullptr});
+  define_transform<Transform::irfft>(
+      schema,
+      "the result's length along each of axes; else x's own, and 2 (m - 1) for a last of m");
+}
+
+void infer_shift(const Arguments& arguments, Outputs outputs) {
+  if (arguments.has_attribute(shift_axes)) listed_axes(arguments, shift_axes);
+  take_shape(*outputs[0], arguments.input(0));
+}
+
+void define_shift(sdk::Schema& schema) {
+  schema.input({"x", "the spectra", "any", nullptr})
+      .attribute({.name = "axes",
+                  .help = "the axes to rotate; else all",
+                  .kind = OPRACK_KIND_INTEGER_LIST,
+                  .optional = true})
+      .output({.help = "the same values, bit for bit", .axes = nullptr})
+      .infer<infer_shift>();
+}
+
+OPRACK_OPERATOR(fftshift, schema) {
+  define_shift(schema.summary("Moves frequency 0 from the start of each axis to index n / 2"));
+}
+
+OPRACK_OPERATOR(ifftshift, schema) {
+  define_shift(schema.summary("The inverse of fftshift, which differs from it at odd lengths"));
+}
+
+void infer_convolve(const Arguments& arguments, Outputs outputs) {
+  int64_t lengths[2];
+  for (const int i : {0, 1}) {
+    lengths[i] = sdk::extent(arguments.input(i), -1);
+    if (lengths[i] >= 1 && lengths[i] <= length_limit) continue;
+    sdk::invalid_argument("xy"[i], " is ", sdk::shape_text(arguments.input(i)),
+                          ", but its last axis must hold from 1 to 2^40 values");
+  }
+  const auto mode = arguments.choice<ConvolveMode>(convolve_mode);
+  outputs[0]->shape[outputs[0]->rank - 1] = kept_by(mode, lengths[0], lengths[1]).count;
+}
+
+OPRACK_OPERATOR(convolve, schema) {
+  schema.summary("Linear convolution along the last axis")
+      .details(
+          "The full result's element k is the sum of x[k - j] y[j]. As in NumPy, x and y may "
+          "change places: same keeps the middle max(n, m) values, and valid the "
+          "max(n, m) - min(n, m) + 1 that need no padding. f16, bf16 and c32 compute in f32.")
+      .mixes_real_and_complex()
+      .input({"x", "the signals", "float complex", "n"})
+      .input({"y", "the filters", "float complex", "m"})
+      .attribute({"mode", "which part to keep", OPRACK_KIND_ENUM, "full", "full same valid"})
+      .output({.help = "the filtered signals", .axes = "k"})
+      .infer<infer_convolve>();
+}
+
+void infer_window(const Arguments& arguments, Outputs outputs) {
+  static_assert(int{hann_n} == int{kaiser_n});
+  check_length(arguments.integer(hann_n), 0);
+  outputs[0]->shape[0] = arguments.integer(hann_n);
+  if (!sdk::is_float_dtype(outputs[0]->dtype)) {
+    sdk::fail(OPRACK_INVALID_DTYPE, "dtype is ", outputs[0]->dtype,
+              ", but must be f16, bf16, f32 or f64");
+  }
+}
+
+void infer_kaiser(const Arguments& arguments, Outputs outputs) {
+  infer_window(arguments, outputs);
+  const double beta = arguments.number(kaiser_beta).real;
+  if (!std::isfinite(beta)) sdk::invalid_argument("beta is ", beta, ", but must be finite");
+}
+
+constexpr sdk::Attribute points_attribute{"n", "the number of points", OPRACK_KIND_INTEGER};
+
+void define_window(sdk::Schema& schema) {
+  schema
+      .attribute(
+          {"periodic",
+           "true gives the first n of n + 1 points, for spectral analysis; false is symmetric",
+           OPRACK_KIND_ENUM, "false", "false|0 true|1"})
+      .attribute({"dtype", "f16, bf16, f32 or f64", OPRACK_KIND_DTYPE, "f32"})
+      .output({.help = "the window", .dtype = "$dtype", .axes = "n"});
+}
+
+OPRACK_OPERATOR(hann, schema) {
+  schema.summary("The Hann window")
+      .details("out[k] is sin(pi k / (n - 1))^2, as in NumPy's hanning. A single point is 1.")
+      .attribute(points_attribute)
+      .infer<infer_window>();
+  define_window(schema);
+}
+
+OPRACK_OPERATOR(kaiser, schema) {
+  schema.summary("The Kaiser window")
+      .details(
+          "out[k] is I0(beta sqrt(1 - (2 k / (n - 1) - 1)^2)) / I0(beta), as in NumPy's kaiser. A "
+          "single point is 1.")
+      .attribute(points_attribute)
+      .attribute(
+          {"beta", "the shape: 0 is flat, and more gives lower side lobes", OPRACK_KIND_REAL, "12"})
+      .infer<infer_kaiser>();
+  define_window(schema);
+}
+
+}  // namespace
+}  // namespace oprack::signal
