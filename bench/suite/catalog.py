@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from suite import cases, measure
+from suite import cases, from_python, measure
+from suite.family_rows import FAMILIES
 from suite.rows import DTYPES, Row, Size
 
 
@@ -44,6 +45,9 @@ def fused(dtype: str, last: str, power: int, ratio: float, size: Size) -> Row:
 def call_rows() -> Iterator[Row]:
     yield Row("small gemm c64, planned", partial(measure.measure_small_gemms, "plan"), 1.6)
     yield Row("small gemm c64, one-shot", partial(measure.measure_small_gemms, "one_shot"), 1)
+    yield Row("small gemm c64, from Python", from_python.measure_small_gemms, 2)
+    yield Row("fused x**y*z+w f16 2^10, from Python", from_python.measure_fused_chain, 4)
+    yield Row("add f32 1, from Python", from_python.measure_one_add, 1)
     yield Row("prepared call", measure.measure_prepared_call, most_extra_seconds=50e-9)
     yield Row("start-up, 100 packs", partial(measure.measure_start_up, 100), None, 20e-3)
 
@@ -102,6 +106,8 @@ def rows_for(device: str, odd: bool, tenfold: bool) -> list[Row]:
     stated = grouped("main", main_rows(Size.STATED))
     rows = grouped("calls", call_rows()) if device == "cpu" else []
     rows += stated + grouped("between", between_rows(device))
+    for group, family_rows in FAMILIES.items():
+        rows += grouped(group, family_rows(device == "cuda"))
     if odd:
         rows += grouped("odd", main_rows(Size.ODD))
     if tenfold:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from ctypes import POINTER, byref, c_char_p, cast, sizeof
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -48,6 +49,21 @@ def peak_growth(action: Callable[[], object]) -> int:
     return peak() - before
 
 
+def beside_peers(case: Case, ours: Contender, bench: Bench, alone: bool = False) -> Measurement:
+    contenders = [ours]
+    errors = {US: checked_error(case, ours)}
+    notes = []
+    for name, make_peer in case.peers.items() if bench.with_peers and not alone else ():
+        try:
+            peer = make_peer(spoiled(torch.empty_like(case.output)))
+            errors[name] = checked_error(case, peer)
+            contenders.append(peer)
+        except Exception as error:  # noqa: BLE001 - the other peers still count
+            notes.append(f"{name} is left out: {error}")
+    times = median_times(contenders, bench.device)
+    return Measurement(times.pop(US), times, errors, notes=notes)
+
+
 def measure_case(make_case: Callable[[str], Case], bench: Bench, alone: bool) -> Measurement:
     torch.manual_seed(0)
     case = make_case(bench.device)
@@ -60,27 +76,14 @@ def measure_case(make_case: Callable[[str], Case], bench: Bench, alone: bool) ->
             else planner.plan_graph(case.op, case.inputs, output)
         )
         touched = peak_growth(plan) if bench.device == "cpu" else 0
-        contenders = [Contender(US, plan)]
-        errors = {US: checked_error(case, contenders[0])}
-        notes = []
-        for name, make_peer in case.peers.items() if bench.with_peers and not alone else ():
-            try:
-                peer = make_peer(spoiled(torch.empty_like(case.output)))
-                errors[name] = checked_error(case, peer)
-                contenders.append(peer)
-            except Exception as error:  # noqa: BLE001 - the other peers still count
-                notes.append(f"{name} is left out: {error}")
-        times = median_times(contenders, bench.device)
-    return Measurement(
-        times.pop(US),
-        times,
-        errors,
-        plan.kernel,
-        case.flops,
-        case.operand_bytes,
+        measured = beside_peers(case, Contender(US, plan), bench, alone)
+    return replace(
+        measured,
+        kernel=plan.kernel,
+        flops=case.flops,
+        operand_bytes=case.operand_bytes,
         extra_bytes=max(plan.workspace_bytes, touched),
         floor=limits.floor_of(case, plan.kernel, bench),
-        notes=notes,
     )
 
 

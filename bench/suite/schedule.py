@@ -107,5 +107,6 @@ def run_benchmark(options: argparse.Namespace) -> int:
                 records.append(outcome.as_json())
                 show(outcome.text())
     if options.json:
-        print(json.dumps({"device": options.device, "setup": setup, "rows": records}, indent=2))
+        run = {"device": options.device, "threads": options.threads, "setup": setup}
+        print(json.dumps({**run, "rows": records}, indent=2))
     return 1 if any("failure" in record for record in records) else 0

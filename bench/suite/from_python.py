@@ -1,0 +1,118 @@
+"""The rows that time the Python package on NumPy arrays, with the cost of each call included."""
+
+import importlib
+import random
+import statistics
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from suite import cases
+from suite.bench import US, Bench, Measurement
+from suite.measure import beside_peers, spoiled
+from suite.timing import Contender, cpu_sample, settle
+from suite.units import time_text
+
+
+def import_oprack(bench: Bench) -> Any:
+    """The build's package, else an installed one."""
+    sys.path.insert(0, str(bench.build / "python"))
+    try:
+        return importlib.import_module("oprack")
+    except ImportError as error:
+        raise RuntimeError(f"{sys.executable} cannot import the build's oprack: {error}") from None
+
+
+def measure_one_add(bench: Bench) -> Measurement:
+    case = cases.add("cpu", 1)
+    x, y, out = (tensor.numpy() for tensor in (*case.inputs, spoiled(case.output)))
+    add = import_oprack(bench).ops.elementwise.add
+    measured = beside_peers(case, Contender(US, lambda: add(x, y, out=out)), bench)
+    # The target is PyTorch's time; NumPy has no device or stream to look at.
+    if in_numpy := measured.peer_seconds.pop("NumPy", None):
+        measured.notes.append(f"NumPy's own add takes {time_text(in_numpy)}")
+    return measured
+
+
+def measure_fused_chain(bench: Bench) -> Measurement:
+    case = cases.fused_chain("cpu", torch.float16, 1024, "w")
+    x, y, z, w, out = (tensor.numpy() for tensor in (*case.inputs, spoiled(case.output)))
+    oprack = import_oprack(bench)
+    chain = oprack.fuse(lambda x, y, z, w: oprack.ops.math.is_finite(x**y * z + w))
+    return beside_peers(case, Contender(US, lambda: chain(x, y, z, w, out=out)), bench)
+
+
+def column_major(rows: int, columns: int) -> torch.Tensor:
+    return torch.randn(columns, rows, dtype=torch.complex64).mT
+
+
+@dataclass
+class SmallGemm:
+    """c = alpha op(a) op(b) + beta c in place, as each contender would write it."""
+
+    c: torch.Tensor
+    first_c: torch.Tensor
+    want: torch.Tensor
+    calls: dict[str, Callable[[], object]]
+
+    @staticmethod
+    def draw(draws: random.Random, gemm: Callable[..., object]) -> "SmallGemm":
+        m, n, k = (draws.randint(1, 64) for _ in range(3))
+        alpha, beta = (
+            complex(draws.uniform(-2, 2), draws.choice((0, draws.uniform(-2, 2)))) for _ in range(2)
+        )
+
+        def factor(rows: int, columns: int) -> tuple[str, torch.Tensor, torch.Tensor]:
+            op = draws.choice("NTC")
+            stored = column_major(rows, columns) if op == "N" else column_major(columns, rows)
+            return op, stored, {"N": stored, "T": stored.mT, "C": stored.mH}[op]
+
+        (op_a, stored_a, view_a), (op_b, stored_b, view_b) = factor(m, k), factor(k, n)
+        in_torch = column_major(m, n)
+        a, b, c = stored_a.numpy(), stored_b.numpy(), in_torch.numpy()
+        flag_a, flag_b = "NTC".index(op_a), "NTC".index(op_b)
+        cgemm = importlib.import_module("scipy.linalg.blas").cgemm
+        want = alpha * cases.widened(view_a) @ cases.widened(view_b) + beta * in_torch
+        calls = {
+            US: lambda: gemm(a, b, c, alpha=alpha, beta=beta, trans_a=op_a, trans_b=op_b, out=c),
+            "PyTorch": lambda: in_torch.addmm_(view_a, view_b, alpha=alpha, beta=beta),
+            "SciPy": lambda: cgemm(alpha, a, b, beta, c, flag_a, flag_b, overwrite_c=True),
+        }
+        return SmallGemm(in_torch, in_torch.clone(), want, calls)
+
+    def check(self, name: str) -> None:
+        self.c.copy_(self.first_c)
+        self.calls[name]()
+        if not np.allclose(self.c.numpy(), self.want.numpy(), rtol=1e-3, atol=1e-3):
+            raise RuntimeError(f"{name} gave a wrong product")
+
+    def sample(self, name: str) -> float:
+        # Each call multiplies c by beta, so a longer batch could overflow.
+        self.c.copy_(self.first_c)
+        return cpu_sample(Contender(name, self.calls[name]), 16)
+
+
+def measure_small_gemms(bench: Bench) -> Measurement:
+    torch.manual_seed(0)
+    draws = random.Random(1)
+    gemm = import_oprack(bench).ops.blas.gemm
+    products = [SmallGemm.draw(draws, gemm) for _ in range(100)]
+    samples: dict[str, list[list[float]]] = {}
+    for name in products[0].calls if bench.with_peers else (US,):
+        samples[name] = [[] for _ in products]
+        for product in products:
+            product.check(name)
+    for _ in range(3):
+        for name, by_product in samples.items():
+            settle()
+            for product, times in zip(products, by_product, strict=True):
+                times.extend(product.sample(name) for _ in range(5))
+    means = {
+        name: statistics.geometric_mean(map(statistics.median, by_product))
+        for name, by_product in samples.items()
+    }
+    return Measurement(means.pop(US), means)

@@ -1,0 +1,119 @@
+"""Makes a table and a chart of the performance page from one set of results."""
+
+import argparse
+import json
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from suite.chart import draw_chart
+from suite.units import time_text
+
+PAGE = Path(__file__).resolve().parents[2] / "docs" / "performance.md"
+
+Json = dict[str, Any]
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Leaves out the columns that are empty."""
+    body = list(rows)
+    used = [i for i in range(len(heading)) if any(row[i] for row in body)]
+    lines = [heading, ["---"] * len(heading), *body]
+    return "".join(f"| {' | '.join(line[i] for i in used)} |\n" for line in lines)
+
+
+def times_text(factor: float | None) -> str:
+    return f"{factor:.2f}x" if factor else ""
+
+
+def in_group(run: Json, group: str) -> list[Json]:
+    return [row for row in run["rows"] if row["group"] == group]
+
+
+def companions(run: Json, group: str) -> dict[str, Json]:
+    """The rows of a group that repeats the main ones at other sizes, by the main ones' names."""
+    names = [row["name"] for row in in_group(run, "main")]
+    rows = in_group(run, group)
+    return dict(zip(names, rows, strict=True)) if rows else {}
+
+
+def error_text(row: Json) -> str:
+    errors, peers = row["errors"], row["peer_seconds"]
+    if not any(errors.values()):
+        return ""
+    return f"{errors['oprack']:.2g} / {errors[min(peers, key=peers.get)]:.2g}"
+
+
+def results_table(run: Json, rows: list[Json]) -> str:
+    odd, tenfold = companions(run, "odd"), companions(run, "tenfold")
+
+    def cells(row: Json) -> list[str]:
+        peers = sorted(row["peer_seconds"].items(), key=lambda peer: peer[1])
+        ratio = times_text(row["ratio"])
+        larger = tenfold.get(row["name"])
+        return [
+            f"`{row['name']}`",
+            time_text(row["seconds"]),
+            f"{row['share_of_limit']:.0%} {row['floor']['limit']}" if row["floor"] else "",
+            ", ".join(f"{name} {time_text(seconds)}" for name, seconds in peers),
+            ratio,
+            row["target"] + ("" if row["meets_target"] else ", missed"),
+            times_text(odd.get(row["name"], {}).get("ratio")),
+            f"{larger['growth']:.2f}, {larger['extra_bytes'] / larger['operand_bytes']:.2f}"
+            if larger
+            else "",
+            error_text(row),
+        ]
+
+    heading = ("Row", "oprack", "Limit", "Peers", "Ratio", "Goal", "Odd", "Tenfold", "Error")
+    return table(heading, map(cells, rows))
+
+
+def results_section(name: str, run: Json) -> str:
+    chief = [row for group in ("calls", "main") for row in in_group(run, group)]
+    others = [row for row in run["rows"] if row["group"] not in ("calls", "main", "odd", "tenfold")]
+    chart = PAGE.parent / "charts" / f"{name}.svg"
+    draw_chart([row for row in chief if row["ratio"]], chart)
+    setup = "; ".join(f"{part} {value}" for part, value in run["setup"].items())
+    text = f"{setup}.\n\n![The ratios of the table below](charts/{chart.name})\n\n"
+    text += results_table(run, chief)
+    return text + (
+        "\nOther shapes and operators:\n\n" + results_table(run, others) if others else ""
+    )
+
+
+def scaling_section(runs: list[Json]) -> str:
+    """One thread's time, and the gain from each larger count."""
+    first, *rest = sorted(runs, key=lambda run: run["threads"])
+    times = [{row["name"]: row["seconds"] for row in run["rows"]} for run in rest]
+    heading = ["Row", f"{first['threads']} thread", *(str(run["threads"]) for run in rest)]
+    return table(
+        heading,
+        (
+            [f"`{row['name']}`", time_text(row["seconds"])]
+            + [f"{row['seconds'] / more[row['name']]:.1f}x" for more in times]
+            for row in first["rows"]
+        ),
+    )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="bench/publish",
+        description=f"Rewrites a section of docs/{PAGE.name}. One file of results gives tables and "
+        "a chart; several, for different thread counts, give a table of scaling.",
+    )
+    parser.add_argument("section", help="as in the page's <!-- results: SECTION -->")
+    parser.add_argument("results", nargs="+", type=Path, help="from bench/run --json")
+    options = parser.parse_args()
+    runs = [json.loads(path.read_text()) for path in options.results]
+    if failed := [row["name"] for run in runs for row in run["rows"] if "failure" in row]:
+        parser.error(f"these rows failed: {', '.join(failed)}")
+    page = PAGE.read_text()
+    marks = rf"<!-- results: {re.escape(options.section)} -->\n(.*?)<!-- end -->"
+    if not (found := re.search(marks, page, re.DOTALL)):
+        parser.error(f"{PAGE} has no section {options.section}")
+    text = scaling_section(runs) if len(runs) > 1 else results_section(options.section, runs[0])
+    PAGE.write_text(f"{page[: found.start(1)]}{text}\n{page[found.end(1) :]}")
+    return 0
