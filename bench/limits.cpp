@@ -21,15 +21,21 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-volatile float sink;
+using Floats4 [[gnu::vector_size(16)]] = float;
+using Floats8 [[gnu::vector_size(32)]] = float;
+using Floats16 [[gnu::vector_size(64)]] = float;
+using Words4 [[gnu::vector_size(16)]] = uint32_t;
+using Words8 [[gnu::vector_size(32)]] = uint32_t;
+
+thread_local volatile float sink;
 
 // Twelve independent sums cover the latency of every multiply-add unit.
 constexpr int sums = 12;
 constexpr int64_t rounds = 1 << 20;
 
-template <int Lanes>
+template <class Vector>
 [[gnu::always_inline]] inline double multiply_add() {
-  using Vector [[gnu::vector_size(Lanes * sizeof(float))]] = float;
+  constexpr int lanes = sizeof(Vector) / sizeof(float);
   Vector sum[sums];
   for (int i = 0; i < sums; ++i) sum[i] = Vector{} + static_cast<float>(i);
   for (int64_t round = 0; round < rounds; ++round) {
@@ -37,15 +43,15 @@ template <int Lanes>
     for (Vector& one : sum) one = one * 0.5F + 0.25F;
   }
   for (const Vector& one : sum) {
-    for (int lane = 0; lane < Lanes; ++lane) sink = one[lane];
+    for (int lane = 0; lane < lanes; ++lane) sink = one[lane];
   }
-  return 2.0 * Lanes * sums * rounds;
+  return 2.0 * lanes * sums * rounds;
 }
 
 // Several streams at once keep more misses in flight than one does.
-template <int Lanes>
+template <class Vector>
 [[gnu::always_inline]] inline double read(const char* bytes, size_t count) {
-  using Vector [[gnu::vector_size(Lanes * sizeof(uint32_t))]] = uint32_t;
+  constexpr int lanes = sizeof(Vector) / sizeof(uint32_t);
   constexpr size_t streams = 4;
   const auto* vectors = reinterpret_cast<const Vector*>(bytes);
   const size_t length = count / sizeof(Vector) / streams;
@@ -53,7 +59,7 @@ template <int Lanes>
   for (size_t i = 0; i < length; ++i) {
     for (size_t stream = 0; stream < streams; ++stream) seen |= vectors[stream * length + i];
   }
-  for (int lane = 0; lane < Lanes; ++lane) sink = static_cast<float>(seen[lane]);
+  for (int lane = 0; lane < lanes; ++lane) sink = static_cast<float>(seen[lane]);
   return static_cast<double>(count);
 }
 
@@ -70,13 +76,13 @@ struct Loops {
 Loops widest_loops() {
 #ifdef __x86_64__
   struct Avx2 {
-    [[gnu::target("avx2,fma")]] static double arithmetic() { return multiply_add<8>(); }
+    [[gnu::target("avx2,fma")]] static double arithmetic() { return multiply_add<Floats8>(); }
     [[gnu::target("avx2")]] static double memory(const char* at, size_t n) {
-      return read<8>(at, n);
+      return read<Words8>(at, n);
     }
   };
   struct Avx512 {
-    [[gnu::target("avx512f")]] static double arithmetic() { return multiply_add<16>(); }
+    [[gnu::target("avx512f")]] static double arithmetic() { return multiply_add<Floats16>(); }
   };
   const char* const variant = std::getenv("OPRACK_CPU_VARIANT");
   const auto allowed = [&](const char* name) {
@@ -87,8 +93,8 @@ Loops widest_loops() {
   }
   if (allowed("avx2") && __builtin_cpu_supports("avx2")) return {Avx2::arithmetic, Avx2::memory};
 #endif
-  return {[] { return multiply_add<4>(); },
-          [](const char* at, size_t n) { return read<4>(at, n); }};
+  return {[] { return multiply_add<Floats4>(); },
+          [](const char* at, size_t n) { return read<Words4>(at, n); }};
 }
 
 // The best rate of `work`, which all threads run together, and which returns how much it did.
