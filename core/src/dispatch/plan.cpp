@@ -34,12 +34,12 @@ void Plan::launch(const Operands& operands, void* stream, int64_t* report, int64
   if (!kernel_plan_.kernel()) return;
 
   // The caller's list may stop at the last input that it has.
-  const auto& layouts = binding_.call.inputs;
   const void* inputs[OPRACK_MAX_OPERANDS];
-  for (size_t i = 0; i < layouts.size(); ++i) {
-    if (layouts[i] && !operands.inputs) [[unlikely]]
+  for (size_t i = 0; const auto& layout : binding_.call.inputs) {
+    if (layout && !operands.inputs) [[unlikely]]
       sdk::invalid_argument("the list of inputs is null");
-    inputs[i] = layouts[i] ? operands.inputs[i] : nullptr;
+    inputs[i] = layout ? operands.inputs[i] : nullptr;
+    ++i;
   }
   if (!operands.outputs) [[unlikely]]
     sdk::invalid_argument("the list of outputs is null");
@@ -63,7 +63,7 @@ void Plan::launch(const Operands& operands, void* stream, int64_t* report, int64
   }
 }
 
-void Plan::run(const Operands& operands, Stream& stream, int64_t* report) const {
+[[gnu::noinline]] void Plan::run(const Operands& operands, Stream& stream, int64_t* report) const {
   if (&stream.device() != &device_) [[unlikely]]
     device_.check_owns(stream);
   if (workspace_bytes() > 0 && !operands.workspace) {
@@ -88,8 +88,18 @@ void Plan::run(const Operands& operands, Stream& stream, int64_t* report) const 
   launch(operands, stream.native(), report, report_tag_);
 }
 
-void Plan::execute(const Operands& operands, Stream& stream) const {
-  if (device_.is_cpu()) return execute_and_report(operands, stream);
+// Flattened, since calls between its parts would be a third of a small launch on the CPU.
+[[gnu::flatten]] void Plan::execute(const Operands& operands, Stream& stream) const {
+  if (device_.is_cpu()) {
+    const bool has_workspace = workspace_bytes() == 0 || operands.workspace;
+    if (can_report_ || !has_workspace || &stream.device() != &device_) [[unlikely]]
+      return execute_and_report(operands, stream);
+    return naming(binding_.schema(), [&] {
+      const Trace::Span span(device_.context().trace, "launch", binding_.schema().name,
+                             kernel_name(), &stream);
+      launch(operands, nullptr, nullptr, report_tag_);
+    });
+  }
   if (device_.context().launches_block && !stream.is_capturing()) [[unlikely]] {
     execute_and_report(operands, stream);
     return naming(binding_.schema(), [&] { stream.wait(); });
@@ -99,7 +109,7 @@ void Plan::execute(const Operands& operands, Stream& stream) const {
   if (can_report_) stream.note_report();
 }
 
-void Plan::execute_and_report(const Operands& operands, Stream& stream) const {
+[[gnu::noinline]] void Plan::execute_and_report(const Operands& operands, Stream& stream) const {
   naming(binding_.schema(), [&] {
     if (!can_report_) return run(operands, stream, nullptr);
     if (device_.is_cpu()) {

@@ -170,6 +170,11 @@ bool may_share_bytes(const Layout& a, const void* a_data, const Layout& b, const
   const ByteRange a_range = byte_range(a);
   const ByteRange b_range = byte_range(b);
   if (a_range.size() == 0 || b_range.size() == 0) return false;
+  const auto distance = static_cast<int64_t>(reinterpret_cast<uintptr_t>(b_data) -
+                                             reinterpret_cast<uintptr_t>(a_data));
+  if (distance + b_range.end <= a_range.begin || a_range.end <= distance + b_range.begin) {
+    return false;
+  }
   // Counting up from a's lowest byte and down from b's highest, the two must meet.
   BoundedSum sum;
   for (const Layout* layout : {&a, &b}) {
@@ -179,8 +184,6 @@ bool may_share_bytes(const Layout& a, const void* a_data, const Layout& b, const
       sum.add(std::abs(layout->strides[axis]) * size, layout->shape[axis] - 1);
     }
   }
-  const auto distance = static_cast<int64_t>(reinterpret_cast<uintptr_t>(b_data) -
-                                             reinterpret_cast<uintptr_t>(a_data));
   return sum.can_make(distance + b_range.end - 1 - a_range.begin);
 }
 

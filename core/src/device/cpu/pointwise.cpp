@@ -19,6 +19,7 @@ constexpr int64_t longest_stream = 32 << 10;
 constexpr uint64_t cache_share = 32 << 20;
 
 void launch_plan(const PointwisePlan& plan, const oprack_launch& launch) {
+  if (plan.short_step) return (*plan.short_step)(launch);
   if (plan.task_count <= 1) return run_blocks(plan, launch, 0, plan.block_count);
   const int64_t share = plan.block_count / plan.task_count;
   const int64_t spare = plan.block_count % plan.task_count;
@@ -64,6 +65,7 @@ PointwisePlan::PointwisePlan(sdk::Host cpu, const sdk::CheckedProgram& program)
   if (task_count > threads) task_count -= task_count % threads;
   is_one_run = block_count == 1 && tiling.first_run_axis == 0 &&
                std::ranges::none_of(tiling.operands, &Tiling::Operand::is_staged);
+  if (is_one_run) short_step = ShortStep::find(routine, tiling);
 }
 
 void PointwisePlan::lay_out_arena() {

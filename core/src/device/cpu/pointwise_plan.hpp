@@ -5,6 +5,7 @@
 
 #include "device/cpu/pointwise_copy.hpp"
 #include "device/cpu/pointwise_routine.hpp"
+#include "device/cpu/pointwise_short.hpp"
 #include "device/cpu/pointwise_tiling.hpp"
 #include "oprack/sdk/host.hpp"
 
@@ -30,8 +31,9 @@ struct PointwisePlan {
   Tiling tiling;
   int64_t block_count;
   int64_t task_count;
-  bool is_one_run;  // with nothing staged
-  bool may_stream;  // the first output is too large to stay in the caches
+  bool is_one_run;                      // with nothing staged
+  std::optional<ShortStep> short_step;  // takes the place of all the rest
+  bool may_stream;                      // the first output is too large to stay in the caches
 
   std::vector<Buffers> buffers;  // by operand
   std::vector<int64_t> temporaries;

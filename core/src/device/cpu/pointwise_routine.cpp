@@ -97,4 +97,11 @@ Routine::Routine(const CheckedProgram& given) {
   }
 }
 
+oprack_tile_function Routine::plain_step() const {
+  const Call& call = calls_.front();
+  bool is_plain = calls_.size() == 1 && call.first_scalar == 0 && call.output == call.input_count;
+  for (int32_t i = 0; i < call.input_count; ++i) is_plain &= call.inputs[i] == i;
+  return is_plain ? call.tile : nullptr;
+}
+
 }  // namespace oprack::core

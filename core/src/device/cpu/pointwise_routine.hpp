@@ -16,6 +16,9 @@ class Routine {
   const std::vector<int64_t>& temporary_sizes() const { return temporary_sizes_; }
   int64_t call_count() const { return std::ssize(calls_); }
 
+  // Its only step, if that reads slots 0, 1, ... with the first scalars and writes the next slot.
+  oprack_tile_function plain_step() const;
+
   void run(char* const* slots, const oprack_scalar* scalars, int64_t count) const {
     for (const Call& call : calls_) {
       const void* inputs[OPRACK_MAX_OPERANDS];

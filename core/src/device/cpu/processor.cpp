@@ -115,7 +115,7 @@ Limits container_limits() {
   const fs::path root = "/sys/fs/cgroup";
   Limits limits{
       cores_in(number_in(root / "cpu/cpu.cfs_quota_us"), number_in(root / "cpu/cpu.cfs_period_us")),
-      number_in(root / "memory/memory.number_in_bytes")};
+      number_in(root / "memory/memory.limit_in_bytes")};
   std::ifstream groups("/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     if (!line.starts_with("0::/")) continue;
