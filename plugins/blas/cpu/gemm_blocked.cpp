@@ -2,7 +2,6 @@
 // An operand is copied only where its dtype, strides or size call for it, so a small product
 // usually goes straight to the register tiles.
 #include "cpu/gemm_call.hpp"
-#include "cpu/tiles.hpp"
 
 namespace oprack::blas {
 namespace {
@@ -172,22 +171,10 @@ class BlockedProduct {
         panels = {array_at<Factor>(scratch, b_offset_), panel, panel_stride_};
         pack(b, depth, width, problem_.b.conjugate, panels, b_plane_);
       }
-      Block<Factor, T> block{.m = m,
-                             .n = width,
-                             .k = depth,
-                             .a = a.as<Factor>(),
-                             .a_row_stride = a.row_stride,
-                             .a_column_stride = a.column_stride,
-                             .b = panels,
-                             .c = call.c.template as<T>() + j,
-                             .c_row_stride = call.c.row_stride,
-                             .out = call.out.template as<T>() + j,
-                             .out_row_stride = call.out.row_stride,
-                             .alpha = call.alpha,
-                             .beta = call.beta,
-                             .conjugate_a = problem_.a.conjugate,
-                             .conjugate_b = problem_.b.conjugate,
-                             .prefetches = prefetches_};
+      Block<Factor, T> block = problem_.block(call, a, panels, m, width, depth);
+      block.c += j;
+      block.out += j;
+      block.prefetches = prefetches_;
       if constexpr (by_planes) {
         multiply_planes(block);
       } else {
@@ -217,17 +204,6 @@ class BlockedProduct {
   int64_t a_offset_ = 0, b_offset_ = 0, stage_offset_ = 0;
   Schedule schedule_;
 };
-
-// Vectors run along the rows of the output, so those should be its dense or its only axis.
-OrientedGemm along_rows(const sdk::Request& request) {
-  OrientedGemm problem(request);
-  const bool is_line = problem.m == 1 || problem.n == 1;
-  if (is_line ? problem.m > 1
-              : std::abs(problem.out.row_stride) < std::abs(problem.out.column_stride)) {
-    problem.turn();
-  }
-  return problem;
-}
 
 template <class T>
 struct Blocked : BlockedProduct<T, T> {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/schedule.hpp"
+#include "cpu/tiles.hpp"
 
 namespace oprack::blas {
 
@@ -67,8 +68,47 @@ class OrientedGemm : public GemmProblem {
             is_zero(alpha) ? 0 : k};
   }
 
+  // The corner of a call whose c and output have rows of T, with its factors as they were packed.
+  template <class Factor, class T>
+  Block<Factor, T> block(const GemmCall<T>& call, const Matrix& left, const Panels<Factor>& right,
+                         int64_t rows, int64_t columns, int64_t depth) const {
+    return {.m = rows,
+            .n = columns,
+            .k = depth,
+            .a = left.as<Factor>(),
+            .a_row_stride = left.row_stride,
+            .a_column_stride = left.column_stride,
+            .b = right,
+            .c = call.c.template as<T>(),
+            .c_row_stride = call.c.row_stride,
+            .out = call.out.template as<T>(),
+            .out_row_stride = call.out.row_stride,
+            .alpha = call.alpha,
+            .beta = call.beta,
+            .conjugate_a = a.conjugate,
+            .conjugate_b = b.conjugate};
+  }
+
+  // Along the innermost axis of the batch, which has one.
+  Series series() const {
+    const auto stride = [&](int operand) { return batch.strides[operand][batch.rank - 1]; };
+    return {batch.shape[batch.rank - 1], stride(turned_ ? b_operand : a_operand),
+            stride(turned_ ? a_operand : b_operand), stride(c_operand), stride(out_operand)};
+  }
+
  private:
   bool turned_ = false;
 };
+
+// Vectors run along the rows of the output, so those should be its dense or its only axis.
+inline OrientedGemm along_rows(const sdk::Request& request) {
+  OrientedGemm problem(request);
+  const bool is_line = problem.m == 1 || problem.n == 1;
+  if (is_line ? problem.m > 1
+              : std::abs(problem.out.row_stride) < std::abs(problem.out.column_stride)) {
+    problem.turn();
+  }
+  return problem;
+}
 
 }  // namespace oprack::blas

@@ -148,14 +148,14 @@ OPRACK_INLINE V subtract_product(V a, V b, V c) {
 }
 #endif
 
-// Reads as many of `count` elements as fit, and zeroes the other lanes. `count` is not negative.
+// Reads `count` elements, which fit, and zeroes the other lanes.
 template <class T>
-OPRACK_INLINE Vec<T> load_up_to(const T* from, int64_t count) {
-  if (count >= lanes<T>) return load_vec(from);
+OPRACK_INLINE Vec<T> load_first(const T* from, int64_t count) {
 #if OPRACK_SIMD && defined(__x86_64__)
   const hn::ScalableTag<real_t<T>> tag;
   return hn::MaskedLoad(hn::FirstN(tag, count * parts<T>), tag, reals(from)).raw;
 #else
+  if (count == lanes<T>) return load_vec(from);
   Vec<T> x{};
   OPRACK_UNROLL
   for (int i = 0; i < (lanes<T> - 1) * parts<T>; ++i) {
@@ -163,6 +163,12 @@ OPRACK_INLINE Vec<T> load_up_to(const T* from, int64_t count) {
   }
   return x;
 #endif
+}
+
+// Reads as many of `count` elements as fit, and zeroes the other lanes. `count` is not negative.
+template <class T>
+OPRACK_INLINE Vec<T> load_up_to(const T* from, int64_t count) {
+  return count >= lanes<T> ? load_vec(from) : load_first(from, count);
 }
 
 // Writes fewer elements than `x` holds. AVX2's masked store is slower than this on AMD processors.

@@ -61,8 +61,10 @@ struct Tile {
   using Sums = V[rows * parts<Factor>][vectors];
   using Results = V[rows][result_vectors];
 
+  // `load` reads a vector of b.
+  template <class Load>
   OPRACK_INLINE static void accumulate(const Block<Factor, T>& block, const Factor* a,
-                                       const Factor* b, Sums& sums) {
+                                       const Factor* b, Sums& sums, Load load) {
     const int64_t a_row_stride = block.a_row_stride, a_step = block.a_column_stride;
     const int64_t b_step = block.b.row_stride;
     OPRACK_FOR_TILE(r, rows * parts<Factor>, v, vectors) sums[r][v] = V{};
@@ -70,7 +72,7 @@ struct Tile {
     for (int64_t left = block.k; left > 0; --left, a += a_step, b += b_step) {
       V row[vectors];
       OPRACK_UNROLL
-      for (int v = 0; v < vectors; ++v) row[v] = load_vec(b + v * lanes<Factor>);
+      for (int v = 0; v < vectors; ++v) row[v] = load(b + v * lanes<Factor>);
       OPRACK_UNROLL
       for (int r = 0; r < rows * parts<Factor>; ++r) {
         const V x = broadcast(reals(a + r / parts<Factor> * a_row_stride)[r % parts<Factor>]);
@@ -168,7 +170,7 @@ struct Tile {
         if (block.prefetches) prefetch(block, std::exchange(a_share, a_share + share), share, out);
         Sums sums;
         Results results;
-        accumulate(block, a, b, sums);
+        accumulate(block, a, b, sums, [](const Factor* from) { return load_vec(from); });
         scale(scaling, sums, results);
         if (j_end - j >= vectors * lanes<Factor>) [[likely]] {
           finish<false>(block, scaling.beta, c + j, out, 0, results);
@@ -176,6 +178,32 @@ struct Tile {
           finish<true>(block, scaling.beta, c + j, out, j_end - j, results);
         }
       }
+    }
+  }
+
+  // Computes the tile at row i and column j of each product.
+  static void run_series(const Block<Factor, T>& block, const Scaling<Factor, T>& scaling,
+                         const Series& series, int64_t i, int64_t j) {
+    static_assert(vectors == 1);
+    const int64_t width = std::min<int64_t>(block.n - j, lanes<T>);
+    const Factor* a = block.a + i * block.a_row_stride;
+    const Factor* b = block.b.data + j;
+    const T* c = block.c + i * block.c_row_stride + j;
+    T* out = block.out + i * block.out_row_stride + j;
+    for (int64_t left = series.count; left > 0; --left) {
+      Sums sums;
+      Results results;
+      accumulate(block, a, b, sums, [=](const Factor* from) { return load_first(from, width); });
+      scale(scaling, sums, results);
+      if (width == lanes<T>) {
+        finish<false>(block, scaling.beta, c, out, 0, results);
+      } else {
+        finish<true>(block, scaling.beta, c, out, width, results);
+      }
+      a += series.a_stride;
+      b += series.b_stride;
+      c += series.c_stride;
+      out += series.out_stride;
     }
   }
 };
@@ -215,10 +243,27 @@ void multiply(const Block<Factor, T>& block) {
   if (rest > 0) multiply_rows(block, scaling, block.m - rest, block.m, height);
 }
 
+template <class T>
+void multiply_series(const Block<T>& first, const Series& series) {
+  static constexpr std::array by_height{
+      &Tile<T, T, 1, 1>::run_series, &Tile<T, T, 2, 1>::run_series, &Tile<T, T, 3, 1>::run_series,
+      &Tile<T, T, 4, 1>::run_series};
+  constexpr int64_t full = by_height.size();
+  const Scaling<T, T> scaling(first);
+  for (int64_t i = 0; i < first.m; i += full) {
+    const auto run = by_height[std::min(full, first.m - i) - 1];
+    for (int64_t j = 0; j < first.n; j += lanes<T>) run(first, scaling, series, i, j);
+  }
+}
+
 template void multiply(const Block<f32>&);
 template void multiply(const Block<f64>&);
 template void multiply(const Block<c64>&);
 template void multiply(const Block<c128>&);
 template void multiply(const Block<f32, c64>&);
+template void multiply_series(const Block<f32>&, const Series&);
+template void multiply_series(const Block<f64>&, const Series&);
+template void multiply_series(const Block<c64>&, const Series&);
+template void multiply_series(const Block<c128>&, const Series&);
 
 }  // namespace oprack::blas

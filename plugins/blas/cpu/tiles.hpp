@@ -29,4 +29,15 @@ struct Block {
 template <class Factor, class T>
 void multiply(const Block<Factor, T>& block);
 
+// How many products there are, and the elements from each one's operands to the next one's.
+struct Series {
+  int64_t count;
+  int64_t a_stride, b_stride, c_stride, out_stride;
+};
+
+// Computes a series of small blocks, each tile for all of them in turn. b is an ordinary row-major
+// matrix, and nothing past the end of its rows is read.
+template <class T>
+void multiply_series(const Block<T>& first, const Series& series);
+
 }  // namespace oprack::blas
