@@ -4,13 +4,16 @@
 #include <charconv>
 
 #include "host_values.hpp"
+#include "oprack/sdk/dtype_list.hpp"
 #include "oprack/sdk/layout.hpp"
 #include "output.hpp"
 
 namespace oprack::runner {
 namespace {
 
-enum class Values { random, zeros, special };
+// `dominant` gives square matrices a large diagonal. They are then well conditioned, and either
+// triangle stands for a positive definite matrix.
+enum class Values { random, dominant, zeros, special };
 
 // Kernels specialise by size and layout, so a few calls are needed to meet them all. The extents
 // are odd, to leave a tail after every vector and tile.
@@ -21,7 +24,7 @@ struct Variation {
   // Above 0, optional inputs and attributes are given, and each enum takes this choice.
   size_t choice = 0;
   int fortran_input = -1;
-  bool is_thin = false;  // the first input's first free axis is short
+  int64_t thin_extent = 0;  // if set, of the first input's first free axis
   Values values = Values::random;
 
   bool sets_arguments() const { return choice > 0; }
@@ -31,15 +34,21 @@ constexpr Variation usual_variations[] = {
     {.core_extent = 5, .batch = 19, .loop = {3, 37}},
     {.core_extent = 23, .batch = 3, .loop = {5, 211}, .choice = 2},
     {.core_extent = 37, .batch = 0, .loop = {1, 1029}},
-    {.core_extent = 45, .batch = 0, .loop = {33, 2}, .fortran_input = 1, .is_thin = true},
+    {.core_extent = 45, .batch = 0, .loop = {33, 2}, .fortran_input = 1, .thin_extent = 2},
     {.core_extent = 71, .batch = 2, .loop = {67, 131}, .fortran_input = 0},
-    {.core_extent = 131, .batch = 0, .loop = {7, 13}, .choice = 1}};
+    {.core_extent = 131, .batch = 0, .loop = {7, 13}, .choice = 1},
+    {.core_extent = 67, .batch = 0, .loop = {1, 1}, .thin_extent = 1}};
 
 // Choices are many and each may be compiled at run time, so only these dtypes go through them all.
 constexpr Dtype dtypes_for_every_choice[] = {OPRACK_I32, OPRACK_F32, OPRACK_C64};
 
 bool is_required(const oprack_attribute& attribute) {
   return !attribute.default_value && !(attribute.flags & OPRACK_ARGUMENT_OPTIONAL);
+}
+
+// Whether the attribute gives a call its dtype, as no input does.
+bool sets_dtype(const oprack_schema& schema, const oprack_attribute& attribute) {
+  return schema.input_count == 0 && attribute.kind == OPRACK_KIND_DTYPE;
 }
 
 // What an enum or a required dtype may be.
@@ -57,11 +66,20 @@ std::vector<std::string_view> choices_of(const oprack_attribute& attribute) {
   return choices;
 }
 
+bool is_square(const oprack_operand* input) {
+  const auto axes = sdk::words(sdk::or_empty(input->axes), ',');
+  return axes.size() == 2 && axes[0] == axes[1] && axes[0] != "*";
+}
+
 std::vector<Variation> variations_for(const oprack_schema& schema, Dtype dtype) {
   std::vector<Variation> all;
   // It comes first, so that the rest show that the device works after an error.
   if (schema.data_error) all.emplace_back(usual_variations[0]).values = Values::zeros;
   all.insert(all.end(), std::begin(usual_variations), std::end(usual_variations));
+  if (std::ranges::any_of(items(schema.inputs, schema.input_count), is_square)) {
+    for (const Variation& usual : usual_variations)
+      all.emplace_back(usual).values = Values::dominant;
+  }
 
   // Sums and complex products of infinities depend on their order, so they have no one right value.
   const auto is_elementwise = [](const oprack_operand* in) { return in->axes && *in->axes == 0; };
@@ -83,13 +101,6 @@ std::vector<Variation> variations_for(const oprack_schema& schema, Dtype dtype) 
   return all;
 }
 
-bool is_in_class(Dtype dtype, std::string_view word) {
-  return word == "any" || word == to_text(dtype) ||
-         (word == "integer" && sdk::is_integer_dtype(dtype)) ||
-         (word == "float" && sdk::is_float_dtype(dtype)) ||
-         (word == "complex" && sdk::is_complex_dtype(dtype));
-}
-
 std::optional<int64_t> fixed_extent(std::string_view axis) {
   int64_t extent = 0;
   if (std::from_chars(axis.data(), axis.data() + axis.size(), extent).ec != std::errc()) return {};
@@ -107,7 +118,8 @@ std::vector<int64_t> sample_shape(const oprack_schema& schema, const oprack_oper
   if (std::ranges::any_of(items(schema.inputs, schema.input_count), has_free_axis)) {
     shape.assign(variation.batch > 0 ? 1 : 0, variation.batch);
   }
-  int64_t free_extent = variation.is_thin && &input == schema.inputs[0] ? 2 : variation.core_extent;
+  const bool is_thin = variation.thin_extent > 0 && &input == schema.inputs[0];
+  int64_t free_extent = is_thin ? variation.thin_extent : variation.core_extent;
   for (const std::string_view axis : sdk::words(sdk::or_empty(input.axes), ',')) {
     const std::optional<int64_t> fixed = fixed_extent(axis);
     shape.push_back(fixed ? *fixed : std::exchange(free_extent, variation.core_extent));
@@ -145,9 +157,14 @@ std::string sample_text(const oprack_schema& schema, size_t input, Dtype dtype,
   const std::string type =
       sdk::concat(dtype, ":", shape.empty() ? "scalar" : sdk::shape_text(shape));
   if (variation.values == Values::zeros) return "zeros:" + type;
-  const char* range = "";
+  std::string range;
   if (is_inexact(dtype)) range = ":low=-2:high=2";
   if (dtype.code == OPRACK_CODE_INT) range = ":low=-9:high=10";
+  if (variation.values == Values::dominant && is_square(schema.inputs[input]) &&
+      is_inexact(dtype)) {
+    const double reach = 0.25 / static_cast<double>(shape.back());
+    range = sdk::concat(":low=", -reach, ":high=", reach, ":diag=2");
+  }
   return sdk::concat("rand:", type, range,
                      std::cmp_equal(input, variation.fortran_input) ? ":order=F" : "");
 }
@@ -157,7 +174,8 @@ std::string sample_value(const Call& call, const oprack_attribute& attribute, Dt
                          const Variation& variation) {
   switch (attribute.kind) {
     case OPRACK_KIND_INTEGER:
-      return "3";
+      // With no input to give a size, this must be it.
+      return std::to_string(call.inputs.empty() ? variation.core_extent : 3);
     case OPRACK_KIND_REAL:
     case OPRACK_KIND_COMPLEX:
       if (attribute.kind == OPRACK_KIND_COMPLEX && sdk::is_complex_dtype(dtype)) return "1.5-0.5j";
@@ -165,12 +183,17 @@ std::string sample_value(const Call& call, const oprack_attribute& attribute, Dt
       return is_inexact(dtype) && variation.sets_arguments() ? "1.5" : "3";
     case OPRACK_KIND_ENUM:
     case OPRACK_KIND_DTYPE: {
+      if (sets_dtype(*call.schema, attribute)) return to_text(dtype);
       const std::vector<std::string_view> choices = choices_of(attribute);
       return std::string(choices.empty() ? "" : choices[variation.choice % choices.size()]);
     }
     case OPRACK_KIND_MODES: {
       const std::vector<std::string_view> labels(call.inputs.size(), "ab");
-      return sdk::join(labels, ",") + (variation.sets_arguments() ? ":ba" : ":ab");
+      // An operator that does not line its inputs up by their labels may drop some.
+      const bool drops = !(call.schema->flags & OPRACK_SCHEMA_ALIGNS_BY_MODES);
+      const char* const kept[] = {drops ? ":" : ":ab", drops ? ":a" : ":ba", drops ? ":b" : ":ba",
+                                  ":ba"};
+      return sdk::join(labels, ",") + kept[std::min<size_t>(variation.choice, 3)];
     }
     default:
       return {};
@@ -204,8 +227,8 @@ std::optional<Call> sample_call(const Runtime& runtime, const std::string& op, D
   std::map<std::string, std::string> extras;
   for (const auto* attribute : items(schema.attributes, schema.attribute_count)) {
     const std::string value = sample_value(call, *attribute, dtype, variation);
-    if (!value.empty())
-      (is_required(*attribute) ? call.attributes : extras)[attribute->name] = value;
+    const bool is_always_set = is_required(*attribute) || sets_dtype(schema, *attribute);
+    if (!value.empty()) (is_always_set ? call.attributes : extras)[attribute->name] = value;
   }
   if (!is_accepted(runtime, call)) return std::nullopt;
   if (!variation.sets_arguments()) return call;
@@ -222,14 +245,22 @@ std::vector<Dtype> accepted_dtypes(const oprack_operand& input) {
   const auto listed = sdk::words(input.dtypes ? input.dtypes : "any");
   std::vector<Dtype> dtypes;
   for (const sdk::NamedDtype& named : sdk::named_dtypes) {
-    const auto covers = [&](std::string_view word) { return is_in_class(named.dtype, word); };
+    const auto covers = [&](std::string_view word) { return sdk::covers(word, named); };
     if (std::ranges::any_of(listed, covers)) dtypes.push_back(named.dtype);
   }
   return dtypes;
 }
 
 std::vector<Dtype> sample_dtypes(const oprack_schema& schema) {
-  return schema.input_count > 0 ? accepted_dtypes(*schema.inputs[0]) : std::vector{OPRACK_F32};
+  std::vector<Dtype> most;
+  const auto consider = [&](const oprack_operand& input) {
+    if (auto dtypes = accepted_dtypes(input); dtypes.size() > most.size()) most = dtypes;
+  };
+  for (const auto* input : items(schema.inputs, schema.input_count)) consider(*input);
+  for (const auto* attribute : items(schema.attributes, schema.attribute_count)) {
+    if (sets_dtype(schema, *attribute)) consider({});
+  }
+  return most.empty() ? std::vector{OPRACK_F32} : most;
 }
 
 std::vector<Call> sample_calls(const Runtime& runtime, const std::string& op, Dtype dtype,
@@ -239,6 +270,26 @@ std::vector<Call> sample_calls(const Runtime& runtime, const std::string& op, Dt
     if (auto call = sample_call(runtime, op, dtype, seed, variation)) calls.push_back(*call);
   }
   return calls;
+}
+
+std::vector<Dtype> dtypes_on(Device device, const Runtime& runtime, const std::string& op) {
+  const auto is_planned = [&](const Call& call) {
+    try {
+      plan_call(runtime, call, device);
+    } catch (const Error& error) {
+      if (error.status() != OPRACK_UNSUPPORTED) throw;
+      return false;
+    }
+    return true;
+  };
+  std::vector<Dtype> dtypes = sample_dtypes(runtime.schema(op.c_str()));
+  std::erase_if(dtypes, [&](Dtype dtype) {
+    return std::ranges::none_of(usual_variations, [&](const Variation& variation) {
+      const std::optional<Call> call = sample_call(runtime, op, dtype, 0, variation);
+      return call && is_planned(*call);
+    });
+  });
+  return dtypes;
 }
 
 }  // namespace oprack::runner

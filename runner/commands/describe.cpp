@@ -193,8 +193,21 @@ void try_kernels(std::vector<KernelStatus>& kernels, const CommandLine& line,
   for (KernelStatus& kernel : kernels) kernel.is_chosen = chosen == kernel.name;
 }
 
+void print_dtypes(const CommandLine& line, const Runtime& runtime) {
+  const Device device = runtime.device(line.text("device", "cpu"));
+  const std::vector<Dtype> dtypes = dtypes_on(device, runtime, line.positional().front());
+  if (line.has("json")) return Json::array(dtypes, oprack_dtype_name).print();
+  std::vector<std::string> names;
+  std::ranges::transform(dtypes, std::back_inserter(names), oprack_dtype_name);
+  print(names.empty() ? "none" : sdk::join(names, " "), "\n");
+}
+
 Exit describe(const CommandLine& line, const Runtime& runtime) {
   const oprack_schema& schema = schema_from(line, runtime);
+  if (line.has("dtypes")) {
+    print_dtypes(line, runtime);
+    return Exit::done;
+  }
   const std::string& name = line.positional().front();
   const Catalog catalog = runtime.catalog(OPRACK_CATALOG_PROBE);
   std::vector<KernelStatus> kernels;
@@ -224,7 +237,9 @@ Command describe_command() {
       "Given the arguments of a call, as for 'oprack run', it also shows which of the device's\n"
       "kernels would be chosen, and why any declines.\n",
       "oprack describe blas.gemm\noprack describe blas.inverse a=zeros:c64:4096x8x8",
-      {{"device,d", "DEVICE", "the device of the call (default cpu)"}, json_option},
+      {{"device,d", "DEVICE", "the device of the call (default cpu)"},
+       {"dtypes", nullptr, "show only the dtypes that it takes on the device"},
+       json_option},
       describe};
 }
 

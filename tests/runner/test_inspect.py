@@ -67,6 +67,11 @@ class DescribeTest(RunnerTest):
             self.oprack("describe blas.gemm"),
         )
 
+    def test_the_dtypes_of_a_device(self) -> None:
+        self.assertEqual(self.oprack("describe math.pows --dtypes").split()[-1], "c128")
+        on_cpu = self.json("describe blas.gemm --dtypes")
+        self.assertEqual(on_cpu, ["f16", "bf16", "f32", "f64", "c32", "c64", "c128"])
+
     def test_a_call_shows_the_choice_of_kernel(self) -> None:
         text = self.oprack(f"describe flawed.square eye:f32:3 {FLAWED}")
         self.assertRegex(text, r"right +cpu +chosen")

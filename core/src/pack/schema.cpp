@@ -6,6 +6,7 @@
 #include <span>
 
 #include "oprack/sdk/dtype.hpp"
+#include "oprack/sdk/dtype_list.hpp"
 #include "oprack/sdk/growth.hpp"
 #include "oprack/sdk/text.hpp"
 #include "pack/manifest.hpp"
@@ -51,14 +52,6 @@ OperandRule operand_rule(oprack_operand operand, const char* default_dtypes) {
   return rule;
 }
 
-bool is_in_class(oprack_dtype dtype, std::string_view word) {
-  if (word == "any") return true;
-  if (word == "integer") return sdk::is_integer_dtype(dtype);
-  if (word == "float") return sdk::is_float_dtype(dtype);
-  if (word == "complex") return sdk::is_complex_dtype(dtype);
-  return false;
-}
-
 bool is_number(oprack_kind kind) {
   return kind == OPRACK_KIND_INTEGER || kind == OPRACK_KIND_REAL || kind == OPRACK_KIND_COMPLEX;
 }
@@ -67,10 +60,11 @@ bool is_number(oprack_kind kind) {
 
 bool OperandRule::accepts(oprack_dtype dtype) const {
   // A class holds only the dtypes that this core can name; a pack spells out any other.
-  const bool is_named = dtype_name(dtype) != nullptr;
+  const auto named = std::ranges::find(sdk::named_dtypes, dtype, &sdk::NamedDtype::dtype);
   const auto listed = sdk::words(raw.dtypes);
   return std::any_of(listed.begin(), listed.end(), [&](std::string_view word) {
-    return (is_named && is_in_class(dtype, word)) || find_dtype(word) == dtype;
+    return (named != std::end(sdk::named_dtypes) && sdk::covers(word, *named)) ||
+           find_dtype(word) == dtype;
   });
 }
 
