@@ -37,7 +37,7 @@ constexpr Variation usual_variations[] = {
     {.core_extent = 45, .batch = 0, .loop = {33, 2}, .fortran_input = 1, .thin_extent = 2},
     {.core_extent = 71, .batch = 2, .loop = {67, 131}, .fortran_input = 0},
     {.core_extent = 131, .batch = 0, .loop = {7, 13}, .choice = 1},
-    {.core_extent = 67, .batch = 0, .loop = {1, 1}, .thin_extent = 1}};
+    {.core_extent = 67, .batch = 0, .loop = {1, 1}, .fortran_input = 1, .thin_extent = 1}};
 
 // Choices are many and each may be compiled at run time, so only these dtypes go through them all.
 constexpr Dtype dtypes_for_every_choice[] = {OPRACK_I32, OPRACK_F32, OPRACK_C64};
