@@ -8,7 +8,7 @@
 // The function takes a vec<T> for each input, and then, if it wants them:
 // - its launch-time scalars, either all as vec<T> or all as Scalar;
 // - a `stored<S>`, which tells it the element type that the tensors hold.
-// It returns a vec<T>, a mask for a bool output, or a real vec for complex inputs.
+// It returns a vec<T>, a mask for a bool output, or the real or complex counterpart of vec<T>.
 //
 // List the file under FORMULAS in oprack_add_pack(), which compiles it for the schema, for each
 // instruction set and for CUDA. As GPU source it has no standard library, and it is joined to the
@@ -24,10 +24,14 @@
 #include "oprack/sdk/formula/operator.hpp"
 #endif
 
-// Defines the operator `name` by `function`. The rest are the fields of FormulaOptions.
+// Defines the operator `name` by a type from OPRACK_FUNCTION, whose code all its users share. The
+// rest are the fields of FormulaOptions.
+#define OPRACK_FORMULA_OF(name, Function, ...) OPRACK_DETAIL_FORMULA(name, Function, __VA_ARGS__)
+
+// The same, by `function`.
 #define OPRACK_FORMULA_AS(name, function, ...)      \
   OPRACK_FUNCTION(oprack_formula_##name, function); \
-  OPRACK_DETAIL_FORMULA(name, oprack_formula_##name, __VA_ARGS__)
+  OPRACK_FORMULA_OF(name, oprack_formula_##name, __VA_ARGS__)
 
 // The same, for a function that has the operator's name: the pack's own, or one of the SDK's.
 #define OPRACK_FORMULA(name, ...) OPRACK_FORMULA_AS(name, name, __VA_ARGS__)

@@ -75,6 +75,19 @@ struct KernelOptions {
 
 namespace detail {
 
+// A descriptor that still lacks its functions.
+constexpr oprack_kernel kernel_with(const KernelOptions& options) {
+  oprack_kernel kernel{};
+  kernel.struct_size = sizeof kernel;
+  kernel.flags = options.flags;
+  kernel.op = options.op;
+  kernel.name = options.name;
+  kernel.schema_version = options.schema_version;
+  kernel.priority = options.priority;
+  kernel.in_place_inputs = options.in_place_inputs;
+  return kernel;
+}
+
 template <class Kernel>
 struct KernelAdapter {
   static oprack_status supports([[maybe_unused]] const oprack_request* request,
@@ -116,18 +129,12 @@ inline constexpr Lifecycle lifecycle_of{
 template <class Kernel>
 constexpr oprack_kernel describe_kernel(const KernelOptions& options) {
   using Adapter = detail::KernelAdapter<Kernel>;
-  return {sizeof(oprack_kernel),
-          options.flags,
-          options.op,
-          options.name,
-          options.schema_version,
-          options.priority,
-          options.in_place_inputs,
-          Adapter::supports,
-          Adapter::plan,
-          Adapter::launch,
-          Adapter::destroy,
-          nullptr};
+  oprack_kernel kernel = detail::kernel_with(options);
+  kernel.supports = Adapter::supports;
+  kernel.plan = Adapter::plan;
+  kernel.launch = Adapter::launch;
+  kernel.destroy = Adapter::destroy;
+  return kernel;
 }
 
 }  // namespace oprack::sdk

@@ -1,4 +1,4 @@
-// Math on vec<T>. docs/numerics.md lists each function's error bound and special values.
+// Math on vec<T>. docs/numerics.md says where to find each function's error bound.
 #pragma once
 
 #include "oprack/sdk/math/activation.hpp"

@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "oprack/abi/fusion.h"
+#include "oprack/sdk/growth.hpp"
 #include "oprack/sdk/kernel.hpp"
 
 namespace oprack::sdk {
 
-// Its inputs and outputs are the launch's, in order, and its scalars are the launch's too.
+// Its inputs, outputs and scalars are the launch's, in order, less any input that was left out.
 class Program {
  public:
   struct Value {
@@ -83,7 +84,16 @@ namespace detail {
 struct ProgramPlan {
   const oprack_pointwise* device;
   void* plan;
+  int spread_inputs;  // from inputs_with_gaps()
 };
+
+// The number of inputs if one was left out before another that was given; else 0.
+inline int inputs_with_gaps(const Arguments& arguments) {
+  for (int i = 1; i < arguments.input_count(); ++i) {
+    if (arguments.has_input(i) && !arguments.has_input(i - 1)) return arguments.input_count();
+  }
+  return 0;
+}
 
 [[gnu::noinline]] inline oprack_status plan_program(ProgramBuilder build,
                                                     const oprack_request* given,
@@ -92,6 +102,7 @@ struct ProgramPlan {
     const Request request(*given);
     auto made = std::make_unique<ProgramPlan>();
     made->device = &request.host().extension<oprack_pointwise>(OPRACK_POINTWISE_EXTENSION);
+    made->spread_inputs = inputs_with_gaps(request);
     build(request).lend([&](const oprack_program& program) {
       checked(made->device->plan, made->device, &program, &made->plan);
     });
@@ -99,9 +110,22 @@ struct ProgramPlan {
   });
 }
 
+[[gnu::noinline]] inline oprack_status launch_without_gaps(const ProgramPlan& made,
+                                                           const oprack_launch* launch,
+                                                           oprack_error* error) {
+  const void* inputs[OPRACK_MAX_OPERANDS] = {};
+  for (int i = 0, kept = 0; i < made.spread_inputs; ++i) {
+    if (launch->inputs[i]) inputs[kept++] = launch->inputs[i];
+  }
+  oprack_launch closed = at_current_size(launch);
+  closed.inputs = inputs;
+  return made.device->launch(made.plan, &closed, error);
+}
+
 inline oprack_status launch_program(const void* plan, const oprack_launch* launch,
                                     oprack_error* error) {
   const auto* made = static_cast<const ProgramPlan*>(plan);
+  if (made->spread_inputs > 0) return launch_without_gaps(*made, launch, error);
   return made->device->launch(made->plan, launch, error);
 }
 
@@ -115,9 +139,9 @@ inline void destroy_program(void* plan) {
                                                         oprack_program_reader read, void* context,
                                                         oprack_error* error) {
   return guard(error, [&] {
-    build(Request(*request)).lend([&](const oprack_program& program) {
-      checked(read, context, &program);
-    });
+    const Request call(*request);
+    if (inputs_with_gaps(call) > 0) unsupported("an input is left out before one that is given");
+    build(call).lend([&](const oprack_program& program) { checked(read, context, &program); });
   });
 }
 
@@ -137,20 +161,14 @@ const void* program_extension([[maybe_unused]] const char* name) {
 
 template <ProgramBuilder build>
 constexpr oprack_kernel describe_program_kernel(const KernelOptions& options) {
-  return {sizeof(oprack_kernel),
-          options.flags,
-          options.op,
-          options.name,
-          options.schema_version,
-          options.priority,
-          options.in_place_inputs,
-          nullptr,
-          [](const oprack_request* request, oprack_planned* planned, oprack_error* error) {
-            return detail::plan_program(build, request, planned, error);
-          },
-          detail::launch_program,
-          detail::destroy_program,
-          detail::program_extension<build>};
+  oprack_kernel kernel = detail::kernel_with(options);
+  kernel.plan = [](const oprack_request* request, oprack_planned* planned, oprack_error* error) {
+    return detail::plan_program(build, request, planned, error);
+  };
+  kernel.launch = detail::launch_program;
+  kernel.destroy = detail::destroy_program;
+  kernel.extension = detail::program_extension<build>;
+  return kernel;
 }
 
 }  // namespace oprack::sdk

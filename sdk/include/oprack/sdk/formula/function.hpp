@@ -71,10 +71,23 @@ constexpr auto stored_result() {
     return boolean{};
   } else if constexpr (is_same<Result, vec<compute_t<S>>>) {
     return S{};
+  } else if constexpr (is_same<Result, vec<complex<compute_t<S>>>>) {
+    return complex<S>{};
   } else {
-    static_assert(is_same<Result, vec<real_t<compute_t<S>>>>,
-                  "a formula returns a vec<T>, a mask, or a real vec for complex inputs");
+    static_assert(
+        is_same<Result, vec<real_t<compute_t<S>>>>,
+        "a formula returns a vec<T>, a mask, or the real or complex counterpart of vec<T>");
     return real_t<S>{};
+  }
+}
+
+// A function's type may name its own form of a scalar, which is made once from each Scalar.
+template <class Function, class S>
+auto whole_scalar() {
+  if constexpr (requires { typename Function::template Parameter<S>; }) {
+    return typename Function::template Parameter<S>();
+  } else {
+    return Scalar();
   }
 }
 
@@ -91,14 +104,15 @@ struct Application<Function, S, Indices<input...>, Indices<scalar...>> {
   template <class Given, class... Last>
   static constexpr bool takes =
       Takes<Function, Repeat<Value, input>..., Repeat<Given, scalar>..., Last...>;
-  using Parameter = conditional_t<takes<Vec> || takes<Vec, stored<S>>, Vec, Scalar>;
+  using Parameter = conditional_t<takes<Vec> || takes<Vec, stored<S>>, Vec,
+                                  decltype(whole_scalar<Function, S>())>;
   static constexpr bool exists = takes<Parameter> || takes<Parameter, stored<S>>;
 
   OPRACK_INLINE static Parameter parameter(Scalar given) {
-    if constexpr (is_same<Parameter, Scalar>) {
-      return given;
-    } else {
+    if constexpr (is_same<Parameter, Vec>) {
       return given.as<compute_t<S>>();
+    } else {
+      return Parameter(given);
     }
   }
 

@@ -22,6 +22,7 @@ struct FormulaScalar {
   const char* name = nullptr;
   const char* help = "";
   const char* default_value = nullptr;  // as a user would type it; null makes it required
+  bool is_any_real = false;             // any real number, whatever the dtype
 };
 
 struct FormulaOptions {
@@ -32,6 +33,12 @@ struct FormulaOptions {
   FormulaInput inputs[OPRACK_MAX_OPERANDS] = {};
   FormulaScalar scalars[OPRACK_MAX_OPERANDS] = {};
   const char* output = "the result for each element";
+
+  // These save compile time.
+  const char* unchanged = "";  // those of `dtypes` whose result is a copy of the first input
+  bool widens = false;         // f16, bf16 and c32 are converted, and use the code of f32 and c64
+  bool ignores_sign = false;   // signed integers use the code of unsigned ones
+  bool swaps_inputs = false;   // the function takes the inputs in reverse order
 };
 
 namespace detail {
@@ -43,6 +50,25 @@ constexpr int count_named(const Argument (&arguments)[size]) {
   return static_cast<int>(count);
 }
 
+inline constexpr DtypeSet half_dtypes = dtype_set("f16 bf16 c32");
+
+// The dtypes at which the function is called.
+constexpr DtypeSet computed_dtypes(const FormulaOptions& options) {
+  DtypeSet set = dtype_set(options.dtypes) & ~dtype_set(options.unchanged);
+  if (!options.widens) return set;
+  if (set & dtype_set("f16 bf16")) set |= dtype_set("f32");
+  if (set & dtype_set("c32")) set |= dtype_set("c64");
+  return set & ~half_dtypes;
+}
+
+template <class Function, class S, int input_count, int scalar_count>
+inline constexpr oprack_subkernel borrowed_from_unsigned = [] {
+  oprack_subkernel subkernel = subkernel_of<Function, unsigned_t<S>, input_count, scalar_count>;
+  subkernel.input_dtypes = repeated_dtype<S, input_count>.data();
+  if (subkernel.output_dtype != OPRACK_BOOL) subkernel.output_dtype = dtype_of<S>;
+  return subkernel;
+}();
+
 template <class Function, const FormulaOptions& options>
 struct Formula {
   static constexpr int input_count = count_named(options.inputs);
@@ -51,18 +77,21 @@ struct Formula {
   static constexpr DtypeSet dtypes = dtype_set(options.dtypes);
   static constexpr bool mixes = input_count > 1 &&
                                 dtypes& dtype_set("complex") && dtypes& dtype_set("float");
-  static constexpr const Subkernels& subkernels =
-      subkernels_of<Function, dtypes, input_count, scalar_count>;
+  static constexpr DtypeSet computed = computed_dtypes(options);
 
   template <class S>
-  static constexpr bool is_covered = [] {
-    if constexpr (includes(dtypes, dtype_of<S>)) {
+  static constexpr const oprack_subkernel* subkernel = []() -> const oprack_subkernel* {
+    if constexpr (!includes(computed, dtype_of<S>)) {
+      return nullptr;
+    } else if constexpr (options.ignores_sign && is_signed_integer<S>) {
+      return &borrowed_from_unsigned<Function, S, input_count, scalar_count>;
+    } else {
       static_assert(Applied<Function, S, input_count, scalar_count>::exists,
                     "the function does not take these .inputs and .scalars at each of .dtypes");
+      return &subkernel_of<Function, S, input_count, scalar_count>;
     }
-    return true;
   }();
-  static_assert(ByDtype<bool>([]<class S>(S) { return is_covered<S>; })[OPRACK_F32]);
+  static constexpr Subkernels subkernels{[]<class S>(S) { return subkernel<S>; }};
 };
 
 #if defined(OPRACK_ROLE_SCHEMAS)
@@ -71,32 +100,35 @@ struct Formula {
 inline const char* output_rule(const Subkernels& subkernels) {
   bool is_common = true;
   bool is_real = true;
+  bool is_complex = true;
   for (const NamedDtype& named : named_dtypes) {
     const oprack_subkernel* subkernel = subkernels[named.dtype];
-    is_common &= !subkernel || subkernel->output_dtype == named.dtype;
-    is_real &= !subkernel || subkernel->output_dtype == real_dtype(named.dtype);
+    if (!subkernel) continue;
+    is_common &= subkernel->output_dtype == named.dtype;
+    is_real &= subkernel->output_dtype == real_dtype(named.dtype);
+    is_complex &= subkernel->output_dtype == complex_dtype(named.dtype);
   }
-  return is_common ? "common" : is_real ? "real" : "bool";
+  return is_common ? "common" : is_real ? "real" : is_complex ? "complex" : "bool";
 }
 
-template <class Function, const FormulaOptions& options>
-void describe_formula(Schema& schema) {
-  using This = Formula<Function, options>;
-  const char* rule = output_rule(This::subkernels);
+[[gnu::noinline]] inline void describe_formula(Schema& schema, const FormulaOptions& options,
+                                               const Subkernels& subkernels, bool mixes) {
+  const char* rule = output_rule(subkernels);
   const bool is_common = rule == std::string_view("common");
-  const bool is_complex = is_common && This::dtypes & dtype_set("complex");
+  const bool is_complex = dtype_set(options.dtypes) & dtype_set("complex");
   schema.summary(options.summary).details(options.details);
-  if (This::mixes) schema.mixes_real_and_complex();
-  for (const FormulaInput& input : std::span(options.inputs, This::input_count)) {
+  if (mixes) schema.mixes_real_and_complex();
+  for (const FormulaInput& input : std::span(options.inputs, count_named(options.inputs))) {
     schema.input({.name = input.name, .help = input.help, .dtypes = options.dtypes});
   }
-  for (const FormulaScalar& scalar : std::span(options.scalars, This::scalar_count)) {
+  for (const FormulaScalar& scalar : std::span(options.scalars, count_named(options.scalars))) {
+    const bool like_output = is_common && !scalar.is_any_real;
     schema.attribute({.name = scalar.name,
                       .help = scalar.help,
-                      .kind = is_complex ? OPRACK_KIND_COMPLEX : OPRACK_KIND_REAL,
+                      .kind = like_output && is_complex ? OPRACK_KIND_COMPLEX : OPRACK_KIND_REAL,
                       .default_value = scalar.default_value,
                       .at_launch = true,
-                      .like_output = is_common});
+                      .like_output = like_output});
   }
   schema.output({.help = options.output, .dtype = rule});
 }
@@ -110,10 +142,30 @@ inline constexpr Subkernels real_to_complex{[]<class S>(S) -> const oprack_subke
   return nullptr;
 }};
 
-// `widenings` is null unless real inputs may stand beside complex ones.
+// To and from the compute dtype, by the half-precision one.
+struct HalfConversions {
+  const oprack_subkernel* widen = nullptr;
+  const oprack_subkernel* narrow = nullptr;
+};
+
+template <class = void>
+inline constexpr ByDtype<HalfConversions> half_conversions{[]<class S>(S) -> HalfConversions {
+  if constexpr (is_half<real_t<S>>) {
+    return {&conversion_of<S, compute_t<S>>, &conversion_of<compute_t<S>, S>};
+  }
+  return {};
+}};
+
+struct FormulaCode {
+  const Subkernels* subkernels;
+  DtypeSet unchanged;
+  bool swaps_inputs;
+  const Subkernels* to_complex = nullptr;            // if real inputs may stand beside complex ones
+  const ByDtype<HalfConversions>* halves = nullptr;  // if the formula widens
+};
+
 [[gnu::noinline]] inline Program formula_program(const Arguments& arguments,
-                                                 const Subkernels& subkernels,
-                                                 const Subkernels* widenings) {
+                                                 const FormulaCode& code) {
   Program program;
   std::vector<Program::Value> values;
   oprack_dtype common = arguments.input(0).dtype;
@@ -121,20 +173,37 @@ inline constexpr Subkernels real_to_complex{[]<class S>(S) -> const oprack_subke
     values.push_back(program.input(arguments.input(i)));
     if (is_complex_dtype(values.back().dtype)) common = values.back().dtype;
   }
-  if (!subkernels[common]) unsupported("it has no code for ", common);
-  for (Program::Value& value : values) {
-    if (widenings && value.dtype != common) value = program.apply(*(*widenings)[common], {value});
+  if (includes(code.unchanged, common)) {
+    program.output(arguments.output(), values.front());
+    return program;
   }
-  program.output(arguments.output(), program.apply(*subkernels[common], values));
+  const bool widens = code.halves && includes(half_dtypes, common);
+  const oprack_subkernel* subkernel = (*code.subkernels)[widens ? compute_dtype(common) : common];
+  if (!subkernel) unsupported("it has no code for ", common);
+  for (Program::Value& value : values) {
+    if (code.to_complex && value.dtype != common) {
+      value = program.apply(*(*code.to_complex)[common], {value});
+    }
+    if (widens) value = program.apply(*(*code.halves)[common].widen, {value});
+  }
+  if (code.swaps_inputs) std::reverse(values.begin(), values.end());
+  Program::Value result = program.apply(*subkernel, values);
+  const Layout& output = arguments.output();
+  if (widens && result.dtype != output.dtype) {
+    result = program.apply(*(*code.halves)[output.dtype].narrow, {result});
+  }
+  program.output(output, result);
   return program;
 }
 
 template <class Function, const FormulaOptions& options>
 Program build_formula(const Arguments& arguments) {
   using This = Formula<Function, options>;
-  const Subkernels* widenings = nullptr;
-  if constexpr (This::mixes) widenings = &real_to_complex<Function>;
-  return formula_program(arguments, This::subkernels, widenings);
+  constexpr DtypeSet unchanged = dtype_set(options.unchanged);
+  FormulaCode code{&This::subkernels, unchanged, options.swaps_inputs};
+  if constexpr (This::mixes) code.to_complex = &real_to_complex<Function>;
+  if constexpr (options.widens) code.halves = &half_conversions<Function>;
+  return formula_program(arguments, code);
 }
 
 #endif
@@ -143,10 +212,11 @@ Program build_formula(const Arguments& arguments) {
 }  // namespace oprack::sdk
 
 #if defined(OPRACK_ROLE_SCHEMAS)
-#define OPRACK_DETAIL_DERIVE(name, Function, options)                   \
-  OPRACK_OPERATOR(name, schema) {                                       \
-    ::oprack::sdk::detail::describe_formula<Function, options>(schema); \
-  }                                                                     \
+#define OPRACK_DETAIL_DERIVE(name, Function, options)                                        \
+  OPRACK_OPERATOR(name, schema) {                                                            \
+    using This = ::oprack::sdk::detail::Formula<Function, options>;                          \
+    ::oprack::sdk::detail::describe_formula(schema, options, This::subkernels, This::mixes); \
+  }                                                                                          \
   static_assert(true)
 #else
 #define OPRACK_DETAIL_DERIVE(operator_name, Function, options)                        \

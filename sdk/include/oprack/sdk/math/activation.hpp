@@ -11,7 +11,7 @@ OPRACK_INLINE vec<T> relu(vec<T> x) {
   return detail::at_least(x, 0);
 }
 
-/// 1 / (1 + e^-x), within 3 ULP.
+/// 1 / (1 + e^-x).
 template <Real T>
 OPRACK_INLINE vec<T> sigmoid(vec<T> x) {
   using namespace detail;

@@ -58,11 +58,11 @@ inline vec<T> log_abs(complex_vec<T> z) {
   return select(near_one, near, log(radius) - log_scale);
 }
 
-/// For |x| below 2 dwarfs_one.
+/// e^asinh(a) - 1, for a from 0 to 2 dwarfs_one.
 template <class T>
-inline vec<T> moderate_asinh(vec<T> x) {
-  const vec<T> square = x * x;
-  return copysign(log1p(abs(x) + square / (1 + sqrt(1 + square))), x);
+OPRACK_INLINE vec<T> expm1_of_asinh(vec<T> a) {
+  const vec<T> square = a * a;
+  return a + square / (1 + sqrt(1 + square));
 }
 
 /// Whether |z| dwarfs 1. An infinite part does, even beside NaN.
@@ -84,23 +84,6 @@ inline complex_vec<T> hyperbolic(complex_vec<T> z, bool even) {
   unit.re = select(lost && (is_inf(x) || (even ? c : s) == 0), 1, unit.re);
   unit.im = select(lost && (even ? s : c) == 0, 1, unit.im);
   return stretch(unit, even ? c : s, even ? s : c) * growth.factors[0] * growth.factors[1];
-}
-
-template <class T>
-inline complex_vec<T> atanh(complex_vec<T> z) {
-  const vec<T> a = abs(z.re);
-  const vec<T> b = abs(z.im);
-  const vec<T> gap = 1 - a;
-  vec<T> re = 0.25 * log1p(4 * a / fma(gap, gap, b * b));
-  vec<T> im = 0.5 * atan2(2 * b, fma(gap, 1 + a, -b * b));
-  const auto at_pole = a == 1 && b < 1 / dwarfs_one<T>;
-  const auto far = is_far(z);
-  if (any(at_pole || far)) {
-    const vec<T> inverse = select(is_inf(z), 0, (1 / complex_vec<T>(a, b)).re);
-    re = select(far, inverse, select(at_pole, 0.5 * (ln2 - log(b)), re));
-    im = select(far && (is_inf(b) || !is_nan(z)), pi / 2, im);
-  }
-  return {copysign(select(a == 0, 0, re), z.re), copysign(im, z.im)};
 }
 
 /// x^n by squaring, for whole n >= 0.
@@ -203,7 +186,7 @@ inline complex_vec<T> inverse_circular(complex_vec<T> z, bool cosine) {
   const complex_vec<T> a = sqrt(1 - z);
   const complex_vec<T> b = sqrt(1 + z);
   const auto far = is_far(z);
-  vec<T> im = moderate_asinh(a.re * b.im - a.im * b.re);
+  vec<T> im = log1p(expm1_of_asinh(abs(a.re * b.im - a.im * b.re)));
   if (any(far)) im = select(far, log_abs(z) + ln2, im);
   if (cosine) {
     const vec<T> angle = atan2(select(far, abs(z.im), a.re), select(far, z.re, b.re));
@@ -226,8 +209,26 @@ OPRACK_INLINE complex_vec<T> acos(complex_vec<T> z) {
 }
 
 template <class T>
+inline complex_vec<T> atanh(complex_vec<T> z) {
+  using namespace detail;
+  const vec<T> a = abs(z.re);
+  const vec<T> b = abs(z.im);
+  const vec<T> gap = 1 - a;
+  vec<T> re = 0.25 * log1p(4 * a / fma(gap, gap, b * b));
+  vec<T> im = 0.5 * atan2(2 * b, fma(gap, 1 + a, -b * b));
+  const auto at_pole = a == 1 && b < 1 / dwarfs_one<T>;
+  const auto far = is_far(z);
+  if (any(at_pole || far)) {
+    const vec<T> inverse = select(is_inf(z), 0, (1 / complex_vec<T>(a, b)).re);
+    re = select(far, inverse, select(at_pole, 0.5 * (ln2 - log(b)), re));
+    im = select(far && (is_inf(b) || !is_nan(z)), pi / 2, im);
+  }
+  return {copysign(select(a == 0, 0, re), z.re), copysign(im, z.im)};
+}
+
+template <class T>
 OPRACK_INLINE complex_vec<T> atan(complex_vec<T> z) {
-  return detail::over_i(detail::atanh(detail::times_i(z)));
+  return detail::over_i(atanh(detail::times_i(z)));
 }
 
 /// 1 / (1 + e^-z).

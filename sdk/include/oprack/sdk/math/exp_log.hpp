@@ -5,13 +5,12 @@
 
 namespace oprack::sdk {
 
-/// Within 1.5 ULP.
 template <Real T>
 OPRACK_INLINE vec<T> exp(vec<T> x) {
   return detail::exp_parts(detail::clamp_magnitude(x, detail::exp_limit<T>)).value();
 }
 
-/// e^x - 1, within 2.5 ULP.
+/// e^x - 1.
 template <Real T>
 OPRACK_INLINE vec<T> expm1(vec<T> x) {
   using namespace detail;
@@ -21,22 +20,46 @@ OPRACK_INLINE vec<T> expm1(vec<T> x) {
   return select(abs(x) < 0x1p-54, x, 2 * fma(half, e.excess, half - 0.5));
 }
 
-/// Within 1.5 ULP.
+namespace detail {
+
+/// For a positive finite x, log(x) = k log(2) + f + s w, where f is exact and s w is much smaller.
+template <class T>
+struct LogParts {
+  vec<T> k;
+  vec<T> f;
+  vec<T> s;
+  vec<T> w;
+
+  OPRACK_INLINE explicit LogParts(Split<T> x)
+      : k(x.exponent), f(x.mantissa - 1), s(f / (x.mantissa + 1)) {
+    // log(1 + f) = 2 s + s^3 tail, and 2 s = f - s f, which keeps s's error out of the leading
+    // term.
+    const vec<T> z = s * s;
+    w = fma(z, log_tail(z), -f);
+  }
+};
+
+/// The logarithm that `combine` makes of x's LogParts, with C99's special values.
+template <class T, class Combine>
+OPRACK_INLINE vec<T> logarithm(vec<T> x, Combine combine) {
+  if (__builtin_expect(all(x >= smallest_normal<T> && x < infinity<T>()), 1)) {
+    return combine(LogParts<T>(split_normal(x)));
+  }
+  const vec<T> y = combine(LogParts<T>(split(abs(x))));
+  const vec<T> special = select(x == 0, -infinity<T>(), select(x < 0, not_a_number<T>(), x));
+  return select(x > 0 && x < infinity<T>(), y, special);
+}
+
+}  // namespace detail
+
 template <Real T>
 OPRACK_INLINE vec<T> log(vec<T> x) {
   using namespace detail;
-  const auto [k, mantissa] = split(abs(x));
-  const vec<T> f = mantissa - 1;
-  const vec<T> s = f / (mantissa + 1);
-  const vec<T> z = s * s;
-  // log(1 + f) = 2 s + s^3 tail, and 2 s = f - s f, which keeps s's error out of the leading term.
-  const vec<T> y = fma(k, ln2, f + fma(s, fma(z, log_tail(z), -f), k * ln2_low<T>));
-  const auto ordinary = x > 0 && x < infinity<T>();
-  if (all(ordinary)) return y;
-  return select(ordinary, y, select(x == 0, -infinity<T>(), select(x < 0, not_a_number<T>(), x)));
+  return logarithm(
+      x, [](const LogParts<T>& p) { return fma(p.k, ln2, p.f + fma(p.s, p.w, p.k * ln2_low<T>)); });
 }
 
-/// log(1 + x), within 2 ULP.
+/// log(1 + x).
 template <Real T>
 OPRACK_INLINE vec<T> log1p(vec<T> x) {
   const vec<T> sum = 1 + x;
@@ -55,7 +78,6 @@ OPRACK_INLINE vec<T> half_exp(vec<T> a) {
 
 }  // namespace detail
 
-/// Within 2 ULP.
 template <Real T>
 OPRACK_INLINE vec<T> sinh(vec<T> x) {
   const vec<T> a = abs(x);
@@ -64,14 +86,12 @@ OPRACK_INLINE vec<T> sinh(vec<T> x) {
   return copysign(select(a < 1, fma(a * z, detail::sinh_tail(z), a), half - 0.25 / half), x);
 }
 
-/// Within 2 ULP.
 template <Real T>
 OPRACK_INLINE vec<T> cosh(vec<T> x) {
   const vec<T> half = detail::half_exp(abs(x));
   return half + 0.25 / half;
 }
 
-/// Within 3 ULP.
 template <Real T>
 OPRACK_INLINE vec<T> tanh(vec<T> x) {
   using namespace detail;

@@ -25,8 +25,6 @@ OPRACK_FROM_LIBRARY(asin)
 OPRACK_FROM_LIBRARY(acos)
 OPRACK_FROM_LIBRARY(atan)
 
-#undef OPRACK_FROM_LIBRARY
-
 template <Real T>
 OPRACK_INLINE vec<T> atan2(vec<T> y, operand<T> x) {
   return ::atan2(y.raw, x.raw);

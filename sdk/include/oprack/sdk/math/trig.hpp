@@ -49,7 +49,7 @@ OPRACK_INLINE vec<T> first_quadrant_atan(vec<T> ratio, mask<T> steep) {
 
 }  // namespace detail
 
-/// cos(x) + i sin(x), each within 2 ULP.
+/// cos(x) + i sin(x).
 template <Real T>
 OPRACK_INLINE complex_vec<T> cis(vec<T> x) {
   using namespace detail;
@@ -73,26 +73,22 @@ OPRACK_INLINE complex_vec<T> cis(vec<T> x) {
   return unit;
 }
 
-/// Within 2 ULP.
 template <Real T>
 OPRACK_INLINE vec<T> sin(vec<T> x) {
   return cis(x).im;
 }
 
-/// Within 2 ULP.
 template <Real T>
 OPRACK_INLINE vec<T> cos(vec<T> x) {
   return cis(x).re;
 }
 
-/// Within 4 ULP.
 template <Real T>
 OPRACK_INLINE vec<T> tan(vec<T> x) {
   const complex_vec<T> unit = cis(x);
   return unit.im / unit.re;
 }
 
-/// Within 3 ULP.
 template <Real T>
 OPRACK_INLINE vec<T> asin(vec<T> x) {
   const vec<T> a = abs(x);
@@ -100,7 +96,6 @@ OPRACK_INLINE vec<T> asin(vec<T> x) {
   return copysign(select(a > 0.5, detail::right_angles_less(1, 2 * angle), angle), x);
 }
 
-/// Within 2 ULP.
 template <Real T>
 OPRACK_INLINE vec<T> acos(vec<T> x) {
   using detail::right_angles_less;
@@ -110,14 +105,13 @@ OPRACK_INLINE vec<T> acos(vec<T> x) {
   return select(a > 0.5, near_end, right_angles_less(1, copysign(angle, x)));
 }
 
-/// Within 2.5 ULP.
 template <Real T>
 OPRACK_INLINE vec<T> atan(vec<T> x) {
   const vec<T> a = abs(x);
   return copysign(detail::first_quadrant_atan(select(a > 1, 1 / a, a), a > 1), x);
 }
 
-/// The angle of the point (x, y), within 3 ULP.
+/// The angle of the point (x, y).
 template <Real T>
 OPRACK_INLINE vec<T> atan2(vec<T> y, operand<T> x) {
   const vec<T> run = abs(x);

@@ -194,6 +194,19 @@ OPRACK_INLINE vec<T> ceil(vec<T> x) {
   return x;
 }
 
+/// Halves go to the even neighbour, as in NumPy and unlike C's `round`.
+template <Ordered T>
+OPRACK_INLINE vec<T> round(vec<T> x) {
+  if constexpr (is_float<T>) x.raw = vec<T>::Backend::round(x.raw);
+  return x;
+}
+
+template <Ordered T>
+OPRACK_INLINE vec<T> trunc(vec<T> x) {
+  if constexpr (is_float<T>) x.raw = vec<T>::Backend::trunc(x.raw);
+  return x;
+}
+
 template <Real T>
 OPRACK_INLINE vec<T> sqrt(vec<T> x) {
   return detail::from_raw<T>(vec<T>::Backend::sqrt(x.raw));

@@ -35,6 +35,8 @@ struct Backend {
   OPRACK_INLINE static T sqrt(T x) { return ::sqrt(x); }
   OPRACK_INLINE static T floor(T x) { return ::floor(x); }
   OPRACK_INLINE static T ceil(T x) { return ::ceil(x); }
+  OPRACK_INLINE static T round(T x) { return ::rint(x); }
+  OPRACK_INLINE static T trunc(T x) { return ::trunc(x); }
   OPRACK_INLINE static T copysign(T magnitude, T sign) { return ::copysign(magnitude, sign); }
   OPRACK_INLINE static T at_most(T x, T limit) { return x > limit ? limit : x; }
   OPRACK_INLINE static T at_least(T x, T limit) { return x < limit ? limit : x; }

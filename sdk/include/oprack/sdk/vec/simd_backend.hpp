@@ -65,6 +65,8 @@ struct Backend {
   OPRACK_INLINE static Raw sqrt(Raw x) { return simd::Sqrt(x); }
   OPRACK_INLINE static Raw floor(Raw x) { return simd::Floor(x); }
   OPRACK_INLINE static Raw ceil(Raw x) { return simd::Ceil(x); }
+  OPRACK_INLINE static Raw round(Raw x) { return simd::Round(x); }
+  OPRACK_INLINE static Raw trunc(Raw x) { return simd::Trunc(x); }
   OPRACK_INLINE static Raw copysign(Raw magnitude, Raw sign) {
     return simd::CopySign(magnitude, sign);
   }

@@ -1,0 +1,75 @@
+// The error function and its complement.
+#pragma once
+
+#include "oprack/sdk/math/bases.hpp"
+
+namespace oprack::sdk {
+
+#if OPRACK_SIMD
+
+namespace detail {
+
+/// erf(x) / x - 1 at z = x^2, for |x| <= 1.
+template <class T>
+OPRACK_INLINE vec<T> erf_tail(vec<T> z) {
+  if constexpr (is_same<T, f32>) {
+    return polynomial(z, 0.128379166, -0.376126289, 0.112836182, -0.026855126, 0.00519073382,
+                      -0.000803076138, 7.92036808e-05);
+  } else {
+    return polynomial(z, 0.12837916709551256, -0.37612638903183343, 0.11283791670936744,
+                      -0.026866170641891018, 0.005223977595897695, -0.0008548325432127683,
+                      0.00012055278557778714, -1.492442193016462e-05, 1.6443536139706458e-06,
+                      -1.617874308048739e-07, 1.3591782808778903e-08, -7.557391866111598e-10);
+  }
+}
+
+/// log2(erfc(1 + t)), for t from 0 to 3 (f32) or 5 (f64), and only as accurate as erf needs.
+template <class T>
+OPRACK_INLINE vec<T> log2_erfc(vec<T> t) {
+  if constexpr (is_same<T, f32>) {
+    return polynomial(t, -2.66841674, -3.80722141, -1.2164017, -0.0596987754, 0.0139460433,
+                      -0.00237672194, 0.000195479195);
+  } else {
+    return polynomial(t, -2.6684166967816, -3.807225345853441, -1.2163466576949302,
+                      -0.05995998985747065, 0.014475748187072762, -0.0028534981846974725,
+                      0.0003423354103837409, 3.8044014363580844e-05, -3.943921150234556e-05,
+                      1.4220720583619332e-05, -3.337198065253467e-06, 4.817278994260537e-07,
+                      -1.2733831618080478e-08, -1.2410869316544343e-08, 3.0639122985257494e-09,
+                      -3.3583745720645495e-10, 1.5048686102797728e-11);
+  }
+}
+
+}  // namespace detail
+
+template <Real T>
+OPRACK_INLINE vec<T> erf(vec<T> x) {
+  using namespace detail;
+  const vec<T> a = at_most(abs(x), by_precision<T>(4, 6));
+  const auto rest = exp2_parts(log2_erfc(a - 1));
+  const vec<T> outer = fma(-1 - rest.excess, normal_exp2(rest.shifted_n), 1);
+  return copysign(select(a >= 1, outer, fma(a, erf_tail(a * a), a)), x);
+}
+
+#else
+
+OPRACK_FROM_LIBRARY(erf)
+
+#endif
+
+/// 1 - erf(x). The C library's and CUDA's are passed over, because they are more than 4 ULP out.
+template <Real T>
+OPRACK_INLINE vec<T> erfc(vec<T> x) {
+  using namespace detail;
+  // erfc(a) = 2 Q(a sqrt(2)), where Q is the normal distribution's upper tail.
+  constexpr f64 root_two = 1.4142135623730951;
+  const vec<T> a = at_most(abs(x), by_precision<T>(10.5, 27.5));
+  const vec<T> square = a * a;
+  const auto bell = exp_parts(-square, fma(-a, a, square));
+  const vec<T> tail = normal_tail((a - 2 * root_two) / (a + 2 * root_two));
+  const vec<T> excess = fma(tail, bell.excess, tail) + bell.excess;
+  const vec<T> ratio = 1 / fma(a, root_two, 1);
+  const vec<T> upper = times_exp2(fma(ratio, excess, ratio), bell.shifted_n);
+  return select(x < 0, 2 - upper, upper);
+}
+
+}  // namespace oprack::sdk
