@@ -8,10 +8,10 @@ endif()
 file(GLOB reduce_schema CONFIGURE_DEPENDS ops/reduce*.cpp)
 file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
 oprack_add_pack(elementwise
-  SUMMARY "Arithmetic, casts and permutations, element by element"
+  SUMMARY "Arithmetic, comparisons, casts and permutations, element by element"
   OPS ops/schemas.cpp ops/steps.cpp ${reduce_schema}
   CPU ${cpu_sources}
-  FORMULAS ops/arithmetic.cpp ops/functions.hpp
+  FORMULAS ops/arithmetic.cpp ops/comparisons.cpp ops/functions.hpp
   PROGRAMS ops/conversions.cpp ops/programs.cpp ops/steps.cpp)
 
 if(OPRACK_HAS_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)

@@ -5,7 +5,7 @@ if(NOT TARGET oprack::sdk)
 endif()
 
 oprack_add_pack(math
-  SUMMARY "Powers, and tests for infinity and NaN"
-  FORMULAS ops/classify.cpp ops/powers.cpp)
+  SUMMARY "Elementary functions, powers, rounding, and tests for infinity and NaN"
+  FORMULAS ops/classify.cpp ops/functions.cpp ops/powers.cpp)
 
 add_subdirectory(npu)

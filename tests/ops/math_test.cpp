@@ -1,8 +1,5 @@
-// The math pack, on the device under test.
-#include <cmath>
-#include <optional>
-
-#include "support/arrays.hpp"
+// The math pack's powers and its tests for infinity and NaN, on the device under test.
+#include "ops/math_support.hpp"
 
 namespace oprack::test {
 namespace {
@@ -15,33 +12,12 @@ constexpr Dtype complexes[] = {OPRACK_C32, OPRACK_C64, OPRACK_C128};
 constexpr Dtype signed_integers[] = {OPRACK_I8, OPRACK_I16, OPRACK_I32, OPRACK_I64};
 constexpr Dtype unsigned_integers[] = {OPRACK_U8, OPRACK_U16, OPRACK_U32, OPRACK_U64};
 
-using Numbers = std::vector<Number>;
-
-Array list(Dtype dtype, const Numbers& values) { return {dtype, {std::ssize(values)}, values}; }
-
-// Runs an operator into a guarded output. Gives nothing if the device has a known limit there.
-std::optional<Array> run(const char* op, Tensors inputs, Dtype dtype, const Shape& shape,
-                         Attributes attributes = {}, Order order = Order::row_major) {
-  const Placed out(dtype, shape, order);
-  if (!runs_here([&] { runtime().call(op, inputs, attributes, {.out = {out}}); })) return {};
-  return out.read();
-}
-
 std::optional<Array> run_pow(const Array& x, const Array& y, Order order = Order::row_major) {
   return run("math.pow", {Placed(x, order), Placed(y)}, x.dtype(), x.shape(), {}, order);
 }
 
 std::optional<Array> run_pows(const Array& x, const Attribute& exponent) {
   return run("math.pows", {Placed(x)}, x.dtype(), x.shape(), {exponent});
-}
-
-// The values, and the signs of their zeros.
-void check_exact(const std::optional<Array>& got, const Numbers& want) {
-  if (!got || !check_close(*got, want)) return;
-  for (int64_t i = 0; i < got->size(); ++i) {
-    if (want[i] != 0.0 || !sdk::is_float_dtype(got->dtype())) continue;
-    CHECK_MESSAGE(std::signbit((*got)[i].real()) == std::signbit(want[i].real()), "element ", i);
-  }
 }
 
 // Real powers are within 1.5 ULP, and the reference within 1 ULP of a double. Half precision is
@@ -84,12 +60,6 @@ Array noise_with_specials(Dtype dtype, const Shape& shape) {
   Array x = normal_array(dtype, shape, 1);
   const double specials[] = {inf, nan, -inf};
   for (int64_t i = 0; i < x.size(); i += 7) x.set(i, specials[i % 3]);
-  return x;
-}
-
-Array every_pattern(Dtype dtype) {
-  Array x(dtype, {65536});
-  for (int bits = 0; bits < 65536; ++bits) x.data<uint16_t>()[bits] = static_cast<uint16_t>(bits);
   return x;
 }
 

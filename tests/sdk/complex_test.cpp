@@ -1,14 +1,10 @@
-// Holds the complex functions to their stated bounds and to the special values of C99 Annex G.
+// Holds complex arithmetic to its stated bounds and to the special values of C99 Annex G.
 #include <array>
-#include <complex>
 
-#include "sdk/reference.hpp"
+#include "sdk/samples.hpp"
 
 namespace oprack::test {
 namespace {
-
-using Point = std::complex<Exact>;
-using Points = std::vector<Point>;
 
 template <class T>
 Point exact(complex<T> z) {
@@ -21,59 +17,6 @@ std::vector<complex<T>> stored(const Points& points) {
   for (const Point z : points) out.push_back({static_cast<T>(z.real()), static_cast<T>(z.imag())});
   return out;
 }
-
-bool is_finite(Point z) { return std::isfinite(z.real()) && std::isfinite(z.imag()); }
-
-// The larger error of the two parts, in units of the last place of the larger finite part.
-Exact error_of(Format format, Point got, Point want) {
-  const auto finite_size = [](Exact x) { return std::isfinite(x) ? std::abs(x) : 0; };
-  const Exact size = std::max(finite_size(want.real()), finite_size(want.imag()));
-  return std::max(format.error(got.real(), want.real(), size),
-                  format.error(got.imag(), want.imag(), size));
-}
-
-Points finite_points(Format format) {
-  Points points;
-  Draws draws;
-  for (const Exact x : special_values(format)) {
-    for (const Exact y : special_values(format)) {
-      if (is_finite({x, y})) points.emplace_back(x, y);
-    }
-  }
-  const Exact overflow = std::log(format.overflow());
-  points.emplace_back(2.03L * overflow, format.ulp(0));
-  for (int i = 0; i < draw_count() / 4; ++i) {
-    const Point beside_one = {draws.sign() * (1 + draws.scaled(-30, -2)), draws.scaled(-30, -2)};
-    const Point near_overflow = {draws.sign() * (overflow + draws.between(-2, 2)),
-                                 draws.between(-4, 4)};
-    points.insert(points.end(), {{draws.anywhere(format), draws.anywhere(format)},
-                                 {draws.scaled(-30, 30), draws.scaled(-30, 30)},
-                                 {draws.between(-4, 4), draws.between(-4, 4)},
-                                 {draws.between(-30, 30), draws.between(-30, 30)},
-                                 std::polar(1 + draws.scaled(-20, -2), draws.between(-4, 4)),
-                                 beside_one,
-                                 beside_one * Point(0, 1),
-                                 near_overflow,
-                                 near_overflow * Point(0, 1)});
-  }
-  return points;
-}
-
-#define FROM_LIBRARY(name, bound)                               \
-  {                                                             \
-#name, bound, [](Point z) -> Point { return std::name(z); } \
-  }
-
-const struct {
-  const char* name;
-  double bound;
-  Point (*reference)(Point);
-} functions[] = {
-    FROM_LIBRARY(abs, 1.5), FROM_LIBRARY(conj, 0), FROM_LIBRARY(sqrt, 3),  FROM_LIBRARY(exp, 6),
-    FROM_LIBRARY(log, 4),   FROM_LIBRARY(sin, 8),  FROM_LIBRARY(cos, 8),   FROM_LIBRARY(tan, 10),
-    FROM_LIBRARY(sinh, 8),  FROM_LIBRARY(cosh, 8), FROM_LIBRARY(tanh, 10), FROM_LIBRARY(asin, 8),
-    FROM_LIBRARY(acos, 8),  FROM_LIBRARY(atan, 6),
-};
 
 // Checks `error(x, y, got)` against the bound for each pair.
 template <class T, class Error>
@@ -91,38 +34,12 @@ void check_pairs(const char* name, double bound, const Points& x, const Points& 
   worst.check(name, bound);
 }
 
-TEST_CASE_TEMPLATE("complex functions keep their bounds", T, f32, f64) {
-  const Points points = finite_points(format_of<T>);
-  for (const auto& function : functions) {
-    check_pairs<T>(function.name, function.bound, points, points,
-                   [&](Point z, Point, Point got, Point& want) {
-                     want = function.reference(z);
-                     return error_of(format_of<T>, got, want);
-                   });
-  }
-}
-
-TEST_CASE_TEMPLATE("complex functions give C99's special values", T, f32, f64) {
-  Points points;
-  const Values parts = {0.0L, -0.0L, 0.5L, -0.5L, 1, -1, 2, -2, 30, -30, inf, -inf, nan};
-  for (const Exact x : parts) {
-    for (const Exact y : parts) points.emplace_back(x, y);
-  }
-  for (const auto& function : functions) {
-    check_pairs<T>(function.name, function.bound, points, points,
-                   [&](Point z, Point, Point got, Point& want) {
-                     want = function.reference(z);
-                     // C99 leaves many signs open where an input is NaN, or an angle infinite.
-                     const bool open = std::isnan(z.real()) || std::isnan(z.imag()) ||
-                                       std::isnan(want.real()) || std::isnan(want.imag()) ||
-                                       (std::isinf(z.real()) && std::isinf(z.imag()));
-                     const auto match = [&](Exact part, Exact wanted) {
-                       if (std::signbit(part) == std::signbit(wanted)) return part;
-                       return open && (wanted == 0 || std::isinf(wanted)) ? -part : nan;
-                     };
-                     got = {match(got.real(), want.real()), match(got.imag(), want.imag())};
-                     return error_of(format_of<T>, got, want);
-                   });
+TEST_CASE_TEMPLATE("the modulus keeps its bound", T, f32, f64) {
+  for (const Points& points : {finite_points(format_of<T>), special_points()}) {
+    check_pairs<T>("abs", 1.5, points, points, [](Point z, Point, Point got, Point& want) {
+      want = std::abs(z);
+      return error_of(format_of<T>, got, want);
+    });
   }
 }
 
@@ -172,11 +89,11 @@ TEST_CASE_TEMPLATE("complex arithmetic is exact on small and special values", T,
                         {P(0, 0), P(0, 0), P(1, 0)},
                         {P(0, 0), P(0.5, 1), P(0, 0)},
                         {P(0, 0), P(-1, 0), P(nan, nan)}});
-  check_rows<T>("sigmoid", {{P(inf, 1), P(), P(1, 0)}, {P(-inf, 1), P(), P(0, 0)}});
+  check_rows<T>("conj", {{P(1, -2), P(), P(1, 2)}});
 }
 
-// These two magnify the rounding of their own steps, so the bound grows with the condition number.
-TEST_CASE_TEMPLATE("complex pow and sigmoid keep their bounds", T, f32, f64) {
+// It magnifies the rounding of its own steps, so the bound grows with the condition number.
+TEST_CASE_TEMPLATE("complex pow keeps its bound", T, f32, f64) {
   Points x;
   Points y;
   Draws draws;
@@ -188,10 +105,6 @@ TEST_CASE_TEMPLATE("complex pow and sigmoid keep their bounds", T, f32, f64) {
   check_pairs<T>("pow", 6, x, y, [](Point a, Point b, Point got, Point& want) {
     want = std::pow(a, b);
     return error_of(format_of<T>, got, want) / (1 + std::abs(b) + std::abs(b * std::log(a)));
-  });
-  check_pairs<T>("sigmoid", 6, x, x, [](Point z, Point, Point got, Point& want) {
-    want = 1.0L / (1.0L + std::exp(-z));
-    return error_of(format_of<T>, got, want) / (1 + std::abs(want));
   });
 }
 

@@ -22,27 +22,11 @@ using Test = mask_of<T> (*)(const vec<T>&, const vec<T>&);
 #define OFFER_BINARY(function) OFFER(#function, function(x, y))
 
 template <class T, class Result = vec<T>>
-Function<T> find_transcendental(const char* name) {
-  OFFER_UNARY(sqrt);
+Function<T> find_inexact(const char* name) {
   OFFER_UNARY(rcp);
-  OFFER_UNARY(exp);
-  OFFER_UNARY(log);
-  OFFER_UNARY(sigmoid);
-  OFFER_UNARY(sin);
-  OFFER_UNARY(cos);
-  OFFER_UNARY(tan);
-  OFFER_UNARY(sinh);
-  OFFER_UNARY(cosh);
-  OFFER_UNARY(tanh);
-  OFFER_UNARY(asin);
-  OFFER_UNARY(acos);
-  OFFER_UNARY(atan);
   if constexpr (is_float<T>) {
-    OFFER_UNARY(expm1);
-    OFFER_UNARY(log1p);
     OFFER_UNARY(silu);
     OFFER_UNARY(gelu);
-    OFFER_BINARY(atan2);
     OFFER_BINARY(hypot);
   }
   return nullptr;
@@ -71,7 +55,7 @@ Function<T> find_function(const char* name) {
     OFFER_UNARY(relu);
   }
   if constexpr (is_same<Stored, T> && !is_integer<T>) {
-    return find_transcendental<T>(name);
+    return find_inexact<T>(name);
   } else {
     return nullptr;
   }

@@ -90,10 +90,10 @@ class Draws {
   u64 state_ = 0;
 };
 
-// How many draws a test takes of each kind. OPRACK_TEST_DRAWS asks for a longer search.
+// How many draws a test takes of each kind.
 inline int draw_count() {
-  const char* asked = std::getenv("OPRACK_TEST_DRAWS");
-  return asked ? std::atoi(asked) : 2000;
+  const char* slow = std::getenv("OPRACK_TEST_SLOW");
+  return slow && slow == std::string("1") ? 50000 : 2000;
 }
 
 inline Values special_values(Format format) {

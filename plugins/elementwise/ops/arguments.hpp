@@ -26,6 +26,9 @@ enum TrinaryAttribute {
 };
 enum CastAttribute { cast_dtype };
 enum AsComplexAttribute { as_complex_dtype, as_complex_scale };
+enum ClampInput { clamp_x, clamp_low, clamp_high };
+
+enum class LogicalOp { both, either, differ, invert };
 
 enum class BinaryOp { add, sub, mul, div, max, min, pow };
 inline constexpr const char* binary_choices = "add sub mul div max|maximum min|minimum pow";

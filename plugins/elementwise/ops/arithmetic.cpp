@@ -1,20 +1,35 @@
-// The operators that are one formula of two broadcast operands.
+// The operators that are one arithmetic formula.
 #include "ops/functions.hpp"
 
 namespace oprack::elementwise {
 
+template <class T>
+vec<T> angle(sdk::complex_vec<T> z) {
+  return atan2(z.im, z.re);
+}
+
+template <sdk::Real T>
+vec<T> angle(vec<T> x) {
+  return select(is_nan(x), x, select(sign_bit(x), sdk::detail::pi, 0));
+}
+
+template <sdk::Real T>
+sdk::complex_vec<T> from_parts(vec<T> re, vec<T> im) {
+  return {re, im};
+}
+
 OPRACK_FORMULA(add, .summary = "x + y", .details = "Integers wrap. For bool it is \"or\".",
                .dtypes = "any", .inputs = {{"x", "the first term"}, {"y", "the second term"}},
-               .output = "the sums");
+               .output = "the sums", .ignores_sign = true);
 
 OPRACK_FORMULA(sub, .summary = "x - y", .details = "Integers wrap.",
                .dtypes = "integer float complex",
                .inputs = {{"x", "the values to subtract from"}, {"y", "the values to subtract"}},
-               .output = "the differences");
+               .output = "the differences", .ignores_sign = true);
 
 OPRACK_FORMULA(mul, .summary = "x * y", .details = "Integers wrap. For bool it is \"and\".",
                .dtypes = "any", .inputs = {{"x", "the first factor"}, {"y", "the second factor"}},
-               .output = "the products");
+               .output = "the products", .ignores_sign = true);
 
 OPRACK_FORMULA(div, .summary = "x / y",
                .details = "Integer quotients round down, and integer division by zero gives 0.",
@@ -33,5 +48,41 @@ OPRACK_FORMULA_AS(minimum, min, .summary = "The lesser of x and y",
                   .dtypes = "bool integer float",
                   .inputs = {{"x", "the first values"}, {"y", "the second values"}},
                   .output = "the lesser values");
+
+OPRACK_FORMULA_OF(neg, Neg, .summary = "-x", .details = "Integers wrap.",
+                  .dtypes = "integer float complex", .inputs = {{"x", "the values"}},
+                  .output = "the negated values", .ignores_sign = true);
+
+OPRACK_FORMULA_OF(abs, Abs, .summary = "The magnitude of x",
+                  .details =
+                      "A complex number's is within 2 ULP, with no overflow on the way. The "
+                      "least signed integer wraps to itself.",
+                  .dtypes = "any", .inputs = {{"x", "the values"}},
+                  .output = "the magnitudes, which are real", .unchanged = "u8 u16 u32 u64");
+
+OPRACK_FORMULA_OF(conj, Conj, .summary = "The complex conjugate of x", .dtypes = "any",
+                  .inputs = {{"x", "the values"}},
+                  .output = "the values, with their imaginary parts negated",
+                  .unchanged = "integer float");
+
+OPRACK_FORMULA(real, .summary = "The real part of x", .dtypes = "any",
+               .inputs = {{"x", "the values"}}, .output = "a copy of the real parts",
+               .unchanged = "integer float");
+
+OPRACK_FORMULA(imag, .summary = "The imaginary part of x", .details = "That of a real dtype is 0.",
+               .dtypes = "any", .inputs = {{"x", "the values"}},
+               .output = "a copy of the imaginary parts", .ignores_sign = true);
+
+OPRACK_FORMULA(angle, .summary = "The angle of x in the complex plane",
+               .details =
+                   "It is math.atan2(imag(x), real(x)), so a real x gives pi if it is "
+                   "negative or -0.",
+               .dtypes = "float complex", .inputs = {{"x", "the values"}},
+               .output = "the angles, in radians from -pi to pi", .widens = true);
+
+OPRACK_FORMULA_AS(complex, from_parts, .summary = "Makes complex numbers from their parts",
+                  .dtypes = "f16 f32 f64",
+                  .inputs = {{"real", "the real parts"}, {"imag", "the imaginary parts"}},
+                  .output = "real + i imag, in c32, c64 or c128");
 
 }  // namespace oprack::elementwise

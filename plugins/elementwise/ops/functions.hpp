@@ -2,6 +2,7 @@
 #pragma once
 
 #include "oprack/sdk/formula.hpp"
+#include "oprack/sdk/formula/bitwise.hpp"
 
 namespace oprack::elementwise {
 
@@ -51,7 +52,37 @@ vec<T> scaled(vec<T> x, vec<T> factor) {
   return x * factor;
 }
 
+template <sdk::Ordered T>
+vec<T> clamped(vec<T> x, vec<T> low, vec<T> high) {
+  return min(max(x, low), high);
+}
+
+template <class T>
+vec<T> either_but_not_both(vec<T> x, vec<T> y) {
+  return x ^ y;
+}
+
+template <class T>
+vec<T> untrue(vec<T> x) {
+  return x ^ true;
+}
+
+template <class Bits>
+Bits chosen(sdk::u8 condition, Bits x, Bits y) {
+  return condition != 0 ? x : y;
+}
+
+// A mask, because compilers would branch.
+inline sdk::Bits128 chosen(sdk::u8 condition, sdk::Bits128 x, sdk::Bits128 y) {
+  const sdk::u64 mask = 0 - sdk::u64{condition != 0};
+  return {(x.low & mask) | (y.low & ~mask), (x.high & mask) | (y.high & ~mask)};
+}
+
 OPRACK_FUNCTION(Scale, scaled);
+OPRACK_FUNCTION(Clamp, clamped);
+OPRACK_FUNCTION(Xor, either_but_not_both);
+OPRACK_FUNCTION(Not, untrue);
+OPRACK_FUNCTION(Select, chosen);
 
 OPRACK_FUNCTION(Add, add);
 OPRACK_FUNCTION(Sub, sub);

@@ -22,6 +22,14 @@ Value convert(Program& program, Value value, oprack_dtype dtype) {
   return apply(program, conversion_step(value.dtype, dtype), {value});
 }
 
+std::vector<Value> given_inputs(Program& program, const Arguments& arguments) {
+  std::vector<Value> inputs;
+  for (int i = 0; i < arguments.input_count(); ++i) {
+    if (arguments.has_input(i)) inputs.push_back(program.input(arguments.input(i)));
+  }
+  return inputs;
+}
+
 Program finish(Program& program, Value value, const Layout& output) {
   program.output(output, convert(program, value, output.dtype));
   return std::move(program);
@@ -39,8 +47,7 @@ Layout as_parts(Layout layout) {
 Program chain_program(const Arguments& arguments) {
   const Chain chain(arguments, arguments.output().dtype);
   Program program;
-  std::vector<Value> inputs(chain.unary.size());
-  for (int i = 0; i < std::ssize(inputs); ++i) inputs[i] = program.input(arguments.input(i));
+  const std::vector<Value> inputs = given_inputs(program, arguments);
 
   const auto unscaled_term = [&](int i) {
     Value term = convert(program, inputs[i], chain.compute_for(inputs[i].dtype));
@@ -78,12 +85,51 @@ Program as_real_program(const Arguments& arguments) {
   return finish(program, program.input(as_parts(arguments.input(0))), arguments.output());
 }
 
+template <LogicalOp op>
+Program logical_program(const Arguments& arguments) {
+  Program program;
+  std::vector<Value> inputs = given_inputs(program, arguments);
+  for (Value& input : inputs) input = convert(program, input, OPRACK_BOOL);
+  return finish(program, apply(program, logical_step(op), inputs), arguments.output());
+}
+
+Program select_program(const Arguments& arguments) {
+  Program program;
+  const std::vector<Value> inputs = given_inputs(program, arguments);
+  const Layout& output = arguments.output();
+  return finish(program, apply(program, select_step(output.dtype), inputs), output);
+}
+
+Program clamp_program(const Arguments& arguments) {
+  Program program;
+  const std::vector<Value> inputs = given_inputs(program, arguments);
+  Value x = inputs.front();
+  if (arguments.has_input(clamp_high)) {
+    // An absent lower bound is x itself.
+    const Value low = arguments.has_input(clamp_low) ? inputs[clamp_low] : x;
+    x = apply(program, clamp_step(x.dtype), {x, low, inputs.back()});
+  } else if (arguments.has_input(clamp_low)) {
+    x = apply(program, raise_step(x.dtype), inputs);
+  }
+  return finish(program, x, arguments.output());
+}
+
 OPRACK_PROGRAM_KERNEL(chain_program, .op = "elementwise.binary", .in_place_inputs = 0b11);
 OPRACK_PROGRAM_KERNEL(chain_program, .op = "elementwise.trinary", .in_place_inputs = 0b111);
 OPRACK_PROGRAM_KERNEL(copy_program, .op = "elementwise.permute", .in_place_inputs = 1);
 OPRACK_PROGRAM_KERNEL(copy_program, .op = "elementwise.cast", .in_place_inputs = 1);
 OPRACK_PROGRAM_KERNEL(as_complex_program, .op = "elementwise.as_complex");
 OPRACK_PROGRAM_KERNEL(as_real_program, .op = "elementwise.as_real");
+OPRACK_PROGRAM_KERNEL(logical_program<LogicalOp::both>, .op = "elementwise.logical_and",
+                      .in_place_inputs = 0b11);
+OPRACK_PROGRAM_KERNEL(logical_program<LogicalOp::either>, .op = "elementwise.logical_or",
+                      .in_place_inputs = 0b11);
+OPRACK_PROGRAM_KERNEL(logical_program<LogicalOp::differ>, .op = "elementwise.logical_xor",
+                      .in_place_inputs = 0b11);
+OPRACK_PROGRAM_KERNEL(logical_program<LogicalOp::invert>, .op = "elementwise.logical_not",
+                      .in_place_inputs = 1);
+OPRACK_PROGRAM_KERNEL(select_program, .op = "elementwise.select", .in_place_inputs = 0b111);
+OPRACK_PROGRAM_KERNEL(clamp_program, .op = "elementwise.clamp", .in_place_inputs = 0b111);
 
 }  // namespace
 }  // namespace oprack::elementwise

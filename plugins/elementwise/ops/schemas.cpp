@@ -169,5 +169,51 @@ OPRACK_OPERATOR(as_real, schema) {
       .output({.help = "one pair for each number", .dtype = "real", .axes = "2"});
 }
 
+void define_logical(sdk::Schema& schema, const char* summary) {
+  schema.summary(summary)
+      .details("Any value but 0 is true, and so is NaN.")
+      .input({"x", "the truth values"})
+      .output({.help = "the answer for each element", .dtype = "bool"});
+}
+
+constexpr sdk::Input other_truths{"y", "the other truth values"};
+
+OPRACK_OPERATOR(logical_and, schema) {
+  define_logical(schema, "Whether both x and y are true");
+  schema.input(other_truths);
+}
+
+OPRACK_OPERATOR(logical_or, schema) {
+  define_logical(schema, "Whether x or y is true, or both");
+  schema.input(other_truths);
+}
+
+OPRACK_OPERATOR(logical_xor, schema) {
+  define_logical(schema, "Whether just one of x and y is true");
+  schema.input(other_truths);
+}
+
+OPRACK_OPERATOR(logical_not, schema) { define_logical(schema, "Whether x is false"); }
+
+OPRACK_OPERATOR(select, schema) {
+  schema.summary("x where the condition is true, and y elsewhere")
+      .input({.name = "condition", .help = "which to take", .dtypes = "bool", .dtype_group = 1})
+      .input({"x", "the values for true"})
+      .input({"y", "the values for false"})
+      .output({.help = "the chosen values, bit for bit"});
+}
+
+OPRACK_OPERATOR(clamp, schema) {
+  constexpr const char* ordered = "bool integer float";
+  schema.summary("x, raised to low and then lowered to high")
+      .details(
+          "The result is NaN where any operand is NaN, and high where low exceeds it. With high "
+          "alone a graph does not fuse it; elementwise.minimum gives the same values and does.")
+      .input({"x", "the values", ordered})
+      .input({.name = "low", .help = "the least results", .dtypes = ordered, .optional = true})
+      .input({.name = "high", .help = "the greatest results", .dtypes = ordered, .optional = true})
+      .output({.help = "the clamped values"});
+}
+
 }  // namespace
 }  // namespace oprack::elementwise

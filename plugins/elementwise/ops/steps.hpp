@@ -14,6 +14,17 @@ const oprack_subkernel* join_step(BinaryOp op, oprack_dtype dtype);
 // op(x). Null for the identity too, which needs no step.
 const oprack_subkernel* unary_step(UnaryOp op, oprack_dtype dtype);
 
+// On bool.
+const oprack_subkernel* logical_step(LogicalOp op);
+
+// These take half-precision dtypes too.
+// x where a bool is true, else y.
+const oprack_subkernel* select_step(oprack_dtype dtype);
+// max(x, low).
+const oprack_subkernel* raise_step(oprack_dtype dtype);
+// min(max(x, low), high).
+const oprack_subkernel* clamp_step(oprack_dtype dtype);
+
 // Between any two different dtypes.
 const oprack_subkernel* conversion_step(oprack_dtype from, oprack_dtype to);
 

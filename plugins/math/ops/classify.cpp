@@ -1,4 +1,4 @@
-// The operators that tell finite numbers, infinities and NaN apart.
+// The operators that tell finite numbers, infinities and NaN apart, and act on that.
 #include "oprack/sdk/formula.hpp"
 
 namespace oprack::math {
@@ -30,6 +30,44 @@ mask<i16> is_nan(half_bits<S> x) {
   return magnitude_bits(x) > infinity_bits<S>;
 }
 
+// A replacement as an `S` would hold it, but a finite one never becomes infinite.
+template <class S>
+compute_t<S> saturated(f64 value) {
+  constexpr f64 largest = is_same<S, f16>    ? 0x1.ffcp15
+                          : is_same<S, bf16> ? 0x1.fep127
+                          : is_same<S, f32>  ? 0x1.fffffep127
+                                             : 0x1.fffffffffffffp1023;
+  const bool is_finite = value - value == 0;
+  if (is_finite && value > largest) value = largest;
+  if (is_finite && value < -largest) value = -largest;
+  return widen(element_cast<S>(value));
+}
+
+// Converted from the launch's scalars once, ahead of the loop.
+template <class S>
+struct Replacement {
+  vec<compute_t<S>> value;
+
+  Replacement() = default;
+  explicit Replacement(Scalar given) : value(saturated<S>(given.real)) {}
+};
+
+struct NanToNum {
+  template <class S>
+  using Parameter = Replacement<real_t<S>>;
+
+  template <Real T, class S>
+  static vec<T> call(vec<T> x, Replacement<S> nan, Replacement<S> above, Replacement<S> below) {
+    const vec<T> limit = select(x > 0, above.value, below.value);
+    return select(is_inf(x), limit, select(is_nan(x), nan.value, x));
+  }
+
+  template <class T, class... S>
+  static complex_vec<T> call(complex_vec<T> z, Replacement<S>... replacements) {
+    return {call(z.re, replacements...), call(z.im, replacements...)};
+  }
+};
+
 OPRACK_FORMULA(is_inf, .summary = "Whether x is infinite",
                .details = "A complex number is infinite if either part is, even beside NaN.",
                .dtypes = "any", .inputs = {{"x", "the values to test"}},
@@ -42,5 +80,16 @@ OPRACK_FORMULA(is_finite, .summary = "Whether x is neither infinite nor NaN",
 OPRACK_FORMULA(is_nan, .summary = "Whether x is NaN",
                .details = "A complex number is NaN if either part is.", .dtypes = "any",
                .inputs = {{"x", "the values to test"}}, .output = "true for each NaN");
+
+OPRACK_FORMULA_OF(nan_to_num, NanToNum, .summary = "x with NaN and infinities replaced",
+                  .details =
+                      "A finite replacement that is too large for the dtype, as the "
+                      "defaults are, becomes its largest finite value of that sign. Each "
+                      "part of a complex number is replaced on its own.",
+                  .dtypes = "any", .inputs = {{"x", "the values"}},
+                  .scalars = {{"nan", "replaces NaN", "0", true},
+                              {"posinf", "replaces inf", "1.7976931348623157e308", true},
+                              {"neginf", "replaces -inf", "-1.7976931348623157e308", true}},
+                  .output = "the values, with the replacements", .unchanged = "bool integer");
 
 }  // namespace oprack::math

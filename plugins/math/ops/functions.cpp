@@ -1,0 +1,86 @@
+// The operators that are one standard function. The tests read each bound from its details.
+#include "oprack/sdk/formula.hpp"
+#include "oprack/sdk/math/bases.hpp"
+#include "oprack/sdk/math/erf.hpp"
+#include "oprack/sdk/math/inverse_hyperbolic.hpp"
+#include "oprack/sdk/math/roots.hpp"
+
+namespace oprack::math {
+
+using namespace oprack::sdk;
+
+#define FUNCTION_OF(takes, name, meaning, bounds)                              \
+  OPRACK_FORMULA(name, .summary = meaning, .details = bounds, .dtypes = takes, \
+                 .inputs = {{"x", "the arguments"}}, .widens = true)
+#define REAL_FUNCTION(name, meaning, ulps) \
+  FUNCTION_OF("float", name, meaning, "Within " #ulps " ULP.")
+#define COMPLEX_FUNCTION(name, meaning, ulps, complex_ulps)                     \
+  FUNCTION_OF("float complex", name, meaning,                                   \
+              "Within " #ulps " ULP. A complex result is within " #complex_ulps \
+              " ULP of its larger part.")
+
+COMPLEX_FUNCTION(exp, "e to the power x", 2, 6);
+REAL_FUNCTION(exp2, "2 to the power x", 2.5);
+REAL_FUNCTION(expm1, "exp(x) - 1, accurate near 0", 2.5);
+COMPLEX_FUNCTION(log, "The natural logarithm of x", 1.5, 4);
+REAL_FUNCTION(log2, "The logarithm of x in base 2", 2);
+REAL_FUNCTION(log10, "The logarithm of x in base 10", 2.5);
+REAL_FUNCTION(log1p, "log(1 + x), accurate near 0", 2);
+
+COMPLEX_FUNCTION(sqrt, "The square root of x", 0.5, 3);
+REAL_FUNCTION(rsqrt, "1 / sqrt(x)", 2);
+REAL_FUNCTION(cbrt, "The real cube root of x", 1.5);
+
+COMPLEX_FUNCTION(sin, "The sine of x radians", 2, 8);
+COMPLEX_FUNCTION(cos, "The cosine of x radians", 2, 8);
+COMPLEX_FUNCTION(tan, "The tangent of x radians", 4, 10);
+COMPLEX_FUNCTION(asin, "The inverse sine of x, in radians", 3, 8);
+COMPLEX_FUNCTION(acos, "The inverse cosine of x, in radians", 2, 8);
+COMPLEX_FUNCTION(atan, "The inverse tangent of x, in radians", 2.5, 6);
+
+COMPLEX_FUNCTION(sinh, "The hyperbolic sine of x", 3.5, 8);
+COMPLEX_FUNCTION(cosh, "The hyperbolic cosine of x", 2.5, 8);
+COMPLEX_FUNCTION(tanh, "The hyperbolic tangent of x", 3, 10);
+REAL_FUNCTION(asinh, "The inverse hyperbolic sine of x", 3);
+REAL_FUNCTION(acosh, "The inverse hyperbolic cosine of x", 3);
+COMPLEX_FUNCTION(atanh, "The inverse hyperbolic tangent of x", 3.5, 6);
+
+REAL_FUNCTION(erf, "The error function of x", 2);
+REAL_FUNCTION(erfc, "1 - erf(x), accurate for large x", 4);
+
+FUNCTION_OF("float complex", sigmoid, "1 / (1 + exp(-x))",
+            "Within 3 ULP. A complex result r is within 6 ULP of its larger part, times 1 + |r|.");
+
+OPRACK_FORMULA(atan2, .summary = "The angle of the point (x, y)", .details = "Within 3 ULP.",
+               .inputs = {{"y", "the ordinates"}, {"x", "the abscissas"}},
+               .output = "the angles, in radians from -pi to pi", .widens = true);
+
+#define ROUNDING(name, meaning)                                                                  \
+  OPRACK_FORMULA(name, .summary = meaning, .details = "Exact. A result of 0 has the sign of x.", \
+                 .dtypes = "bool integer float", .inputs = {{"x", "the values to round"}},       \
+                 .output = "the whole numbers, in the dtype of x", .unchanged = "integer")
+
+ROUNDING(floor, "x rounded down");
+ROUNDING(ceil, "x rounded up");
+ROUNDING(trunc, "x rounded towards zero");
+ROUNDING(round, "x rounded to the nearest whole number, and halves to the even one");
+
+template <Ordered T>
+vec<T> sign(vec<T> x) {
+  if constexpr (is_unsigned_integer<T>) {
+    return min(x, 1);
+  } else {
+    return select(x > 0, 1, select(x < 0, -1, abs(x)));
+  }
+}
+
+OPRACK_FORMULA(sign, .summary = "-1, 0 or 1, as x is negative, zero or positive",
+               .details = "Exact. Both zeros give 0, and NaN gives NaN.", .dtypes = "integer float",
+               .inputs = {{"x", "the values"}}, .output = "the signs");
+
+#undef FUNCTION_OF
+#undef REAL_FUNCTION
+#undef COMPLEX_FUNCTION
+#undef ROUNDING
+
+}  // namespace oprack::math

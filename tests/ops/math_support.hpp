@@ -1,0 +1,40 @@
+// What the math pack's tests share.
+#pragma once
+
+#include <cmath>
+#include <optional>
+
+#include "support/arrays.hpp"
+
+namespace oprack::test {
+
+using Numbers = std::vector<Number>;
+
+inline Array list(Dtype dtype, const Numbers& values) {
+  return {dtype, {std::ssize(values)}, values};
+}
+
+// Runs an operator into a guarded output. Gives nothing if the device has a known limit there.
+inline std::optional<Array> run(const char* op, Tensors inputs, Dtype dtype, const Shape& shape,
+                                Attributes attributes = {}, Order order = Order::row_major) {
+  const Placed out(dtype, shape, order);
+  if (!runs_here([&] { runtime().call(op, inputs, attributes, {.out = {out}}); })) return {};
+  return out.read();
+}
+
+// The values, and the signs of their zeros.
+inline void check_exact(const std::optional<Array>& got, const Numbers& want) {
+  if (!got || !check_close(*got, want)) return;
+  for (int64_t i = 0; i < got->size(); ++i) {
+    if (want[i] != 0.0 || !sdk::is_float_dtype(got->dtype())) continue;
+    CHECK_MESSAGE(std::signbit((*got)[i].real()) == std::signbit(want[i].real()), "element ", i);
+  }
+}
+
+inline Array every_pattern(Dtype dtype) {
+  Array x(dtype, {65536});
+  for (int bits = 0; bits < 65536; ++bits) x.data<uint16_t>()[bits] = static_cast<uint16_t>(bits);
+  return x;
+}
+
+}  // namespace oprack::test
