@@ -182,7 +182,7 @@ struct Contender {
     // Each call multiplies c by beta, so a longer batch could overflow.
     constexpr int batch = 16;
     for (size_t i = 0; i < cases.size(); ++i) {
-      for (int repeat = 0; repeat < 11; ++repeat) {
+      for (int repeat = 0; repeat < 3; ++repeat) {
         cases[i].reset();
         samples[i].push_back(seconds_per_call(batch, calls[i]));
       }
@@ -210,12 +210,10 @@ void time_gemms(const Runtime& runtime, const char* library, const std::string& 
       {"one_shot", [&](const Gemm& gemm) { return one_shot_call(runtime, gemm); }},
       {"openblas", [&](const Gemm& gemm) { return peer_call(symbol, gemm); }}};
   for (Contender& contender : contenders) contender.prepare(cases);
-  for (int round = 0; round < 3; ++round) {
-    for (Contender& contender : contenders) {
-      // Lets the last contender's threads stop spinning.
-      std::this_thread::sleep_for(std::chrono::milliseconds(150));
-      contender.sample(cases);
-    }
+  // Turns are short and many, so that a shared machine's changes of speed fall on all alike.
+  for (int round = 0; round < 11; ++round) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(150));  // OpenBLAS's threads still spin
+    for (Contender& contender : contenders) contender.sample(cases);
   }
   const char* before = "{";
   for (const Contender& contender : contenders) {
