@@ -1,0 +1,156 @@
+// Arithmetic on single elements, and on vectors of elements as they lie in memory.
+#pragma once
+
+#include <cmath>
+
+#include "cpu/gemm_call.hpp"
+
+namespace oprack::blas {
+
+template <class T>
+OPRACK_INLINE T conjugated(T x, [[maybe_unused]] bool wanted = true) {
+  if constexpr (is_complex<T>) x.im = wanted ? -x.im : x.im;
+  return x;
+}
+
+// sum + sign x, where the sign is 1 or -1.
+template <class T>
+OPRACK_INLINE T plus(T sum, T x, real_t<T> sign = 1) {
+  if constexpr (is_complex<T>) {
+    return {sum.re + sign * x.re, sum.im + sign * x.im};
+  } else {
+    return sum + sign * x;
+  }
+}
+
+template <class T>
+bool is_one(T x) {
+  return is_zero(plus(x, one<T>, -1));
+}
+
+template <class V>
+OPRACK_INLINE Lane<V> sum_of_lanes(V x) {
+  return reduce(x, [](V a, V b) { return a + b; })[0];
+}
+
+// A number that multiplies vectors of elements, which it may conjugate first.
+template <class T>
+class Coefficient {
+ public:
+  Coefficient() = default;
+  OPRACK_INLINE explicit Coefficient(T x, [[maybe_unused]] bool conjugates = false)
+      : straight_(broadcast(reals(&x)[0])) {
+    if constexpr (is_complex<T>) {
+      const Vec<T> turn = alternating<real_t<T>>(-1, 1), im = broadcast(x.im);
+      crossed_ = conjugates ? im : im * turn;
+      if (conjugates) straight_ *= -turn;
+    }
+  }
+
+  OPRACK_INLINE Vec<T> times(Vec<T> x) const { return add_crossed(x, straight_ * x); }
+  OPRACK_INLINE Vec<T> times_plus(Vec<T> x, Vec<T> sum) const {
+    return add_crossed(x, add_product(straight_, x, sum));
+  }
+
+ private:
+  OPRACK_INLINE Vec<T> add_crossed([[maybe_unused]] Vec<T> x, Vec<T> sum) const {
+    if constexpr (is_complex<T>) sum = add_product(crossed_, swap_parts(x), sum);
+    return sum;
+  }
+
+  Vec<T> straight_;
+  Vec<T> crossed_;  // multiplies a complex vector with its parts swapped
+};
+
+// Divides as Divisor does: with no reciprocal and no square, either of which could overflow.
+template <class T>
+class Denominator {
+ public:
+  Denominator() = default;
+  OPRACK_INLINE explicit Denominator(T x) : length_(reals(&x)[0]) {
+    if constexpr (is_complex<T>) {
+      const auto size = power_of_two_below(broadcast(std::max(std::abs(x.re), std::abs(x.im))))[0];
+      turn_ = {x.re / size, -x.im / size};
+      length_ = times(x, turn_).re;
+    }
+  }
+
+  OPRACK_INLINE T divide(T x) const {
+    if constexpr (is_complex<T>) {
+      x = times(x, turn_);
+      return {x.re / length_, x.im / length_};
+    } else {
+      return x / length_;
+    }
+  }
+  OPRACK_INLINE Vec<T> divide(Vec<T> x) const {
+    if constexpr (is_complex<T>) x = Coefficient<T>(turn_).times(x);
+    return x / length_;
+  }
+
+ private:
+  real_t<T> length_;
+  T turn_;  // onto the real axis
+};
+
+// A sum of products x y, lane by lane.
+template <class T>
+struct ProductSum {
+  Vec<T> straight{}, crossed{};  // of like parts, and of unlike parts
+
+  OPRACK_INLINE void add(Vec<T> x, Vec<T> y) {
+    straight = add_product(x, y, straight);
+    if constexpr (is_complex<T>) crossed = add_product(x, swap_parts(y), crossed);
+  }
+  OPRACK_INLINE ProductSum operator+(const ProductSum& other) const {
+    return {straight + other.straight, crossed + other.crossed};
+  }
+
+  OPRACK_INLINE T total([[maybe_unused]] bool conjugates_x) const {
+    if constexpr (is_complex<T>) {
+      // Even lanes hold what came from the real parts of x, and odd lanes the rest.
+      const auto evens = [](int i) { return i - i % 2 + i % 2 * lanes<real_t<T>>; };
+      const auto odds = [](int i) { return i - i % 2 + 1 + i % 2 * lanes<real_t<T>>; };
+      const real_t<T> sign = conjugates_x ? 1 : -1;
+      const Vec<T> both = add_product(shuffle(straight, crossed, odds), alternating(sign, -sign),
+                                      shuffle(straight, crossed, evens));
+      const Vec<T> sums = reduce<2>(both, [](Vec<T> a, Vec<T> b) { return a + b; });
+      return {sums[0], sums[1]};
+    } else {
+      return sum_of_lanes(straight);
+    }
+  }
+};
+
+// The greatest magnitude that each lane has been offered, and where. NaN never wins.
+template <class Real>
+struct Greatest {
+  using V = Vec<Real>;
+  using Places = decltype(V{} < V{});
+
+  V magnitude{};
+  Places place{};
+
+  OPRACK_INLINE static Places first_places() {
+    return __builtin_convertvector(lane_numbers<Real>(), Places);
+  }
+  // Places come in rising order.
+  OPRACK_INLINE void offer(V other, Places at) {
+    place = other > magnitude ? at : place;
+    magnitude = other > magnitude ? other : magnitude;
+  }
+  OPRACK_INLINE Greatest operator+(const Greatest& other) const {
+    const Places yields =
+        (other.magnitude > magnitude) | ((other.magnitude == magnitude) & (other.place < place));
+    return {yields ? other.magnitude : magnitude, yields ? other.place : place};
+  }
+
+  // The greatest of all lanes, and the first place that had it; place 0 if nothing exceeded 0.
+  OPRACK_INLINE std::pair<Real, int64_t> winner() const {
+    const V most = reduce(magnitude, [](V a, V b) { return a > b ? a : b; });
+    const Places tied = magnitude == most ? place : Places{} + INT32_MAX;
+    return {most[0], reduce(tied, [](Places a, Places b) { return a < b ? a : b; })[0]};
+  }
+};
+
+}  // namespace oprack::blas

@@ -1,0 +1,147 @@
+// The general kernel of trmv, trmm and trsm. The columns of b are independent, so each item of work
+// copies some of them to scratch memory, sweeps them there, and writes them out.
+#include "cpu/triangular/sweep.hpp"
+#include "cpu/vectors/products.hpp"
+
+namespace oprack::blas {
+namespace {
+
+template <class T>
+class ColumnSweeps {
+ public:
+  ColumnSweeps(const sdk::Request& request, Sweep sweep)
+      : problem_(request), sweep_(sweep), team_(request.host()), schedule_(request.host()) {
+    auto& p = problem_;
+    join_columns(p.batch, p.n, p.b, p.out);
+    if (p.n < least_sweep_width<T>) {
+      plan_vectors(request.host());
+    } else {
+      plan_matrices(request.host());
+    }
+  }
+
+  uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
+
+  void launch(const sdk::Launch& launch) const {
+    const auto& p = problem_;
+    const T alpha = p.has_alpha ? scalar_as<T>(launch.scalar(trmm_alpha)) : one<T>;
+    schedule_.run(launch, [&](int64_t item, char* scratch) {
+      const int64_t index = item / pieces_, left = item % pieces_ * width_;
+      const auto view = [&](const void* base, const MatrixLayout& layout, int operand) {
+        return view_of<T>(base, layout, p.batch.offset(operand, index));
+      };
+      const auto triangle = triangle_of(view(launch.input(triangular_a), p.a, p.a_operand), p);
+      View<T> b = view(launch.input(triangular_b), p.b, p.b_operand).from(0, left);
+      View<T> out = view(launch.output(), p.out, p.out_operand).from(0, left);
+      Rows<T> stage{array_at<T>(scratch, 0), padded_stride<T>(width_),
+                    std::min(width_, p.n - left)};
+      int64_t height = p.m;
+      if (width_ == 1) {  // a vector is staged as one row
+        b = b.transposed();
+        out = out.transposed();
+        stage.width = std::exchange(height, 1);
+      }
+      fill(stage, height, alpha, b);
+      T* const spare = array_at<T>(scratch, spare_offset_);
+      if (!is_zero(alpha) && width_ == 1) sweep_one(triangle, stage.data, spare);
+      if (!is_zero(alpha) && width_ > 1) sweep_matrix(sweep_, triangle, p.m, stage, spare, team_);
+      put(stage.data, stage.stride, height, stage.width, out);
+    });
+  }
+
+ private:
+  void plan_vectors(const sdk::Host& host) {
+    const auto& p = problem_;
+    pieces_ = p.n;
+    const double cost = cost_of_reading<T>(p.m, p.m / 2) + 30 * static_cast<double>(p.m + 8);
+    if (sweep_ == Sweep::multiply) team_ = Team(host, p.batch.count() * p.n, cost);
+    ScratchLayout scratch;
+    scratch.add<T>(p.m);
+    spare_offset_ = scratch.add<T>(team_.size() > 1 ? p.m : 0);
+    schedule_ = team_.schedule(p.batch.count() * p.n, cost, scratch.bytes());
+  }
+
+  void plan_matrices(const sdk::Host& host) {
+    const auto& p = problem_;
+    const int64_t count = p.batch.count();
+    const double cost =
+        cost_of_products<T>(static_cast<double>(p.m * round_up(p.n, panel_width<T>)) *
+                            (static_cast<double>(p.m) / 2 + 24));
+    const int64_t wanted = affordable_tasks(cost, ceil_div(host.thread_count(), count));
+    const int64_t cached = ceil_div(p.n, cached_width<T>(host, std::min(p.m, sweep_depth)));
+    // With few columns, each thread would read all of a large triangle for little arithmetic.
+    const bool is_narrow = p.m > 2 * sweep_depth && p.n < wanted * 2 * panel_width<T>;
+    width_ = piece_length(p.n, is_narrow ? cached : round_up(cached, wanted), panel_width<T>);
+    pieces_ = ceil_div(p.n, width_);
+    const double piece_cost = cost / static_cast<double>(pieces_);
+    if (is_narrow) {
+      team_ = Team(host, count * pieces_, piece_cost * sweep_depth / static_cast<double>(p.m));
+    }
+    ScratchLayout scratch;
+    scratch.add<T>(p.m * padded_stride<T>(width_));
+    spare_offset_ = scratch.add<T>(sweep_scratch<T>(p.m, width_, p.a.column_stride == 1, team_));
+    schedule_ = team_.schedule(count * pieces_, piece_cost, scratch.bytes());
+  }
+
+  // stage = alpha b.
+  static void fill(const Rows<T>& stage, int64_t height, T alpha, const View<T>& b) {
+    const bool reads = !is_zero(alpha);
+    if (reads) gather<T>(b.untyped(), height, stage.width, {stage.data, stage.stride});
+    if (is_one(alpha)) return;
+    const Coefficient<T> factor(alpha);
+    for (int64_t i = 0; i < height; ++i) {
+      T* const row = stage.from(i).data;
+      for (int64_t j = 0; j < stage.width; j += lanes<T>) {
+        store_vec(row + j, reads ? factor.times(load_vec(row + j)) : Vec<T>{});
+      }
+    }
+  }
+
+  // The rows of a product are independent, given a copy of x. Each thread takes an equal area.
+  void sweep_one(const TriangleView<T>& triangle, T* x, T* copy) const {
+    const int64_t m = problem_.m;
+    if (team_.size() == 1) return sweep_vector(sweep_, triangle, m, x);
+    std::copy_n(x, m, copy);
+    const auto edge = [&](int64_t share) {
+      const double area = static_cast<double>(share) / static_cast<double>(team_.size());
+      const auto rows = static_cast<int64_t>(static_cast<double>(m) * std::sqrt(area));
+      return std::min(round_up(rows, line_bytes / sizeof(T)), m);
+    };
+    team_.run(team_.size(), [&](int64_t share, int /*worker*/) {
+      const Span own = triangle.rows_at({edge(share), edge(share + 1)}, m);
+      const Span sources = triangle.sources(own, m);
+      sweep_vector(Sweep::multiply, triangle.from(own.begin), own.size(), x + own.begin);
+      accumulate_product(triangle.a.from(own.begin, sources.begin), own.size(), sources.size(),
+                         copy + sources.begin, x + own.begin);
+    });
+  }
+
+  TriangularProblem problem_;
+  Sweep sweep_;
+  int64_t width_ = 1, pieces_ = 1;  // columns in one item of work, and items in one matrix
+  int64_t spare_offset_ = 0;
+  Team team_;
+  Schedule schedule_;
+};
+
+template <class T>
+struct ColumnProducts : ColumnSweeps<T> {
+  explicit ColumnProducts(const sdk::Request& request)
+      : ColumnSweeps<T>(request, Sweep::multiply) {}
+};
+
+template <class T>
+struct ColumnSolutions : ColumnSweeps<T> {
+  explicit ColumnSolutions(const sdk::Request& request) : ColumnSweeps<T>(request, Sweep::solve) {}
+};
+
+}  // namespace
+
+OPRACK_KERNEL(ForComputeType<ColumnProducts>, .op = "blas.trmv", .name = "blocked",
+              .in_place_inputs = 1 << triangular_b);
+OPRACK_KERNEL(ForComputeType<ColumnProducts>, .op = "blas.trmm", .name = "blocked",
+              .in_place_inputs = 1 << triangular_b);
+OPRACK_KERNEL(ForComputeType<ColumnSolutions>, .op = "blas.trsm", .name = "blocked",
+              .in_place_inputs = 1 << triangular_b);
+
+}  // namespace oprack::blas

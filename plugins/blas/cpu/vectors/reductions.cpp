@@ -1,0 +1,277 @@
+// The kernels of asum, nrm2, iamax and dot. A vector is halved until its pieces are short, so
+// rounding errors grow with the logarithm of its length.
+#include <array>
+
+#include "cpu/common/team.hpp"
+
+namespace oprack::blas {
+namespace {
+
+constexpr int64_t group = 16;  // vectors that are reduced together
+constexpr int ways = 4;        // independent sums, which hide the latency of an addition
+constexpr int64_t dense_piece_bytes = 64 * ways * vector_bytes;
+constexpr int64_t gathered_piece_bytes = 1024;
+
+// What is known of a piece of a vector. Each method gives the numbers a meaning.
+using Partial = std::array<double, 3>;
+
+// Calls `step(state, i, left)` for each register's worth of n elements, in order.
+template <class T, class State, class Step>
+OPRACK_INLINE State fold(int64_t n, Step step) {
+  State states[ways] = {};
+  int64_t i = 0;
+  if (n >= ways * lanes<T>) {
+    for (; i + ways * lanes<T> <= n; i += ways * lanes<T>) {
+      OPRACK_UNROLL
+      for (int way = 0; way < ways; ++way) step(states[way], i + way * lanes<T>, lanes<T>);
+    }
+    states[0] = (states[0] + states[1]) + (states[2] + states[3]);
+  }
+  for (; i < n; i += lanes<T>) step(states[0], i, n - i);
+  return states[0];
+}
+
+struct Adds {
+  static void merge(Partial& first, const Partial& second) {
+    for (size_t i = 0; i < first.size(); ++i) first[i] += second[i];
+  }
+};
+
+template <class T>
+struct Asum : Adds {
+  OPRACK_INLINE static Partial piece(const T* x, const T* /*y*/, Span span, bool /*conjugate*/) {
+    const auto add = [x](Vec<T>& sum, int64_t i, int64_t left) {
+      sum += abs(load_up_to(x + i, left));
+    };
+    return {sum_of_lanes(fold<T, Vec<T>>(span.size(), add))};
+  }
+  static real_t<T> finish(const Partial& sum) { return static_cast<real_t<T>>(sum[0]); }
+};
+
+template <class T>
+struct Dot : Adds {
+  OPRACK_INLINE static Partial piece(const T* x, const T* y, Span span, bool conjugate) {
+    const auto add = [x, y](ProductSum<T>& sum, int64_t i, int64_t left) {
+      sum.add(load_up_to(x + i, left), load_up_to(y + i, left));
+    };
+    const auto sum =
+        sdk::element_cast<c128>(fold<T, ProductSum<T>>(span.size(), add).total(conjugate));
+    return {sum.re, sum.im};
+  }
+  static T finish(const Partial& sum) { return sdk::element_cast<T>(c128{sum[0], sum[1]}); }
+};
+
+// Blue's three sums of squares, but a whole piece goes to one of them, and is scaled only if its
+// plain sum turns out to be extreme.
+template <class T>
+struct Nrm2 : Adds {
+  using Real = real_t<T>;
+  enum { plain, scaled_up, scaled_down };
+  static constexpr bool is_single = std::is_same_v<Real, f32>;
+  // Above `least`, what underflow takes is negligible. Below `most`, any number of sums can be
+  // added.
+  static constexpr double least = is_single ? 0x1p-100 : 0x1p-960;
+  static constexpr double most = is_single ? 0x1p80 : 0x1p900;
+  static constexpr double up = is_single ? 0x1p88 : 0x1p600, down = 1 / up;
+
+  OPRACK_INLINE static double squares(const T* x, int64_t n, Real scale) {
+    const auto add = [x, scale](Vec<T>& sum, int64_t i, int64_t left) {
+      const Vec<T> scaled = load_up_to(x + i, left) * scale;
+      sum = add_product(scaled, scaled, sum);
+    };
+    return sum_of_lanes(fold<T, Vec<T>>(n, add));
+  }
+
+  OPRACK_INLINE static Partial piece(const T* x, const T* /*y*/, Span span, bool /*conjugate*/) {
+    const double sum = squares(x, span.size(), 1);
+    if (sum >= least && sum <= most) return {sum};
+    const double scaled = squares(x, span.size(), static_cast<Real>(sum < least ? up : down));
+    return sum < least ? Partial{0, scaled, 0} : Partial{0, 0, scaled};
+  }
+
+  static Real finish(const Partial& sums) {
+    if (sums[scaled_down] != 0) {
+      return static_cast<Real>(std::sqrt(sums[scaled_down] + sums[plain] * down * down) * up);
+    }
+    if (sums[plain] == 0) return static_cast<Real>(std::sqrt(sums[scaled_up]) * down);
+    return static_cast<Real>(std::sqrt(sums[plain] + sums[scaled_up] * down * down));
+  }
+};
+
+template <class T>
+struct Iamax {
+  using Best = Greatest<real_t<T>>;
+  enum { magnitude, place };
+
+  struct Search {
+    Best best;
+    Vec<T> sum{};  // NaN if any magnitude was
+    OPRACK_INLINE Search operator+(const Search& other) const {
+      return {best + other.best, sum + other.sum};
+    }
+  };
+
+  OPRACK_INLINE static Partial piece(const T* x, const T* /*y*/, Span span, bool /*conjugate*/) {
+    if (span.size() == 0) return {0, -1};
+    auto places = Best::first_places();
+    const auto offer = [&](Search& state, int64_t i, int64_t left) {
+      Vec<T> size = abs(load_up_to(x + i, left));
+      if constexpr (is_complex<T>) size += swap_parts(size);
+      state.best.offer(size, places);
+      state.sum += size;
+      places += lanes<real_t<T>>;
+    };
+    const Search search = fold<T, Search>(span.size(), offer);
+    auto [size, part] = search.best.winner();
+    if (std::isnan(sum_of_lanes(search.sum))) {
+      for (part = 0; !std::isnan(reals(x)[part]);) ++part;
+      size = reals(x)[part];
+    }
+    const int64_t index = span.begin + part / parts<T>;
+    return {size, static_cast<double>(index)};
+  }
+
+  static void merge(Partial& first, const Partial& second) {
+    if (!std::isnan(first[magnitude]) && !(second[magnitude] <= first[magnitude])) first = second;
+  }
+  static int64_t finish(const Partial& best) { return static_cast<int64_t>(best[place]); }
+};
+
+// Up to `group` pairs of vectors, as the rows of two matrices.
+struct Vectors {
+  Matrix x, y;
+  int64_t count;
+  bool conjugate;
+};
+
+template <class T, class Method>
+void reduce_pieces(const Vectors& vectors, Span span, Partial* results) {
+  constexpr int64_t width = gathered_piece_bytes / sizeof(T);
+  alignas(line_bytes) T buffers[2][group * width];
+  const auto rows_of = [&](const Matrix& matrix, T* buffer) {
+    const Matrix part = matrix.from(0, span.begin);
+    if (part.column_stride == 1) return View<T>{part.as<T>(), part.row_stride};
+    gather<T>(part, vectors.count, span.size(), {buffer, width});
+    return View<T>{buffer, width};
+  };
+  const View<T> x = rows_of(vectors.x, buffers[0]);
+  const View<T> y = std::is_same_v<Method, Dot<T>> ? rows_of(vectors.y, buffers[1]) : x;
+  for (int64_t i = 0; i < vectors.count; ++i) {
+    results[i] = Method::piece(x.from(i, 0).data, y.from(i, 0).data, span, vectors.conjugate);
+  }
+}
+
+template <class Method>
+void write_results(const Partial* results, int64_t count, void* out, int64_t offset,
+                   int64_t stride) {
+  auto* const first = static_cast<decltype(Method::finish(*results))*>(out) + offset;
+  for (int64_t i = 0; i < count; ++i) first[i * stride] = Method::finish(results[i]);
+}
+
+// All that depends on the operator or on the dtype.
+struct Steps {
+  void (*reduce)(const Vectors&, Span, Partial*);
+  void (*merge)(Partial&, const Partial&);
+  void (*write)(const Partial*, int64_t, void*, int64_t, int64_t);
+};
+
+class Reduction {
+ public:
+  Reduction(const sdk::Request& request, const Steps& steps)
+      : problem_(request),
+        last_input_(request.input_count() - 1),
+        steps_(steps),
+        team_(request.host()),
+        schedule_(request.host()) {
+    auto& p = problem_;
+    if (p.n <= 1) p.x_stride = p.y_stride = 1;
+    const int64_t size = sdk::size_of(p.dtype);
+    const bool is_dense = p.x_stride == 1 && p.y_stride == 1;
+    piece_ = (is_dense ? dense_piece_bytes : gathered_piece_bytes) / size;
+    inner_ = p.batch.rank > 0 ? p.batch.shape[p.batch.rank - 1] : 1;
+    together_ = is_dense && p.n > piece_ ? 1 : std::min(group, inner_);
+    groups_ = ceil_div(inner_, together_);
+    const int64_t items = p.batch.count() / inner_ * groups_;
+    const double cost = cost_of_reading<char>(
+        together_ * request.input_count() * (is_dense ? 1 : 4), p.n * size + 2 * line_bytes);
+    team_ = Team(request.host(), items, cost);
+    share_ = piece_length(p.n, team_.size(), piece_);
+    schedule_ = team_.schedule(items, cost, team_.size() * group * sizeof(Partial));
+  }
+
+  uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
+
+  void launch(const sdk::Launch& launch) const {
+    schedule_.run(launch, [&](int64_t item, char* scratch) {
+      const auto& p = problem_;
+      const int64_t along = item % groups_ * together_, first = item / groups_ * inner_ + along;
+      const auto rows_of = [&](int operand, int64_t stride) {
+        MatrixLayout layout;
+        layout.dtype = p.dtype;
+        layout.row_stride = step(operand);
+        layout.column_stride = stride;
+        return Matrix(launch.input(std::min(operand, last_input_)), layout,
+                      p.batch.offset(operand, first));
+      };
+      const Vectors vectors{rows_of(p.x_operand, p.x_stride), rows_of(p.y_operand, p.y_stride),
+                            std::min(together_, inner_ - along), p.conjugate};
+      Partial* const results = array_at<Partial>(scratch, 0);
+      const int64_t shares = p.n > share_ ? ceil_div(p.n, share_) : 1;
+      team_.run(shares, [&](int64_t i, int /*worker*/) {
+        reduce_span(vectors, {i * share_, std::min((i + 1) * share_, p.n)}, results + i * group);
+      });
+      for (int64_t i = 1; i < shares; ++i) merge(vectors, results, results + i * group);
+      steps_.write(results, vectors.count, launch.output(), p.batch.offset(p.out_operand, first),
+                   step(p.out_operand));
+    });
+  }
+
+ private:
+  // From one vector of a group to the next.
+  int64_t step(int operand) const {
+    const sdk::Loop& batch = problem_.batch;
+    return batch.rank > 0 ? batch.strides[operand][batch.rank - 1] : 0;
+  }
+
+  void merge(const Vectors& vectors, Partial* first, const Partial* second) const {
+    for (int64_t i = 0; i < vectors.count; ++i) steps_.merge(first[i], second[i]);
+  }
+
+  void reduce_span(const Vectors& vectors, Span span, Partial* results) const {
+    if (span.size() <= piece_) return steps_.reduce(vectors, span, results);
+    const int64_t middle = span.begin + ((span.size() / 2 + piece_ - 1) & -piece_);
+    Partial second[group];
+    reduce_span(vectors, {span.begin, middle}, results);
+    reduce_span(vectors, {middle, span.end}, second);
+    merge(vectors, results, second);
+  }
+
+  ReductionProblem problem_;
+  int last_input_;
+  Steps steps_;
+  int64_t piece_;     // elements that are reduced at once: a power of two
+  int64_t share_;     // elements of a vector for each thread of the team
+  int64_t inner_;     // vectors on the batch's innermost axis
+  int64_t together_;  // vectors in a group
+  int64_t groups_;    // on that axis
+  Team team_;
+  Schedule schedule_;
+};
+
+template <template <class> class Method>
+struct ReductionBy : Reduction {
+  explicit ReductionBy(const sdk::Request& request)
+      : Reduction(
+            request, with_compute_type(request.input(0).dtype, []<class T>(T) {
+              return Steps{reduce_pieces<T, Method<T>>, Method<T>::merge, write_results<Method<T>>};
+            })) {}
+};
+
+}  // namespace
+
+OPRACK_KERNEL(ReductionBy<Asum>, .op = "blas.asum", .name = "pairwise");
+OPRACK_KERNEL(ReductionBy<Nrm2>, .op = "blas.nrm2", .name = "pairwise");
+OPRACK_KERNEL(ReductionBy<Iamax>, .op = "blas.iamax", .name = "pairwise");
+OPRACK_KERNEL(ReductionBy<Dot>, .op = "blas.dot", .name = "pairwise");
+
+}  // namespace oprack::blas
