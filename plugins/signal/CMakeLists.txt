@@ -5,9 +5,30 @@ if(NOT TARGET oprack::sdk)
   oprack_find_cuda()
 endif()
 
+option(OPRACK_BUILD_SIGNAL "Build the signal pack" ON)
+if(NOT OPRACK_BUILD_SIGNAL)
+  return()
+endif()
+
+# FFTW and cuFFT are opened at run time, so nothing here links them.
 oprack_add_pack(signal
   SUMMARY "Fourier transforms, convolution and windows"
-  OPS ops/schemas.cpp)
+  OPS ops/schemas.cpp
+  CPU cpu/complex_fft.cpp cpu/convolve.cpp cpu/copy.cpp cpu/fftw.cpp cpu/pass.cpp)
+
+# The kernels that only plan and order steps are compiled once, for the CPU's libraries and CUDA's.
+add_library(signal_common OBJECT common/kernels.cpp)
+target_link_libraries(signal_common PRIVATE oprack::sdk signal_options PUBLIC ${CMAKE_DL_LIBS})
+target_compile_options(signal_common PRIVATE
+  $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique> $<$<CONFIG:Release,>:-O2>)
+set_target_properties(signal_common PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+foreach(variant IN LISTS OPRACK_CPU_VARIANTS)
+  target_link_libraries(signal_cpu_${variant} PRIVATE signal_common)
+  # These kernels are no formulas, so their products may fuse with sums.
+  target_compile_options(signal_cpu_${variant} PRIVATE -ffp-contract=fast)
+endforeach()
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/npu/CMakeLists.txt)
   add_subdirectory(npu)

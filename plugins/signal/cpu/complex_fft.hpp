@@ -1,0 +1,60 @@
+// Unscaled complex transforms of any length, built from the ones that FFTW does well.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "cpu/team.hpp"
+
+namespace oprack::signal::cpu {
+
+// The powers of exp(-2 pi i / n), or of its inverse, each as a product from two short tables.
+class Roots {
+ public:
+  Roots(int64_t n, bool inverse);
+
+  // `power` is from 0 to n - 1.
+  template <class T>
+  sdk::complex<T> at(int64_t power) const {
+    const sdk::c128 a = coarse_[power >> fine_bits_];
+    const sdk::c128 b = fine_[power & (fine_.size() - 1)];
+    // The fine root less 1 is small, so its product adds next to no error.
+    return {static_cast<T>(a.re + (a.re * b.re - a.im * b.im)),
+            static_cast<T>(a.im + (a.re * b.im + a.im * b.re))};
+  }
+
+ private:
+  int fine_bits_;
+  std::vector<sdk::c128> coarse_;
+  std::vector<sdk::c128> fine_;
+};
+
+struct Lines {
+  int64_t length;
+  int64_t count;  // they follow each other with no gaps
+  bool inverse;
+};
+
+template <class T>
+class ComplexFft {
+ public:
+  using Complex = sdk::complex<T>;
+
+  // Long lines are each shared among the team.
+  static std::unique_ptr<ComplexFft> plan(const Lines& lines, const Team& team);
+
+  virtual ~ComplexFft() = default;
+  virtual uint64_t scratch_bytes() const { return 0; }
+  // The arrays differ, and are aligned as FftwPlan demands.
+  virtual void run(const Complex* from, Complex* to, char* scratch) const = 0;
+};
+
+// From this length on, a line is split into pieces that fit the cache, and threads can share it.
+inline constexpr int64_t long_line = 1 << 15;
+
+template <class T>
+sdk::complex<T>* complex_array(char* scratch, uint64_t offset) {
+  return reinterpret_cast<sdk::complex<T>*>(scratch + offset);
+}
+
+}  // namespace oprack::signal::cpu

@@ -1,0 +1,215 @@
+// Convolution, shifts and windows, against their definitions.
+#include <cmath>
+#include <cstring>
+#include <numbers>
+
+#include "oprack/sdk/text.hpp"
+#include "ops/signal_support.hpp"
+
+namespace oprack::test {
+namespace {
+
+struct Convolved {
+  Shape shape;
+  std::vector<Number> values;
+};
+
+// x is [rows, n] or [1, n], and so is y.
+Convolved convolved(const Array& x, const Array& y, std::string_view mode) {
+  const int64_t n = x.shape()[1];
+  const int64_t m = y.shape()[1];
+  const int64_t dropped = mode == "full" ? 0 : (std::min(n, m) - 1) * (mode == "same" ? 1 : 2);
+  Convolved out{{std::max(x.shape()[0], y.shape()[0]), n + m - 1 - dropped}, {}};
+  const std::vector<Number> xs = x.values();
+  const std::vector<Number> ys = y.values();
+  for (int64_t row = 0; row < out.shape[0]; ++row) {
+    const Number* x_row = &xs[row % x.shape()[0] * n];
+    const Number* y_row = &ys[row % y.shape()[0] * m];
+    for (int64_t k = dropped / 2; k < dropped / 2 + out.shape[1]; ++k) {
+      std::complex<long double> sum = 0;
+      for (int64_t j = std::max<int64_t>(0, k - n + 1); j < std::min(m, k + 1); ++j) {
+        sum += x_row[k - j] * y_row[j];
+      }
+      out.values.emplace_back(sum);
+    }
+  }
+  return out;
+}
+
+void check_convolve(const Array& x, const Array& y, Order order = Order::row_major,
+                    const char* kernel = nullptr) {
+  skip_without_fft_library();
+  const Dtype dtype = sdk::is_complex_dtype(x.dtype()) ? x.dtype() : y.dtype();
+  for (const char* mode : {"full", "same", "valid"}) {
+    INFO(std::string(mode), " of ", to_text(x.dtype()), " ", sdk::shape_text(x.shape()), " and ",
+         to_text(y.dtype()), " ", sdk::shape_text(y.shape()), ", order ", order);
+    const Convolved want = convolved(x, y, mode);
+    const auto got =
+        SignalCall{"convolve", {{"mode", mode}}, order, order, kernel}({x, y}, dtype, want.shape);
+    // A sum of m products of unit variance is about sqrt(m), and each of m roundings is relative to
+    // that. They add up as a random walk.
+    const auto taps = static_cast<double>(std::min(x.shape()[1], y.shape()[1]));
+    const double rounding = 4 * (taps + 4) * epsilon_of(sdk::compute_dtype(dtype));
+    if (got)
+      check_close(*got, want.values, epsilon_of(dtype),
+                  rounding + 0x1p-24 * (sdk::real_dtype(dtype) == OPRACK_F16));
+  }
+}
+
+void check_convolve(Dtype x_dtype, const Shape& x_shape, Dtype y_dtype, const Shape& y_shape,
+                    Order order = Order::row_major, const char* kernel = nullptr) {
+  check_convolve(normal_array(x_dtype, x_shape, 1), normal_array(y_dtype, y_shape, 2), order,
+                 kernel);
+}
+
+TEST_CASE("convolve gives NumPy's values") {
+  const Array x(OPRACK_F32, {3}, {1, 2, 3});
+  const Array y(OPRACK_F32, {2}, {1, 10});
+  const auto check = [&](const char* mode, const std::vector<Number>& want) {
+    const SignalCall call{"convolve", {{"mode", mode}}};
+    if (const auto got = call({x, y}, OPRACK_F32, {std::ssize(want)})) check_close(*got, want);
+    if (const auto got = call({y, x}, OPRACK_F32, {std::ssize(want)})) check_close(*got, want);
+  };
+  check("full", {1, 12, 23, 30});
+  check("same", {1, 12, 23});
+  check("valid", {12, 23});
+}
+
+TEST_CASE("convolve with short filters") {
+  for (const Dtype dtype :
+       {OPRACK_F16, OPRACK_BF16, OPRACK_F32, OPRACK_F64, OPRACK_C32, OPRACK_C64, OPRACK_C128}) {
+    check_convolve(dtype, {3, 70}, dtype, {1, 6});
+  }
+  check_convolve(OPRACK_F32, {1, 1}, OPRACK_F32, {1, 1});
+  check_convolve(OPRACK_F32, {1, 5}, OPRACK_C64, {2, 2100});
+  check_convolve(OPRACK_F64, {2, 33}, OPRACK_C128, {2, 9});
+  for (const Order order : all_orders)
+    check_convolve(OPRACK_C64, {3, 41}, OPRACK_C64, {3, 4}, order);
+}
+
+TEST_CASE("convolve with long filters") {
+  check_convolve(OPRACK_F32, {2, 900}, OPRACK_F32, {1, 600});
+  check_convolve(OPRACK_F16, {1, 700}, OPRACK_F16, {2, 700});
+  check_convolve(OPRACK_BF16, {1, 700}, OPRACK_BF16, {1, 600});
+  check_convolve(OPRACK_C128, {1, 150}, OPRACK_C128, {2, 2500}, Order::backwards);
+  check_convolve(OPRACK_F32, {2, 800}, OPRACK_C64, {2, 301}, Order::column_major);
+}
+
+TEST_CASE("convolve in many segments, and directly at any length" * doctest::test_suite("large")) {
+  check_convolve(OPRACK_F32, {2, 12000}, OPRACK_F32, {2, 530}, Order::padded);
+  check_convolve(OPRACK_C64, {1, 9000}, OPRACK_C64, {1, 129});
+  if (std::string_view(device().info().kind) == "npu") return;
+  check_convolve(OPRACK_C64, {2, 1500}, OPRACK_C64, {1, 600}, Order::row_major, "direct");
+}
+
+TEST_CASE("an infinite tap reaches only the results that it takes part in") {
+  const double inf = std::numeric_limits<double>::infinity();
+  const Array x(OPRACK_F32, {4}, {1, 2, 3, 4});
+  const auto got =
+      SignalCall{"convolve"}({x, Array(OPRACK_F32, {3}, {1, inf, 2})}, OPRACK_F32, {6});
+  if (got) check_close(*got, {1, inf, inf, inf, inf, 8});
+}
+
+TEST_CASE("convolve refuses an empty input") {
+  const Placed x(Array(OPRACK_F32, {4}));
+  const Placed y(Array(OPRACK_F32, {2, 0}));
+  check_fails(
+      [&] {
+        runtime().call("signal.convolve", {x, y});
+      },
+      OPRACK_INVALID_ARGUMENT, {"y is 2x0", "last axis"});
+}
+
+void check_shifts(Dtype dtype, const Shape& shape, const std::vector<int64_t>& axes, Order order) {
+  INFO(to_text(dtype), " ", sdk::shape_text(shape), ", order ", order);
+  const Array x = uniform_array(dtype, shape, 3, 0, 100);
+  const sdk::Layout layout = sdk::packed_layout(dtype, shape);
+  Array want(dtype, shape);
+  for (int64_t i = 0; i < x.size(); ++i) {
+    int64_t place = 0;
+    for (int64_t axis = 0; axis < layout.rank; ++axis) {
+      const int64_t shift = axes.empty() || sdk::contains(axes, axis) ? shape[axis] / 2 : 0;
+      place += (i / layout.strides[axis] + shift) % shape[axis] * layout.strides[axis];
+    }
+    want.set(place, x[i]);
+  }
+  SignalCall call{"fftshift", {}, order};
+  if (!axes.empty()) call.attributes.emplace_back("axes", axes);
+  if (const auto got = call({x}, dtype, shape)) CHECK(got->has_same_bits(want));
+  call.op = "ifftshift";
+  std::swap(call.input_order, call.output_order);
+  if (const auto got = call({want}, dtype, shape)) CHECK(got->has_same_bits(x));
+}
+
+TEST_CASE("shifts move frequency 0 to the middle and back") {
+  for (const Dtype dtype : {OPRACK_U8, OPRACK_BF16, OPRACK_I32, OPRACK_C64, OPRACK_C128}) {
+    check_shifts(dtype, {4, 7}, {}, Order::row_major);
+  }
+  for (const Order order : all_orders) check_shifts(OPRACK_F32, {3, 37, 42}, {}, order);
+  check_shifts(OPRACK_F64, {3, 5, 1, 6}, {1, 2}, Order::row_major);
+  check_shifts(OPRACK_F32, {20001}, {0}, Order::row_major);
+  check_shifts(OPRACK_F32, {}, {}, Order::row_major);
+  check_shifts(OPRACK_F32, {0, 3}, {}, Order::row_major);
+}
+
+// I0 as the mean of exp(x cos(angle)), for which equal steps converge very fast.
+double bessel_ratio(double x, double beta) {
+  long double above = 0;
+  long double below = 0;
+  for (int i = 0; i < 400; ++i) {
+    const long double cosine = std::cos(std::numbers::pi_v<long double> * (i + 0.5L) / 400);
+    above += std::exp(x * cosine - beta);
+    below += std::exp(beta * cosine - beta);
+  }
+  return static_cast<double>(above / below);
+}
+
+TEST_CASE("windows follow their formulas") {
+  for (const Dtype dtype : {OPRACK_F16, OPRACK_BF16, OPRACK_F32, OPRACK_F64}) {
+    for (const int64_t n : {0, 1, 2, 9, 16}) {
+      for (const bool periodic : {false, true}) {
+        INFO(to_text(dtype), ", n ", n, ", periodic ", periodic);
+        const double beta = n == 16 ? 900 : n == 9 && periodic ? 30 : 8.6;
+        std::vector<Number> hann(n, 1);
+        std::vector<Number> kaiser(n, 1);
+        for (int64_t k = 0; k < n && n > 1; ++k) {
+          const double place =
+              2.0 * static_cast<double>(k) / static_cast<double>(n - !periodic) - 1;
+          hann[k] = (1 + std::cos(std::numbers::pi * place)) / 2;
+          kaiser[k] = bessel_ratio(beta * std::sqrt(1 - place * place), beta);
+        }
+        SignalCall call{"hann",
+                        {{"n", n}, {"periodic", periodic ? "true" : "0"}, {"dtype", dtype}}};
+        const double tiny = dtype == OPRACK_F16 ? 0x1p-24 : 0x1p-50;
+        if (const auto got = call({}, dtype, {n})) check_close(*got, hann, epsilon_of(dtype), tiny);
+        call.op = "kaiser";
+        call.attributes.emplace_back("beta", beta);
+        call.output_order = Order::gapped;
+        // The exponential magnifies the rounding of its argument.
+        const double rtol = epsilon_of(dtype) + 4 * beta * 0x1p-52;
+        if (const auto got = call({}, dtype, {n})) check_close(*got, kaiser, rtol, tiny);
+      }
+    }
+  }
+}
+
+TEST_CASE("windows refuse bad arguments") {
+  check_fails(
+      [] {
+        runtime().call("signal.hann", {}, {{"n", -1}});
+      },
+      OPRACK_INVALID_ARGUMENT, {"n is -1"});
+  check_fails(
+      [] {
+        runtime().call("signal.hann", {}, {{"n", 4}, {"dtype", "i32"}});
+      },
+      OPRACK_INVALID_DTYPE, {"dtype is i32"});
+  check_fails(
+      [] {
+        runtime().call("signal.kaiser", {}, {{"n", 4}, {"beta", "inf"}});
+      },
+      OPRACK_INVALID_ARGUMENT, {"beta is inf"});
+}
+
+}  // namespace
+}  // namespace oprack::test

@@ -1,0 +1,70 @@
+// What the signal pack's tests share: a call on guarded operands.
+#pragma once
+
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
+#include <optional>
+
+#include "oprack/sdk/layout.hpp"
+#include "support/arrays.hpp"
+
+namespace oprack::test {
+
+struct SignalCall {
+  const char* op;
+  std::vector<Attribute> attributes = {};
+  Order input_order = Order::row_major;
+  Order output_order = Order::row_major;
+  const char* kernel = nullptr;
+
+  // Gives nothing if the call is past the device's known limits.
+  std::optional<Array> operator()(const std::vector<Array>& inputs, Dtype dtype,
+                                  const Shape& shape) const {
+    std::deque<Placed> placed;
+    std::vector<Tensor> tensors;
+    tensors.reserve(inputs.size());
+    for (const Array& input : inputs) tensors.push_back(placed.emplace_back(input, input_order));
+    const Placed out(dtype, shape, output_order);
+    const std::string name = sdk::concat("signal.", op);
+    const auto call = [&] {
+      runtime().call(name.c_str(), tensors, attributes, {.out = {out}, .kernel = kernel});
+    };
+    if (!runs_here(call)) return std::nullopt;
+    for (size_t i = 0; i < inputs.size(); ++i) CHECK(placed[i].read().has_same_bits(inputs[i]));
+    return out.read();
+  }
+};
+
+// The pack is optional, so without the library that does its transforms the program is skipped.
+inline void skip_without_fft_library() {
+  try {
+    runtime().call("signal.fft", {Placed(Array(OPRACK_C64, {8}))});
+  } catch (const Error& error) {
+    const bool is_absent = std::string_view(error.what()).find("FFTW is not") != std::string::npos;
+    if (!is_absent || std::getenv("OPRACK_TEST_NO_SKIP")) return;
+    std::printf("skipped: %s\n", error.what());
+    std::fflush(stdout);
+    constexpr int skip_status = 77;
+    std::_Exit(skip_status);
+  }
+}
+
+inline double root_mean_square(const std::vector<Number>& values) {
+  double sum = 0;
+  for (const Number value : values) sum += std::norm(value);
+  return std::sqrt(sum / static_cast<double>(values.size()));
+}
+
+// Rounding in an FFT of `points` values grows at most with their logarithm, relative to the
+// typical result. Each result is then rounded to its dtype, in whose range it may be subnormal.
+inline void check_transformed(const std::optional<Array>& got, const std::vector<Number>& want,
+                              double points) {
+  if (!got) return;
+  const double epsilon = epsilon_of(sdk::compute_dtype(got->dtype()));
+  const double subnormal = sdk::real_dtype(got->dtype()) == OPRACK_F16 ? 0x1p-24 : 0;
+  check_close(*got, want, epsilon_of(got->dtype()),
+              2 * epsilon * (2 + std::log2(points)) * root_mean_square(want) + subnormal);
+}
+
+}  // namespace oprack::test
