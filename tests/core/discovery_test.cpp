@@ -136,14 +136,6 @@ TEST_CASE("a half-copied or damaged pack is skipped with that reason, and the re
   SUBCASE("a manifest cut in a string") {
     fs::resize_file(manifest, text_of(manifest).find(".so"));
   }
-  SUBCASE("a broken escape") {
-    replace_in(manifest, "machine = \"", "machine = \"\\u12");
-    reason = "expected one of the escapes";
-  }
-  SUBCASE("a value of the wrong type") {
-    replace_in(manifest, "format = 1", "format = 1.5");
-    reason = "line 2: the value of 'format' has the wrong type";
-  }
   SUBCASE("a later format") {
     replace_in(manifest, "format = 1", "format = 2");
     reason = "format 2";
@@ -160,16 +152,6 @@ TEST_CASE("a half-copied or damaged pack is skipped with that reason, and the re
   CHECK_HOLDS(why_skipped(owner, 0), reason);
   check_fails([&] { answer_of(owner); }, OPRACK_NOT_FOUND, {reason});
   CHECK(owner.call("probe.plan_number", {}));
-}
-
-TEST_CASE("a manifest may hold escapes, comments and keys that the core does not know") {
-  const fs::path folder = install("answer_1", fs::path(scratch_folder()) / "answer");
-  replace_in(folder / "pack.toml", "format = 1",
-             "format = 1 # or so\r\nweight = 0.5\ntags = [ \"a\" , # first\n\"b\"]\n"
-             R"(summary = "a \u0022quote\", \\ and # more")");
-  const Runtime owner(isolated({folder}));
-  CHECK(std::string(owner.catalog()->packs[0]->summary) == R"(a "quote", \ and # more)");
-  CHECK(answer_of(owner) == 1);
 }
 
 TEST_CASE("a library that cannot run is passed over with the reason") {

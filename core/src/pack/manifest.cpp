@@ -5,10 +5,9 @@
 
 #include <charconv>
 
-#include "io/input_file.hpp"
 #include "oprack/abi/version.h"
 #include "oprack/sdk/text.hpp"
-#include "pack/manifest_text.hpp"
+#include "runtime/toml_file.hpp"
 
 namespace oprack::core {
 namespace {
@@ -16,127 +15,89 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t manifest_format = 1;
-constexpr uintmax_t size_limit = 16 << 20;
 
-// The keys of one section.
-class Fields {
- public:
-  Fields(const ManifestText& text, const ManifestText::Section& section)
-      : text_(text), section_(section) {}
+template <class T>
+T field(const toml::table& table, std::string_view key, std::optional<T> fallback = std::nullopt) {
+  const toml::node* node = table.get(key);
+  if (!node && fallback) return *fallback;
+  if (!node) fail_at(table.source(), "the key '", key, "' is missing");
+  std::optional<T> value = node->value_exact<T>();
+  if (!value) fail_at(node->source(), "the value of '", key, "' has the wrong type");
+  return *value;
+}
 
-  // Null if it is missing.
-  template <class T>
-  const T* find(std::string_view key) const {
-    const ManifestText::Entry* entry = section_.find(key);
-    const T* value = entry ? std::get_if<T>(&entry->value) : nullptr;
-    if (entry && !value) refuse(key, "the value of '", key, "' has the wrong type");
-    return value;
-  }
-  template <class T>
-  T required(std::string_view key) const {
-    const T* value = find<T>(key);
-    if (!value) refuse(key, "the key '", key, "' is missing");
-    return *value;
-  }
-  template <class T = std::string_view>
-  T optional(std::string_view key) const {
-    const T* value = find<T>(key);
-    return value ? *value : T{};
-  }
+std::string optional_text(const toml::table& table, std::string_view key) {
+  return field<std::string>(table, key, "");
+}
 
-  template <class... Parts>
-  [[noreturn]] void refuse(std::string_view key, const Parts&... parts) const {
-    const ManifestText::Entry* entry = section_.find(key);
-    text_.refuse(entry ? entry->line : section_.line, parts...);
-  }
-
- private:
-  const ManifestText& text_;
-  const ManifestText::Section& section_;
-};
-
-LibraryManifest read_library(const Pack& pack, const Fields& fields) {
-  const auto name = fields.required<std::string_view>("file");
-  if (name.empty() || name.find('/') != std::string_view::npos) {
-    fields.refuse("file", "'file' must name a file in the pack's own folder");
+LibraryManifest read_library(const Pack& pack, const toml::table& table) {
+  const fs::path name = field<std::string>(table, "file");
+  if (name.empty() || name != name.filename()) {
+    fail_at(table.source(), "'file' must name a file in the pack's own folder");
   }
   LibraryManifest library;
   library.pack = pack.name;
   library.version = pack.version;
   library.file = pack.folder / name;
-  library.bytes = fields.required<int64_t>("bytes");
-  library.abi = fields.required<int64_t>("abi");
-  library.device = fields.optional("device");
-  library.variant = fields.optional("variant");
-  library.needs = fields.optional("needs");
-  library.is_driver = fields.optional<bool>("driver");
-  if (const auto* kernels = fields.find<ManifestText::List>("kernels")) {
-    library.kernels.reserve(kernels->size());
-    for (const std::string_view kernel : *kernels) {
-      const size_t gap = kernel.find(' ');
-      if (gap == 0 || gap >= kernel.size() - 1 || gap != kernel.rfind(' ')) {
-        fields.refuse("kernels", "a kernel is written \"pack.operator name\", not \"", kernel, '"');
-      }
-      library.kernels.push_back(
-          {std::string(kernel.substr(0, gap)), std::string(kernel.substr(gap + 1))});
+  library.bytes = field<int64_t>(table, "bytes");
+  library.abi = field<int64_t>(table, "abi");
+  library.device = optional_text(table, "device");
+  library.variant = optional_text(table, "variant");
+  library.needs = optional_text(table, "needs");
+  library.is_driver = field<bool>(table, "driver", false);
+  if (const auto* kernels = table.get_as<toml::array>("kernels")) {
+    for (const toml::node& entry : *kernels) {
+      const auto parts = sdk::words(entry.value_or(std::string_view()));
+      if (parts.size() != 2) fail_at(entry.source(), "a kernel is written \"pack.operator name\"");
+      library.kernels.push_back({std::string(parts[0]), std::string(parts[1])});
+    }
+  }
+  if (const auto* operators = table.get_as<toml::table>("operators")) {
+    for (const auto& [op, summary] : *operators) {
+      if (!is_plain_name(op.str())) fail_at(op.source(), "'", op.str(), "' is no operator name");
+      library.operators.emplace(op.str(), summary.value_or(""));
     }
   }
   if ((library.is_driver || !library.kernels.empty()) && !is_plain_name(library.device)) {
-    fields.refuse("device", "a library with kernels or a driver must name its kind of device");
+    fail_at(table.source(), "a library with kernels or a driver must name its kind of device");
   }
   return library;
 }
 
-void read_operators(LibraryManifest& library, const ManifestText& text,
-                    const ManifestText::Section& section) {
-  for (const auto& [line, op, value] : section.entries) {
-    if (!is_plain_name(op)) text.refuse(line, "'", op, "' is no operator name");
-    const auto* summary = std::get_if<std::string_view>(&value);
-    library.operators.emplace(op, summary ? *summary : "");
-  }
-}
-
-std::string read_text(const fs::path& file) {
-  std::error_code problem;
-  const uintmax_t size = fs::file_size(file, problem);
-  if (problem == std::errc::no_such_file_or_directory) {
-    sdk::invalid_argument("it is half-copied: ", manifest_name, " is missing");
-  }
-  if (problem) file_error("read", file, problem.value());
-  if (size > size_limit) {
-    sdk::invalid_argument("it is damaged: ", manifest_name, " is larger than 16 MiB");
-  }
-  return io::InputFile(file).read_up_to(size);
-}
-
 void read_manifest(Pack& pack) {
   const fs::path file = pack.folder / manifest_name;
-  const ManifestText text(file, read_text(file));
-  const auto& sections = text.sections();
-  const Fields fields(text, sections.front());
-  if (const auto format = fields.optional<int64_t>("format"); format > manifest_format) {
+  if (std::error_code ignored; !fs::exists(file, ignored)) {
+    sdk::invalid_argument("it is half-copied: ", manifest_name, " is missing");
+  }
+  toml::table table;
+  try {
+    table = read_toml(file);
+  } catch (const sdk::Error& error) {
+    if (error.status() == OPRACK_IO_ERROR) throw;
+    sdk::invalid_argument("it is half-copied or damaged: ", error.what());
+  }
+  if (const int64_t format = field<int64_t>(table, "format", 0); format > manifest_format) {
     sdk::invalid_argument("its manifest has format ", format, ", and this oprack reads format ",
                           manifest_format);
   }
-  if (std::ranges::find(sections, "[end]", &ManifestText::Section::header) == sections.end()) {
+  if (!table.contains("end")) {
     sdk::invalid_argument("it is half-copied: ", manifest_name, " is cut short");
   }
-  const auto name = fields.required<std::string_view>("name");
-  if (!is_plain_name(name)) fields.refuse("name", "'", name, "' is no pack name");
+  const auto name = field<std::string>(table, "name");
+  if (!is_plain_name(name)) fail_at(table["name"].node()->source(), "'", name, "' is no pack name");
   pack.name = name;
-  pack.version = fields.required<std::string_view>("version");
-  if (!parse_version(pack.version))
-    fields.refuse("version", "the version must have the form 1.2.3");
-  pack.summary = fields.optional("summary");
-  pack.machine = fields.optional("machine");
-  for (const ManifestText::Section& section : sections) {
-    if (section.header == "[[library]]") {
-      pack.libraries.push_back(read_library(pack, {text, section}));
-    } else if (section.header == "[library.operators]" && !pack.libraries.empty()) {
-      read_operators(pack.libraries.back(), text, section);
-    }
+  pack.version = field<std::string>(table, "version");
+  if (!parse_version(pack.version)) {
+    fail_at(table["version"].node()->source(), "the version must have the form 1.2.3");
   }
-  if (pack.libraries.empty()) text.refuse(1, "it has no [[library]]");
+  pack.summary = optional_text(table, "summary");
+  pack.machine = optional_text(table, "machine");
+  const auto* libraries = table.get_as<toml::array>("library");
+  if (!libraries || !libraries->is_array_of_tables())
+    fail_at(table.source(), "it has no [[library]]");
+  for (const toml::node& library : *libraries) {
+    pack.libraries.push_back(read_library(pack, *library.as_table()));
+  }
 }
 
 void check_usable(const Pack& pack) {

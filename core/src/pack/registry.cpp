@@ -1,8 +1,6 @@
 // Indexes the manifests.
 #include "pack/registry.hpp"
 
-#include <unordered_map>
-
 #include "oprack/sdk/text.hpp"
 
 namespace oprack::core {
@@ -34,13 +32,11 @@ Registry::Registry(Discovery found) : found_(std::move(found)) {
       operators_.emplace(library->pack + "." + name, OperatorEntry{library, summary, {}});
     }
   }
-  std::unordered_map<std::string_view, OperatorEntry*> by_hash(operators_.size());
-  for (auto& [name, entry] : operators_) by_hash.emplace(name, &entry);
   // A kernel for an operator that is not installed is simply never asked.
   for (const LibraryManifest* library : libraries) {
     for (const KernelName& kernel : library->kernels) {
-      const auto entry = by_hash.find(kernel.op);
-      if (entry != by_hash.end()) entry->second->kernels.push_back({library, &kernel});
+      const auto entry = operators_.find(kernel.op);
+      if (entry != operators_.end()) entry->second.kernels.push_back({library, &kernel});
     }
   }
 }
