@@ -78,7 +78,7 @@ OPRACK_FORMULA(angle, .summary = "The angle of x in the complex plane",
                    "It is math.atan2(imag(x), real(x)), so a real x gives pi if it is "
                    "negative or -0.",
                .dtypes = "float complex", .inputs = {{"x", "the values"}},
-               .output = "the angles, in radians from -pi to pi", .widens = true);
+               .output = "the angles, in radians from -pi to pi", .widened = "c32");
 
 OPRACK_FORMULA_AS(complex, from_parts, .summary = "Makes complex numbers from their parts",
                   .dtypes = "f16 f32 f64",

@@ -9,15 +9,16 @@ namespace oprack::math {
 
 using namespace oprack::sdk;
 
-#define FUNCTION_OF(takes, name, meaning, bounds)                              \
+#define HALVES "f16 bf16 c32"
+#define WITHIN(ulps) "Within " #ulps " ULP."
+#define BOTH_WITHIN(ulps, complex_ulps) \
+  WITHIN(ulps) " A complex result is within " #complex_ulps " ULP of its larger part."
+#define FUNCTION(name, meaning, bounds, takes, widens)                         \
   OPRACK_FORMULA(name, .summary = meaning, .details = bounds, .dtypes = takes, \
-                 .inputs = {{"x", "the arguments"}}, .widens = true)
-#define REAL_FUNCTION(name, meaning, ulps) \
-  FUNCTION_OF("float", name, meaning, "Within " #ulps " ULP.")
-#define COMPLEX_FUNCTION(name, meaning, ulps, complex_ulps)                     \
-  FUNCTION_OF("float complex", name, meaning,                                   \
-              "Within " #ulps " ULP. A complex result is within " #complex_ulps \
-              " ULP of its larger part.")
+                 .inputs = {{"x", "the arguments"}}, .widened = widens)
+#define REAL_FUNCTION(name, meaning, ulps) FUNCTION(name, meaning, WITHIN(ulps), "float", HALVES)
+#define COMPLEX_FUNCTION(name, meaning, ulps, complex_ulps) \
+  FUNCTION(name, meaning, BOTH_WITHIN(ulps, complex_ulps), "float complex", HALVES)
 
 COMPLEX_FUNCTION(exp, "e to the power x", 2, 6);
 REAL_FUNCTION(exp2, "2 to the power x", 2.5);
@@ -27,8 +28,9 @@ REAL_FUNCTION(log2, "The logarithm of x in base 2", 2);
 REAL_FUNCTION(log10, "The logarithm of x in base 10", 2.5);
 REAL_FUNCTION(log1p, "log(1 + x), accurate near 0", 2);
 
-COMPLEX_FUNCTION(sqrt, "The square root of x", 0.5, 3);
-REAL_FUNCTION(rsqrt, "1 / sqrt(x)", 2);
+// These two are so quick that a separate conversion would show.
+FUNCTION(sqrt, "The square root of x", BOTH_WITHIN(0.5, 3), "float complex", "c32");
+FUNCTION(rsqrt, "1 / sqrt(x)", WITHIN(2), "float", "");
 REAL_FUNCTION(cbrt, "The real cube root of x", 1.5);
 
 COMPLEX_FUNCTION(sin, "The sine of x radians", 2, 8);
@@ -48,12 +50,13 @@ COMPLEX_FUNCTION(atanh, "The inverse hyperbolic tangent of x", 3.5, 6);
 REAL_FUNCTION(erf, "The error function of x", 2);
 REAL_FUNCTION(erfc, "1 - erf(x), accurate for large x", 4);
 
-FUNCTION_OF("float complex", sigmoid, "1 / (1 + exp(-x))",
-            "Within 3 ULP. A complex result r is within 6 ULP of its larger part, times 1 + |r|.");
+FUNCTION(sigmoid, "1 / (1 + exp(-x))",
+         WITHIN(3) " A complex result r is within 6 ULP of its larger part, times 1 + |r|.",
+         "float complex", HALVES);
 
-OPRACK_FORMULA(atan2, .summary = "The angle of the point (x, y)", .details = "Within 3 ULP.",
+OPRACK_FORMULA(atan2, .summary = "The angle of the point (x, y)", .details = WITHIN(3),
                .inputs = {{"y", "the ordinates"}, {"x", "the abscissas"}},
-               .output = "the angles, in radians from -pi to pi", .widens = true);
+               .output = "the angles, in radians from -pi to pi", .widened = HALVES);
 
 #define ROUNDING(name, meaning)                                                                  \
   OPRACK_FORMULA(name, .summary = meaning, .details = "Exact. A result of 0 has the sign of x.", \
@@ -78,7 +81,10 @@ OPRACK_FORMULA(sign, .summary = "-1, 0 or 1, as x is negative, zero or positive"
                .details = "Exact. Both zeros give 0, and NaN gives NaN.", .dtypes = "integer float",
                .inputs = {{"x", "the values"}}, .output = "the signs");
 
-#undef FUNCTION_OF
+#undef HALVES
+#undef WITHIN
+#undef BOTH_WITHIN
+#undef FUNCTION
 #undef REAL_FUNCTION
 #undef COMPLEX_FUNCTION
 #undef ROUNDING

@@ -68,7 +68,7 @@ struct KernelOptions {
   const char* op = nullptr;  // "pack.operator"
   const char* name = "default";
   int32_t priority = 0;
-  uint64_t in_place_inputs = 0;  // bit i: the first output may be input i
+  uint64_t in_place_inputs = 0;  // bit 16 j + i: output j may be input i
   uint32_t flags = OPRACK_KERNEL_CAPTURABLE;
   uint32_t schema_version = 1;
 };

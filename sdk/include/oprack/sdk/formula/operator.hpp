@@ -36,7 +36,7 @@ struct FormulaOptions {
 
   // These save compile time.
   const char* unchanged = "";  // those of `dtypes` whose result is a copy of the first input
-  bool widens = false;         // f16, bf16 and c32 are converted, and use the code of f32 and c64
+  const char* widened = "";    // those of f16, bf16 and c32 that use the code of f32 or c64
   bool ignores_sign = false;   // signed integers use the code of unsigned ones
   bool swaps_inputs = false;   // the function takes the inputs in reverse order
 };
@@ -50,15 +50,13 @@ constexpr int count_named(const Argument (&arguments)[size]) {
   return static_cast<int>(count);
 }
 
-inline constexpr DtypeSet half_dtypes = dtype_set("f16 bf16 c32");
-
 // The dtypes at which the function is called.
 constexpr DtypeSet computed_dtypes(const FormulaOptions& options) {
   DtypeSet set = dtype_set(options.dtypes) & ~dtype_set(options.unchanged);
-  if (!options.widens) return set;
-  if (set & dtype_set("f16 bf16")) set |= dtype_set("f32");
-  if (set & dtype_set("c32")) set |= dtype_set("c64");
-  return set & ~half_dtypes;
+  const DtypeSet widened = set & dtype_set(options.widened);
+  if (widened & dtype_set("float")) set |= dtype_set("f32");
+  if (widened & dtype_set("complex")) set |= dtype_set("c64");
+  return set & ~widened;
 }
 
 template <class Function, class S, int input_count, int scalar_count>
@@ -159,9 +157,10 @@ inline constexpr ByDtype<HalfConversions> half_conversions{[]<class S>(S) -> Hal
 struct FormulaCode {
   const Subkernels* subkernels;
   DtypeSet unchanged;
+  DtypeSet widened;
   bool swaps_inputs;
   const Subkernels* to_complex = nullptr;            // if real inputs may stand beside complex ones
-  const ByDtype<HalfConversions>* halves = nullptr;  // if the formula widens
+  const ByDtype<HalfConversions>* halves = nullptr;  // if any dtype is widened
 };
 
 [[gnu::noinline]] inline Program formula_program(const Arguments& arguments,
@@ -177,7 +176,7 @@ struct FormulaCode {
     program.output(arguments.output(), values.front());
     return program;
   }
-  const bool widens = code.halves && includes(half_dtypes, common);
+  const bool widens = includes(code.widened, common);
   const oprack_subkernel* subkernel = (*code.subkernels)[widens ? compute_dtype(common) : common];
   if (!subkernel) unsupported("it has no code for ", common);
   for (Program::Value& value : values) {
@@ -200,9 +199,11 @@ template <class Function, const FormulaOptions& options>
 Program build_formula(const Arguments& arguments) {
   using This = Formula<Function, options>;
   constexpr DtypeSet unchanged = dtype_set(options.unchanged);
-  FormulaCode code{&This::subkernels, unchanged, options.swaps_inputs};
+  constexpr DtypeSet widened = dtype_set(options.widened);
+  static_assert((widened & ~dtype_set("f16 bf16 c32")) == 0, "only half precision is .widened");
+  FormulaCode code{&This::subkernels, unchanged, widened, options.swaps_inputs};
   if constexpr (This::mixes) code.to_complex = &real_to_complex<Function>;
-  if constexpr (options.widens) code.halves = &half_conversions<Function>;
+  if constexpr (widened != 0) code.halves = &half_conversions<Function>;
   return formula_program(arguments, code);
 }
 
