@@ -30,17 +30,19 @@ mask<i16> is_nan(half_bits<S> x) {
   return magnitude_bits(x) > infinity_bits<S>;
 }
 
-// A replacement as an `S` would hold it, but a finite one never becomes infinite.
+// A replacement, ready to be stored as an `S`. A finite one never becomes infinite.
 template <class S>
 compute_t<S> saturated(f64 value) {
+  constexpr f64 largest_f64 = 0x1.fffffffffffffp1023;
   constexpr f64 largest = is_same<S, f16>    ? 0x1.ffcp15
                           : is_same<S, bf16> ? 0x1.fep127
                           : is_same<S, f32>  ? 0x1.fffffep127
-                                             : 0x1.fffffffffffffp1023;
-  const bool is_finite = value - value == 0;
-  if (is_finite && value > largest) value = largest;
-  if (is_finite && value < -largest) value = -largest;
-  return widen(element_cast<S>(value));
+                                             : largest_f64;
+  const f64 size = value < 0 ? -value : value;
+  if (size > largest && size <= largest_f64)
+    return static_cast<compute_t<S>>(value < 0 ? -largest : largest);
+  if constexpr (is_half<S>) return detail::before_half(value);
+  return static_cast<compute_t<S>>(value);
 }
 
 // Converted from the launch's scalars once, ahead of the loop.
