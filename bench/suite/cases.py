@@ -167,7 +167,7 @@ def predicate(device: str, name: str, count: int) -> Case:
     case = Case(f"math.{name}", [x], torch.empty_like(want), share_that_differs(want), 0)
     case.add_peer("PyTorch", lambda _: in_torch(x))
     case.add_numpy(in_numpy, x)
-    if device == "cpu" and peers.has_onnx_runtime():
+    if device == "cpu":
         case.peers["ONNX Runtime"] = functools.partial(peers.onnx_predicate, name, x)
     return case
 

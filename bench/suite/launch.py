@@ -8,9 +8,8 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-REQUIRED_PEERS = ("numpy", "torch")
-CPU_PEERS = ("scipy_openblas32", "onnx", "onnxruntime")
-PEER_ENVIRONMENT = ROOT / "build" / "bench-peers"
+PEERS = ("numpy", "scipy", "torch")
+CPU_PEERS = ("onnx", "onnxruntime")
 # ONNX Runtime has no such setting.
 HELD_TO_AVX2 = {
     "OPRACK_CPU_VARIANT": "avx2",
@@ -46,11 +45,6 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--no-peers", action="store_true", help="time oprack alone")
     parser.add_argument("--list", action="store_true", help="show the rows' names, and stop")
     parser.add_argument("--json", action="store_true", help="print JSON; the table goes to stderr")
-    parser.add_argument(
-        "--install-peers",
-        action="store_true",
-        help="install them if even one is missing",
-    )
     options = parser.parse_args()
     if not (options.build / "lib" / "liboprack.so").exists():
         parser.error(f"{options.build} has no lib/liboprack.so; build oprack, or give --build")
@@ -59,27 +53,20 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def missing(modules: tuple[str, ...]) -> list[str]:
-    return [name for name in modules if importlib.util.find_spec(name) is None]
-
-
-def restart_with_peers(absent: list[str]) -> None:
-    if Path(sys.prefix).resolve() == PEER_ENVIRONMENT.resolve():
-        sys.exit(f"{PEER_ENVIRONMENT} lacks {', '.join(absent)}; remove it and try again")
-    python = str(PEER_ENVIRONMENT / "bin" / "python")
-    finished = PEER_ENVIRONMENT / "installed"
-    print(f"{sys.executable} lacks {', '.join(absent)}; using {python}", file=sys.stderr)
-    if not finished.exists():
-        packages = [name.replace("_", "-") for name in REQUIRED_PEERS + CPU_PEERS]
-        print(f"Installing {' '.join(packages)} there (several GB)", file=sys.stderr)
-        for command in (
-            [sys.executable, "-m", "venv", str(PEER_ENVIRONMENT)],
-            [python, "-m", "pip", "install", *packages],
-        ):
-            if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
-                sys.exit("The peers could not be installed. Debian needs python3-venv for that.")
-        finished.touch()
-    os.execv(python, [python, *sys.argv])
+def ensure_peers(device: str) -> None:
+    """Starts again in the project's Python environment, if this one lacks a peer."""
+    wanted = PEERS + (CPU_PEERS if device == "cpu" else ())
+    absent = ", ".join(name for name in wanted if importlib.util.find_spec(name) is None)
+    if not absent:
+        return
+    made = subprocess.run(ROOT / "scripts" / "python-env", stdout=subprocess.PIPE, check=False)
+    if made.returncode != 0:
+        sys.exit(f"{sys.executable} lacks {absent}, and they could not be installed")
+    python = Path(os.fsdecode(made.stdout).strip())
+    if python.parent == Path(sys.executable).parent:
+        sys.exit(f"{python} lacks {absent}")
+    print(f"{sys.executable} lacks {absent}; using {python}", file=sys.stderr)
+    os.execv(python, [str(python), *sys.argv])
 
 
 def set_environment(threads: int, avx2: bool) -> None:
@@ -94,14 +81,7 @@ def set_environment(threads: int, avx2: bool) -> None:
 
 def main() -> int:
     options = parse_options()
-    absent = missing(REQUIRED_PEERS + (CPU_PEERS if options.device == "cpu" else ()))
-    if missing(REQUIRED_PEERS) or (absent and options.install_peers):
-        restart_with_peers(absent)
-    if absent:
-        print(
-            f"Going without {', '.join(absent)}; --install-peers adds them",
-            file=sys.stderr,
-        )
+    ensure_peers(options.device)
     set_environment(options.threads, options.avx2)
 
     # The peers read their thread counts as they are imported.

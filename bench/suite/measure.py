@@ -95,7 +95,7 @@ def run_small_calls(bench: Bench, *arguments: str) -> dict[str, float]:
 def measure_small_gemms(way: str, bench: Bench) -> Measurement:
     openblas = peers.find_openblas()
     if not openblas:
-        raise RuntimeError("OpenBLAS is missing; --install-peers adds it")
+        raise RuntimeError("OpenBLAS is missing; install scipy-openblas32")
     times = run_small_calls(bench, "gemm", str(openblas.path), openblas.symbol("cblas_cgemm"))
     return Measurement(times[way], {"OpenBLAS": times["openblas"]})
 

@@ -139,10 +139,6 @@ def cuda_graph(call: Callable[[torch.Tensor], torch.Tensor], out: torch.Tensor) 
     return Contender("CUDA graph", replay)
 
 
-def has_onnx_runtime() -> bool:
-    return all(importlib.util.find_spec(name) for name in ("onnx", "onnxruntime"))
-
-
 ONNX_BODIES = {
     "is_inf": "out = IsInf(x)",
     "is_finite": "i = IsInf(x) n = IsNaN(x) either = Or(i, n) out = Not(either)",

@@ -54,8 +54,8 @@ def describe_setup(bench: Bench) -> dict[str, str]:
     setup["NumPy"] = np.__version__
     if openblas := peers.find_openblas():
         setup["OpenBLAS"] = openblas.version()
-    if peers.has_onnx_runtime():
-        setup["ONNX Runtime"] = importlib.import_module("onnxruntime").__version__
+    setup["SciPy"] = importlib.import_module("scipy").__version__
+    setup["ONNX Runtime"] = importlib.import_module("onnxruntime").__version__
     return setup
 
 
