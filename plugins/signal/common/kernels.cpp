@@ -306,7 +306,9 @@ class FftConvolution : public Sequence {
 
   static sdk::Layout packed(const sdk::Layout& batch, oprack_dtype dtype, int64_t segments,
                             int64_t width) {
-    return sdk::packed_layout(dtype, sdk::shape_of(cut(batch, segments, 0, width)));
+    sdk::Layout layout = sdk::packed_layout(dtype, sdk::shape_of(cut(batch, segments, 0, width)));
+    layout.alignment = WorkspaceLayout::alignment;
+    return layout;
   }
 
   static sdk::Layout broadcast(sdk::Layout layout, const sdk::Layout& like) {

@@ -54,9 +54,10 @@ extern const DeviceTraits device_traits;
 // Places arrays in a workspace, one after another.
 class WorkspaceLayout {
  public:
+  static constexpr uint32_t alignment = 256;
+
   // Returns the offset.
   uint64_t add(uint64_t size) {
-    constexpr int64_t alignment = 256;
     const uint64_t offset = bytes_;
     bytes_ += sdk::round_up(static_cast<int64_t>(size), alignment);
     return offset;

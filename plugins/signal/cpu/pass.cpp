@@ -179,9 +179,8 @@ class CpuPass : public Step {
   void transform(const void* from, void* to, int64_t count, char* scratch) const {
     Complex* first = complex_array<T>(scratch, buffers_[0]);
     Complex* second = complex_array<T>(scratch, buffers_[1]);
-    static const bool always = getenv("SIG_GATHER");
     const auto* source = static_cast<const Complex*>(from);
-    if (always || from == to || !is_usable(from_, from, count)) {
+    if (from == to || !is_usable(from_, from, count)) {
       gather(from, first, count);
       source = first;
     }

@@ -1,0 +1,86 @@
+// For kernels that nvcc builds: a __global__ function that is loaded while planning, so that
+// launching it only queues work.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "oprack/sdk/kernel.hpp"
+
+namespace oprack::sdk::cuda {
+
+inline constexpr int warp_size = 32;
+inline constexpr unsigned all_lanes = ~0U;
+// Limits of a grid's first axis, and of each of the others.
+inline constexpr int64_t max_grid_x = INT32_MAX;
+inline constexpr int64_t max_grid_yz = 65535;
+
+inline void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  fail(status == cudaErrorMemoryAllocation ? OPRACK_OUT_OF_MEMORY : OPRACK_DEVICE_ERROR, action,
+       " failed: ", cudaGetErrorString(status));
+}
+
+// The most shared memory that one block may have on the current device.
+inline size_t shared_memory_limit() {
+  int device = 0;
+  int bytes = 0;
+  check(cudaGetDevice(&device), "finding the current device");
+  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
+        "reading the shared memory limit");
+  return bytes;
+}
+
+inline void load_function(const void* function, size_t shared_bytes) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, function), "loading a kernel");
+  if (shared_bytes <= static_cast<size_t>(attributes.maxDynamicSharedSizeBytes)) return;
+  // All plans share this setting, so it goes straight to its greatest value.
+  check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             static_cast<int>(shared_memory_limit() - attributes.sharedSizeBytes)),
+        "raising a kernel's shared memory limit");
+}
+
+inline cudaStream_t stream_of(const Launch& launch) {
+  return static_cast<cudaStream_t>(launch.stream());
+}
+
+inline dim3 grid_of(int64_t x, int64_t y = 1, int64_t z = 1) {
+  return {static_cast<unsigned>(x), static_cast<unsigned>(y), static_cast<unsigned>(z)};
+}
+
+// Has the alignment of its size, so that the GPU moves it in one access.
+template <class T>
+struct alignas(sizeof(T)) Aligned {
+  T value;
+};
+
+template <class Arguments>
+class DeviceFunction {
+ public:
+  DeviceFunction() = default;
+  DeviceFunction(void (*function)(Arguments), int threads, size_t shared_bytes = 0)
+      : function_(reinterpret_cast<const void*>(function)),
+        threads_(threads),
+        shared_bytes_(shared_bytes) {
+    load_function(function_, shared_bytes);
+  }
+
+  explicit operator bool() const { return function_ != nullptr; }
+  int threads() const { return threads_; }
+
+  void launch(dim3 grid, const Arguments& arguments, cudaStream_t stream) const {
+    void* pointer = const_cast<Arguments*>(&arguments);
+    check(cudaLaunchKernel(function_, grid, dim3(threads_), &pointer, shared_bytes_, stream),
+          "launching a kernel");
+  }
+
+ private:
+  const void* function_ = nullptr;
+  int threads_ = 0;
+  size_t shared_bytes_ = 0;
+};
+
+}  // namespace oprack::sdk::cuda
