@@ -158,10 +158,10 @@ void check_solve(const Array& a, int64_t count, int64_t r) {
 
 TEST_CASE("solve: every dtype and class of size") {
   for (const Dtype dtype : blas_dtypes) {
-    for (const int64_t n : {0, 1, 2, 3, 4, 8, 13, 32}) {
+    for (const int64_t n : {0, 1, 2, 3, 4, 8, 13, 48}) {
       check_solve(shifted_matrices(dtype, {19, n, n}), 19, 1 + n % 3);
     }
-    for (const int64_t n : {5, 17, 33, 70}) {
+    for (const int64_t n : {5, 17, 49, 70}) {
       check_solve(shifted_matrices(dtype, {2, n, n}), 2, 1);
       check_solve(normal_array(dtype, {1, n, n}, n), 1, 37);
     }

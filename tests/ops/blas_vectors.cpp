@@ -67,7 +67,7 @@ TEST_CASE("asum, nrm2, iamax and dot: every dtype and class of size") {
       check_reductions(uniform_array(dtype, {19, n}, n), uniform_array(dtype, {19, n}, 1), 19);
     }
     check_reductions(uniform_array(dtype, {9001}, 2), uniform_array(dtype, {9001}, 3), 1);
-    check_reductions(uniform_array(dtype, {2, 4500}, 4), uniform_array(dtype, {4500}, 5), 2);
+    check_reductions(uniform_array(dtype, {2, 17'001}, 4), uniform_array(dtype, {17'001}, 5), 2);
     check_reductions(uniform_array(dtype, {5, 7, 9}, 6), uniform_array(dtype, {7, 9}, 7), 35);
     check_reductions(Array(dtype, {0, 5}), Array(dtype, {5}), 0);
   }
@@ -104,11 +104,11 @@ TEST_CASE("nrm2: no square overflows or underflows") {
       check_call({"blas.nrm2", {Array(dtype, {3}, {3 * unit, 0, -4 * unit})}}, {5 * unit},
                  sum_error(dtype, 3));
       // Stretches of a long vector that need different scales.
-      Array mixed(dtype, {9000}, {std::ldexp(1, std::max(exponent - 60, bottom))});
+      Array mixed(dtype, {40'000}, {std::ldexp(1, std::max(exponent - 60, bottom))});
       for (int64_t i = 0; exponent == bottom && i < mixed.size(); ++i) mixed.set(i, 0);
       mixed.set(1, 3 * unit);
-      mixed.set(8998, sdk::is_complex_dtype(dtype) ? Number(0, 4 * unit) : 4 * unit);
-      check_call({"blas.nrm2", {mixed}}, {5 * unit}, sum_error(dtype, 9000));
+      mixed.set(39'998, sdk::is_complex_dtype(dtype) ? Number(0, 4 * unit) : 4 * unit);
+      check_call({"blas.nrm2", {mixed}}, {5 * unit}, sum_error(dtype, 40'000));
     }
     const Array special(dtype, {4, 2},
                         {1, -infinity, not_a_number, 1, infinity, not_a_number, 0, 0});
@@ -119,7 +119,7 @@ TEST_CASE("nrm2: no square overflows or underflows") {
 
 TEST_CASE("iamax: the first of equals wins, and NaN beats all") {
   for (const Dtype dtype : blas_dtypes) {
-    for (const int64_t n : {6, 77, 9000}) {
+    for (const int64_t n : {6, 77, 20'001}) {
       Array x(dtype, {5, n}, {1});
       for (const int64_t place : {n / 3, n / 3 + 1, n / 2, n - 1}) {
         x.set(n + place, place % 2 ? 2 : -2);

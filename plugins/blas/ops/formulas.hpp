@@ -9,7 +9,7 @@ using sdk::vec;
 
 // A real alpha scales each part on its own, so that an infinite part meets no zero.
 template <class T>
-vec<T> scal(vec<T> x, vec<T> alpha) {
+OPRACK_INLINE vec<T> scal(vec<T> x, vec<T> alpha) {
   if constexpr (sdk::is_complex<T>) {
     if (all(alpha.im == 0)) return x * alpha.re;
   }
@@ -18,7 +18,7 @@ vec<T> scal(vec<T> x, vec<T> alpha) {
 
 // alpha x + y, for any alpha.
 template <class T>
-vec<T> scaled_sum(vec<T> x, vec<T> y, vec<T> alpha) {
+OPRACK_INLINE vec<T> scaled_sum(vec<T> x, vec<T> y, vec<T> alpha) {
   if constexpr (sdk::is_complex<T>) {
     if (all(alpha.im == 0)) return {fma(x.re, alpha.re, y.re), fma(x.im, alpha.re, y.im)};
   }
@@ -26,17 +26,17 @@ vec<T> scaled_sum(vec<T> x, vec<T> y, vec<T> alpha) {
 }
 
 template <class T>
-vec<T> axpy(vec<T> x, vec<T> y, vec<T> alpha) {
+OPRACK_INLINE vec<T> axpy(vec<T> x, vec<T> y, vec<T> alpha) {
   return all(alpha == vec<T>(0)) ? y : scaled_sum(x, y, alpha);
 }
 
 template <class T>
-vec<T> rotated_x(vec<T> x, vec<T> y, vec<T> c, vec<T> s) {
+OPRACK_INLINE vec<T> rotated_x(vec<T> x, vec<T> y, vec<T> c, vec<T> s) {
   return scaled_sum(y, x * real(c), s);
 }
 
 template <class T>
-vec<T> rotated_y(vec<T> x, vec<T> y, vec<T> c, vec<T> s) {
+OPRACK_INLINE vec<T> rotated_y(vec<T> x, vec<T> y, vec<T> c, vec<T> s) {
   return scaled_sum(x, y * real(c), -conj(s));
 }
 

@@ -30,19 +30,19 @@ class LaneGroup {
   }
 
   // Takes room for a matrix, in the order in which the operand lies.
-  LaneView<T> allocate(const BatchOperand& like) {
+  OPRACK_INLINE LaneView<T> allocate(const BatchOperand& like) {
     const bool by_columns = like.columns == 1 || (like.rows > 1 && like.layout.column_stride != 1);
     Split<T>* const data = std::exchange(free_, free_ + like.rows * like.columns);
     return {data, by_columns ? 1 : like.columns, by_columns ? like.rows : 1, like.layout.conjugate};
   }
 
-  LaneView<T> load(const BatchOperand& operand) {
+  OPRACK_INLINE LaneView<T> load(const BatchOperand& operand) {
     const LaneView<T> matrices = allocate(operand);
     move<true>(operand, matrices);
     return matrices;
   }
 
-  void store(const LaneView<T>& matrices, const BatchOperand& operand) const {
+  OPRACK_INLINE void store(const LaneView<T>& matrices, const BatchOperand& operand) const {
     move<false>(operand, matrices);
   }
 
@@ -54,51 +54,64 @@ class LaneGroup {
   }
 
  private:
-  // With a line of each matrix as one column of real numbers, this is a transposition.
+  // With a line of each matrix as one column of real numbers, this is a transposition. It is
+  // inlined because views that pass through memory cost more than moving a tiny matrix does.
   template <bool loads>
-  [[gnu::noinline]] void move(const BatchOperand& operand, LaneView<T> matrices) const {
-    View<T> stored = view_of<T>(operand.base, operand.layout, 0);
-    int64_t lines = operand.rows, length = operand.columns;
+  OPRACK_INLINE void move(const BatchOperand& operand, const LaneView<T>& matrices) const {
+    const MatrixLayout& layout = operand.layout;
+    const bool by_columns = operand.columns == 1 || matrices.column_stride != 1;
+    move_lines<loads>(static_cast<T*>(const_cast<void*>(operand.base)), operand.position,
+                      by_columns ? layout.column_stride : layout.row_stride,
+                      by_columns ? layout.row_stride : layout.column_stride, matrices.data,
+                      by_columns ? operand.columns : operand.rows,
+                      by_columns ? operand.rows : operand.columns);
+  }
+
+  // `across` leads from one stored line to the next, and `along` within it. `splits` are packed.
+  template <bool loads>
+  [[gnu::noinline]] void move_lines(T* base, int position, int64_t across, int64_t along,
+                                    Split<T>* splits, int64_t lines, int64_t length) const {
     if (lines == 0 || length == 0) return;
-    if (length == 1 || matrices.column_stride != 1) {
-      std::swap(lines, length);
-      stored = stored.transposed();
-      matrices = matrices.transposed();
+    const int64_t step = batch_.rank > 0 ? batch_.strides[position][batch_.rank - 1] : 0;
+    const bool is_dense = is_even_ && (along == 1 || length == 1);
+    if (is_dense && across == length) length *= std::exchange(lines, 1);
+    // Lines that are too short to transpose go element by element too.
+    if (!is_dense || length * parts<T> < (loads ? 4 : size)) {
+      return move_elements<loads>({base, across, is_dense ? 1 : along}, position, step, splits,
+                                  lines, length);
     }
-    if (!is_even_ || (length > 1 && stored.column_stride != 1)) {
-      return move_elements<loads>(operand.position, stored, matrices, lines, length);
-    }
-    if (stored.row_stride == length) length *= std::exchange(lines, 1);
-    stored.data += batch_.offset(operand.position, first_);
-    const int64_t step = batch_.rank > 0 ? batch_.strides[operand.position][batch_.rank - 1] : 0;
-    for (int64_t i = 0; i < lines; ++i) {
-      const View<Real> columns{reals(&stored(i, 0)), 1, step * parts<T>};
+    T* line = base + batch_.offset(position, first_);
+    for (int64_t i = 0; i < lines; ++i, line += across, splits += length) {
       if constexpr (loads) {
-        gather<Real>(columns.untyped(), length * parts<T>, count_,
-                     {matrices(i, 0).scalars(), size});
+        gather<Real>({reals(line), 1, step * parts<T>}, length * parts<T>, count_,
+                     {splits->scalars(), size});
       } else {
-        put<Real>(matrices(i, 0).scalars(), size, length * parts<T>, count_, columns);
+        put<Real>(splits->scalars(), size, length * parts<T>, count_,
+                  {reals(line), 1, step * parts<T>});
       }
     }
   }
 
   // Idle lanes load the last matrix again.
   template <bool loads>
-  void move_elements(int position, const View<T>& stored, const LaneView<T>& matrices,
-                     int64_t lines, int64_t length) const {
+  OPRACK_INLINE void move_elements(const View<T>& stored, int position, int64_t step,
+                                   Split<T>* splits, int64_t lines, int64_t length) const {
+    const int64_t start = batch_.offset(position, first_);
     int64_t offsets[size];
+    OPRACK_UNROLL
     for (int64_t lane = 0; lane < size; ++lane) {
-      offsets[lane] = batch_.offset(position, first_ + std::min(lane, count_ - 1));
+      const int64_t own = std::min(lane, count_ - 1);
+      offsets[lane] = is_even_ ? start + own * step : batch_.offset(position, first_ + own);
     }
     for (int64_t i = 0; i < lines; ++i) {
-      for (int64_t j = 0; j < length; ++j) {
+      for (int64_t j = 0; j < length; ++j, ++splits) {
         T* const element = stored.from(i, j).data;
-        Split<T>& split = matrices(i, j);
-        for (int64_t lane = 0; lane < (loads ? size : count_); ++lane) {
+        OPRACK_UNROLL
+        for (int64_t lane = 0; lane < size; ++lane) {
           if constexpr (loads) {
-            split.set_lane(lane, element[offsets[lane]]);
-          } else {
-            element[offsets[lane]] = split.lane(lane);
+            splits->set_lane(lane, element[offsets[lane]]);
+          } else if (lane < count_) {
+            element[offsets[lane]] = splits->lane(lane);
           }
         }
       }

@@ -24,7 +24,7 @@ class Signs {
 };
 
 template <class T>
-void scale_row(const LaneView<T>& row, int64_t count, const Split<T> factor) {
+OPRACK_INLINE void scale_row(const LaneView<T>& row, int64_t count, const Split<T>& factor) {
   for (int64_t j = 0; j < count; ++j) row(0, j).set(Split<T>{}.plus_product(factor, row(0, j)));
 }
 
@@ -57,8 +57,8 @@ OPRACK_INLINE void combine(const LaneView<T>& target, int64_t count, const LaneV
 }
 
 template <class T>
-void sweep_lanes(Sweep sweep, const TriangleView<Split<T>>& triangle, int64_t m, LaneView<T> x,
-                 int64_t n) {
+OPRACK_INLINE void sweep_lanes(Sweep sweep, const TriangleView<Split<T>>& triangle, int64_t m,
+                               LaneView<T> x, int64_t n) {
   LaneView<T> a = triangle.a;
   if (!triangle.is_lower && m > 0) {  // read backwards, it is a lower one
     a = {&a(m - 1, m - 1), -a.row_stride, -a.column_stride, a.conjugate};
@@ -86,7 +86,7 @@ void decline_if_joinable(sdk::Loop batch, int64_t columns, MatrixLayout b, Matri
 
 template <class T, Sweep sweep>
 struct TriangularMethod {
-  static constexpr int64_t largest = 32;
+  static constexpr int64_t largest = 48;
   TriangularProblem problem;
 
   explicit TriangularMethod(const sdk::Request& request) : problem(request) {
@@ -116,7 +116,7 @@ template <class T>
 struct SolveMethod {
   using Real = real_t<T>;
   using V = Vec<T>;
-  static constexpr int64_t largest = 32;
+  static constexpr int64_t largest = 48;
   SolveProblem problem;
 
   explicit SolveMethod(const sdk::Request& request) : problem(request) {
@@ -155,7 +155,8 @@ struct SolveMethod {
   }
 
   // Swaps the first rows of a (n x n) and x (n x r) with each lane's pivot row.
-  static void pivot(const LaneView<T> a, int64_t n, const LaneView<T> x, int64_t r) {
+  OPRACK_INLINE static void pivot(const LaneView<T>& a, int64_t n, const LaneView<T>& x,
+                                  int64_t r) {
     PivotSearch<T> search{V{}};
     V row{};
     for (int64_t i = 0; i < n; ++i, row += 1) search.offer(a(i, 0).magnitude(), row);

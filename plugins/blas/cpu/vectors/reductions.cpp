@@ -1,39 +1,42 @@
 // The kernels of asum, nrm2, iamax and dot. A vector is halved until its pieces are short, so
 // rounding errors grow with the logarithm of its length.
-#include <array>
-
 #include "cpu/common/team.hpp"
 
 namespace oprack::blas {
 namespace {
 
-constexpr int64_t group = 16;  // vectors that are reduced together
+constexpr int64_t group = 32;  // vectors that are reduced together
 constexpr int ways = 4;        // independent sums, which hide the latency of an addition
-constexpr int64_t dense_piece_bytes = 64 * ways * vector_bytes;
-constexpr int64_t gathered_piece_bytes = 1024;
+constexpr int64_t run_bytes = 32 * ways * vector_bytes;  // what is summed from left to right
+constexpr int64_t dense_piece_bytes = 16 * run_bytes;
+constexpr int64_t gathered_piece_bytes = 512;
 
 // What is known of a piece of a vector. Each method gives the numbers a meaning.
-using Partial = std::array<double, 3>;
+struct Partial {
+  double first, second, third;
+};
 
 // Calls `step(state, i, left)` for each register's worth of n elements, in order.
 template <class T, class State, class Step>
 OPRACK_INLINE State fold(int64_t n, Step step) {
-  State states[ways] = {};
+  constexpr int64_t stride = ways * lanes<T>, run = run_bytes / sizeof(T);
+  State total{};
   int64_t i = 0;
-  if (n >= ways * lanes<T>) {
-    for (; i + ways * lanes<T> <= n; i += ways * lanes<T>) {
+  while (n - i >= stride) {
+    State states[ways] = {};
+    for (const int64_t last = std::min(i + run, n) - stride; i <= last; i += stride) {
       OPRACK_UNROLL
       for (int way = 0; way < ways; ++way) step(states[way], i + way * lanes<T>, lanes<T>);
     }
-    states[0] = (states[0] + states[1]) + (states[2] + states[3]);
+    total = total + ((states[0] + states[1]) + (states[2] + states[3]));
   }
-  for (; i < n; i += lanes<T>) step(states[0], i, n - i);
-  return states[0];
+  for (; i < n; i += lanes<T>) step(total, i, n - i);
+  return total;
 }
 
 struct Adds {
-  static void merge(Partial& first, const Partial& second) {
-    for (size_t i = 0; i < first.size(); ++i) first[i] += second[i];
+  static void merge(Partial& sums, const Partial& more) {
+    sums = {sums.first + more.first, sums.second + more.second, sums.third + more.third};
   }
 };
 
@@ -43,9 +46,9 @@ struct Asum : Adds {
     const auto add = [x](Vec<T>& sum, int64_t i, int64_t left) {
       sum += abs(load_up_to(x + i, left));
     };
-    return {sum_of_lanes(fold<T, Vec<T>>(span.size(), add))};
+    return {sum_of_lanes(fold<T, Vec<T>>(span.size(), add)), 0, 0};
   }
-  static real_t<T> finish(const Partial& sum) { return static_cast<real_t<T>>(sum[0]); }
+  static real_t<T> finish(const Partial& sum) { return static_cast<real_t<T>>(sum.first); }
 };
 
 template <class T>
@@ -56,9 +59,9 @@ struct Dot : Adds {
     };
     const auto sum =
         sdk::element_cast<c128>(fold<T, ProductSum<T>>(span.size(), add).total(conjugate));
-    return {sum.re, sum.im};
+    return {sum.re, sum.im, 0};
   }
-  static T finish(const Partial& sum) { return sdk::element_cast<T>(c128{sum[0], sum[1]}); }
+  static T finish(const Partial& sum) { return sdk::element_cast<T>(c128{sum.first, sum.second}); }
 };
 
 // Blue's three sums of squares, but a whole piece goes to one of them, and is scaled only if its
@@ -66,7 +69,6 @@ struct Dot : Adds {
 template <class T>
 struct Nrm2 : Adds {
   using Real = real_t<T>;
-  enum { plain, scaled_up, scaled_down };
   static constexpr bool is_single = std::is_same_v<Real, f32>;
   // Above `least`, what underflow takes is negligible. Below `most`, any number of sums can be
   // added.
@@ -84,24 +86,26 @@ struct Nrm2 : Adds {
 
   OPRACK_INLINE static Partial piece(const T* x, const T* /*y*/, Span span, bool /*conjugate*/) {
     const double sum = squares(x, span.size(), 1);
-    if (sum >= least && sum <= most) return {sum};
+    if (sum >= least && sum <= most) return {sum, 0, 0};
     const double scaled = squares(x, span.size(), static_cast<Real>(sum < least ? up : down));
     return sum < least ? Partial{0, scaled, 0} : Partial{0, 0, scaled};
   }
 
   static Real finish(const Partial& sums) {
-    if (sums[scaled_down] != 0) {
-      return static_cast<Real>(std::sqrt(sums[scaled_down] + sums[plain] * down * down) * up);
+    const auto [plain, scaled_up, scaled_down] = sums;
+    if (scaled_down != 0) {
+      return static_cast<Real>(std::sqrt(scaled_down + plain * down * down) * up);
     }
-    if (sums[plain] == 0) return static_cast<Real>(std::sqrt(sums[scaled_up]) * down);
-    return static_cast<Real>(std::sqrt(sums[plain] + sums[scaled_up] * down * down));
+    if (plain == 0) return static_cast<Real>(std::sqrt(scaled_up) * down);
+    return static_cast<Real>(std::sqrt(plain + scaled_up * down * down));
   }
 };
 
+// A Partial holds the greatest magnitude and its position.
 template <class T>
 struct Iamax {
   using Best = Greatest<real_t<T>>;
-  enum { magnitude, place };
+  using Places = typename Best::Places;
 
   struct Search {
     Best best;
@@ -111,30 +115,51 @@ struct Iamax {
     }
   };
 
-  OPRACK_INLINE static Partial piece(const T* x, const T* /*y*/, Span span, bool /*conjugate*/) {
-    if (span.size() == 0) return {0, -1};
-    auto places = Best::first_places();
+  OPRACK_INLINE static Vec<T> magnitudes(const T* x, int64_t left) {
+    const Vec<T> size = abs(load_up_to(x, left));
+    return is_complex<T> ? size + swap_parts(size) : size;
+  }
+
+  OPRACK_INLINE static Partial search(const T* x, int64_t n, int64_t first) {
+    Places places = Best::first_places();
     const auto offer = [&](Search& state, int64_t i, int64_t left) {
-      Vec<T> size = abs(load_up_to(x + i, left));
-      if constexpr (is_complex<T>) size += swap_parts(size);
+      const Vec<T> size = magnitudes(x + i, left);
       state.best.offer(size, places);
       state.sum += size;
       places += lanes<real_t<T>>;
     };
-    const Search search = fold<T, Search>(span.size(), offer);
-    auto [size, part] = search.best.winner();
-    if (std::isnan(sum_of_lanes(search.sum))) {
+    const Search found = fold<T, Search>(n, offer);
+    auto [size, part] = found.best.winner();
+    if (std::isnan(sum_of_lanes(found.sum))) {
       for (part = 0; !std::isnan(reals(x)[part]);) ++part;
       size = reals(x)[part];
     }
-    const int64_t index = span.begin + part / parts<T>;
-    return {size, static_cast<double>(index)};
+    const int64_t index = first + part / parts<T>;
+    return {size, static_cast<double>(index), 0};
   }
 
-  static void merge(Partial& first, const Partial& second) {
-    if (!std::isnan(first[magnitude]) && !(second[magnitude] <= first[magnitude])) first = second;
+  // Most runs hold no new record, which is cheaper to learn than where one is.
+  OPRACK_INLINE static Partial piece(const T* x, const T* /*y*/, Span span, bool /*conjugate*/) {
+    constexpr int64_t run = run_bytes / sizeof(T);
+    Partial best{-1, -1, 0};
+    for (int64_t done = 0; done < span.size(); done += run) {
+      const int64_t n = std::min(run, span.size() - done);
+      const auto record = static_cast<real_t<T>>(best.first);
+      const auto count_lesser = [&](Places& count, int64_t i, int64_t left) {
+        count -= magnitudes(x + done + i, left) <= record;
+      };
+      if (done > 0 && n == run &&
+          sum_of_lanes(fold<T, Places>(run, count_lesser)) == run * parts<T>)
+        continue;
+      merge(best, search(x + done, n, span.begin + done));
+    }
+    return best;
   }
-  static int64_t finish(const Partial& best) { return static_cast<int64_t>(best[place]); }
+
+  static void merge(Partial& best, const Partial& later) {
+    if (!std::isnan(best.first) && !(later.first <= best.first)) best = later;
+  }
+  static int64_t finish(const Partial& best) { return static_cast<int64_t>(best.second); }
 };
 
 // Up to `group` pairs of vectors, as the rows of two matrices.
@@ -149,15 +174,16 @@ void reduce_pieces(const Vectors& vectors, Span span, Partial* results) {
   constexpr int64_t width = gathered_piece_bytes / sizeof(T);
   alignas(line_bytes) T buffers[2][group * width];
   const auto rows_of = [&](const Matrix& matrix, T* buffer) {
-    const Matrix part = matrix.from(0, span.begin);
-    if (part.column_stride == 1) return View<T>{part.as<T>(), part.row_stride};
-    gather<T>(part, vectors.count, span.size(), {buffer, width});
+    if (matrix.column_stride == 1) return View<T>{matrix.as<T>() + span.begin, matrix.row_stride};
+    gather<T>(matrix.from(0, span.begin), vectors.count, span.size(), {buffer, width});
     return View<T>{buffer, width};
   };
   const View<T> x = rows_of(vectors.x, buffers[0]);
   const View<T> y = std::is_same_v<Method, Dot<T>> ? rows_of(vectors.y, buffers[1]) : x;
   for (int64_t i = 0; i < vectors.count; ++i) {
-    results[i] = Method::piece(x.from(i, 0).data, y.from(i, 0).data, span, vectors.conjugate);
+    const Partial result =
+        Method::piece(x.from(i, 0).data, y.from(i, 0).data, span, vectors.conjugate);
+    results[i] = {result.first, result.second, result.third};  // a whole copy would go by the stack
   }
 }
 
