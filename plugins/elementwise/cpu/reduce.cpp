@@ -1,0 +1,325 @@
+// reduce on the CPU: small pieces are joined in SIMD registers, and their results in a tree.
+#include <cstring>
+
+#include "oprack/sdk/kernel.hpp"
+#include "oprack/sdk/vec/memory.hpp"
+#include "ops/reduce_problem.hpp"
+
+namespace oprack::elementwise {
+namespace {
+
+constexpr int registers = 4;  // independent sums, to hide the latency of joining
+
+// A matrix with no gaps in its rows. Each function that takes one gives packed values.
+struct Piece {
+  const void* data;
+  int64_t rows, columns, pitch;
+};
+using PieceFunction = void(const Piece& piece, int64_t flip_code, void* values);
+
+template <class J>
+using Vec = sdk::vec<typename J::Value>;
+
+template <class J>
+OPRACK_INLINE Vec<J> join(Vec<J> a, Vec<J> b) {
+  if constexpr (J::operation == ReduceOp::max) return max(a, b);
+  return J::operation == ReduceOp::sum ? a + b : a * b;
+}
+
+// Joins each row into one value.
+template <class J>
+void join_along(const Piece& piece, int64_t flip_code, void* values) {
+  constexpr int lanes = Vec<J>::lanes;
+  const J joiner(flip_code);
+  for (int64_t row = 0; row < piece.rows; ++row) {
+    const auto* x = static_cast<const typename J::Element*>(piece.data) + row * piece.pitch;
+    const auto take = [&](Vec<J>& sum, int64_t at) {
+      sum = join<J>(sum, joiner.flipped(sdk::load(x + at)));
+    };
+    Vec<J> sums[registers] = {J::identity(), J::identity(), J::identity(), J::identity()};
+    int64_t i = 0;
+    for (; i + registers * lanes <= piece.columns; i += registers * lanes) {
+#pragma GCC unroll 4
+      for (int r = 0; r < registers; ++r) take(sums[r], i + r * lanes);
+    }
+    for (; i + lanes <= piece.columns; i += lanes) take(sums[0], i);
+
+    typename J::Value each[lanes];
+    sdk::store(each, join<J>(join<J>(sums[0], sums[1]), join<J>(sums[2], sums[3])));
+#pragma GCC unroll 6
+    for (int half = lanes / 2; half > 0; half /= 2) {
+      for (int lane = 0; lane < half; ++lane) each[lane] = J::join(each[lane], each[lane + half]);
+    }
+    typename J::Value value = each[0];
+    for (; i < piece.columns; ++i) value = J::join(value, joiner.flipped(sdk::widen(x[i])));
+    static_cast<typename J::Value*>(values)[row] = joiner.flipped(value);
+  }
+}
+
+template <class J, int count>
+OPRACK_INLINE void join_strip(const Piece& piece, J joiner, int64_t column, void* values) {
+  constexpr int lanes = Vec<J>::lanes;
+  const auto* x = static_cast<const typename J::Element*>(piece.data) + column;
+  Vec<J> sums[count];
+#pragma GCC unroll 4
+  for (Vec<J>& sum : sums) sum = J::identity();
+  for (int64_t row = 0; row < piece.rows; ++row) {
+#pragma GCC unroll 4
+    for (int r = 0; r < count; ++r) {
+      sums[r] = join<J>(sums[r], joiner.flipped(sdk::load(x + row * piece.pitch + r * lanes)));
+    }
+  }
+#pragma GCC unroll 4
+  for (int r = 0; r < count; ++r) {
+    sdk::store(static_cast<typename J::Value*>(values) + column + r * lanes,
+               joiner.flipped(sums[r]));
+  }
+}
+
+// Joins each column into one value.
+template <class J>
+void join_across(const Piece& given, int64_t flip_code, void* values) {
+  constexpr int lanes = Vec<J>::lanes;
+  const J joiner(flip_code);
+  const Piece piece = given;
+  if (piece.columns < lanes) {
+    const auto* x = static_cast<const typename J::Element*>(piece.data);
+    for (int64_t column = 0; column < piece.columns; ++column) {
+      typename J::Value value = J::identity();
+      for (int64_t row = 0; row < piece.rows; ++row) {
+        value = J::join(value, joiner.flipped(sdk::widen(x[row * piece.pitch + column])));
+      }
+      static_cast<typename J::Value*>(values)[column] = joiner.flipped(value);
+    }
+    return;
+  }
+  int64_t column = 0;
+  for (; column + registers * lanes <= piece.columns; column += registers * lanes) {
+    join_strip<J, registers>(piece, joiner, column, values);
+  }
+  // The last register may overlap the one before it.
+  for (; column < piece.columns; column += lanes) {
+    join_strip<J, 1>(piece, joiner, std::min(column, piece.columns - lanes), values);
+  }
+}
+
+template <size_t size>
+void gather(const char* from, int64_t stride, int64_t count, char* to) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * size, from + i * stride * size, size);
+}
+
+template <class Value>
+void scatter(const void* values, int64_t count, void* out, int64_t stride, oprack_dtype dtype) {
+  for (int64_t i = 0; i < count; ++i) {
+    store_result(out, i * stride, dtype, static_cast<const Value*>(values)[i]);
+  }
+}
+
+// All that depends on the dtype and the op.
+struct Functions {
+  template <class J>
+  explicit Functions(J /*joiner*/)
+      : along(join_along<J>),
+        across(join_across<J>),
+        across_values(join_across<typename J::OfValues>),
+        gather_row(gather<sizeof(typename J::Element)>),
+        store_values(scatter<typename J::Value>),
+        element_size(sizeof(typename J::Element)),
+        value_size(sizeof(typename J::Value)),
+        lanes(Vec<J>::lanes) {}
+
+  PieceFunction* along;
+  PieceFunction* across;
+  PieceFunction* across_values;
+  decltype(&gather<1>) gather_row;
+  decltype(&scatter<float>) store_values;
+  int64_t element_size, value_size, lanes;
+};
+
+// A tile is some results along one kept axis. A leaf is a stretch of one reduced axis.
+class Reduce {
+ public:
+  explicit Reduce(const sdk::Request& request)
+      : host_(request.host()),
+        dtype_(request.output().dtype),
+        choice_(dtype_, request.choice<ReduceOp>(reduce_op)),
+        functions_(choice_.visit([](auto joiner) { return Functions(joiner); })),
+        loops_(SplitAxes(request), request.output()) {
+    choose_axes();
+    choose_leaves();
+    const int64_t threads = host_.thread_count();
+    const int64_t bytes = sdk::element_count(request.input(0)) * functions_.element_size;
+    tasks_ = threads > 1 ? std::clamp<int64_t>(bytes / task_bytes, 1, 8 * threads) : 1;
+    if (tasks_ > threads) tasks_ -= tasks_ % threads;
+    if (tiles_ < tasks_) parts_ = std::min(sdk::ceil_div(tasks_, tiles_), leaves_);
+    tasks_ = std::min(tasks_, tiles_ * parts_);
+  }
+
+  uint64_t workspace_bytes() const { return parts_ > 1 ? tiles_ * parts_ * part_bytes() : 0; }
+
+  void launch(const sdk::Launch& launch) const {
+    const int64_t items = tiles_ * parts_;
+    char* parts = launch.workspace<char>();
+    host_.parallel_for(tasks_, [&](int64_t task, int) {
+      for (int64_t item = items * task / tasks_; item < items * (task + 1) / tasks_; ++item) {
+        const Tile tile = tile_at(launch, item / parts_);
+        const int64_t part = item % parts_;
+        alignas(64) char values[tile_bytes];
+        join_leaves(tile, leaves_ * part / parts_, leaves_ * (part + 1) / parts_,
+                    parts_ > 1 ? parts + item * part_bytes() : values);
+        if (parts_ == 1) store(tile, values);
+      }
+    });
+    for (int64_t index = 0; parts_ > 1 && index < tiles_; ++index) {
+      const Tile tile = tile_at(launch, index);
+      alignas(64) char values[tile_bytes];
+      functions_.across_values({parts + index * parts_ * part_bytes(), parts_, tile.width, width_},
+                               choice_.flip_code, values);
+      store(tile, values);
+    }
+  }
+
+ private:
+  static constexpr int64_t tile_bytes = 4 << 10;  // of values
+  static constexpr int64_t gather_bytes = 16 << 10;
+  static constexpr int64_t task_bytes = 256 << 10;  // dwarfs the time to wake a thread
+  static constexpr int64_t chain = 32;              // the most values that one lane joins in turn
+  static constexpr int64_t branches = 4;
+
+  struct Tile {
+    const char* x;
+    char* out;
+    int64_t width;
+  };
+
+  const ReduceAxis& kept() const { return loops_.kept[0]; }
+  const ReduceAxis& reduced() const { return loops_.reduced[0]; }
+  int64_t part_bytes() const { return width_ * functions_.value_size; }
+
+  void choose_axes() {
+    // Gathering along a long axis beats calling functions on tiny pieces.
+    if (kept().extent * reduced().extent < 64) {
+      const auto longest = [](std::vector<ReduceAxis>& axes) {
+        return std::ranges::max_element(axes, {}, &ReduceAxis::extent);
+      };
+      auto& axes = longest(loops_.kept)->extent > longest(loops_.reduced)->extent ? loops_.kept
+                                                                                  : loops_.reduced;
+      std::swap(axes[0], *longest(axes));
+    }
+    is_along_ = reduced().extent >= std::max<int64_t>(functions_.lanes, 16) &&
+                (lies_along(reduced(), kept()) || kept().extent < functions_.lanes);
+    gathers_ = (is_along_ ? reduced() : kept()).stride != 1;
+  }
+
+  void choose_leaves() {
+    width_ = tile_bytes / functions_.value_size;
+    if (is_along_) {
+      leaf_length_ = chain * registers * functions_.lanes;
+      // Long rows are read one after another, unless they share cache lines.
+      if (reduced().extent > leaf_length_ && !gathers_) width_ = 1;
+    } else {
+      // The prefetcher follows only a few long rows at once.
+      leaf_length_ = !gathers_ && kept().extent >= width_ / 4 ? chain / 4 : chain;
+    }
+    leaf_length_ = std::clamp<int64_t>(reduced().extent, 1, leaf_length_);
+    if (gathers_ && !is_along_) {
+      width_ = std::min(width_, gather_bytes / functions_.element_size / leaf_length_);
+    }
+    tiles_in_row_ = sdk::ceil_div(kept().extent, width_);
+    width_ = std::min(width_, kept().extent);
+    leaves_in_row_ = std::max<int64_t>(sdk::ceil_div(reduced().extent, leaf_length_), 1);
+    tiles_ = tiles_in_row_ * outer_count(loops_.kept);
+    leaves_ = leaves_in_row_ * outer_count(loops_.reduced);
+  }
+
+  static int64_t outer_count(const std::vector<ReduceAxis>& axes) {
+    int64_t count = 1;
+    for (size_t i = 1; i < axes.size(); ++i) count *= axes[i].extent;
+    return count;
+  }
+
+  // Where stretch `index` lies, when the first axis is cut into `stretches` of `length`.
+  struct Stretch {
+    int64_t offset, out_offset, length;
+  };
+  static Stretch stretch_at(const std::vector<ReduceAxis>& axes, int64_t stretches, int64_t length,
+                            int64_t index) {
+    const int64_t first = index % stretches * length;
+    Stretch found{first * axes[0].stride, first * axes[0].out_stride,
+                  std::min(length, axes[0].extent - first)};
+    index /= stretches;
+    for (size_t i = 1; i < axes.size(); ++i) {
+      found.offset += index % axes[i].extent * axes[i].stride;
+      found.out_offset += index % axes[i].extent * axes[i].out_stride;
+      index /= axes[i].extent;
+    }
+    return found;
+  }
+
+  Tile tile_at(const sdk::Launch& launch, int64_t index) const {
+    const Stretch at = stretch_at(loops_.kept, tiles_in_row_, width_, index);
+    return {launch.input<char>(0) + (loops_.offset + at.offset) * functions_.element_size,
+            launch.output<char>() + (loops_.out_offset + at.out_offset) * functions_.element_size,
+            at.length};
+  }
+
+  void store(const Tile& tile, const char* values) const {
+    functions_.store_values(values, tile.width, tile.out, kept().out_stride, dtype_);
+  }
+
+  void join_leaves(const Tile& tile, int64_t begin, int64_t end, char* values) const {
+    if (end - begin == 1) return join_leaf(tile, begin, values);
+    alignas(64) char partial[branches * tile_bytes];
+    int64_t size = 1;
+    while (size * branches < end - begin) size *= branches;
+    int64_t count = 0;
+    for (; begin < end; begin += size) {
+      join_leaves(tile, begin, std::min(begin + size, end), partial + count++ * part_bytes());
+    }
+    functions_.across_values({partial, count, tile.width, width_}, choice_.flip_code, values);
+  }
+
+  // Not inlined, so that its buffer is on the stack only once.
+  [[gnu::noinline]] void join_leaf(const Tile& tile, int64_t leaf, char* values) const {
+    const Stretch at = stretch_at(loops_.reduced, leaves_in_row_, leaf_length_, leaf);
+    const int64_t size = functions_.element_size;
+    const char* x = tile.x + at.offset * size;
+    const int64_t flip_code = choice_.flip_code;
+    alignas(64) char buffer[gather_bytes];
+    if (is_along_ && gathers_) {
+      for (int64_t i = 0; i < tile.width; ++i) {
+        functions_.gather_row(x + i * kept().stride * size, reduced().stride, at.length, buffer);
+        functions_.along({buffer, 1, at.length, 0}, flip_code, values + i * functions_.value_size);
+      }
+    } else if (is_along_) {
+      functions_.along({x, tile.width, at.length, kept().stride}, flip_code, values);
+    } else if (gathers_) {
+      for (int64_t i = 0; i < at.length; ++i) {
+        functions_.gather_row(x + i * reduced().stride * size, kept().stride, tile.width,
+                              buffer + i * tile.width * size);
+      }
+      functions_.across({buffer, at.length, tile.width, tile.width}, flip_code, values);
+    } else {
+      functions_.across({x, at.length, tile.width, reduced().stride}, flip_code, values);
+    }
+  }
+
+  sdk::Host host_;
+  oprack_dtype dtype_;
+  JoinerChoice choice_;
+  Functions functions_;
+  ReduceLoops loops_;
+  bool is_along_ = false;
+  bool gathers_ = false;
+  int64_t width_ = 1, tiles_in_row_ = 1, tiles_ = 1;
+  int64_t leaf_length_ = 1, leaves_in_row_ = 1, leaves_ = 1;
+  int64_t parts_ = 1;  // into which threads split a tile's leaves
+  int64_t tasks_ = 1;
+};
+
+}  // namespace
+
+OPRACK_KERNEL(Reduce, .op = "elementwise.reduce");
+
+}  // namespace oprack::elementwise

@@ -1,0 +1,169 @@
+// reduce on CUDA, in stages: each leaves a smaller tensor of partial results to the next.
+#include <bit>
+
+#include "cuda/reduce_function.hpp"
+
+namespace oprack::elementwise::cuda {
+namespace {
+
+int64_t power_of_two_in(int64_t count) {
+  return std::bit_floor<uint64_t>(std::clamp<int64_t>(count, 1, reduce_threads));
+}
+
+// One launch, which reduces the closest axis and the longest other one, perhaps only into parts.
+class Stage {
+ public:
+  // Afterwards `loops` is what is left to do, with no reduced axis if that is nothing.
+  Stage(const JoinerChoice& choice, oprack_dtype out_dtype, int processors, ReduceLoops& loops)
+      : function_(reduce_function(choice)),
+        element_size_(sdk::size_of(choice.dtype)),
+        length_(packet_length(element_size_)) {
+    std::vector<ReduceAxis>& reduced = loops.reduced;
+    const auto take = [&](auto axis) {
+      const ReduceAxis taken = axis == reduced.end() ? ReduceAxis{} : *axis;
+      if (axis != reduced.end()) reduced.erase(axis);
+      return taken;
+    };
+    arguments_.flip_code = choice.flip_code;
+    arguments_.inner = take(reduced.begin());
+    arguments_.outer = take(std::ranges::max_element(reduced, {}, &ReduceAxis::extent));
+    // The reduced axes that must wait are kept for now.
+    const bool has_results = loops.kept[0].extent > 1 || reduced.empty();
+    for (const std::vector<ReduceAxis>* axes : {&loops.kept, &reduced}) {
+      if (axes == &loops.kept && !has_results) continue;
+      for (const ReduceAxis& axis : *axes) arguments_.kept[arguments_.kept_rank++] = axis;
+    }
+    choose_packets();
+    choose_grid(processors);
+
+    const bool is_last = parts_ == 1 && reduced.empty();
+    arguments_.out_dtype = is_last ? out_dtype : sdk::compute_dtype(choice.dtype);
+    if (is_last) return;
+    int64_t count = 1;
+    for (int i = 0; i < arguments_.kept_rank; ++i) {
+      const int results = has_results ? static_cast<int>(loops.kept.size()) : 0;
+      ReduceAxis& next = i < results ? loops.kept[i] : reduced[i - results];
+      next.stride = arguments_.kept[i].out_stride = count;
+      count *= next.extent;
+    }
+    arguments_.part_out_stride = count;
+    if (parts_ > 1) reduced.push_back({parts_, count});
+    partial_bytes_ = sdk::round_up(parts_ * count * sdk::size_of(arguments_.out_dtype), 256);
+  }
+
+  // 0 for the last stage.
+  uint64_t partial_bytes() const { return partial_bytes_; }
+
+  void run(const void* x, void* out, cudaStream_t stream) const {
+    ReduceArguments bound = arguments_;
+    bound.x = x;
+    bound.out = out;
+    bound.is_aligned &= reinterpret_cast<uintptr_t>(x) % (length_ * element_size_) == 0;
+    function_.launch(sdk::cuda::grid_of(groups_, parts_), bound, stream);
+  }
+
+ private:
+  void choose_packets() {
+    ReduceArguments& a = arguments_;
+    a.is_along = lies_along(a.inner, a.kept[0]);
+    const ReduceAxis& packed = a.is_along ? a.inner : a.kept[0];
+    const auto allows_packets = [&](const ReduceAxis& axis) {
+      return &axis == &packed ? axis.stride == 1 : axis.stride % length_ == 0;
+    };
+    a.is_aligned = allows_packets(a.inner) && allows_packets(a.outer) &&
+                   std::all_of(a.kept, a.kept + a.kept_rank, allows_packets);
+    a.row_items = sdk::ceil_div(a.kept[0].extent, a.is_along ? 1 : length_);
+    a.items = a.row_items;
+    for (int i = 1; i < a.kept_rank; ++i) a.items *= a.kept[i].extent;
+    a.row_steps = sdk::ceil_div(a.inner.extent, a.is_along ? length_ : 1);
+    a.steps = a.row_steps * a.outer.extent;
+    a.row_steps = std::max<int64_t>(a.row_steps, 1);
+  }
+
+  void choose_grid(int processors) {
+    const auto knob = [](const char* name, int usual) {
+      return getenv(name) ? atoi(getenv(name)) : usual;
+    };
+    // A thread should take this many steps, to outweigh its fixed costs.
+    const int64_t least_steps = knob("RED_LEAST", 16);
+    // More than this many in turn would cost accuracy.
+    constexpr int64_t most_steps = 256;
+    ReduceArguments& a = arguments_;
+    const int64_t all_threads = int64_t{processors} * 4 * reduce_threads;
+    const int64_t wanted_steps =
+        std::clamp<int64_t>(a.items * a.steps / all_threads, reduce_unroll, least_steps);
+    int64_t team = power_of_two_in(a.steps / wanted_steps);
+    if (a.is_along) {
+      // At least two sectors of memory at a time.
+      team = std::max(team, power_of_two_in(std::min<int64_t>(a.row_steps / 2, 8)));
+    } else {
+      const int64_t neighbours =
+          std::min<int64_t>(std::bit_ceil<uint64_t>(a.row_items), knob("RED_WIDE", 32));
+      team = std::min(team, reduce_threads / neighbours);
+    }
+    a.team_bits = std::countr_zero<uint64_t>(team);
+    groups_ = sdk::ceil_div(a.items, reduce_threads / team);
+    if (groups_ > sdk::cuda::max_grid_x) sdk::unsupported("it needs 2^31 blocks or more");
+
+    // Parts cost one more launch, so only a long reduction is split.
+    const int64_t thread_steps = sdk::ceil_div(a.steps, team);
+    if (thread_steps > 32) {
+      const int64_t to_fill = std::min(int64_t{processors} * knob("RED_FILL", 16) / groups_,
+                                       thread_steps / wanted_steps);
+      parts_ = std::max(to_fill, sdk::ceil_div(thread_steps, most_steps));
+      parts_ = std::min(parts_, sdk::cuda::max_grid_yz);
+    }
+    a.part_steps =
+        std::max<int64_t>(sdk::round_up(sdk::ceil_div(a.steps, parts_), team * reduce_unroll), 1);
+    if (a.part_steps > INT32_MAX) sdk::unsupported("the reduced axes are too long");
+    parts_ = std::max<int64_t>(sdk::ceil_div(a.steps, a.part_steps), 1);
+  }
+
+  ReduceFunction function_;
+  int64_t element_size_;
+  int length_;  // of a packet
+  ReduceArguments arguments_{};
+  int64_t groups_ = 1;
+  int64_t parts_ = 1;
+  uint64_t partial_bytes_ = 0;
+};
+
+class Reduce {
+ public:
+  explicit Reduce(const sdk::Request& request) {
+    const oprack_dtype dtype = request.output().dtype;
+    JoinerChoice choice(dtype, request.choice<ReduceOp>(reduce_op));
+    ReduceLoops loops(SplitAxes(request), request.output());
+    offset_ = loops.offset * sdk::size_of(dtype);
+    out_offset_ = loops.out_offset * sdk::size_of(dtype);
+    while (!loops.reduced.empty()) {
+      stages_.emplace_back(choice, dtype, request.host().device().processor_count, loops);
+      workspace_bytes_ += stages_.back().partial_bytes();
+      choice.dtype = sdk::compute_dtype(choice.dtype);
+    }
+  }
+
+  uint64_t workspace_bytes() const { return workspace_bytes_; }
+
+  void launch(const sdk::Launch& launch) const {
+    const char* from = launch.input<char>(0) + offset_;
+    char* partial = launch.workspace<char>();
+    for (const Stage& stage : stages_) {
+      stage.run(from, &stage == &stages_.back() ? launch.output<char>() + out_offset_ : partial,
+                sdk::cuda::stream_of(launch));
+      from = partial;
+      partial += stage.partial_bytes();
+    }
+  }
+
+ private:
+  std::vector<Stage> stages_;
+  int64_t offset_ = 0, out_offset_ = 0;  // in bytes
+  uint64_t workspace_bytes_ = 0;
+};
+
+}  // namespace
+
+OPRACK_KERNEL(Reduce, .op = "elementwise.reduce");
+
+}  // namespace oprack::elementwise::cuda
