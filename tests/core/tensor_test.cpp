@@ -2,8 +2,8 @@
 #include <random>
 
 #include "core/test_packs.hpp"
+#include "oprack/cpp/dlpack_structs.hpp"
 #include "oprack/sdk/layout.hpp"
-#include "tensor/dlpack_structs.hpp"
 
 namespace oprack::test {
 namespace {

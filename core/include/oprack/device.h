@@ -62,6 +62,8 @@ OPRACK_API oprack_status oprack_stream_wrap(oprack_device* device, void* native,
 /* Queued work goes on. */
 OPRACK_API void oprack_stream_release(oprack_stream* stream);
 OPRACK_API void* oprack_stream_native(const oprack_stream* stream);
+/* Whether the host is recording the stream's work into a graph, so that nothing may wait for it. */
+OPRACK_API int32_t oprack_stream_is_capturing(const oprack_stream* stream);
 /* Waits, and reports a data error that a plan has met on the stream since the last wait. */
 OPRACK_API oprack_status oprack_stream_synchronize(oprack_stream* stream);
 

@@ -32,6 +32,10 @@ OPRACK_API oprack_status oprack_operation_set_attribute(oprack_operation* operat
 OPRACK_API oprack_status oprack_operation_set_modes(oprack_operation* operation,
                                                     const char* operand, const int32_t* labels,
                                                     int32_t label_count);
+/* Checks the shapes and dtypes, and gives the layout of one output. It needs no device or kernel.
+ */
+OPRACK_API oprack_status oprack_operation_infer(const oprack_operation* operation, int32_t index,
+                                                oprack_layout* output);
 OPRACK_API void oprack_operation_release(oprack_operation* operation);
 
 typedef int32_t oprack_search;
@@ -75,5 +79,10 @@ OPRACK_API const oprack_layout* oprack_plan_output(const oprack_plan* plan, int3
 OPRACK_API oprack_status oprack_plan_execute(const oprack_plan* plan, const void* const* inputs,
                                              void* const* outputs, const oprack_scalar* scalars,
                                              void* workspace, oprack_stream* stream);
+/* The same, with the promises of oprack_invoke(), for a host that caches plans itself: it waits for
+ * a data error if the operator can meet one, and a graph that captures it keeps the plan alive. */
+OPRACK_API oprack_status oprack_plan_invoke(const oprack_plan* plan, const void* const* inputs,
+                                            void* const* outputs, const oprack_scalar* scalars,
+                                            void* workspace, oprack_stream* stream);
 
 #endif

@@ -112,6 +112,12 @@ void* oprack_stream_native(const oprack_stream* stream) {
   return stream ? stream->stream->native() : nullptr;
 }
 
+int32_t oprack_stream_is_capturing(const oprack_stream* stream) {
+  bool is_capturing = false;
+  if (stream) api_call([&] { is_capturing = stream->stream->is_capturing(); });
+  return is_capturing;
+}
+
 oprack_status oprack_stream_synchronize(oprack_stream* handle) {
   return api_call([&] {
     Stream& stream = *required(handle, "stream")->stream;

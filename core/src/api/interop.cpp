@@ -1,6 +1,6 @@
 // The C API: DLPack.
 #include "api/handles.hpp"
-#include "tensor/dlpack_structs.hpp"
+#include "oprack/cpp/dlpack_structs.hpp"
 
 using namespace oprack;
 using namespace oprack::core;

@@ -26,7 +26,7 @@ struct oprack_preference {
 
 struct oprack_plan {
   std::shared_ptr<Context> context;
-  std::unique_ptr<const Plan> plan;
+  std::shared_ptr<const Plan> plan;
 };
 
 namespace {
@@ -131,6 +131,19 @@ oprack_status oprack_operation_set_modes(oprack_operation* operation, const char
   });
 }
 
+oprack_status oprack_operation_infer(const oprack_operation* operation, int32_t index,
+                                     oprack_layout* output) {
+  return api_result(output, [&] {
+    const Schema& schema = *required(operation, "operation")->call.schema;
+    return naming(schema, [&] {
+      if (index < 0 || index >= schema.raw.output_count) {
+        sdk::invalid_argument("it has no output number ", index);
+      }
+      return core::bind(with_modes(*operation), true).output(index);
+    });
+  });
+}
+
 void oprack_operation_release(oprack_operation* operation) { delete operation; }
 
 oprack_status oprack_preference_create(oprack_search search, oprack_preference** preference) {
@@ -189,5 +202,19 @@ oprack_status oprack_plan_execute(const oprack_plan* handle, const void* const* 
   return api_call([&] {
     const Plan& plan = *required(handle, "plan")->plan;
     plan.execute({inputs, outputs, scalars, workspace}, stream_or_default(stream, plan.device()));
+  });
+}
+
+oprack_status oprack_plan_invoke(const oprack_plan* handle, const void* const* inputs,
+                                 void* const* outputs, const oprack_scalar* scalars,
+                                 void* workspace, oprack_stream* given) {
+  return api_call([&] {
+    const Plan& plan = *required(handle, "plan")->plan;
+    Device& device = plan.device();
+    Stream& stream = stream_or_default(given, device);
+    if (!device.is_cpu() && stream.is_capturing()) device.keep_for_graphs(handle->plan);
+    const Operands operands{inputs, outputs, scalars, workspace};
+    plan.binding().schema().raw.data_error ? plan.execute_and_report(operands, stream)
+                                           : plan.execute(operands, stream);
   });
 }

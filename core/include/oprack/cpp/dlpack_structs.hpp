@@ -1,5 +1,5 @@
 // The structs that the DLPack standard defines, at version 1. The header that distributions ship
-// may be older and lack the versioned one.
+// may be older and lack the versioned one. Include this or dlpack.h, but not both.
 #pragma once
 
 #include "oprack/abi/dtype.h"

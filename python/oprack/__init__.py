@@ -1,0 +1,40 @@
+"""Every pack's operators, on NumPy arrays, PyTorch tensors and whatever speaks DLPack.
+
+import oprack
+c = oprack.ops.blas.gemm(a, b, alpha=2j, trans_a="C")
+"""
+
+from oprack import _native, ops
+from oprack._dtypes import LONG_DTYPE_NAMES, Spec, dtype_name
+from oprack._fusion import Fused, Graph, fuse
+from oprack._hooks import DataError
+from oprack._operator import Operator, operator, operators, rescan
+from oprack._runtime import configure, devices, synchronize
+from oprack._schema import Attribute, Operand, Schema
+from oprack._tensor import Tensor
+from oprack._tracing import Traced
+
+__version__: str = _native.version
+
+__all__ = [
+    "LONG_DTYPE_NAMES",
+    "Attribute",
+    "DataError",
+    "Fused",
+    "Graph",
+    "Operand",
+    "Operator",
+    "Schema",
+    "Spec",
+    "Tensor",
+    "Traced",
+    "configure",
+    "devices",
+    "dtype_name",
+    "fuse",
+    "operator",
+    "operators",
+    "ops",
+    "rescan",
+    "synchronize",
+]

@@ -1,0 +1,32 @@
+"""The oprack command, with the packs that are installed as wheels."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from oprack._runtime import installed_pack_folders
+
+
+def prefix() -> Path:
+    """The folder that holds bin, lib and the SDK: the package in a wheel, else the build tree."""
+    package = Path(__file__).resolve().parent
+    return package if (package / "bin").is_dir() else package.parents[1]
+
+
+def main() -> None:
+    folders = [os.environ.get("OPRACK_PACK_PATH", ""), *installed_pack_folders()]
+    if any(folders):
+        os.environ["OPRACK_PACK_PATH"] = ":".join(filter(None, folders))
+    # Python ignores these, and so would the program that it becomes.
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)
+    program = prefix() / "bin" / "oprack"
+    try:
+        os.execv(program, ["oprack", *sys.argv[1:]])
+    except OSError as error:
+        sys.exit(f"oprack: cannot run {program}: {error.strerror}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""Dtypes by name, whichever library they come from."""
+
+import sys
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from oprack import _native
+
+LONG_DTYPE_NAMES: Mapping[str, str] = MappingProxyType(_native.long_dtype_names)
+_SHORT_NAMES = {name: short for short, long in LONG_DTYPE_NAMES.items() for name in (short, long)}
+
+
+class Spec(NamedTuple):
+    """What an operator needs to know of a tensor to work out its results' dtypes and shapes."""
+
+    dtype: str
+    shape: tuple[int, ...]
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """As isinstance, for a class of a module that may never have been imported."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def dtype_name(dtype: Any) -> str:
+    """The short name, such as "f32", of a name or of a dtype of NumPy, PyTorch or Python."""
+    if isinstance(dtype, str):
+        name = dtype.lower()
+    elif is_instance(dtype, "torch", "dtype"):
+        name = str(dtype).removeprefix("torch.")
+    elif isinstance(dtype, type) or is_instance(dtype, "numpy", "dtype"):
+        import numpy
+
+        name = numpy.dtype(dtype).name
+    else:
+        name = ""
+    if name not in _SHORT_NAMES:
+        raise TypeError(f"there is no dtype {dtype!r} (there are {' '.join(LONG_DTYPE_NAMES)})")
+    return _SHORT_NAMES[name]
+
+
+def numpy_dtype(name: str, title: str, operand: str) -> Any:
+    import numpy
+
+    long_name = LONG_DTYPE_NAMES[name]
+    if hasattr(numpy, long_name) or name == "bool":
+        return numpy.dtype(long_name)
+    try:
+        import ml_dtypes
+
+        return numpy.dtype(getattr(ml_dtypes, long_name))
+    except (ImportError, AttributeError):
+        raise TypeError(
+            f"{title}: {operand} is {name}, which NumPy has only with a recent ml_dtypes; "
+            "install that, or use a PyTorch tensor or an oprack.Tensor"
+        ) from None

@@ -1,0 +1,117 @@
+"""Operators. A plain call never runs Python code; this is what surrounds it."""
+
+import importlib
+import weakref
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from oprack import _dtypes, _native, _tracing
+from oprack._dtypes import Spec
+from oprack._schema import docstring_of, read_schema, signature_of
+from oprack._tensor import Tensor
+
+
+class Rescanned(Protocol):
+    def _attach(self) -> None:
+        """Starts afresh, with the packs that are now in use."""
+
+
+_operators: dict[str, "Operator"] = {}
+graph_users: "weakref.WeakSet[Rescanned]" = weakref.WeakSet()
+
+
+class _Direct(_native.Callable):
+    def __init__(self, op: "Operator") -> None:
+        self._op = op
+
+    def _divert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        raise TypeError(f"{self._op.name}: a direct call needs tensors that have values")
+
+    def _call_on_device(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self._op._call_on_device(args, kwargs, self)
+
+
+class Operator(_native.Callable):
+    """One operator of a pack; get it from `oprack.ops` or `oprack.operator`.
+
+    `name` is "pack.operator", and `schema` describes it. `direct` is the same call with no regard
+    for gradients, for use inside a kernel that is registered with PyTorch.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        pack, _, self.__name__ = name.partition(".")
+        self.__qualname__ = self.__name__
+        self.__module__ = f"oprack.ops.{pack}"
+        self.direct: Callable[..., Any] = _Direct(self)
+        self._inference = _native.Callable()
+        self._attach()
+
+    def _attach(self) -> None:
+        self.schema = read_schema(self.name)
+        self.__signature__ = signature_of(self.schema)
+        self.__doc__ = docstring_of(self.schema)
+        parameters = tuple(self.__signature__.parameters)
+        assert isinstance(self.direct, _Direct)
+        _native.attach_operator(self, self.name, parameters, False)
+        _native.attach_operator(self.direct, self.name, parameters, True)
+        _native.attach_inference(self._inference, self.name, parameters)
+
+    def infer(self, *args: Any, **kwargs: Any) -> tuple[Spec, ...]:
+        """The dtype and shape of each result, for a call whose tensors are given as Specs."""
+        return tuple(Spec(*output) for output in self._inference(*args, **kwargs)[1])
+
+    def _divert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if trace := _tracing.trace_among((*args, *kwargs.values())):
+            return trace.record(self, dict(zip(self.__signature__.parameters, args), **kwargs))
+        return importlib.import_module("oprack.torch").call(self, args, kwargs)
+
+    def _call_on_device(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], call: Callable[..., Any] | None = None
+    ) -> Any:
+        *_, out, device_keyword = self.__signature__.parameters
+        device = kwargs.pop(device_keyword)
+        if kwargs.get(out) is not None:
+            raise TypeError(f"{self.name}: give out or device, but not both")
+        specs = self.infer(*args, **kwargs)
+        if _dtypes.is_instance(device, "torch", "device"):
+            from oprack import _pytorch
+
+            kwargs[out] = tuple(_pytorch.empty(spec, device) for spec in specs)
+        elif _native.device_name(str(device)) != "cpu":
+            kwargs[out] = tuple(Tensor.empty(spec.shape, spec.dtype, device) for spec in specs)
+        return (call or self)(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator, (self.name,)
+
+    def __repr__(self) -> str:
+        return f"<oprack operator {self.name}{self.__signature__}>"
+
+
+def operator(name: str) -> Operator:
+    """The operator "pack.operator". Raises LookupError if there is none."""
+    if known := _operators.get(name):
+        return known
+    return _operators.setdefault(name, Operator(name))
+
+
+def operators() -> list[str]:
+    """The names of all the operators, sorted. It opens no pack's library."""
+    return sorted(_native.operator_names())
+
+
+def rescan() -> None:
+    """Searches the pack path again, so that later calls run packs that were added or rebuilt."""
+    from oprack import ops
+
+    _native.rescan()
+    present = set(operators())
+    for name, op in list(_operators.items()):
+        if name in present:
+            op._attach()
+        else:
+            del _operators[name]
+    ops._refill()
+    for user in list(graph_users):
+        user._attach()

@@ -1,0 +1,92 @@
+"""The process's one runtime: its settings, its devices, and how it meets fork and exit."""
+
+import atexit
+import os
+import time
+from collections.abc import Iterable
+
+from oprack import _native
+
+_Path = str | os.PathLike[str]
+
+
+def installed_pack_folders() -> list[str]:
+    """The folders that installed wheels name in the entry point group "oprack.packs"."""
+    import importlib.metadata
+    import importlib.util
+    import warnings
+
+    folders: list[str] = []
+    for entry in sorted(importlib.metadata.entry_points(group="oprack.packs"), key=str):
+        try:
+            spec = importlib.util.find_spec(entry.value)
+        except (ImportError, ValueError):
+            spec = None
+        if spec and spec.submodule_search_locations:
+            folders += spec.submodule_search_locations
+        else:
+            warnings.warn(
+                f"oprack passes over the pack {entry.name}: its entry point is {entry.value!r}, "
+                "which is not the name of a folder that Python can import",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+    return folders
+
+
+def start(
+    pack_paths: Iterable[_Path] = (), config_file: _Path = "", settings: Iterable[str] = ()
+) -> bool:
+    """False if the runtime has started already."""
+    folders = [os.path.abspath(path) for path in pack_paths] + installed_pack_folders()
+    return _native.start(folders, os.fspath(config_file), list(settings))
+
+
+def configure(
+    *, pack_path: _Path | Iterable[_Path] = (), config_file: _Path = "", **settings: object
+) -> None:
+    """Starts the runtime with these settings, which win over the environment's.
+
+    Each keyword is a key of the configuration file, such as num_threads or npu_emulator.
+    Call it before anything else in oprack; without it, the first use starts the runtime.
+    """
+
+    def text(value: object) -> str:
+        if isinstance(value, list | tuple):
+            return " ".join(map(text, value))
+        return str(int(value) if isinstance(value, bool) else value)
+
+    paths = [pack_path] if isinstance(pack_path, str | os.PathLike) else pack_path
+    if not start(paths, config_file, [f"{key}={text(value)}" for key, value in settings.items()]):
+        raise RuntimeError("oprack.configure must come before any other use of oprack, and once")
+
+
+def devices() -> list[str]:
+    """The devices that are present, such as ["cpu", "cuda:0"]. It starts every driver."""
+    return _native.device_names()
+
+
+def synchronize(device: object) -> None:
+    """Waits for the work that oprack has queued on the device."""
+    _native.synchronize(str(device))
+
+
+def _wait_for_other_threads() -> None:
+    """Until the hold ends, no other thread is in the core while this one runs.
+
+    A forked child would inherit the locks of such a thread; and at exit, Python would end it in
+    the middle of C++ code.
+    """
+    _native.change_gil_holds(1)
+    while _native.calls_without_gil() > 0:
+        time.sleep(0.0005)
+
+
+def _end_hold() -> None:
+    _native.change_gil_holds(-1)
+
+
+os.register_at_fork(
+    before=_wait_for_other_threads, after_in_parent=_end_hold, after_in_child=_end_hold
+)
+atexit.register(_wait_for_other_threads)

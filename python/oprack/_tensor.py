@@ -1,0 +1,122 @@
+"""oprack's own tensor, for the devices and dtypes that a caller's framework lacks."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from oprack import _native
+from oprack._dtypes import dtype_name
+
+DLPACK_CPU = 1
+DLPACK_CUDA = 2
+# DLPack's names for CUDA's legacy stream, and for leaving the order of work to the consumer.
+LEGACY_STREAM = 1
+NO_STREAM = -1
+
+
+class Tensor:
+    """Values on a device. `Tensor(data)` shares the memory of an array or of another tensor.
+
+    Operators queue their work on the device's default stream, and `numpy` and `to` wait for it.
+    """
+
+    __slots__ = ("__weakref__", "_handle")
+    _handle: _native.Handle
+
+    def __init__(self, data: object) -> None:
+        self._handle = _native.Handle.share(data)
+
+    @classmethod
+    def _of(cls, handle: _native.Handle) -> "Tensor":
+        tensor = cls.__new__(cls)
+        tensor._handle = handle
+        return tensor
+
+    @classmethod
+    def empty(cls, shape: Sequence[int], dtype: Any, device: object = "cpu") -> "Tensor":
+        """A new row-major tensor whose values are unset."""
+        return cls._of(_native.Handle.empty((dtype_name(dtype), tuple(shape)), str(device)))
+
+    @property
+    def dtype(self) -> str:
+        """A short name, such as "f32"."""
+        return self._handle.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._handle.shape
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In elements."""
+        return self._handle.strides
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def device(self) -> str:
+        """Such as "cpu" or "npu:0"."""
+        return self._handle.device
+
+    def to(self, device: object) -> "Tensor":
+        """This tensor if it is on the device, and otherwise a row-major copy there."""
+        name = _native.device_name(str(device))
+        return self if name == self.device else self._of(self._handle.copy_to(name))
+
+    def numpy(self) -> Any:
+        """A NumPy array: of the same memory on the CPU, and a copy from any other device."""
+        return self.to("cpu")._handle.numpy()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a .npy, .bin or .raw file, as the oprack command does."""
+        self._handle.save(os.fsencode(path))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if self.device != "cpu":
+            raise TypeError(f"the tensor is on {self.device}; .numpy() copies it from there")
+        array = self.numpy()
+        needs_copy = dtype is not None and array.dtype != dtype
+        if needs_copy and copy is False:
+            raise ValueError(f"the tensor is {self.dtype}, so {dtype} would need a copy")
+        return array.astype(dtype or array.dtype) if needs_copy or copy else array
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._handle.dlpack_device()
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        handle, own_device = self._handle, self.__dlpack_device__()
+        moves = dl_device is not None and tuple(dl_device) != own_device
+        if moves and (copy is False or tuple(dl_device or ()) != (DLPACK_CPU, 0)):
+            raise BufferError(f"the tensor is on {self.device}, not on DLPack's device {dl_device}")
+        if moves or copy:
+            handle = handle.copy_to("cpu" if moves else self.device)
+        elif own_device[0] == DLPACK_CUDA and stream != NO_STREAM:
+            handle.precede(stream or LEGACY_STREAM)
+        elif stream != NO_STREAM:
+            _native.synchronize(self.device)
+        is_versioned = max_version is not None and max_version[0] >= 1
+        if handle.is_read_only and not is_versioned:
+            raise BufferError("the tensor is read-only, which DLPack before 1.0 cannot say")
+        return handle.capsule(is_versioned, handle is not self._handle)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.dtype, self.shape, self._handle.to_bytes(), self.device)
+
+    def __repr__(self) -> str:
+        return f"oprack.Tensor(shape={self.shape}, dtype={self.dtype!r}, device={self.device!r})"
+
+
+def _unpickle(dtype: str, shape: tuple[int, ...], values: bytes, device: str) -> Tensor:
+    return Tensor._of(_native.Handle.of_bytes((dtype, shape), values)).to(device)
+
+
+_native.use_tensor_type(Tensor)

@@ -1,0 +1,13 @@
+"""The types of tensor arguments, for annotations and for the stubs of packs."""
+
+from typing import Any, Protocol, SupportsComplex, SupportsFloat
+
+from oprack._tracing import Traced
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack_device__(self) -> Any: ...
+
+
+Output = SupportsDLPack
+Input = SupportsDLPack | Traced | SupportsFloat | SupportsComplex | complex

@@ -1,0 +1,70 @@
+// Reads numbers, text and lists of integers itself. Python turns all else into one of those.
+#include "attributes.hpp"
+
+#include <cstring>
+
+namespace oprack::python {
+
+bool AttributeValues::read(PyObject* object, oprack_value& value) {
+  if (read_scalar(object, value.number)) {
+    value.kind = PyFloat_CheckExact(object) ? OPRACK_KIND_REAL
+                 : PyLong_Check(object)     ? OPRACK_KIND_INTEGER
+                                            : OPRACK_KIND_COMPLEX;
+    return true;
+  }
+  if (PyUnicode_Check(object)) {
+    Py_ssize_t length = 0;
+    value.kind = OPRACK_KIND_STRING;
+    value.text = PyUnicode_AsUTF8AndSize(object, &length);
+    if (!value.text) throw nb::python_error();
+    return std::strlen(value.text) == static_cast<size_t>(length);
+  }
+  if (!PyTuple_Check(object) && !PyList_Check(object)) return false;
+  std::vector<int64_t>& list = lists_.emplace_back();
+  for (PyObject* item :
+       std::span(PySequence_Fast_ITEMS(object), PySequence_Fast_GET_SIZE(object))) {
+    if (!PyLong_Check(item)) return false;
+    int overflow = 0;
+    list.push_back(PyLong_AsLongLongAndOverflow(item, &overflow));
+    if (overflow != 0) return false;
+  }
+  value = oprack_value_integers(list.data(), std::ssize(list));
+  return true;
+}
+
+void AttributeValues::add(const oprack_attribute& attribute, int scalar_index, PyObject* object,
+                          Key& key) {
+  oprack_value& value = (values_[count_++] = {attribute.name, {}}).value;
+  const auto refuse = [&](const char* wanted) {
+    type_error(title_, ": ", attribute.name, " must be ", wanted, ", not ",
+               nb::repr(object).c_str());
+  };
+  if (attribute.kind == OPRACK_KIND_ENUM && PyBool_Check(object)) {
+    value = oprack_value_text(object == Py_True ? "true" : "false");
+  } else if (!read(object, value)) {
+    texts_.push_back(hook("plain_attribute")(
+        nb::handle(object), attribute.kind == OPRACK_KIND_DTYPE, title_, attribute.name));
+    if (!read(texts_.back().ptr(), value)) refuse("a number, text or a list of 64-bit integers");
+  }
+
+  const bool is_text = value.kind == OPRACK_KIND_STRING;
+  const bool is_list = value.kind == OPRACK_KIND_INTEGER_LIST;
+  if (scalar_index >= 0) {
+    if (is_list || (is_text && oprack_scalar_parse(value.text, &value.number) != OPRACK_OK)) {
+      refuse("a number");
+    }
+    scalars_[scalar_index] = value.number;
+    return;
+  }
+  key.add(value.kind);
+  if (is_text) return key.add_text(value.text);
+  if (!is_list) return key.add_scalar(value.number);
+  key.add(value.item_count);
+  for (const int64_t item : std::span(value.items, value.item_count)) key.add(item);
+}
+
+void AttributeValues::apply_to(Operation& operation) const {
+  for (const auto& [name, value] : std::span(values_, count_)) operation.set({name, value});
+}
+
+}  // namespace oprack::python

@@ -1,0 +1,43 @@
+// The base class of operators and fused functions, whose calls reach C++ with no Python frame.
+#pragma once
+
+#include "support.hpp"
+
+namespace oprack::python {
+
+// A call as Python's vectorcall protocol passes it.
+struct Arguments {
+  size_t keyword_count() const { return keywords ? PyTuple_GET_SIZE(keywords) : 0; }
+  PyObject* keyword(size_t index) const { return PyTuple_GET_ITEM(keywords, index); }
+  // Calls self.method(args, kwargs).
+  nb::object pass_to(const char* method) const;
+
+  PyObject* self;
+  PyObject* const* values;  // those by position, then those by keyword
+  size_t positional_count;
+  PyObject* keywords;
+};
+
+class Callee {
+ public:
+  virtual ~Callee() = default;
+  virtual nb::object call(const Arguments& arguments) = 0;
+  virtual size_t cache_size() const = 0;
+};
+
+// Calls that are under way finish with the callee that they began with.
+void attach(nb::handle callable, std::shared_ptr<Callee> callee);
+
+// Whether work on so many elements is worth letting go of the GIL, and then queuing for it.
+constexpr bool is_long_work(int64_t elements) { return elements > 16384; }
+
+inline bool is_same_name(PyObject* a, PyObject* b) {
+  return a == b || PyUnicode_Compare(a, b) == 0;
+}
+
+void define_callable(nb::module_& module);
+void define_operators(nb::module_& module);
+void define_graphs(nb::module_& module);
+void define_fusion(nb::module_& module);
+
+}  // namespace oprack::python

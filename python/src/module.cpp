@@ -1,0 +1,124 @@
+// The module oprack._native, and its view of the runtime: settings, catalog and schemas.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "callable.hpp"
+#include "operand.hpp"
+
+namespace oprack::python {
+namespace {
+
+nb::object text_or_none(const char* text) { return text ? nb::str(text) : nb::none(); }
+
+template <class Item, class Describe>
+nb::list list_of(const Item* const* items, int32_t count, Describe describe) {
+  nb::list described;
+  for (const Item* item : std::span(items, count)) described.append(describe(*item));
+  return described;
+}
+
+nb::tuple describe_operand(const oprack_operand& operand) {
+  return nb::make_tuple(operand.name, text_or_none(operand.help), text_or_none(operand.dtypes),
+                        text_or_none(operand.axes), (operand.flags & OPRACK_ARGUMENT_OPTIONAL) != 0,
+                        text_or_none(operand.scaled_by), operand.dtype_group);
+}
+
+nb::tuple describe_attribute(const oprack_attribute& attribute) {
+  return nb::make_tuple(attribute.name, text_or_none(attribute.help), attribute.kind,
+                        text_or_none(attribute.default_value), text_or_none(attribute.choices),
+                        (attribute.flags & OPRACK_ARGUMENT_OPTIONAL) != 0,
+                        (attribute.flags & OPRACK_ARGUMENT_AT_LAUNCH) != 0);
+}
+
+nb::tuple describe_schema(const char* op) {
+  const oprack_schema& schema = runtime().schema(op);
+  return nb::make_tuple(text_or_none(schema.summary), text_or_none(schema.details),
+                        list_of(schema.inputs, schema.input_count, describe_operand),
+                        list_of(schema.outputs, schema.output_count, describe_operand),
+                        list_of(schema.attributes, schema.attribute_count, describe_attribute),
+                        schema.data_error != nullptr,
+                        (schema.flags & OPRACK_SCHEMA_ALIGNS_BY_MODES) != 0);
+}
+
+nb::list operator_names() {
+  const Catalog catalog = runtime().catalog();
+  return list_of(catalog->operators, catalog->operator_count,
+                 [](const auto& op) { return op.name; });
+}
+
+nb::list describe_packs() {
+  const Catalog catalog = runtime().catalog();
+  return list_of(catalog->packs, catalog->pack_count, [](const oprack_pack_info& pack) {
+    return nb::make_tuple(pack.name, text_or_none(pack.summary), text_or_none(pack.skipped));
+  });
+}
+
+std::vector<std::string> device_names() {
+  const Runtime& own = runtime();
+  const WithoutGil unlocked;
+  const Catalog catalog = own.catalog(OPRACK_CATALOG_PROBE);
+  std::vector<std::string> names;
+  for (const oprack_device_entry* entry : std::span(catalog->devices, catalog->device_count)) {
+    if (entry->info) names.emplace_back(entry->name);
+  }
+  return names;
+}
+
+void synchronize(const char* name) {
+  const Device device = runtime().device(name);
+  const WithoutGil unlocked;
+  device.synchronize();
+}
+
+void translate_errors(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    set_python_error(error.status(), error.what());
+  } catch (const sdk::Error& error) {
+    set_python_error(error.status(), error.what());
+  }
+}
+
+void define_module(nb::module_& module) {
+  // Tensors that are alive at exit are not leaks.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate_errors);
+
+  nb::dict long_names;
+  for (const sdk::NamedDtype& named : sdk::named_dtypes) long_names[named.name] = named.long_name;
+  module.attr("long_dtype_names") = long_names;
+  module.attr("version") = oprack_version();
+  module.def("start", [](std::vector<std::string> pack_paths, std::string config_file,
+                         std::vector<std::string> settings) {
+    return start_runtime({.pack_paths = std::move(pack_paths),
+                          .config_file = std::move(config_file),
+                          .settings = std::move(settings)});
+  });
+  module.def("rescan", [] { runtime().rescan(); });
+  module.def("operator_names", operator_names);
+  module.def("packs", describe_packs);
+  module.def("schema", describe_schema);
+  module.def("device_names", device_names);
+  module.def("device_name", [](const char* name) { return runtime().device(name).name(); });
+  module.def("synchronize", synchronize);
+  module.def("parse_number", [](const char* text) {
+    const auto number = detail::result_of<oprack_scalar>(oprack_scalar_parse, text);
+    return nb::make_tuple(number.real, number.imag, number.integer);
+  });
+  module.def("change_gil_holds", WithoutGil::change_holds);
+  module.def("calls_without_gil", WithoutGil::users);
+  module.def("use_numpy", use_numpy);
+  module.def("use_pytorch", use_pytorch);
+  define_callable(module);
+  define_operators(module);
+  define_graphs(module);
+  define_fusion(module);
+  define_tensors(module);
+}
+
+}  // namespace
+}  // namespace oprack::python
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+NB_MODULE(_native, module) { oprack::python::define_module(module); }

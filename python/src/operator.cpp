@@ -1,0 +1,315 @@
+// Calls an operator: binds the arguments by its schema, finds or makes the plan, and launches it.
+#include <nanobind/stl/string.h>
+
+#include "attributes.hpp"
+#include "callable.hpp"
+#include "frame.hpp"
+#include "oprack/sdk/text.hpp"
+
+namespace oprack::python {
+namespace {
+
+constexpr size_t most_plans = 512;  // of each operator
+
+// What Python passed for each input, each attribute, `out` and `device`; null if it is left out.
+using Slots = std::array<PyObject*, OPRACK_MAX_OPERANDS + OPRACK_MAX_ATTRIBUTES + 2>;
+
+// A schema, in the form that a call needs.
+class Signature {
+ public:
+  Signature(std::string full_name, const nb::tuple& parameters)
+      : name(std::move(full_name)), schema(runtime().schema(name.c_str())) {
+    for (const nb::handle parameter : parameters) keywords_.push_back(nb::borrow(parameter));
+    if (std::ssize(keywords_) != out_slot() + 1 + takes_device())
+      type_error(name, ": its schema has changed");
+    for (int i = 0; i < schema.output_count; ++i) output_names.push_back(schema.outputs[i]->name);
+    for (int i = 0; i < schema.input_count; ++i) {
+      if (!(schema.inputs[i]->flags & OPRACK_ARGUMENT_OPTIONAL)) required_.push_back(i);
+    }
+    for (int i = 0; i < schema.attribute_count; ++i) note_attribute(i);
+  }
+
+  int out_slot() const { return schema.input_count + schema.attribute_count; }
+  bool takes_device() const { return schema.input_count == 0; }
+
+  void bind(const Arguments& arguments, Slots& slots) const {
+    const size_t count = arguments.positional_count;
+    if (count > static_cast<size_t>(out_slot())) {
+      type_error(name, ": it takes at most ", out_slot(), " arguments by position, but was given ",
+                 count, "; give an output as out=");
+    }
+    for (size_t i = 0; i < keywords_.size(); ++i) {
+      slots[i] = i < count && arguments.values[i] != Py_None ? arguments.values[i] : nullptr;
+    }
+    for (size_t i = 0; i < arguments.keyword_count(); ++i) {
+      const size_t slot = slot_of(arguments.keyword(i));
+      if (slot < count) type_error(name, ": ", keyword_text(slot), " is given twice");
+      if (PyObject* value = arguments.values[count + i]; value != Py_None) slots[slot] = value;
+    }
+    for (const int slot : required_) {
+      if (slots[slot]) continue;
+      type_error(name, ": the ", slot < schema.input_count ? "input " : "attribute ",
+                 keyword_text(slot), " is missing");
+    }
+    for (const auto& [input, factor] : scaled_) {
+      if (!slots[input] || slots[factor]) continue;
+      sdk::invalid_argument(name, ": ", keyword_text(input), " is given without ",
+                            keyword_text(factor), ", which multiplies it; add ",
+                            keyword_text(factor), "=1 or another value");
+    }
+  }
+
+  void read_attributes(const Slots& slots, AttributeValues& values, Key& key) const {
+    for (int i = 0; i < schema.attribute_count; ++i) {
+      PyObject* object = slots[schema.input_count + i];
+      if (!object) continue;
+      key.add(i);
+      values.add(*schema.attributes[i], scalar_indices_[i], object, key);
+    }
+  }
+
+  // A number takes the dtype of the tensors that it must share one with.
+  oprack_dtype dtype_for_number(Frame& frame, int index) const {
+    const auto weight = [](const Operand& operand) {
+      return operand.kind != Kind::number ? 2 : int{operand.has_own_dtype};
+    };
+    const Operand* leader = &frame[index];
+    for (int i = 0; i < schema.input_count; ++i) {
+      const Operand& other = frame[i];
+      if (other.kind == Kind::absent) continue;
+      if (schema.inputs[i]->dtype_group != schema.inputs[index]->dtype_group) continue;
+      if (weight(other) != weight(*leader)
+              ? weight(other) > weight(*leader)
+              : is_more_general(other.layout.dtype, leader->layout.dtype)) {
+        leader = &other;
+      }
+    }
+    const bool turns_complex = (schema.flags & OPRACK_SCHEMA_MIXES_REAL_AND_COMPLEX) &&
+                               sdk::is_complex_dtype(frame[index].layout.dtype);
+    return turns_complex ? sdk::complex_dtype(leader->layout.dtype) : leader->layout.dtype;
+  }
+
+  void store_numbers(Frame& frame) const {
+    for (int i = 0; i < schema.input_count; ++i) {
+      if (frame[i].kind != Kind::number) continue;
+      store_number(frame[i], dtype_for_number(frame, i), name.c_str());
+    }
+  }
+
+  Operation operation(Frame& frame, const AttributeValues& attributes) const {
+    std::vector<Descriptor> descriptors(frame.size());
+    for (size_t i = 0; i < frame.size(); ++i) {
+      if (frame[i].kind == Kind::absent) continue;
+      const Layout& layout = frame[i].layout;
+      descriptors[i] = Descriptor(layout.dtype, sdk::shape_of(layout), sdk::strides_of(layout));
+    }
+    const std::span<const Descriptor> all(descriptors);
+    Operation made(runtime(), name.c_str(), all.first(schema.input_count),
+                   all.subspan(schema.input_count));
+    attributes.apply_to(made);
+    return made;
+  }
+
+  const std::string name;
+  const oprack_schema& schema;
+  std::vector<const char*> output_names;
+  std::vector<oprack_scalar> default_scalars;
+
+ private:
+  void note_attribute(int index) {
+    const oprack_attribute& attribute = *schema.attributes[index];
+    const int slot = schema.input_count + index;
+    if (!attribute.default_value && !(attribute.flags & OPRACK_ARGUMENT_OPTIONAL)) {
+      required_.push_back(slot);
+    }
+    for (int i = 0; i < schema.input_count; ++i) {
+      if (sdk::or_empty(schema.inputs[i]->scaled_by) == attribute.name)
+        scaled_.emplace_back(i, slot);
+    }
+    const bool is_at_launch = attribute.flags & OPRACK_ARGUMENT_AT_LAUNCH;
+    scalar_indices_.push_back(is_at_launch ? static_cast<int>(default_scalars.size()) : -1);
+    if (!is_at_launch) return;
+    oprack_scalar& scalar = default_scalars.emplace_back();
+    if (attribute.default_value) check(oprack_scalar_parse(attribute.default_value, &scalar));
+  }
+
+  std::string keyword_text(size_t slot) const { return nb::str(keywords_[slot]).c_str(); }
+
+  size_t slot_of(PyObject* keyword) const {
+    // Names in source code are interned, as these are.
+    for (size_t slot = 0; slot < keywords_.size(); ++slot) {
+      if (keywords_[slot].ptr() == keyword) return slot;
+    }
+    std::vector<std::string> known;
+    for (size_t slot = 0; slot < keywords_.size(); ++slot) {
+      if (is_same_name(keywords_[slot].ptr(), keyword)) return slot;
+      known.push_back(keyword_text(slot));
+    }
+    const std::string given = nb::str(nb::handle(keyword)).c_str();
+    type_error(name, ": there is no argument '", given, "' among ", sdk::join(known),
+               sdk::suggestion(given, known));
+  }
+
+  std::vector<nb::object> keywords_;  // by slot
+  std::vector<int> required_;
+  std::vector<std::pair<int, int>> scaled_;  // an input's slot, and that of its factor
+  std::vector<int> scalar_indices_;
+};
+
+struct Planned {
+  Plan plan;
+  uint64_t workspace_bytes;
+  bool is_long;
+};
+
+class OperatorCallee : public Callee {
+ public:
+  OperatorCallee(std::string name, const nb::tuple& parameters, Routing routing)
+      : signature_(std::move(name), parameters), routing_(routing) {}
+
+  size_t cache_size() const override { return plans_.size(); }
+
+  nb::object call(const Arguments& arguments) override {
+    const oprack_schema& schema = signature_.schema;
+    Slots slots;
+    signature_.bind(arguments, slots);
+    if (signature_.takes_device() && slots[signature_.out_slot() + 1])
+      return arguments.pass_to("_call_on_device");
+    Frame frame(signature_.name.c_str(), routing_);
+    for (int i = 0; i < schema.input_count; ++i) {
+      if (!frame.add_input(schema.inputs[i]->name, slots[i])) return arguments.pass_to("_divert");
+    }
+    if (!frame.add_outputs(signature_.output_names, slots[signature_.out_slot()])) {
+      return arguments.pass_to("_divert");
+    }
+    signature_.store_numbers(frame);
+
+    Key key;
+    key.add_pointer(frame.device());
+    for (size_t i = 0; i < frame.size(); ++i) key.add_layout(frame[i]);
+    AttributeValues attributes(signature_.name.c_str(), signature_.default_scalars);
+    signature_.read_attributes(slots, attributes, key);
+    std::shared_ptr<const Planned> planned = plans_.find(key);
+    if (!planned) [[unlikely]] {
+      planned = plan(frame, attributes);
+      plans_.add(key, planned);
+    }
+    launch(*planned, frame, attributes.scalars());
+    return frame.after_launch(schema.output_count != 1);
+  }
+
+ private:
+  std::shared_ptr<const Planned> plan(Frame& frame, const AttributeValues& attributes) const {
+    const Operation operation = signature_.operation(frame, attributes);
+    const Device device(frame.device());
+    const WithoutGil unlocked;
+    Plan plan(operation, device);
+    int64_t elements = 0;
+    for (int i = 0; i < signature_.schema.input_count; ++i) {
+      if (frame[i].kind != Kind::absent) elements += sdk::element_count(frame[i].layout);
+    }
+    for (int i = 0; plan.output(i); ++i) elements += sdk::element_count(*plan.output(i));
+    const uint64_t workspace_bytes = plan.workspace_bytes();
+    // A device's launch waits when its queue is full.
+    return std::make_shared<Planned>(
+        Planned{std::move(plan), workspace_bytes, is_long_work(elements) || !device.is_cpu()});
+  }
+
+  void launch(const Planned& planned, Frame& frame, const oprack_scalar* scalars) const {
+    const oprack_schema& schema = signature_.schema;
+    frame.find_stream();
+    if (schema.data_error) frame.check_may_wait();
+    const void* inputs[OPRACK_MAX_OPERANDS];
+    void* outputs[OPRACK_MAX_OPERANDS];
+    for (int i = 0; i < schema.input_count; ++i) {
+      Operand& input = frame[i];
+      if (input.kind == Kind::number) frame.place_number(input);
+      inputs[i] = input.kind == Kind::absent ? nullptr : input.data;
+    }
+    for (int i = 0; i < schema.output_count; ++i) {
+      Operand& output = frame[schema.input_count + i];
+      if (output.kind == Kind::absent) frame.allocate(output, *planned.plan.output(i));
+      outputs[i] = output.data;
+    }
+    void* workspace = frame.workspace(planned.workspace_bytes);
+    frame.before_launch();
+    const WithoutGil unlocked(planned.is_long);
+    check(oprack_plan_invoke(planned.plan.handle(), inputs, outputs, scalars, workspace,
+                             frame.stream_handle()));
+  }
+
+  const Signature signature_;
+  const Routing routing_;
+  Cache<const Planned> plans_{most_plans};
+};
+
+// Takes (dtype, shape) pairs for tensors. Gives such a pair for each input, and for each output.
+class InferenceCallee : public Callee {
+ public:
+  InferenceCallee(std::string name, const nb::tuple& parameters)
+      : signature_(std::move(name), parameters) {}
+
+  size_t cache_size() const override { return 0; }
+
+  nb::object call(const Arguments& arguments) override {
+    const oprack_schema& schema = signature_.schema;
+    Slots slots;
+    signature_.bind(arguments, slots);
+    Frame frame(signature_.name.c_str(), Routing::direct);
+    for (int i = 0; i < schema.input_count; ++i) {
+      if (slots[i] && PyTuple_Check(slots[i])) {
+        read_spec(slots[i], frame.add(schema.inputs[i]->name));
+      } else {
+        frame.add_input(schema.inputs[i]->name, slots[i]);
+      }
+    }
+    signature_.store_numbers(frame);
+    Key unused;
+    AttributeValues attributes(signature_.name.c_str(), signature_.default_scalars);
+    signature_.read_attributes(slots, attributes, unused);
+    const Operation operation = signature_.operation(frame, attributes);
+
+    nb::list inputs;
+    nb::list outputs;
+    for (int i = 0; i < schema.input_count; ++i) {
+      frame[i].kind == Kind::absent ? inputs.append(nb::none())
+                                    : inputs.append(spec_of(frame[i].layout));
+    }
+    for (int i = 0; i < schema.output_count; ++i) {
+      outputs.append(
+          spec_of(detail::result_of<Layout>(oprack_operation_infer, operation.handle(), i)));
+    }
+    return nb::make_tuple(inputs, outputs);
+  }
+
+ private:
+  void read_spec(nb::handle spec, Operand& operand) const {
+    const nb::object plain = hook("plain_spec")(spec, signature_.name, operand.name);
+    operand.kind = Kind::tensor;
+    operand.layout = layout_of(plain);
+  }
+
+  const Signature signature_;
+};
+
+}  // namespace
+
+void define_operators(nb::module_& module) {
+  module.def("attach_operator", [](nb::handle callable, const char* name,
+                                   const nb::tuple& parameters, bool is_direct) {
+    attach(callable, std::make_shared<OperatorCallee>(
+                         name, parameters, is_direct ? Routing::direct : Routing::routed));
+  });
+  module.def("attach_inference",
+             [](nb::handle callable, const char* name, const nb::tuple& parameters) {
+               attach(callable, std::make_shared<InferenceCallee>(name, parameters));
+             });
+  module.def("spec_of", [](nb::handle object, const char* title, const char* name) {
+    Frame frame(title, Routing::direct);
+    frame.add_input(name, object.ptr());
+    if (frame[0].kind < Kind::numpy) type_error(title, ": ", name, " is not a tensor");
+    return spec_of(frame[0].layout);
+  });
+}
+
+}  // namespace oprack::python

@@ -1,0 +1,193 @@
+// PyTorch's tensors, reached through DLPack and Python's C API, so that any version will do.
+#include <cstring>
+#include <map>
+
+#include "operand.hpp"
+
+namespace oprack::python {
+namespace {
+
+// DLPack's table of C functions, which spares a capsule for each tensor.
+struct ExchangeApi {
+  uint32_t major;
+  uint32_t minor;
+  const ExchangeApi* older;
+  void* unused[3];
+  int (*describe)(void* object, DLTensor* tensor);
+  int (*current_stream)(int32_t device_type, int32_t device_id, void** stream);
+};
+
+// What oprack._pytorch handed over. The references are never given up.
+struct Parts {
+  PyObject* tensor_type;
+  PyObject* parameter_type;
+  PyObject* is_conj;
+  PyObject* is_neg;
+  PyObject* new_empty;  // these two are the names of methods
+  PyObject* new_full;
+  PyObject* empty_like;
+  PyObject* to_dlpack;
+  PyObject* is_grad_enabled;
+  PyObject* dispatch_depth;
+  PyObject* forward_mode;
+  PyObject* increment_version;
+  PyObject* dtypes;  // by position in sdk::named_dtypes
+  PyObject* dtype_keyword;
+  const ExchangeApi* exchange;
+};
+Parts torch;
+
+template <class... Objects>
+nb::object call(PyObject* function, Objects... arguments) {
+  PyObject* list[] = {nullptr, arguments...};
+  return owned(PyObject_Vectorcall(function, list + 1,
+                                   sizeof...(arguments) | PY_VECTORCALL_ARGUMENTS_OFFSET, nullptr));
+}
+
+bool is_true(const nb::object& object) { return object.ptr() == Py_True; }
+
+const ExchangeApi* exchange_in(nb::handle capsule) {
+  constexpr const char* name = "dlpack_exchange_api";
+  if (!PyCapsule_IsValid(capsule.ptr(), name)) return nullptr;
+  const auto* api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), name));
+  while (api && api->major != DLManagedTensorVersioned::known_major) api = api->older;
+  return api && api->describe && api->current_stream ? api : nullptr;
+}
+
+// False unless it is dense, and has memory on the CPU or on CUDA.
+bool read_memory(PyObject* object, Operand& operand) {
+  DLTensor tensor;
+  nb::object capsule;
+  if (!torch.exchange) {
+    capsule = nb::steal(PyObject_CallOneArg(torch.to_dlpack, object));
+    const void* managed =
+        capsule.is_valid() ? PyCapsule_GetPointer(capsule.ptr(), "dltensor") : nullptr;
+    if (managed) tensor = static_cast<const DLManagedTensor*>(managed)->dl_tensor;
+    if (!managed) return PyErr_Clear(), false;
+  } else if (torch.exchange->describe(object, &tensor) != 0) {
+    return PyErr_Clear(), false;
+  }
+  if (!tensor.data || tensor.ndim > OPRACK_MAX_RANK) return false;
+  if (tensor.device_type != dlpack_cpu && tensor.device_type != dlpack_cuda) return false;
+  read_dlpack(tensor, operand);
+  return true;
+}
+
+void adopt(nb::object made, Operand& operand) {
+  if (!is_pytorch_type(made.ptr()) || !read_memory(made.ptr(), operand)) {
+    read_capsule(hook("pytorch_capsule")(made), operand);
+  }
+  operand.substitute = std::move(made);
+}
+
+PyObject* pytorch_dtype(oprack_dtype dtype) {
+  for (size_t i = 0; i < std::size(sdk::named_dtypes); ++i) {
+    PyObject* found = PyTuple_GET_ITEM(torch.dtypes, i);
+    if (sdk::named_dtypes[i].dtype == dtype && found != Py_None) return found;
+  }
+  type_error("PyTorch has no dtype for ", dtype);
+}
+
+}  // namespace
+
+void use_pytorch(const nb::dict& parts) {
+  const auto part = [&](const char* name) { return nb::object(parts[name]).release().ptr(); };
+  torch = {part("tensor_type"),
+           part("parameter_type"),
+           part("is_conj"),
+           part("is_neg"),
+           interned("new_empty"),
+           interned("new_full"),
+           part("empty_like"),
+           part("to_dlpack"),
+           part("is_grad_enabled"),
+           part("dispatch_depth"),
+           part("forward_mode"),
+           part("increment_version"),
+           part("dtypes"),
+           nb::make_tuple(nb::handle(interned("dtype"))).release().ptr(),
+           exchange_in(part("exchange"))};
+}
+
+bool is_pytorch_type(PyObject* object) {
+  const auto* type = reinterpret_cast<PyObject*>(Py_TYPE(object));
+  return type == torch.tensor_type || type == torch.parameter_type;
+}
+
+bool is_pytorch_watching() {
+  static PyObject* const level = interned("_current_level");
+  return PyLong_AsLong(owned(PyObject_GetAttr(torch.forward_mode, level)).ptr()) >= 0 ||
+         PyLong_AsLong(call(torch.dispatch_depth).ptr()) > 0;
+}
+
+bool is_recording_gradients() { return is_true(call(torch.is_grad_enabled)); }
+
+bool read_pytorch(PyObject* object, Operand& operand, bool may_drop_gradient) {
+  static PyObject* const requires_grad = interned("requires_grad");
+  if (!may_drop_gradient && is_true(owned(PyObject_GetAttr(object, requires_grad))) &&
+      is_recording_gradients()) {
+    return false;
+  }
+  if (!read_memory(object, operand) || is_true(call(torch.is_neg, object))) return false;
+  if (sdk::is_complex_dtype(operand.layout.dtype) && is_true(call(torch.is_conj, object))) {
+    return false;
+  }
+  operand.kind = Kind::torch;
+  return true;
+}
+
+void make_pytorch(const Operand& like, const Layout& layout, Operand& operand) {
+  // This form parses its arguments more quickly.
+  if (layout.dtype == like.layout.dtype && is_pytorch_type(like.object()) &&
+      std::ranges::equal(sdk::shape_of(layout), sdk::shape_of(like.layout)) &&
+      sdk::is_packed(like.layout)) {
+    return adopt(call(torch.empty_like, like.object()), operand);
+  }
+  const nb::tuple shape = tuple_of(sdk::shape_of(layout));
+  PyObject* arguments[] = {like.object(), shape.ptr(), pytorch_dtype(layout.dtype)};
+  adopt(owned(PyObject_VectorcallMethod(torch.new_empty, arguments, 2, torch.dtype_keyword)),
+        operand);
+}
+
+// A kernel fills it in, which waits for nothing and can be captured. It is given the element's
+// bits, so that the number is rounded just as on the CPU.
+void upload_to_pytorch(const Operand& like, Operand& number) {
+  const oprack_dtype dtype = number.layout.dtype;
+  const bool is_wide = dtype == OPRACK_C128;
+  int64_t bits = 0;
+  std::memcpy(&bits, number.element, sizeof bits);
+  const nb::object value =
+      owned(is_wide ? PyComplex_FromDoubles(number.number.real, number.number.imag)
+                    : PyLong_FromLongLong(bits));
+  const nb::tuple shape = tuple_of({});
+  PyObject* arguments[] = {like.object(), shape.ptr(), value.ptr(),
+                           pytorch_dtype(is_wide ? OPRACK_C128 : OPRACK_I64)};
+  adopt(owned(PyObject_VectorcallMethod(torch.new_full, arguments, 3, torch.dtype_keyword)),
+        number);
+  number.layout.dtype = dtype;
+}
+
+const Stream& pytorch_stream(const Operand& like, Stream& for_one_call) {
+  // PyTorch's own streams come from a small pool, and last as long as the process.
+  static auto& pooled = *new std::map<std::pair<oprack_device*, void*>, Stream>;
+  const Device device(like.device);
+  void* native = nullptr;
+  if (torch.exchange && std::string_view(device.info().kind) == "cuda") {
+    if (torch.exchange->current_stream(dlpack_cuda, device.info().index, &native) != 0) {
+      throw nb::python_error();
+    }
+    if (const auto found = pooled.find({like.device, native}); found != pooled.end()) {
+      return found->second;
+    }
+  }
+  const nb::object answer = hook("pytorch_stream")(nb::handle(like.object()));
+  native = reinterpret_cast<void*>(nb::cast<uintptr_t>(answer[0]));
+  if (!nb::cast<bool>(answer[1])) return for_one_call = Stream(device, native);
+  return pooled.try_emplace({like.device, native}, device, native).first->second;
+}
+
+void note_pytorch_write(PyObject* tensor) {
+  call(torch.increment_version, owned(PyTuple_Pack(1, tensor)).ptr());
+}
+
+}  // namespace oprack::python

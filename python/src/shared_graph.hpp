@@ -1,0 +1,59 @@
+// A graph that many threads and streams run side by side. The GIL guards it.
+#pragma once
+
+#include <list>
+
+#include "oprack/cpp/graph.hpp"
+#include "support.hpp"
+
+namespace oprack::python {
+
+// These borrow the text of a sequence, and of a dict.
+std::vector<const char*> texts_in(nb::handle strings);
+std::vector<Attribute> attributes_in(nb::handle texts_by_name);
+
+class SharedGraph {
+ public:
+  // Runs of a compiled graph take turns, so each thread and each stream gets one of its own.
+  struct Runner {
+    Runner(const Graph& graph, Device on, void* native);
+
+    Device device;
+    void* stream;
+    CompiledGraph compiled;
+    std::vector<Tensor> inputs;
+    std::vector<Tensor> outputs;
+  };
+
+  // Takes a runner for the length of a call.
+  class Loan {
+   public:
+    Loan(SharedGraph& graph, Device device, const Stream* stream);
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan();
+
+    Runner& runner() { return lent_.front(); }
+
+   private:
+    std::list<Runner>& idle_;
+    std::list<Runner> lent_;
+  };
+
+  explicit SharedGraph(Graph graph);
+  SharedGraph(const SharedGraph&) = delete;
+  SharedGraph& operator=(const SharedGraph&) = delete;
+
+  const std::vector<std::string>& input_names() const { return input_names_; }
+  const std::vector<std::string>& output_names() const { return output_names_; }
+  const std::vector<std::string>& parameter_names() const { return parameter_names_; }
+
+ private:
+  const Graph graph_;
+  std::list<Runner> idle_;  // the latest first
+  std::vector<std::string> input_names_;
+  std::vector<std::string> output_names_;
+  std::vector<std::string> parameter_names_;
+};
+
+}  // namespace oprack::python

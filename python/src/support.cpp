@@ -1,0 +1,80 @@
+// Holds the runtime, and turns statuses into Python's exceptions.
+#include "support.hpp"
+
+#include <cstring>
+
+namespace oprack::python {
+namespace {
+
+const Runtime* started = nullptr;
+oprack_device* cpu_device = nullptr;
+
+PyObject* exception_type(oprack_status status) {
+  switch (status) {
+    case OPRACK_INVALID_ARGUMENT:
+      return PyExc_ValueError;
+    case OPRACK_INVALID_DTYPE:
+      return PyExc_TypeError;
+    case OPRACK_NOT_FOUND:
+      return PyExc_LookupError;
+    case OPRACK_UNSUPPORTED:
+      return PyExc_NotImplementedError;
+    case OPRACK_OUT_OF_MEMORY:
+      return PyExc_MemoryError;
+    case OPRACK_DATA_ERROR:
+      return hook("DataError").ptr();
+    case OPRACK_IO_ERROR:
+      return PyExc_OSError;
+    default:
+      return PyExc_RuntimeError;
+  }
+}
+
+}  // namespace
+
+bool start_runtime(const Options& options) {
+  if (started) return false;
+  started = new Runtime(options);
+  cpu_device = started->device().handle();
+  return true;
+}
+
+const Runtime& runtime() {
+  if (!started) hook("start_runtime")();
+  return *started;
+}
+
+oprack_device* cpu() { return cpu_device ? cpu_device : runtime().device().handle(); }
+
+nb::object hook(const char* name) {
+  static PyObject* hooks = nullptr;
+  if (!hooks) hooks = nb::module_::import_("oprack._hooks").release().ptr();
+  return nb::getattr(hooks, name);
+}
+
+void set_python_error(oprack_status status, const char* message) {
+  // A message may quote a path, or be cut short within a character.
+  const nb::object text = nb::steal(
+      PyUnicode_DecodeUTF8(message, static_cast<Py_ssize_t>(std::strlen(message)), "replace"));
+  if (text.is_valid()) PyErr_SetObject(exception_type(status), text.ptr());
+}
+
+nb::tuple tuple_of(std::span<const int64_t> numbers) {
+  const nb::object tuple = owned(PyTuple_New(std::ssize(numbers)));
+  for (Py_ssize_t i = 0; i < std::ssize(numbers); ++i) {
+    PyTuple_SET_ITEM(tuple.ptr(), i, owned(PyLong_FromLongLong(numbers[i])).release().ptr());
+  }
+  return nb::borrow<nb::tuple>(tuple);
+}
+
+nb::tuple spec_of(const Layout& layout) {
+  return nb::make_tuple(to_text(layout.dtype).c_str(), tuple_of(sdk::shape_of(layout)));
+}
+
+Layout layout_of(nb::handle spec) {
+  std::vector<int64_t> shape;
+  for (const nb::handle extent : nb::object(spec[1])) shape.push_back(nb::cast<int64_t>(extent));
+  return sdk::packed_layout(parse_dtype(nb::cast<const char*>(spec[0])), shape);
+}
+
+}  // namespace oprack::python

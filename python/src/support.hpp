@@ -1,0 +1,71 @@
+// What every part of the extension needs: the runtime, the package's Python side, errors, the GIL.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "oprack/cpp/runtime.hpp"
+#include "oprack/sdk/layout.hpp"
+
+namespace oprack::python {
+
+namespace nb = nanobind;
+using sdk::Layout;
+
+// The process's runtime. It starts on first use and is never released, so exit waits for nothing.
+const Runtime& runtime();
+oprack_device* cpu();
+// False if it has started already.
+bool start_runtime(const Options& options);
+
+// A function of oprack._hooks, which handles whatever is rare.
+nb::object hook(const char* name);
+
+// A name that is never freed.
+inline PyObject* interned(const char* text) { return PyUnicode_InternFromString(text); }
+
+// Takes over what a function of Python's C API returned.
+inline nb::object owned(PyObject* result) {
+  if (!result) throw nb::python_error();
+  return nb::steal(result);
+}
+
+template <class... Parts>
+[[noreturn]] void type_error(const Parts&... parts) {
+  sdk::fail(OPRACK_INVALID_DTYPE, parts...);
+}
+
+// Makes a failure of the core, or of the binding, Python's current exception.
+void set_python_error(oprack_status status, const char* message);
+
+nb::tuple tuple_of(std::span<const int64_t> numbers);
+// Between a layout and Python's (dtype, shape).
+nb::tuple spec_of(const Layout& layout);
+Layout layout_of(nb::handle spec);
+
+// Lets other Python threads run, if that is `wanted` and no fork or exit is under way.
+class WithoutGil {
+ public:
+  explicit WithoutGil(bool wanted = true) {
+    if (!wanted || holds_ > 0) return;
+    ++users_;
+    state_ = PyEval_SaveThread();
+  }
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    if (!state_) return;
+    PyEval_RestoreThread(state_);
+    --users_;
+  }
+
+  // While there are holds, calls keep the GIL. Once `users` is 0, no other thread is in the core.
+  static void change_holds(int change) { holds_ += change; }
+  static int users() { return users_; }
+
+ private:
+  static inline int holds_ = 0;  // the GIL guards both
+  static inline int users_ = 0;
+  PyThreadState* state_ = nullptr;
+};
+
+}  // namespace oprack::python
