@@ -28,14 +28,19 @@ from oprack.typing import Input, Output
 
 def _attribute_type(attribute: oprack.Attribute) -> str:
     # An enum stays `str`, since case is ignored and a choice may have other names.
-    return "bool | str" if "true" in attribute.choices else _ATTRIBUTE_TYPES.get(attribute.kind, "str")
+    return (
+        "bool | str" if "true" in attribute.choices else _ATTRIBUTE_TYPES.get(attribute.kind, "str")
+    )
 
 
 def _operator_stub(op: oprack.Operator) -> str:
     schema, name = op.schema, python_name(op.__name__)
     count = len(schema.outputs)
     types = ["Input"] * len(schema.inputs) + [_attribute_type(one) for one in schema.attributes]
-    types += ["Output" if count == 1 else f"tuple[{', '.join(['Output | None'] * count)}]", "object"]
+    types += [
+        "Output" if count == 1 else f"tuple[{', '.join(['Output | None'] * count)}]",
+        "object",
+    ]
     lines = ["self"]
     for parameter, hint in zip(inspect.signature(op).parameters.values(), types):
         if parameter.kind == parameter.KEYWORD_ONLY and "*" not in lines:
@@ -45,12 +50,16 @@ def _operator_stub(op: oprack.Operator) -> str:
         elif parameter.default is None:
             lines.append(f"{parameter.name}: {hint} | None = None")
         else:
-            is_literal = "inf" not in repr(parameter.default) and "nan" not in repr(parameter.default)
-            lines.append(f"{parameter.name}: {hint} = {repr(parameter.default) if is_literal else '...'}")
+            is_literal = "inf" not in repr(parameter.default) and "nan" not in repr(
+                parameter.default
+            )
+            lines.append(
+                f"{parameter.name}: {hint} = {repr(parameter.default) if is_literal else '...'}"
+            )
     result = "Any" if count == 1 else f"tuple[{', '.join(['Any'] * count)}]"
     text = (op.__doc__ or "").replace("\\", "\\\\").replace('"""', "'''")
     body = "".join(f"    {line},\n" for line in lines)
-    body = f'def __call__(\n{body}) -> {result}:\n' + textwrap.indent(f'"""{text}\n"""', "    ")
+    body = f"def __call__(\n{body}) -> {result}:\n" + textwrap.indent(f'"""{text}\n"""', "    ")
     return (
         f"\n@type_check_only\nclass _{name}(Operator):\n{textwrap.indent(body, '    ')}\n\n"
         f"{name}: _{name}\n"

@@ -8,7 +8,7 @@
 namespace oprack::python {
 namespace {
 
-nb::object text_or_none(const char* text) { return text ? nb::str(text) : nb::none(); }
+nb::object text_or_none(const char* text) { return text ? nb::object(nb::str(text)) : nb::none(); }
 
 template <class Item, class Describe>
 nb::list list_of(const Item* const* items, int32_t count, Describe describe) {
