@@ -107,6 +107,10 @@ TEST_CASE("trmv, trmm and trsm: matrices of many blocks" * doctest::test_suite("
     check_triangular(blas_dtypes[number], Form(number + 8), 1, 41, 700);
     check_triangular(blas_dtypes[3 - number], Form(2 * number), 1, 450 + number, 1);
   }
+  // Threads share one triangle: for a few columns, with and without dense rows, and for one.
+  check_triangular(OPRACK_C64, Form(2), 1, 601, 9);
+  check_triangular(OPRACK_F64, Form(0), 1, 705, 12);
+  check_triangular(OPRACK_F64, Form(18), 1, 641, 1);
 }
 
 TEST_CASE("trmm and trsm: zero scalars, tiny diagonals, and values that are not finite") {
@@ -170,6 +174,17 @@ TEST_CASE("solve: every dtype and class of size") {
     check_solve(shifted_matrices(dtype, {11, 11}), 9, 1);
     check_solve(shifted_matrices(dtype, {4, 4}), 9, 2);
   }
+}
+
+TEST_CASE("solve: batch axes that broadcast against each other") {
+  const Array a = shifted_matrices(OPRACK_C64, {7, 1, 5, 5}),
+              b = uniform_array(OPRACK_C64, {3, 5, 2}, 1);
+  check_call({"blas.solve", {a, b}}, [&](const std::vector<Array>& got) {
+    for (int64_t index = 0; index < 21; ++index) {
+      check_product(Matrix(a, index / 3), Matrix(got[0], index), 1, Matrix(b, index % 3), 1,
+                    OPRACK_C64, 3);
+    }
+  });
 }
 
 TEST_CASE("solve: matrices of many blocks" * doctest::test_suite("large")) {

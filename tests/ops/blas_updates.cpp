@@ -34,7 +34,7 @@ TEST_CASE("gemv: every dtype, op and class of size") {
       check_gemv(dtype, 3, 1, 40, trans);
       check_gemv(dtype, 3, 37, 1, trans);
       check_gemv(dtype, 2, 45, 67, trans);
-      check_gemv(dtype, 13, 22, 35, trans, true);
+      for (const int64_t n : {0, 35}) check_gemv(dtype, 13, 22, n, trans, true);
     }
   }
 }

@@ -148,6 +148,7 @@ TEST_CASE("scal, axpy, copy, swap and rot: every dtype") {
       const double error = 8 * epsilon_of(dtype);  // three roundings of sums below 3
       check_call({"blas.scal", {x}, {{"alpha", s}}, 0}, combination(s, 0), 0, error);
       check_call({"blas.axpy", {x, y}, {{"alpha", s}}, 1}, combination(s, 1), 0, error);
+      check_call({"blas.scal", {x}, {{"alpha", -2}}, 0}, combination(-2, 0));
       check_call({"blas.axpy", {x, y}, {}, 0}, combination(1, 1), 0, error);
       check_call({"blas.copy", {x}, {}, 0}, x.values());
       check_call({"blas.swap", {x, y}, {}, 0}, [&](const std::vector<Array>& got) {

@@ -7,22 +7,30 @@ namespace oprack::blas::formulas {
 
 using sdk::vec;
 
-// A real alpha scales each part on its own, so that an infinite part meets no zero.
+// Adds i alpha.im x, unless alpha is real: an infinite part then meets no zero.
+template <class T>
+OPRACK_INLINE vec<T> plus_turned(vec<T> sum, vec<T> x, vec<T> alpha) {
+  if (all(alpha.im == 0)) return sum;
+  return {fma(x.im, -alpha.im, sum.re), fma(x.re, alpha.im, sum.im)};
+}
+
 template <class T>
 OPRACK_INLINE vec<T> scal(vec<T> x, vec<T> alpha) {
   if constexpr (sdk::is_complex<T>) {
-    if (all(alpha.im == 0)) return x * alpha.re;
+    return plus_turned(x * alpha.re, x, alpha);
+  } else {
+    return x * alpha;
   }
-  return x * alpha;
 }
 
 // alpha x + y, for any alpha.
 template <class T>
 OPRACK_INLINE vec<T> scaled_sum(vec<T> x, vec<T> y, vec<T> alpha) {
   if constexpr (sdk::is_complex<T>) {
-    if (all(alpha.im == 0)) return {fma(x.re, alpha.re, y.re), fma(x.im, alpha.re, y.im)};
+    return plus_turned<T>({fma(x.re, alpha.re, y.re), fma(x.im, alpha.re, y.im)}, x, alpha);
+  } else {
+    return fma(x, alpha, y);
   }
-  return fma(x, alpha, y);
 }
 
 template <class T>

@@ -3,12 +3,26 @@
 #include "oprack/sdk/program.hpp"
 #include "ops/formulas.hpp"
 
+#if !defined(OPRACK_ROLE_SOURCE)
+#include "cpu/vectors/scaling.hpp"
+#endif
+
 namespace oprack::blas {
 namespace {
 
 using sdk::Program;
 
-constexpr sdk::DtypeSet computed = sdk::dtype_set("f32 f64 c64 c128");
+template <class Function, class S, int inputs, int scalars>
+constexpr oprack_subkernel step_of = [] {
+  oprack_subkernel step = sdk::subkernel_of<Function, S, inputs, scalars>;
+#if !defined(OPRACK_ROLE_SOURCE)
+  constexpr bool adds = std::is_same_v<Function, formulas::Axpy>;
+  if constexpr (adds || std::is_same_v<Function, formulas::Scal>) {
+    step.tile = scale_tile<S, adds>;
+  }
+#endif
+  return step;
+}();
 
 // Each function gives one output, from all the inputs and scalars.
 template <int inputs, int scalars, class... Function>
@@ -16,12 +30,12 @@ Program apply_each(const sdk::Arguments& arguments) {
   Program program;
   std::vector<Program::Value> values(inputs);
   for (int i = 0; i < inputs; ++i) values[i] = program.input(arguments.input(i));
-  int output = 0;
-  for (const oprack_subkernel* step :
-       {sdk::subkernels_of<Function, computed, inputs, scalars>[values[0].dtype]...}) {
-    if (!step) sdk::unsupported("it has no code for ", values[0].dtype);
-    program.output(arguments.output(output++), program.apply(*step, values));
-  }
+  sdk::with_element_type<sdk::f32, sdk::f64, sdk::c64, sdk::c128>(values[0].dtype, [&]<class S>(S) {
+    int output = 0;
+    for (const oprack_subkernel* step : {&step_of<Function, S, inputs, scalars>...}) {
+      program.output(arguments.output(output++), program.apply(*step, values));
+    }
+  });
   return program;
 }
 

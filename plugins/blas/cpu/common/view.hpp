@@ -127,6 +127,12 @@ void report_info(const Problem& problem, const sdk::Launch& launch, int64_t inde
 
 }  // namespace oprack::blas
 
+#define OPRACK_FOR_COMPUTE_TYPES(macro) \
+  macro(f32);                           \
+  macro(f64);                           \
+  macro(c64);                           \
+  macro(c128)
+
 // Registers one kernel class for an operator and for its form with a status.
 #define OPRACK_SOLVER_KERNEL(Kernel, operator_name, ...)   \
   OPRACK_KERNEL(Kernel, .op = operator_name, __VA_ARGS__); \

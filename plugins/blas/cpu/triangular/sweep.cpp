@@ -166,10 +166,7 @@ int64_t sweep_scratch(int64_t m, int64_t width, bool has_dense_rows, const Team&
   template void sweep_matrix(Sweep, const TriangleView<T>&, int64_t, const Rows<T>&, T*, \
                              const Team&);                                               \
   template int64_t sweep_scratch<T>(int64_t, int64_t, bool, const Team&)
-OPRACK_INSTANTIATE(f32);
-OPRACK_INSTANTIATE(f64);
-OPRACK_INSTANTIATE(c64);
-OPRACK_INSTANTIATE(c128);
+OPRACK_FOR_COMPUTE_TYPES(OPRACK_INSTANTIATE);
 #undef OPRACK_INSTANTIATE
 
 }  // namespace oprack::blas

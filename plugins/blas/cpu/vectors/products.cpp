@@ -115,10 +115,7 @@ void sweep_vector(Sweep sweep, const TriangleView<T>& triangle, int64_t m, T* x)
 #define OPRACK_INSTANTIATE(T)                                                                  \
   template void accumulate_product(const View<T>&, int64_t, int64_t, const T*, T*, real_t<T>); \
   template void sweep_vector(Sweep, const TriangleView<T>&, int64_t, T*)
-OPRACK_INSTANTIATE(f32);
-OPRACK_INSTANTIATE(f64);
-OPRACK_INSTANTIATE(c64);
-OPRACK_INSTANTIATE(c128);
+OPRACK_FOR_COMPUTE_TYPES(OPRACK_INSTANTIATE);
 #undef OPRACK_INSTANTIATE
 
 }  // namespace oprack::blas
