@@ -4,6 +4,7 @@
 #include "oprack/sdk/host.hpp"
 #include "oprack/sdk/registration.hpp"
 #include "oprack/sdk/text.hpp"
+#include "pto/engine.hpp"
 
 namespace oprack::ascend {
 namespace {
@@ -36,6 +37,10 @@ class Driver {
     const std::string_view chip = sdk::or_empty(cann.find<const char*()>("aclrtGetSocName")());
     model_ = libraries_.emulated() ? sdk::concat("oprack's emulator of an ", chip)
                                    : sdk::concat(chip, " with ", libraries_.runtime_path());
+    if (sdk::or_empty(host.setting("npu_own_kernels")) != "1") return;
+    const std::string_view obstacle = obstacle_to_own_kernels(chip);
+    has_own_kernels = obstacle.empty();
+    if (!has_own_kernels) host.log(OPRACK_LOG_WARNING, "npu_own_kernels has no effect: ", obstacle);
   }
 
   void describe(int32_t index, oprack_device_info& info) {
@@ -44,7 +49,7 @@ class Driver {
     constexpr int32_t level_2_size = 302;
     info.flags = libraries_.emulated() ? OPRACK_DEVICE_EMULATED : 0;
     info.model = model_.c_str();
-    info.features = "";
+    info.features = has_own_kernels ? "own_kernels" : "";
     info.processor_count = static_cast<int32_t>(attribute(index, core_count));
     info.memory_bytes = attribute(index, memory_size);
     info.cache_bytes[1] = attribute(index, level_2_size);
@@ -67,8 +72,21 @@ class Driver {
   const oprack_ascend extension{sizeof extension, this, find, explain};
   const Cann cann{extension};
   uint32_t device_count = 0;
+  bool has_own_kernels = false;
 
  private:
+  // Empty if there is none.
+  std::string_view obstacle_to_own_kernels([[maybe_unused]] std::string_view chip) const {
+#if defined(OPRACK_HAS_PTO)
+    if (!chip.starts_with("Ascend910B") && !chip.starts_with("Ascend910_93")) {
+      return "the kernels are for the 910B and the 910_93";
+    }
+    if (has_engine(libraries_.emulated())) return "";
+#endif
+    return libraries_.emulated() ? "this build has no kernels for the PTO simulator"
+                                 : "this build has no kernels from CANN's compiler";
+  }
+
   static void* find(const oprack_ascend* self, const char* symbol) {
     void* address = nullptr;
     oprack_error ignored;
@@ -106,11 +124,22 @@ class Driver {
 // Uses the device's default context, which is the one that a host's own streams usually have.
 class Device {
  public:
-  Device(Driver& owner, int32_t index) : driver(owner), cann(owner.cann) {
+  Device(Driver& owner, int32_t index, sdk::Host host)
+      : driver(owner), cann(owner.cann), host_(host) {
     void* previous = driver.current_context();
     cann.call("aclrtSetDevice", index);
     cann.call("aclrtGetCurrentContext", &context_);
     leave(previous);
+  }
+
+  ~Device() {
+    if (!engine_) return;
+    oprack_error ignored;
+    guard(&ignored, [&] {
+      void* previous = enter();
+      engine_.reset();
+      leave(previous);
+    });
   }
 
   void* enter() const {
@@ -144,10 +173,25 @@ class Device {
     blocks_.erase(memory);
   }
 
+  // Loaded on first need. Null, with a warning, if the device refuses the kernel.
+  const oprack_pointwise* engine() {
+#if defined(OPRACK_HAS_PTO)
+    const std::lock_guard lock(mutex_);
+    if (engine_ || !driver.has_own_kernels) return engine_.get();
+    oprack_error error;
+    if (guard(&error, [&] { engine_ = make_engine(cann, host_); }) != OPRACK_OK) {
+      host_.log(OPRACK_LOG_WARNING, "cannot load the pointwise kernel: ", +error.message);
+    }
+#endif
+    return engine_.get();
+  }
+
   Driver& driver;
   const Cann cann;
 
  private:
+  [[maybe_unused]] sdk::Host host_;
+  std::shared_ptr<const oprack_pointwise> engine_;
   void* context_ = nullptr;
   std::mutex mutex_;
   std::map<void*, sdk::ascend::Handle> blocks_;
@@ -188,8 +232,11 @@ constexpr oprack_driver driver_table{
           return guard(error, [&] { static_cast<Driver*>(state)->describe(index, *info); });
         },
     .open_device =
-        [](void* state, int32_t index, const oprack_host*, void** device, oprack_error* error) {
-          return guard(error, [&] { *device = new Device(*static_cast<Driver*>(state), index); });
+        [](void* state, int32_t index, const oprack_host* host, void** device,
+           oprack_error* error) {
+          return guard(error, [&] {
+            *device = new Device(*static_cast<Driver*>(state), index, sdk::Host(*host));
+          });
         },
     .close_device = [](void* device) { delete &as_device(device); },
     .enter =
@@ -265,6 +312,7 @@ constexpr oprack_driver driver_table{
           return status;
         },
     .extension = [](void* device, const char* name) -> const void* {
+      if (std::string_view(name) == OPRACK_POINTWISE_EXTENSION) return as_device(device).engine();
       const bool known = std::string_view(name) == OPRACK_ASCEND_EXTENSION;
       return known ? &as_device(device).driver.extension : nullptr;
     }};

@@ -4,11 +4,12 @@
 
 #include <cstring>
 
-#include "command.hpp"
+#include "call_arguments.hpp"
 #include "inventory.hpp"
 #include "output.hpp"
 #include "reference.hpp"
 #include "samples.hpp"
+#include "timing.hpp"
 
 namespace oprack::runner {
 namespace {
@@ -48,8 +49,9 @@ void print_installation(const Runtime& runtime, const oprack_catalog& catalog) {
                {"system", sdk::concat(system.sysname, " ", system.release, " ", system.machine,
                                       ", glibc ", gnu_get_libc_version())}});
   Table settings;
-  for (const char* key : {"config_file", "pack_path", "num_threads", "log", "launch_blocking",
-                          "npu_emulator", "cpu_variant", "cache_dir", "prefer", "pin", "disable"}) {
+  for (const char* key :
+       {"config_file", "pack_path", "num_threads", "log", "launch_blocking", "npu_emulator",
+        "npu_own_kernels", "cpu_variant", "cache_dir", "prefer", "pin", "disable"}) {
     const std::string_view value = sdk::or_empty(runtime.setting(key));
     settings.push_back({key, value.empty() ? "(not set)" : std::string(value)});
   }
@@ -222,7 +224,90 @@ void examine(const Runtime& runtime, Device device, const oprack_operator_info& 
   }
 }
 
-Exit doctor(const CommandLine& line, const Runtime& runtime) {
+bool is_own_npu_kernel(const oprack_kernel_info* kernel) {
+  return std::string_view(kernel->name).find(".pto.") != std::string_view::npos;
+}
+
+// Those kernels are opt-in, but the doctor tries them unless the user has said no.
+bool should_turn_own_kernels_on(const Runtime& runtime) {
+  const Catalog catalog = runtime.catalog();
+  return sdk::or_empty(runtime.setting("npu_own_kernels")).empty() &&
+         std::ranges::any_of(items(catalog->operators, catalog->operator_count), [](auto* op) {
+           return std::ranges::any_of(items(op->kernels, op->kernel_count), is_own_npu_kernel);
+         });
+}
+
+struct Workload {
+  const char* op;
+  const char* arguments;
+  const char* when_emulated;
+};
+
+constexpr Workload workloads[] = {
+    {"blas.gemm", "randn:c64:64x64 randn:c64:64x64", "randn:c64:9x8 randn:c64:8x7"},
+    {"blas.gemm", "randn:c64:2048x2048 randn:c64:2048x2048", "randn:c64:130x70 randn:c64:70x9"},
+    {"blas.inverse", "randn:c64:4096x8x8:diag=5", "randn:c64:3x8x8:diag=5"},
+    {"blas.inverse", "randn:c64:48x256x256:diag=5", "randn:c64:2x70x70:diag=5"},
+    {"elementwise.binary", "randn:f32:256x256x256 randn:f32:256x256x256 modes=cba,abc->abc",
+     "randn:f32:9x9x9 randn:f32:9x9x9 modes=cba,abc->abc"},
+    {"math.is_inf", "randn:f16:16777216", "randn:f16:1024"},
+    {"math.pows", "randn:f16:16777216 exponent=3", "randn:f16:1024 exponent=3"}};
+
+// Adds a row for each kernel that takes the call.
+void race(const Runtime& runtime, Device device, const oprack_operator_info& op, const Call& call,
+          Table& table, Totals& totals) {
+  constexpr double seconds = 0.2;
+  Reference reference(runtime, call);
+  std::string label = sdk::concat(op.name, " (", call.arguments_text(), ")");
+  for (const auto* kernel : items(op.kernels, op.kernel_count)) {
+    if (kernel->skipped || std::string_view(kernel->device) != device.info().kind) continue;
+    std::vector<std::string> row{kernel->name, is_own_npu_kernel(kernel) ? "oprack's" : "vendor's"};
+    try {
+      const PreparedCall prepared(runtime, call, device, {.kernel = kernel->name});
+      spoil(prepared.outputs()[0], runtime.device());
+      const Comparison comparison = reference.judge(prepared.run()[0], 0);
+      ++(comparison.is_close() ? totals.passed : totals.differing);
+      const Timing timing = measure(prepared, device, device.is_emulated() ? 0 : seconds, {});
+      row.insert(row.end(),
+                 {time_text(timing.median()),
+                  comparison.is_close() ? sdk::concat(std::lround(100 * comparison.share), "%")
+                                        : "FAILED: " + comparison.worst});
+    } catch (const Error& error) {
+      if (error.status() == OPRACK_UNSUPPORTED) continue;
+      ++totals.failed;
+      row.insert(row.end(), {"", sdk::concat("FAILED: ", error.what())});
+    }
+    if (!label.empty()) table.push_back({std::exchange(label, "")});
+    row[0].insert(0, "  ");
+    table.push_back(std::move(row));
+  }
+}
+
+void compare_kinds(const Runtime& runtime, Device device,
+                   const std::vector<const oprack_operator_info*>& operators, Totals& totals) {
+  if (!sdk::contains(sdk::words(device.info().features), "own_kernels")) {
+    return print("oprack's own NPU kernels were not tried: they are not built, or turned off\n");
+  }
+  std::fflush(stdout);
+  Table table{{"Call and kernel", "Kind", device.is_emulated() ? "Emulator's time" : "Time",
+               "Error, of the tolerance"}};
+  for (const auto* op : operators) {
+    for (const Workload& workload : workloads) {
+      if (std::string_view(workload.op) != op->name) continue;
+      const auto given =
+          sdk::words(device.is_emulated() ? workload.when_emulated : workload.arguments);
+      std::vector<std::string> words{op->name};
+      words.insert(words.end(), given.begin(), given.end());
+      race(runtime, device, *op, call_from(CommandLine({}, words), runtime), table, totals);
+    }
+  }
+  print("\n== oprack's own kernels beside the vendor's\n");
+  if (device.is_emulated())
+    print("These are the emulator's times. They say nothing of an NPU's.\n");
+  print_table(table);
+}
+
+Exit examine_all(const CommandLine& line, const Runtime& runtime) {
   const uint64_t seed = seed_from(line);
   const Catalog catalog = runtime.catalog(OPRACK_CATALOG_PROBE);
   const auto operators = chosen_operators(*catalog, line.positional());
@@ -238,6 +323,9 @@ Exit doctor(const CommandLine& line, const Runtime& runtime) {
     print("\n== Kernels on ", device_label(device.name(), device.info()),
           ", against the CPU in double precision (seed ", seed, ")\n");
     for (const auto* op : operators) examine(runtime, device, *op, seed, totals);
+    if (std::string_view(device.info().kind) == "npu") {
+      compare_kinds(runtime, device, operators, totals);
+    }
   }
   print("\n== Summary\n", counted(totals.kernels, "kernel"), ", ", totals.untried, " untried; ",
         counted(totals.passed, "call"), " passed, ", totals.differing, " differed, ", totals.failed,
@@ -245,6 +333,13 @@ Exit doctor(const CommandLine& line, const Runtime& runtime) {
   if (totals.kernels == 0) sdk::fail(OPRACK_NOT_FOUND, "no kernel was found to run");
   if (totals.failed > 0) return Exit::failed;
   return totals.differing > 0 ? Exit::differs : Exit::done;
+}
+
+Exit doctor(const CommandLine& line, const Runtime& runtime) {
+  if (!should_turn_own_kernels_on(runtime)) return examine_all(line, runtime);
+  Options options = runtime_options(line);
+  options.settings.emplace_back("npu_own_kernels=1");
+  return examine_all(line, Runtime(options));
 }
 
 }  // namespace
@@ -255,6 +350,7 @@ Command doctor_command() {
           "Report the installation, and test every kernel",
           "It shows versions, settings, packs and devices. Then it forces each kernel in turn, in\n"
           "each dtype of its operator, and compares it with the CPU in double precision.\n"
+          "On an NPU it also times oprack's own kernels, if they are built, beside the vendor's.\n"
           "Attach the report when you tell us of a fault or of new hardware.\n",
           "oprack doctor\noprack doctor --device npu > report.txt\noprack doctor blas math.pow",
           {{"device,d", "DEVICE", "test this device alone; may be repeated", true}, seed_option},

@@ -3,6 +3,7 @@ include(GNUInstallDirs)
 include(${CMAKE_CURRENT_LIST_DIR}/OprackVariants.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/OprackCuda.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/OprackFormulas.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/OprackPto.cmake)
 
 # oprack_add_pack(<name> [VERSION <x.y.z>] [SUMMARY <text>] [ABI <oldest needed>]
 #                 [OUTPUT_DIRECTORY <folder of packs>] [NO_INSTALL]

@@ -54,16 +54,20 @@ struct Function {
 auto& binaries = *new Table<void*>("kernel binary", invalid_param);
 auto& functions = *new std::map<Handle, Function>;
 
-// Kernels may be C, so a bad access is kept here and not thrown through them.
-auto& bad_access = *new std::optional<Failure>;
+// Kernels may be C, so a block's first fault is kept here and not thrown through them.
+auto& first_fault = *new std::optional<Failure>;
 
 void* kernel_memory(const void* address, std::size_t size) {
   try {
     return device_bytes(address_of(address), size);
   } catch (const Failure& failure) {
-    bad_access = failure;
+    if (!first_fault) first_fault = failure;
     return nullptr;
   }
+}
+
+void kernel_fault(const char* text) {
+  if (!first_fault) first_fault = Failure{rt_core_exception, text};
 }
 
 void run_blocks(const Function& function, std::uint32_t count, std::vector<Bytes> arguments) {
@@ -72,9 +76,9 @@ void run_blocks(const Function& function, std::uint32_t count, std::vector<Bytes
   for (std::size_t i = 0; i < arguments.size(); ++i) pointers[i] = arguments[i].data();
   // Last to first: blocks have no order on the chip either.
   for (std::uint32_t index = count; index-- > 0;) {
-    const oprack_emulator_block block{index, count, kernel_memory};
+    const oprack_emulator_block block{index, count, kernel_memory, kernel_fault};
     function.kernel->run(&block, pointers.data());
-    if (auto failure = std::exchange(bad_access, std::nullopt)) fail(failure->code, failure->what);
+    if (auto failure = std::exchange(first_fault, std::nullopt)) fail(failure->code, failure->what);
   }
 }
 

@@ -29,6 +29,8 @@ typedef struct oprack_emulator_block {
   /* The host's view of a range of device memory. Null, and a fault on the stream, unless the
    * range lies inside one live allocation. */
   void* (*memory)(const void* device_address, size_t size);
+  /* Gives the stream an AI Core exception with this text, once the block returns. */
+  void (*fault)(const char* text);
 } oprack_emulator_block;
 
 typedef struct oprack_emulator_kernel {

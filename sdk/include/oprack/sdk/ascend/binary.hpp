@@ -12,7 +12,8 @@ enum class Core : uint32_t { both = 0x43554245, vector = 0x41415246, cube = 0x41
 class OwnKernel {
  public:
   // `binary` must outlive it.
-  OwnKernel(Cann cann, std::span<const std::byte> binary, Core core, const char* name) {
+  OwnKernel(Cann cann, std::span<const std::byte> binary, Core core, const char* name)
+      : cann_(cann) {
     struct Option {
       int32_t type;
       uint32_t value[4];
@@ -33,14 +34,19 @@ class OwnKernel {
   // The arguments must have the kernel's parameter types; an array's `address` is a pointer.
   template <class... Arguments>
   void launch(const Queue& queue, uint32_t blocks, Arguments... arguments) const {
-    if (queue.planning()) return;
+    if (!queue.planning()) launch_on(queue.stream(), blocks, arguments...);
+  }
+
+  template <class... Arguments>
+  void launch_on(void* stream, uint32_t blocks, Arguments... arguments) const {
     void* pointers[] = {&arguments..., nullptr};
     void* const no_configuration = nullptr;
-    queue.cann().call("aclrtLaunchKernelWithArgsArray", function_, blocks, queue.stream(),
-                      no_configuration, +pointers);
+    cann_.call("aclrtLaunchKernelWithArgsArray", function_, blocks, stream, no_configuration,
+               +pointers);
   }
 
  private:
+  Cann cann_;
   std::shared_ptr<void> binary_;
   void* function_ = nullptr;
 };

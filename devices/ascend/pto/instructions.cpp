@@ -1,0 +1,160 @@
+// Records a program's steps, and gives each value a place in the unified buffer.
+#include <utility>
+
+#include "compiler.hpp"
+#include "oprack/sdk/pto/steps.hpp"
+
+namespace oprack::ascend {
+namespace {
+
+using sdk::pto::Lanes;
+using sdk::pto::no_value;
+
+bool is_half(oprack_dtype dtype) { return sdk::real_dtype(dtype) == OPRACK_F16; }
+
+// What is only copied keeps its bits, so any dtype can be.
+Format format_of(oprack_dtype dtype, bool is_number) {
+  if (is_number && is_half(dtype)) return Format::f16;
+  return dtype.bits == 8 ? Format::bits8 : dtype.bits == 16 ? Format::bits16 : Format::bits32;
+}
+
+class Recording : sdk::pto::Recorder {
+ public:
+  explicit Recording(const sdk::CheckedProgram& program)
+      : Recorder{append}, program_(program), values_(program.dtypes.size()) {}
+
+  TileCode run() && {
+    const auto input_count = static_cast<int32_t>(program_.inputs.size());
+    for (int32_t input = 0; input < input_count; ++input) {
+      const auto reads_it = [&](const sdk::CheckedStep& step) {
+        return std::ranges::count(step.inputs, input) > 0;
+      };
+      code_.formats.push_back(
+          format_of(program_.dtypes[input], std::ranges::any_of(program_.steps, reads_it)));
+    }
+    for (size_t i = 0; i < program_.steps.size(); ++i) {
+      record_step(program_.steps[i], values_[input_count + i]);
+    }
+    // An output may be an input, so every load comes before the first store.
+    for (const int32_t result : program_.results) parts(result);
+    for (const int32_t result : program_.results) {
+      const auto operand = static_cast<int32_t>(code_.formats.size());
+      const Format format =
+          result < input_count ? code_.formats[result] : format_of(program_.dtypes[result], true);
+      code_.formats.push_back(format);
+      int32_t part = 0;
+      for (const Lanes& lanes : parts(result)) lanes.apply(Opcode::store, part++, operand);
+    }
+    return std::move(code_);
+  }
+
+ private:
+  struct Recorded {
+    std::vector<Lanes> parts;
+    bool needs_rounding = false;
+  };
+
+  static int32_t append(Recorder* self, const Instruction* instruction) {
+    auto& recording = *static_cast<Recording*>(self);
+    Instruction& added = recording.code_.instructions.emplace_back(*instruction);
+    if (added.opcode == Opcode::fill_given || added.opcode == Opcode::multiply_by_given ||
+        added.opcode == Opcode::choose) {
+      added.index += recording.first_scalar_;
+    }
+    return static_cast<int32_t>(recording.code_.instructions.size()) - 1;
+  }
+
+  // An input is loaded when it is first needed.
+  const std::vector<Lanes>& parts(int32_t value) {
+    std::vector<Lanes>& known = values_[value].parts;
+    if (!known.empty()) return known;
+    const int64_t count = sdk::size_of(program_.dtypes[value]) / bytes_of(code_.formats[value]);
+    for (int32_t part = 0; part < count; ++part) {
+      known.push_back(Lanes{this}.apply(Opcode::load, part, value));
+    }
+    return known;
+  }
+
+  // A store rounds too, so a result is rounded here only if a step reads it.
+  sdk::pto::Value read(int32_t value) {
+    if (std::exchange(values_[value].needs_rounding, false)) {
+      for (Lanes& part : values_[value].parts) part = part.apply(Opcode::round_to_half);
+    }
+    const std::vector<Lanes>& known = parts(value);
+    return {known[0], known.size() > 1 ? known[1] : Lanes()};
+  }
+
+  void record_step(const sdk::CheckedStep& step, Recorded& recorded) {
+    const oprack_subkernel& subkernel = step.subkernel;
+    if (!subkernel.tile || !subkernel.source ||
+        std::string_view(subkernel.source) != sdk::pto::tile_language) {
+      sdk::unsupported("a step has no code for the NPU's vector cores");
+    }
+    first_scalar_ = step.first_scalar;
+    code_.scalar_count = std::max(code_.scalar_count, first_scalar_ + subkernel.scalar_count);
+    sdk::pto::Value inputs[OPRACK_MAX_OPERANDS];
+    const void* pointers[OPRACK_MAX_OPERANDS];
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      inputs[i] = read(step.inputs[i]);
+      pointers[i] = &inputs[i];
+    }
+    sdk::pto::Value result;
+    subkernel.tile(pointers, &result, nullptr, subkernel.input_count);
+    sdk::detail::require_of_program(
+        result.re.recorder && result.is_complex() == sdk::is_complex_dtype(subkernel.output_dtype),
+        "a step's result is not ", subkernel.output_dtype);
+    recorded = {{result.re}, is_half(subkernel.output_dtype)};
+    if (result.is_complex()) recorded.parts.push_back(result.im);
+  }
+
+  const sdk::CheckedProgram& program_;
+  std::vector<Recorded> values_;
+  TileCode code_;
+  int32_t first_scalar_ = 0;
+};
+
+// Gives the number of places. No instruction writes over its own input.
+int32_t number_places(std::vector<Instruction>& instructions) {
+  std::vector<size_t> last_use(instructions.size());
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    last_use[i] = i;
+    for (const int32_t input : instructions[i].in) {
+      if (input != no_value) last_use[input] = i;
+    }
+  }
+  std::vector<size_t> held_until;  // by place
+  for (size_t i = 0; i < instructions.size(); ++i) {
+    Instruction& instruction = instructions[i];
+    for (int32_t& input : instruction.in) {
+      if (input != no_value) input = instructions[input].out;
+    }
+    if (instruction.opcode == Opcode::store) continue;
+    const auto free = std::ranges::find_if(held_until, [&](size_t end) { return end < i; });
+    instruction.out = static_cast<int32_t>(free - held_until.begin());
+    (free == held_until.end() ? held_until.emplace_back() : *free) = last_use[i];
+  }
+  return static_cast<int32_t>(held_until.size());
+}
+
+}  // namespace
+
+TileCode compile(const sdk::CheckedProgram& program) {
+  TileCode code = Recording(program).run();
+  const uint32_t room = (sdk::pto::unified_buffer_bytes - values_begin) / 4;
+  const uint32_t lanes_each = room / number_places(code.instructions);
+  code.value_lanes = std::min<int32_t>(std::bit_floor(lanes_each), vector_lanes);
+  if (code.value_lanes < lane_multiple || code.scalar_count > most_scalars ||
+      std::max(program.inputs.size(), program.outputs.size()) > OPRACK_MAX_OPERANDS) {
+    sdk::unsupported("the program has too many values, scalars or operands for a vector core");
+  }
+  const auto locate = [&](int32_t& place) {
+    if (place != no_value) place = values_begin + 4 * place * code.value_lanes;
+  };
+  for (Instruction& instruction : code.instructions) {
+    locate(instruction.out);
+    std::ranges::for_each(instruction.in, locate);
+  }
+  return code;
+}
+
+}  // namespace oprack::ascend

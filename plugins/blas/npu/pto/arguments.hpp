@@ -1,0 +1,79 @@
+// What the plans of gemm and inverse tell their AI Core kernels. It is plain C++17.
+#pragma once
+
+#include "oprack/sdk/pto/launch.hpp"
+
+namespace oprack::blas {
+
+using sdk::pto::Global;
+using sdk::pto::Walk;
+
+// Two sums of this side fill L0C, and two factors of this depth fill L0A, and L0B.
+constexpr int32_t product_side = 128;
+constexpr int32_t product_depth = 64;
+// A row's stride has 16 bits on the way to L1.
+constexpr int64_t most_product_depth = 65535;
+
+constexpr int32_t most_left_planes = 2;   // re, im
+constexpr int32_t most_right_planes = 3;  // re, im, -im
+constexpr int32_t most_sums = 2;
+
+// Adds the product of two planes to a sum.
+struct ProductTerm {
+  int32_t left;
+  int32_t right;
+  int32_t sum;
+};
+
+// Planes are batches of packed f32 matrices: m x k on the left, n x k on the right, m x n for sums.
+// Term i, for i below `sum_count`, is the first of sum i.
+struct ProductArguments {
+  Global left[most_left_planes];
+  Global right[most_right_planes];
+  Global sums[most_sums];
+  Walk left_batch;
+  Walk right_batch;
+  ProductTerm terms[4];
+  int32_t left_count;
+  int32_t right_count;
+  int32_t sum_count;
+  int32_t term_count;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  int64_t row_tiles;
+  int64_t column_tiles;
+  int64_t tiles;
+  int32_t blocks;
+};
+
+// A panel is as many whole columns as fit in this, and no more than this many.
+constexpr int32_t panel_bytes = 32 * 1024;
+constexpr int32_t most_panel_columns = 64;
+constexpr int64_t none_singular = INT64_MAX;
+
+// Matrices are column-major f32 or c64, with `pitch` bytes for a column.
+struct InverseArguments {
+  Global matrices;  // destroyed
+  Global inverses;
+  Global info;            // 0 if there is none
+  Global first_singular;  // if there is no `info`, a batch index for each block
+  Walk info_batch;
+  int64_t count;
+  int32_t n;
+  int32_t parts;
+  int32_t pitch;
+  int32_t panel_columns;
+  int32_t panels;
+  int32_t blocks;
+};
+
+struct ReportArguments {
+  Global first_singular;
+  Global report;
+  int64_t tag;
+  int32_t count;
+  int32_t blocks;
+};
+
+}  // namespace oprack::blas

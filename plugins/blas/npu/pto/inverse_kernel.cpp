@@ -1,0 +1,263 @@
+// The vector-core kernel of inverse: blocked Gauss-Jordan with partial pivoting, a matrix to a
+// core.
+//
+// A step with pivot row p turns each column c into c + c[p] v, with c[p] cleared first, and its own
+// column into v. A panel's steps are found in the unified buffer, and then every other panel passes
+// through and takes them all. Rows never move; a last pass puts rows and columns in order.
+#include "arguments.hpp"
+#include "oprack/sdk/pto/device/vector.hpp"
+
+namespace oprack::blas {
+namespace {
+
+using namespace sdk::pto;
+
+constexpr int32_t slots = 2;
+constexpr Local steps = slots * panel_bytes;             // each step's v
+constexpr Local turned_steps = steps + panel_bytes;      // and its i v
+constexpr Local row_order = turned_steps + panel_bytes;  // the pivot rows, then the unused ones
+constexpr Local indices = row_order + vector_bytes;
+constexpr Local other_part = indices + vector_bytes;  // 1, 0, 3, 2, ...
+constexpr Local signs = other_part + vector_bytes;    // -1, 1, -1, 1, ...
+constexpr Local turned = signs + vector_bytes;
+constexpr Local outcome = turned + vector_bytes;
+
+struct Complex {
+  float re;
+  float im;
+};
+
+OPRACK_CORE float size_of(Complex z) {
+  return (z.re < 0 ? -z.re : z.re) + (z.im < 0 ? -z.im : z.im);
+}
+
+// Scaled, so that no square overflows. A zero pivot gives 0.
+OPRACK_CORE Complex reciprocal(Complex z) {
+  const float size = size_of(z);
+  if (size == 0) return {0, 0};
+  const float re = z.re / size;
+  const float im = z.im / size;
+  const float norm = (re * re + im * im) * size;
+  return {re / norm, -im / norm};
+}
+
+// Takes the scalar unit's flag 0 to MTE3 and back.
+template <class T>
+OPRACK_CORE void store_scalar(Global to, Local through, T value) {
+  poke(through, 0, value);
+  hand_over<PIPE_S, PIPE_MTE3>();
+  store<block_bytes>({to, 1, 0, sizeof value}, through);
+  hand_over<PIPE_MTE3, PIPE_S>();
+}
+
+class Inverter {
+ public:
+  OPRACK_CORE explicit Inverter(const InverseArguments& arguments)
+      : given_(arguments), lanes_(arguments.n * arguments.parts) {}
+
+  OPRACK_CORE void run(int32_t block) {
+    for (int32_t lane = 0; is_complex() && lane < lanes_; ++lane) {
+      poke<int32_t>(other_part, lane, lane ^ 1);
+      poke<float>(signs, lane, lane % 2 == 0 ? -1 : 1);
+    }
+    int64_t first_singular = none_singular;
+    if (given_.panels == 1) fetch(block, 0);
+    for (int64_t matrix = block; matrix < given_.count; matrix += given_.blocks) {
+      invert(matrix);
+      if (info_ != 0) first_singular = least(first_singular, matrix);
+      if (given_.info != 0) {
+        store_scalar(given_.info + offset_at(&given_.info_batch, matrix), outcome, info_);
+      }
+    }
+    if (given_.info == 0) store_scalar(given_.first_singular + 8 * block, outcome, first_singular);
+    ring_.close();
+  }
+
+ private:
+  OPRACK_CORE bool is_complex() const { return given_.parts == 2; }
+  OPRACK_CORE int32_t columns_in(int32_t panel) const {
+    return least(given_.panel_columns, given_.n - panel * given_.panel_columns);
+  }
+  OPRACK_CORE Local column_at(Local panel, int32_t column) const {
+    return panel + column * given_.pitch;
+  }
+  OPRACK_CORE Runs columns_of(Global batch, int64_t matrix, int32_t first, int32_t count) const {
+    return {batch + (matrix * given_.n + first) * given_.pitch, 1, 0,
+            (count - 1) * given_.pitch + 4 * lanes_};
+  }
+  OPRACK_CORE Runs panel_of(int64_t matrix, int32_t panel) const {
+    return columns_of(given_.matrices, matrix, panel * given_.panel_columns, columns_in(panel));
+  }
+
+  OPRACK_CORE Complex element(Local column, int32_t row) const {
+    if (!is_complex()) return {peek<float>(column, row), 0};
+    return {peek<float>(column, 2 * row), peek<float>(column, 2 * row + 1)};
+  }
+  OPRACK_CORE void set_element(Local column, int32_t row, float real) const {
+    poke<float>(column, given_.parts * row, real);
+    if (is_complex()) poke<float>(column, 2 * row + 1, 0);
+  }
+
+  OPRACK_CORE void fetch(int64_t matrix, int32_t panel) {
+    load<panel_bytes>(ring_.begin_fill() * panel_bytes, panel_of(matrix, panel));
+    ring_.end_fill();
+  }
+
+  OPRACK_CORE void invert(int64_t matrix) {
+    info_ = 0;
+    for (int32_t row = 0; row < given_.n; ++row) poke<int32_t>(row_order, row, row);
+    if (given_.panels == 1) {
+      // It never leaves the core, and the next matrix arrives meanwhile.
+      if (matrix + given_.blocks < given_.count) fetch(matrix + given_.blocks, 0);
+      const int32_t slot = ring_.begin_use();
+      find_steps(slot * panel_bytes, 0);
+      store_in_order(slot, matrix, 0);
+    } else if (given_.panels > 1) {
+      for (int32_t pass = 0; pass <= given_.panels; ++pass) sweep(matrix, pass);
+    }
+  }
+
+  // Streams the panels through the core, beginning with the one whose steps this pass takes.
+  OPRACK_CORE void sweep(int64_t matrix, int32_t pass) {
+    fetch(matrix, pass % given_.panels);
+    for (int32_t i = 0; i < given_.panels; ++i) {
+      const int32_t panel = (pass + i) % given_.panels;
+      if (i + 1 < given_.panels) fetch(matrix, (panel + 1) % given_.panels);
+      const int32_t slot = ring_.begin_use();
+      if (pass == given_.panels) {
+        store_in_order(slot, matrix, panel);
+        continue;
+      }
+      if (i == 0) find_steps(slot * panel_bytes, panel);
+      for (int32_t step = 0; i > 0 && step < columns_in(pass); ++step) {
+        take_step(slot * panel_bytes, columns_in(panel), pass, step);
+      }
+      hand_over<PIPE_V, PIPE_MTE3>(slot);
+      store<panel_bytes>(panel_of(matrix, panel), slot * panel_bytes);
+      ring_.end_use();
+    }
+    // The next pass loads what this one stored.
+    if (pass < given_.panels) hand_over<PIPE_MTE3, PIPE_MTE2>(slots);
+  }
+
+  OPRACK_CORE void find_steps(Local at, int32_t panel) {
+    for (int32_t step = 0; step < columns_in(panel); ++step) {
+      const Local column = column_at(at, step);
+      const int32_t k = panel * given_.panel_columns + step;
+      hand_over<PIPE_V, PIPE_S>();
+      const int32_t row = choose_pivot(column, k);
+      const Complex pivot = element(column, row);
+      if (info_ == 0 && size_of(pivot) == 0) info_ = k + 1;
+      // v is -column / pivot, but 1 / pivot in the pivot's row.
+      set_element(column, row, -1);
+      hand_over<PIPE_S, PIPE_V>();
+      make_step(step, column, reciprocal(pivot));
+      // The step takes this unit vector to v.
+      fill(column, 0.0F, lanes_);
+      hand_over<PIPE_V, PIPE_S>();
+      set_element(column, row, 1);
+      take_step(at, columns_in(panel), panel, step);
+    }
+  }
+
+  // The largest of the unused rows, by |re| + |im| as in LAPACK. It becomes the kth pivot row.
+  OPRACK_CORE int32_t choose_pivot(Local column, int32_t k) const {
+    int32_t best = k;
+    float best_size = 0;
+    for (int32_t i = k; i < given_.n; ++i) {
+      const float size = size_of(element(column, peek<int32_t>(row_order, i)));
+      if (size > best_size) {
+        best = i;
+        best_size = size;
+      }
+    }
+    const int32_t row = peek<int32_t>(row_order, best);
+    poke(row_order, best, peek<int32_t>(row_order, k));
+    poke(row_order, k, row);
+    return row;
+  }
+
+  OPRACK_CORE void make_step(int32_t step, Local column, Complex factor) const {
+    const Local v = column_at(steps, step);
+    multiply_by(v, column, -factor.re, lanes_);
+    if (!is_complex()) return;
+    times_i(turned, column);
+    add_multiple(v, turned, -factor.im, lanes_);
+    barrier<PIPE_V>();
+    times_i(column_at(turned_steps, step), v);
+  }
+
+  OPRACK_CORE void times_i(Local out, Local column) const {
+    gather(out, column, lanes_, other_part, lanes_);
+    multiply(out, out, signs, lanes_);
+  }
+
+  OPRACK_CORE void take_step(Local at, int32_t columns, int32_t pass, int32_t step) const {
+    Complex factors[most_panel_columns];
+    hand_over<PIPE_V, PIPE_S>();
+    const int32_t row = peek<int32_t>(row_order, pass * given_.panel_columns + step);
+    for (int32_t i = 0; i < columns; ++i) {
+      factors[i] = element(column_at(at, i), row);
+      set_element(column_at(at, i), row, 0);
+    }
+    hand_over<PIPE_S, PIPE_V>();
+    for (int32_t part = 0; part < given_.parts; ++part) {
+      const Local v = column_at(part == 0 ? steps : turned_steps, step);
+      for (int32_t i = 0; i < columns; ++i) {
+        add_multiple(column_at(at, i), v, part == 0 ? factors[i].re : factors[i].im, lanes_);
+      }
+      barrier<PIPE_V>();
+    }
+  }
+
+  // With pivot rows p, element (k, p[j]) of the inverse is element (p[k], j) here.
+  OPRACK_CORE void store_in_order(int32_t slot, int64_t matrix, int32_t panel) {
+    if (panel == 0) {
+      hand_over<PIPE_V, PIPE_S>();
+      for (int32_t lane = 0; lane < lanes_; ++lane) {
+        const int32_t row = peek<int32_t>(row_order, lane / given_.parts);
+        poke<int32_t>(indices, lane, row * given_.parts + lane % given_.parts);
+      }
+      hand_over<PIPE_S, PIPE_V>();
+    }
+    for (int32_t i = 0; i < columns_in(panel); ++i) {
+      gather(column_at(steps, i), column_at(slot * panel_bytes, i), lanes_, indices, lanes_);
+    }
+    hand_over<PIPE_V, PIPE_MTE3>(slot);
+    for (int32_t i = 0; i < columns_in(panel); ++i) {
+      const int32_t place = peek<int32_t>(row_order, panel * given_.panel_columns + i);
+      store<vector_bytes>(columns_of(given_.inverses, matrix, place, 1), column_at(steps, i));
+    }
+    hand_over<PIPE_MTE3, PIPE_V>();
+    ring_.end_use();
+  }
+
+  const InverseArguments& given_;
+  int32_t lanes_;
+  int32_t info_ = 0;
+  Ring<PIPE_MTE2, PIPE_V, slots, PIPE_MTE3> ring_;
+};
+
+OPRACK_CORE void invert_block(const InverseArguments& arguments, int32_t block) {
+  Inverter(arguments).run(block);
+}
+
+// The chip has no atomic minimum of 64 bits, so one core gathers what the others found.
+OPRACK_CORE void report_singular(const ReportArguments& arguments, int32_t /*block*/) {
+  constexpr Local report = 0;
+  constexpr Local found = block_bytes;
+  load<block_bytes>(report, {arguments.report, 1, 0, 8});
+  load<vector_bytes>(found, {arguments.first_singular, 1, 0, 8 * arguments.count});
+  hand_over<PIPE_MTE2, PIPE_S>();
+  int64_t first = none_singular;
+  for (int32_t i = 0; i < arguments.count; ++i) first = least(first, peek<int64_t>(found, i));
+  if (first == none_singular) return;
+  store_scalar(arguments.report, report, least(peek<int64_t>(report, 0), arguments.tag | first));
+}
+
+}  // namespace
+
+OPRACK_PTO_KERNEL(oprack_invert, InverseArguments, invert_block);
+OPRACK_PTO_KERNEL(oprack_report_singular, ReportArguments, report_singular);
+
+}  // namespace oprack::blas

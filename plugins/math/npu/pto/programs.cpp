@@ -1,0 +1,83 @@
+// The math pack on the NPU's vector cores, as steps that a graph joins into one kernel.
+#include "oprack/sdk/pto/pow.hpp"
+#include "oprack/sdk/pto/steps.hpp"
+
+namespace oprack::math {
+namespace {
+
+using sdk::Arguments;
+using sdk::Program;
+using namespace sdk::pto;
+
+Lanes truth(Mask mask, float if_set) {
+  return select(mask, if_set, mask.bits.constant(1 - if_set));
+}
+
+// A test gives 0 or 1 for a part, and `join` combines the two of a complex number.
+template <class Test>
+Value classified(const Value& x, Opcode join, Test test) {
+  const Lanes first = test(x.re);
+  return {x.is_complex() ? first.apply(join, test(x.im)) : first};
+}
+
+Value is_inf(const Value* x) {
+  return classified(*x, Opcode::larger, [](Lanes part) {
+    return truth(abs(part) > std::numeric_limits<float>::max(), 1);
+  });
+}
+
+Value is_finite(const Value* x) {
+  return classified(*x, Opcode::smaller, [](Lanes part) { return truth(abs(part) < infinity, 1); });
+}
+
+Value is_nan(const Value* x) {
+  return classified(*x, Opcode::larger, [](Lanes part) { return truth(is_ordered(part), 0); });
+}
+
+template <Formula test>
+Program predicate(const Arguments& arguments) {
+  Program program;
+  const Program::Value x = program.input(arguments.input(0));
+  program.output(arguments.output(), step<test>(program, {x}, OPRACK_BOOL));
+  return program;
+}
+
+template <bool for_half>
+Value power(const Value* x) {
+  return {pow(x[0].re, x[1].re, for_half)};
+}
+
+template <bool for_half>
+Value scalar_power(const Value* x) {
+  return {pow(x->re, x->re.given(0), for_half)};
+}
+
+template <bool for_half>
+Program::Value power_step(Program& program, const Arguments& arguments) {
+  const oprack_dtype dtype = arguments.output().dtype;
+  const Program::Value x = program.input(arguments.input(0));
+  if (arguments.input_count() == 1) return step<scalar_power<for_half>, 1>(program, {x}, dtype);
+  return step<power<for_half>>(program, {x, program.input(arguments.input(1))}, dtype);
+}
+
+Program powers(const Arguments& arguments) {
+  const oprack_dtype dtype = arguments.output().dtype;
+  if (!sdk::is_float_dtype(dtype)) sdk::unsupported("it has no code for ", dtype);
+  Program program;
+  program.output(arguments.output(),
+                 (dtype == OPRACK_F16 ? power_step<true> : power_step<false>)(program, arguments));
+  return program;
+}
+
+#define TILE_KERNEL(op_name, build, in_place)                          \
+  OPRACK_PROGRAM_KERNEL(build, .op = "math." op_name, .name = "tiles", \
+                        .in_place_inputs = in_place, .flags = 0)
+
+TILE_KERNEL("is_inf", predicate<is_inf>, 1);
+TILE_KERNEL("is_finite", predicate<is_finite>, 1);
+TILE_KERNEL("is_nan", predicate<is_nan>, 1);
+TILE_KERNEL("pow", powers, 0b11);
+TILE_KERNEL("pows", powers, 1);
+
+}  // namespace
+}  // namespace oprack::math

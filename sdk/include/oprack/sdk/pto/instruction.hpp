@@ -1,0 +1,53 @@
+// The instructions that the NPU's pointwise kernel runs on each tile. It is plain C++17.
+#pragma once
+
+#include <cstdint>
+
+namespace oprack::sdk::pto {
+
+// Lanes are f32, or their bits. `a`, `b` and `c` are the inputs.
+enum class Opcode : int32_t {
+  load,   // part `value` of the operand `index`; its parts come one after another
+  store,  // likewise
+  add,
+  subtract,
+  multiply,
+  divide,
+  larger,
+  smaller,
+  square_root,
+  exponential,
+  logarithm,
+  round_to_half,
+  fill,  // with `value`
+  add_value,
+  multiply_by_value,
+  fill_given,  // with part `value` of the launch's scalar `index`
+  multiply_by_given,
+  choose,  // a if the launch's scalar `index` equals `value`, else b
+  below,   // masks that compare a with `value`, and are clear for NaN
+  at_most,
+  above,
+  select,  // b where the mask a is set, else c
+  floor_to_integer,
+  from_integer,
+  add_integer_value,
+  subtract_integers,
+  shift_left,  // by `value`
+  shift_right,
+  bit_and,
+  bit_or
+};
+
+constexpr int32_t no_value = -1;
+
+// While it is recorded, `out` and `in` number values. The plan turns them into places.
+struct Instruction {
+  Opcode opcode;
+  int32_t in[3] = {no_value, no_value, no_value};
+  int32_t value = 0;  // an integer, or a float's bits
+  int32_t index = 0;
+  int32_t out = no_value;
+};
+
+}  // namespace oprack::sdk::pto

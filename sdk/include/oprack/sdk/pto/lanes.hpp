@@ -1,0 +1,114 @@
+// Arithmetic on a tile's lanes. It computes nothing: it records instructions while a plan is made.
+#pragma once
+
+#include <bit>
+#include <limits>
+
+#include "oprack/sdk/pto/instruction.hpp"
+
+namespace oprack::sdk::pto {
+
+// The driver's. It counts scalars from the first of the step that is being recorded.
+struct Recorder {
+  int32_t (*add)(Recorder* self, const Instruction* instruction);  // gives the new value
+};
+
+struct Lanes {
+  Recorder* recorder = nullptr;
+  int32_t value = no_value;
+
+  Lanes record(const Instruction& instruction) const {
+    return {recorder, recorder->add(recorder, &instruction)};
+  }
+  Lanes apply(Opcode opcode, Lanes other) const {
+    return record({opcode, {value, other.value, no_value}});
+  }
+  Lanes apply(Opcode opcode, int32_t bits = 0, int32_t index = 0) const {
+    return record({opcode, {value, no_value, no_value}, bits, index});
+  }
+  Lanes apply(Opcode opcode, float number) const {
+    return apply(opcode, std::bit_cast<int32_t>(number));
+  }
+
+  // New lanes of the same tile.
+  Lanes bits(int32_t all) const { return record({.opcode = Opcode::fill, .value = all}); }
+  Lanes constant(float all) const { return bits(std::bit_cast<int32_t>(all)); }
+  Lanes given(int32_t scalar) const {
+    return record({.opcode = Opcode::fill_given, .index = scalar});
+  }
+};
+
+struct Mask {
+  Lanes bits;
+};
+
+// One element of each lane. A bool is 0 or 1, and half precision has been widened.
+struct Value {
+  Lanes re;
+  Lanes im = {};
+
+  bool is_complex() const { return im.recorder != nullptr; }
+};
+
+inline constexpr float infinity = std::numeric_limits<float>::infinity();
+
+inline Lanes operator+(Lanes x, Lanes y) { return x.apply(Opcode::add, y); }
+inline Lanes operator-(Lanes x, Lanes y) { return x.apply(Opcode::subtract, y); }
+inline Lanes operator*(Lanes x, Lanes y) { return x.apply(Opcode::multiply, y); }
+inline Lanes operator/(Lanes x, Lanes y) { return x.apply(Opcode::divide, y); }
+inline Lanes operator&(Lanes x, Lanes y) { return x.apply(Opcode::bit_and, y); }
+inline Lanes operator|(Lanes x, Lanes y) { return x.apply(Opcode::bit_or, y); }
+inline Lanes operator+(Lanes x, float y) { return x.apply(Opcode::add_value, y); }
+inline Lanes operator-(Lanes x, float y) { return x + -y; }
+inline Lanes operator*(Lanes x, float y) { return x.apply(Opcode::multiply_by_value, y); }
+inline Lanes operator-(Lanes x) { return x * -1.0F; }
+inline Lanes operator<<(Lanes x, int32_t count) { return x.apply(Opcode::shift_left, count); }
+inline Lanes operator>>(Lanes x, int32_t count) { return x.apply(Opcode::shift_right, count); }
+inline Mask operator<(Lanes x, float y) { return {x.apply(Opcode::below, y)}; }
+inline Mask operator<=(Lanes x, float y) { return {x.apply(Opcode::at_most, y)}; }
+inline Mask operator>(Lanes x, float y) { return {x.apply(Opcode::above, y)}; }
+
+inline Lanes select(Mask mask, Lanes if_set, Lanes if_clear) {
+  return mask.bits.record({Opcode::select, {mask.bits.value, if_set.value, if_clear.value}});
+}
+inline Lanes select(Mask mask, float if_set, Lanes if_clear) {
+  return select(mask, if_clear.constant(if_set), if_clear);
+}
+
+inline Lanes sqrt(Lanes x) { return x.apply(Opcode::square_root); }
+inline Lanes exp(Lanes x) { return x.apply(Opcode::exponential); }
+inline Lanes log(Lanes x) { return x.apply(Opcode::logarithm); }
+inline Lanes abs(Lanes x) { return x & x.bits(INT32_MAX); }
+inline Mask is_ordered(Lanes x) { return x <= infinity; }
+
+inline Value operator+(const Value& x, const Value& y) {
+  return {x.re + y.re, x.is_complex() ? x.im + y.im : Lanes()};
+}
+inline Value operator-(const Value& x, const Value& y) {
+  return {x.re - y.re, x.is_complex() ? x.im - y.im : Lanes()};
+}
+inline Value operator*(const Value& x, const Value& y) {
+  if (!x.is_complex()) return {x.re * y.re};
+  return {x.re * y.re - x.im * y.im, x.re * y.im + x.im * y.re};
+}
+inline Value conj(const Value& x) { return {x.re, x.is_complex() ? -x.im : Lanes()}; }
+
+// `then` if the launch's scalar equals `number`.
+inline Value choose(int32_t scalar, float number, const Value& then, const Value& otherwise) {
+  const auto part = [&](Lanes a, Lanes b) {
+    return a.record(
+        {Opcode::choose, {a.value, b.value, no_value}, std::bit_cast<int32_t>(number), scalar});
+  };
+  return {part(then.re, otherwise.re), then.is_complex() ? part(then.im, otherwise.im) : Lanes()};
+}
+
+// x times the launch's scalar. A scalar of 1 leaves complex infinities as they are.
+inline Value scaled(const Value& x, int32_t scalar) {
+  const auto times = [&](Lanes lanes, int32_t part) {
+    return lanes.apply(Opcode::multiply_by_given, part, scalar);
+  };
+  if (!x.is_complex()) return {times(x.re, 0)};
+  return choose(scalar, 1, x, {times(x.re, 0) - times(x.im, 1), times(x.re, 1) + times(x.im, 0)});
+}
+
+}  // namespace oprack::sdk::pto

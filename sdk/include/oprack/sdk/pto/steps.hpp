@@ -1,0 +1,91 @@
+// Sub-kernels for the NPU's "pointwise/1", which runs a program as one vector-core kernel.
+//
+// There a sub-kernel's `source` is `tile_language`, and its `tile` is called while planning, with a
+// Value for each input and for the output. It records the step's instructions.
+#pragma once
+
+#include <array>
+
+#include "oprack/sdk/program.hpp"
+#include "oprack/sdk/pto/lanes.hpp"
+
+namespace oprack::sdk::pto {
+
+inline constexpr char tile_language[] = "pto-lanes/1";
+
+// Gives a result as complex as the step's output. The driver rounds it to that dtype.
+using Formula = Value (*)(const Value* inputs);
+
+namespace detail {
+
+inline constexpr oprack_dtype step_dtypes[] = {OPRACK_F16, OPRACK_F32, OPRACK_C32, OPRACK_C64,
+                                               OPRACK_BOOL};
+inline constexpr size_t step_dtype_count = std::size(step_dtypes);
+inline constexpr int32_t most_step_inputs = 2;
+
+inline size_t position_of(oprack_dtype dtype) {
+  const size_t position = std::ranges::find(step_dtypes, dtype) - step_dtypes;
+  if (position == step_dtype_count) unsupported("it has no code for ", dtype);
+  return position;
+}
+
+inline constexpr auto repeated_step_dtypes = [] {
+  std::array<std::array<oprack_dtype, most_step_inputs>, step_dtype_count> lists{};
+  for (size_t i = 0; i < step_dtype_count; ++i) lists[i].fill(step_dtypes[i]);
+  return lists;
+}();
+
+template <Formula formula>
+void record_step(const void* const* inputs, void* output, const oprack_scalar* /*scalars*/,
+                 int64_t input_count) {
+  Value values[most_step_inputs];
+  for (int64_t i = 0; i < input_count; ++i) values[i] = *static_cast<const Value*>(inputs[i]);
+  *static_cast<Value*>(output) = formula(values);
+}
+
+// By input dtype, then output dtype.
+template <Formula formula, int32_t input_count, int32_t scalar_count>
+inline constexpr auto steps_of = [] {
+  std::array<oprack_subkernel, step_dtype_count * step_dtype_count> steps{};
+  for (size_t i = 0; i < steps.size(); ++i) {
+    steps[i] = {sizeof(oprack_subkernel),
+                input_count,
+                scalar_count,
+                step_dtypes[i % step_dtype_count],
+                repeated_step_dtypes[i / step_dtype_count].data(),
+                record_step<formula>,
+                tile_language,
+                nullptr};
+  }
+  return steps;
+}();
+
+inline Value same(const Value* x) { return x[0]; }
+inline Value with_imaginary_zero(const Value* x) { return {x->re, x->re.constant(0)}; }
+
+}  // namespace detail
+
+// Adds a step whose inputs share a dtype. Declines all but bool, f16, f32, c32 and c64.
+template <Formula formula, int32_t scalar_count = 0, size_t input_count>
+Program::Value step(Program& program, const Program::Value (&inputs)[input_count],
+                    oprack_dtype output, int32_t first_scalar = 0) {
+  using namespace detail;
+  static_assert(input_count <= most_step_inputs);
+  const size_t position = position_of(inputs[0].dtype) * step_dtype_count + position_of(output);
+  return program.apply(
+      steps_of<formula, input_count, scalar_count>[position], { inputs, inputs + input_count },
+      first_scalar);
+}
+
+// Declines a conversion that would drop an imaginary part, or make a bool.
+inline Program::Value converted(Program& program, Program::Value x, oprack_dtype dtype) {
+  if (x.dtype == dtype) return x;
+  if (dtype == OPRACK_BOOL || (is_complex_dtype(x.dtype) && !is_complex_dtype(dtype))) {
+    unsupported("it does not convert ", x.dtype, " to ", dtype);
+  }
+  return is_complex_dtype(x.dtype) == is_complex_dtype(dtype)
+             ? step<detail::same>(program, {x}, dtype)
+             : step<detail::with_imaginary_zero>(program, {x}, dtype);
+}
+
+}  // namespace oprack::sdk::pto
