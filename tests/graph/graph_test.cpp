@@ -68,7 +68,7 @@ TEST_CASE("a new pack fuses with math, unless it keeps its formulas to itself") 
   REQUIRE(finds_the_packs == 0);
   CHECK(pack_holds("formula_packs/mypack", "(1 + abs(x))"));
   CHECK(!pack_holds("graph_packs/closed", "(1 + abs(x))"));
-  if (!fuses_here()) return;
+  if (is_on("npu")) return;
   const auto compiled_with = [](const char* op) {
     Graph graph(runtime());
     graph.step("math.pows", {"x"}, {"r"}, {{"exponent", 0.5}}).step(op, {"r"}, {"s"});

@@ -12,7 +12,9 @@ inline Tensor vector_of(const std::vector<Number>& values, Dtype dtype = OPRACK_
 }
 
 inline bool is_on(std::string_view kind) { return device().info().kind == kind; }
-inline bool fuses_here() { return !is_on("npu"); }
+inline bool fuses_here() {
+  return !is_on("npu") || std::string_view(device().info().features) == "own_kernels";
+}
 
 inline std::string reason_of(const CompiledGraph& compiled, int step) {
   return compiled.explain()->steps[step]->reason;

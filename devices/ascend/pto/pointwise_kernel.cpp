@@ -102,6 +102,7 @@ class Machine {
 
   // The scalar unit runs ahead, so one tile's loads overlap the arithmetic of the one before.
   OPRACK_CORE void run(int32_t block) {
+    enable_all_lanes();
     if (tiling_.reorders) number_lanes();
     for (int64_t tile = block; tile < tiling_.tiles; tile += arguments_.blocks) {
       go_to(tile);

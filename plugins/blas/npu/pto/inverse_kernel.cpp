@@ -56,6 +56,7 @@ class Inverter {
       : given_(arguments), lanes_(arguments.n * arguments.parts) {}
 
   OPRACK_CORE void run(int32_t block) {
+    enable_all_lanes();
     for (int32_t lane = 0; is_complex() && lane < lanes_; ++lane) {
       poke<int32_t>(other_part, lane, lane ^ 1);
       poke<float>(signs, lane, lane % 2 == 0 ? -1 : 1);

@@ -91,6 +91,8 @@ class Cube {
     OPRACK_PTO_CHECK(require(rows > 0 && rows <= Tile::Rows && columns > 0 && columns <= Tile::Cols,
                              "capacity: a tile is empty or overfull"));
     Tile tile(rows, columns);
+    // PTO leaves this unset, though the chip's side reads it. Only a transposed factor needs it.
+    tile.SetKAligned(false);
     isa::TASSIGN(tile, at);
     return tile;
   }

@@ -57,6 +57,12 @@ OPRACK_CORE auto byte_rows(Local at, const Runs& runs) {
 
 }  // namespace detail
 
+// Call it first. PTO's instructions expect the lane mask to be full, and each leaves it so.
+OPRACK_CORE void enable_all_lanes() {
+  set_mask_norm();
+  set_vector_mask(-1, -1);
+}
+
 // Puts the runs `pitch` bytes apart. All `capacity` bytes may change.
 template <int32_t pitch, int32_t capacity = pitch>
 OPRACK_CORE void load(Local to, const Runs& from) {

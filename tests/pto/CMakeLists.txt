@@ -1,0 +1,34 @@
+if(NOT OPRACK_HAS_PTO OR NOT OPRACK_PTO_SIMULATOR_COMPILER)
+  return()
+endif()
+
+# The planted faults are for the simulator alone.
+set(OPRACK_PTO_CHIP_COMPILER "")
+add_test_program(pto_test checker_test.cpp kernels_test.cpp ../ops/blas_support.cpp)
+oprack_add_pto_binary(pto_test planted_binary vector planted_kernel.cpp)
+target_link_libraries(pto_test PRIVATE ${CMAKE_DL_LIBS})
+target_compile_definitions(pto_test PRIVATE EMULATOR_FILE="$<TARGET_FILE:oprack_npu_emulator>")
+
+set(programs pto_test blas_test elementwise_test math_test graph_test)
+add_custom_target(pto_tests)
+add_dependencies(pto_tests ${programs} ascend_pack blas_pack elementwise_pack math_pack)
+
+set(environment
+  OPRACK_TEST_DEVICE=npu OPRACK_NPU_EMULATOR=1 OPRACK_NPU_OWN_KERNELS=1 OPRACK_TEST_NO_SKIP=1)
+foreach(program IN LISTS programs)
+  # pto_test has the large cases, cut down for the simulator.
+  add_test_run(${program} pto ${environment} OPRACK_TEST_EXCLUDE=large)
+  set_tests_properties(${program}.pto PROPERTIES
+    FAIL_REGULAR_EXPRESSION "NPU emulator: leaked;npu_own_kernels has no effect")
+endforeach()
+
+if(TARGET oprack_runner)
+  add_dependencies(pto_tests oprack_runner oprack_manifest)
+  set(environment OPRACK_BUILD=${PROJECT_BINARY_DIR} CMAKE=${CMAKE_COMMAND}
+    CXX=${CMAKE_CXX_COMPILER} PTO_HEADERS=${OPRACK_PTO_INCLUDE_DIR})
+  foreach(case IN ITEMS chip_build opt_in doctor)
+    add_test(NAME pto.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools_test.sh ${case})
+    set_tests_properties(pto.${case} PROPERTIES
+      LABELS pto TIMEOUT 1800 ENVIRONMENT "${environment}")
+  endforeach()
+endif()
