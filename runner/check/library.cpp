@@ -77,10 +77,11 @@ Names facts_of(const toml::table& manifest, int index) {
   add("abi", std::to_string(library["abi"].value_or(0)));
   for (const char* key : {"device", "variant", "needs"}) add(key, library[key].value_or(""));
   if (library["driver"].value_or(false)) facts.insert("a driver");
-  if (const auto* operators = library["operators"].as_table()) {
+  const auto contents = manifest["contents"][library["file"].value_or(std::string_view())];
+  if (const auto* operators = contents["operators"].as_table()) {
     for (const auto& [name, summary] : *operators) add("operator", name.str());
   }
-  if (const auto* kernels = library["kernels"].as_array()) {
+  if (const auto* kernels = contents["kernels"].as_array()) {
     for (const toml::node& kernel : *kernels) add("kernel", kernel.value_or(""));
   }
   return facts;

@@ -65,20 +65,28 @@ std::string hashed_name(const fs::path& file) {
 }
 
 std::string library_table(const oprack_library& library, const fs::path& file) {
-  std::string text = concat("\n[[library]]\n", line("file", file.filename().c_str()),
-                            "bytes = ", fs::file_size(file), "\nabi = ", library.abi_version, "\n",
-                            line("device", library.device), line("variant", library.variant),
-                            line("needs", library.needs), library.driver ? "driver = true\n" : "");
+  return concat("\n[[library]]\n", line("file", file.filename().c_str()),
+                "bytes = ", fs::file_size(file), "\nabi = ", library.abi_version, "\n",
+                line("device", library.device), line("variant", library.variant),
+                line("needs", library.needs), library.driver ? "driver = true\n" : "");
+}
+
+// Also adds the packs for whose operators it has kernels to `served`.
+std::string contents_table(const oprack_library& library, const fs::path& file,
+                           std::set<std::string>& served) {
+  const std::string table = "contents." + toml_string(file.filename().native());
+  std::string text;
   if (library.kernel_count > 0) {
-    text += "kernels = [\n";
+    text += concat("\n[", table, "]\nkernels = [\n");
     for (const oprack_kernel* kernel : std::span(library.kernels, library.kernel_count)) {
       if (!kernel->op || !kernel->name) invalid_argument("a kernel lacks its operator or name");
+      served.emplace(split(kernel->op, '.').front());
       text += concat("  ", toml_string(concat(kernel->op, " ", kernel->name)), ",\n");
     }
     text += "]\n";
   }
   if (library.schema_count > 0) {
-    text += "\n[library.operators]\n";
+    text += concat("\n[", table, ".operators]\n");
     for (const oprack_schema* schema : std::span(library.schemas, library.schema_count)) {
       text += concat(toml_string(or_empty(schema->name)), " = ",
                      toml_string(or_empty(schema->summary)), "\n");
@@ -87,18 +95,21 @@ std::string library_table(const oprack_library& library, const fs::path& file) {
   return text;
 }
 
-std::string pack_table(const oprack_library& library) {
+std::string pack_table(const oprack_library& library, std::set<std::string> served) {
+  served.erase(std::string(or_empty(library.pack)));
   utsname system{};
   uname(&system);
   return concat("# Written by oprack-manifest from the libraries' descriptors. Do not edit.\n",
                 "format = 1\n", line("name", library.pack), line("version", library.version),
-                line("summary", library.summary), line("machine", system.machine));
+                line("summary", library.summary), line("machine", system.machine),
+                line("extends", join(served, " ").c_str()));
 }
 
 void write_pack(const fs::path& folder, std::span<char*> built_libraries) {
   fs::create_directories(folder);
   const fs::path partial = folder / ".partial";
-  std::string manifest;
+  std::string libraries, contents;
+  std::set<std::string> served;
   std::set<fs::path> current;
   for (const fs::path built : built_libraries) {
     const oprack_library library = descriptor_of(built);
@@ -107,15 +118,17 @@ void write_pack(const fs::path& folder, std::span<char*> built_libraries) {
       fs::copy_file(built, partial, fs::copy_options::overwrite_existing);
       fs::rename(partial, file);
     }
-    if (manifest.empty()) manifest = pack_table(library);
-    manifest += library_table(library, file);
+    libraries += library_table(library, file);
+    contents += contents_table(library, file, served);
     current.insert(file);
   }
-  // TOML has no end mark of its own, and a manifest that was cut short must not pass for whole.
-  manifest += "\n[end]\n";
 
   std::ofstream stream(partial);
-  stream << manifest;
+  // Start-up parses only what comes before [contents]. TOML has no end mark of its own, and a
+  // manifest that was cut short must not pass for whole.
+  stream << pack_table(descriptor_of(built_libraries.front()), served) << libraries
+         << "\n[contents]\n"
+         << contents << "\n[end]\n";
   stream.close();
   if (!stream) invalid_argument("cannot write ", partial.string());
   fs::rename(partial, folder / "pack.toml");

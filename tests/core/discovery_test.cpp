@@ -136,6 +136,11 @@ TEST_CASE("a half-copied or damaged pack is skipped with that reason, and the re
   SUBCASE("a manifest cut in a string") {
     fs::resize_file(manifest, text_of(manifest).find(".so"));
   }
+  SUBCASE("a damaged list of kernels") { replace_in(manifest, "kernels = [", "kernels = "); }
+  SUBCASE("a kernel for a pack that it does not extend") {
+    replace_in(manifest, "answer.get only", "probe.scale only");
+    reason = "'extends' does not name probe";
+  }
   SUBCASE("a later format") {
     replace_in(manifest, "format = 1", "format = 2");
     reason = "format 2";
@@ -149,8 +154,8 @@ TEST_CASE("a half-copied or damaged pack is skipped with that reason, and the re
     reason = "own folder";
   }
   const Runtime owner(isolated({folder.parent_path(), built_pack("probe")}));
-  CHECK_HOLDS(why_skipped(owner, 0), reason);
   check_fails([&] { answer_of(owner); }, OPRACK_NOT_FOUND, {reason});
+  CHECK_HOLDS(why_skipped(owner, 0), reason);
   CHECK(owner.call("probe.plan_number", {}));
 }
 

@@ -45,10 +45,23 @@ LibraryManifest read_library(const Pack& pack, const toml::table& table) {
   library.variant = optional_text(table, "variant");
   library.needs = optional_text(table, "needs");
   library.is_driver = field<bool>(table, "driver", false);
+  if (library.is_driver && !is_plain_name(library.device)) {
+    fail_at(table.source(), "a library with a driver must name its kind of device");
+  }
+  return library;
+}
+
+void read_library_contents(const Pack& pack, LibraryManifest& library, const toml::table& table) {
   if (const auto* kernels = table.get_as<toml::array>("kernels")) {
+    if (!is_plain_name(library.device)) {
+      fail_at(table.source(), "a library with kernels must name its kind of device");
+    }
     for (const toml::node& entry : *kernels) {
       const auto parts = sdk::words(entry.value_or(std::string_view()));
       if (parts.size() != 2) fail_at(entry.source(), "a kernel is written \"pack.operator name\"");
+      if (const auto owner = pack_of(parts[0]); !serves(pack, owner)) {
+        fail_at(entry.source(), "'extends' does not name ", owner);
+      }
       library.kernels.push_back({std::string(parts[0]), std::string(parts[1])});
     }
   }
@@ -58,10 +71,14 @@ LibraryManifest read_library(const Pack& pack, const toml::table& table) {
       library.operators.emplace(op.str(), summary.value_or(""));
     }
   }
-  if ((library.is_driver || !library.kernels.empty()) && !is_plain_name(library.device)) {
-    fail_at(table.source(), "a library with kernels or a driver must name its kind of device");
+}
+
+toml::table parse_manifest(const Pack& pack, std::string_view text) {
+  try {
+    return parse_toml(text, pack.folder / manifest_name);
+  } catch (const sdk::Error& error) {
+    sdk::invalid_argument("it is half-copied or damaged: ", error.what());
   }
-  return library;
 }
 
 void read_manifest(Pack& pack) {
@@ -69,18 +86,16 @@ void read_manifest(Pack& pack) {
   if (std::error_code ignored; !fs::exists(file, ignored)) {
     sdk::invalid_argument("it is half-copied: ", manifest_name, " is missing");
   }
-  toml::table table;
-  try {
-    table = read_toml(file);
-  } catch (const sdk::Error& error) {
-    if (error.status() == OPRACK_IO_ERROR) throw;
-    sdk::invalid_argument("it is half-copied or damaged: ", error.what());
-  }
+  pack.unread_manifest = read_toml_text(file);
+  const std::string_view text = pack.unread_manifest;
+  const bool has_plain_end = text.ends_with("\n[end]\n");
+  const toml::table table =
+      parse_manifest(pack, has_plain_end ? text.substr(0, text.find("\n[contents]\n")) : text);
   if (const int64_t format = field<int64_t>(table, "format", 0); format > manifest_format) {
     sdk::invalid_argument("its manifest has format ", format, ", and this oprack reads format ",
                           manifest_format);
   }
-  if (!table.contains("end")) {
+  if (!has_plain_end && !table.contains("end")) {
     sdk::invalid_argument("it is half-copied: ", manifest_name, " is cut short");
   }
   const auto name = field<std::string>(table, "name");
@@ -92,6 +107,8 @@ void read_manifest(Pack& pack) {
   }
   pack.summary = optional_text(table, "summary");
   pack.machine = optional_text(table, "machine");
+  const std::string extends = optional_text(table, "extends");
+  for (const std::string_view other : sdk::words(extends)) pack.extends.emplace_back(other);
   const auto* libraries = table.get_as<toml::array>("library");
   if (!libraries || !libraries->is_array_of_tables())
     fail_at(table.source(), "it has no [[library]]");
@@ -100,7 +117,7 @@ void read_manifest(Pack& pack) {
   }
 }
 
-void check_usable(const Pack& pack) {
+void check_usable(Pack& pack) {
   utsname system{};
   uname(&system);
   if (!pack.machine.empty() && pack.machine != system.machine) {
@@ -118,6 +135,7 @@ void check_usable(const Pack& pack) {
                             " bytes, not ", library.bytes);
     }
     const std::string too_new = abi_obstacle(library);
+    if (!too_new.empty()) read_contents(pack);
     if (!too_new.empty() && !library.operators.empty()) sdk::invalid_argument(too_new);
     any_fits |= too_new.empty();
   }
@@ -137,6 +155,25 @@ Pack read_pack(const fs::path& folder) {
     pack.skipped = error.what();
   }
   return pack;
+}
+
+void read_contents(Pack& pack) {
+  if (pack.unread_manifest.empty()) return;
+  try {
+    const toml::table table = parse_manifest(pack, pack.unread_manifest);
+    for (LibraryManifest& library : pack.libraries) {
+      const auto* contents = table["contents"][library.file.filename().native()].as_table();
+      library.kernels.clear();  // of an attempt that ran out of memory
+      if (contents) read_library_contents(pack, library, *contents);
+    }
+  } catch (const sdk::Error& error) {
+    if (pack.skipped.empty()) pack.skipped = error.what();
+  }
+  pack.unread_manifest = std::string();
+}
+
+bool serves(const Pack& pack, std::string_view owner) {
+  return pack.name == owner || sdk::contains(pack.extends, owner);
 }
 
 std::optional<Version> parse_version(std::string_view text) {

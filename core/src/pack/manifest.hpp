@@ -33,6 +33,7 @@ struct LibraryManifest {
   std::string variant;
   std::string needs;
   bool is_driver = false;
+  // These two are empty until read_contents().
   std::vector<KernelName> kernels;
   std::map<std::string, std::string> operators;  // summaries, by name without the pack's
 };
@@ -44,11 +45,20 @@ struct Pack {
   std::string summary;
   std::string machine;
   std::vector<LibraryManifest> libraries;
-  std::string skipped;  // the reason, or empty if the pack is in use
+  std::vector<std::string> extends;  // the other packs for whose operators it has kernels
+  std::string skipped;               // the reason, or empty if the pack is in use
+  std::string unread_manifest;       // its text as it was found, until read_contents()
 };
 
 // Never throws for a bad folder: the pack comes back skipped, with the reason.
 Pack read_pack(const std::filesystem::path& folder);
+// Fills in the operators and kernels, once. They are most of a manifest, so parsing them waits
+// until they are needed. If they are damaged, the pack is skipped.
+void read_contents(Pack& pack);
+
+inline std::string_view pack_of(std::string_view op) { return op.substr(0, op.find('.')); }
+// Whether the pack may have kernels for the operators of the one named `owner`.
+bool serves(const Pack& pack, std::string_view owner);
 
 // "1.2" reads as 1.2.0.
 std::optional<Version> parse_version(std::string_view text);

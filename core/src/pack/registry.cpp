@@ -21,30 +21,68 @@ std::vector<std::string> OperatorEntry::device_kinds() const {
 }
 
 Registry::Registry(Discovery found) : found_(std::move(found)) {
+  for (Pack& pack : found_.packs) {
+    unindexed_.insert(pack.name);
+    for (const LibraryManifest& library : pack.libraries) {
+      if (!library.is_driver || library.device == "cpu") continue;
+      read_contents(pack);
+      if (pack.skipped.empty()) drivers_.emplace(library.device, &library);
+    }
+  }
+}
+
+void Registry::index(std::string_view owner) const {
+  const auto waiting = unindexed_.find(owner);
+  if (waiting == unindexed_.end()) return;
   std::vector<const LibraryManifest*> libraries;
-  for (const Pack& pack : found_.packs) {
+  for (Pack& pack : found_.packs) {
+    if (!serves(pack, owner)) continue;
+    read_contents(pack);
     if (!pack.skipped.empty()) continue;
     for (const LibraryManifest& library : pack.libraries) libraries.push_back(&library);
   }
+  decltype(operators_) entries;
   for (const LibraryManifest* library : libraries) {
-    if (library->is_driver && library->device != "cpu") drivers_.emplace(library->device, library);
+    if (library->pack != owner) continue;
     for (const auto& [name, summary] : library->operators) {
-      operators_.emplace(library->pack + "." + name, OperatorEntry{library, summary, {}});
+      entries.emplace(library->pack + "." + name, OperatorEntry{library, summary, {}});
     }
   }
   // A kernel for an operator that is not installed is simply never asked.
   for (const LibraryManifest* library : libraries) {
     for (const KernelName& kernel : library->kernels) {
-      const auto entry = operators_.find(kernel.op);
-      if (entry != operators_.end()) entry->second.kernels.push_back({library, &kernel});
+      const auto entry = entries.find(kernel.op);
+      if (entry != entries.end()) entry->second.kernels.push_back({library, &kernel});
     }
   }
+  operators_.merge(entries);
+  unindexed_.erase(waiting);
+}
+
+void Registry::index_all() const {
+  const std::lock_guard lock(mutex_);
+  for (const Pack& pack : found_.packs) index(pack.name);
+}
+
+const Discovery& Registry::found() const {
+  index_all();
+  return found_;
+}
+
+const std::map<std::string, OperatorEntry, std::less<>>& Registry::operators() const {
+  index_all();
+  return operators_;
 }
 
 const OperatorEntry& Registry::find(std::string_view op) const {
-  if (const auto entry = operators_.find(op); entry != operators_.end()) return entry->second;
+  const std::string_view pack_name = pack_of(op);
+  {
+    const std::lock_guard lock(mutex_);
+    index(pack_name);
+    if (const auto entry = operators_.find(op); entry != operators_.end()) return entry->second;
+  }
 
-  const std::string_view pack_name = op.substr(0, op.find('.'));
+  index_all();
   const Pack* pack = nullptr;
   for (const Pack& each : found_.packs) {
     if (each.name == pack_name && (!pack || each.skipped.empty())) pack = &each;

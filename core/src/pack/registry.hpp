@@ -1,7 +1,10 @@
-// The operators, kernels and drivers of the packs in use, by name. It never changes once built.
+// The operators, kernels and drivers of the packs in use, by name. A pack's operators are indexed
+// when they are first asked for; what has been handed out never changes.
 #pragma once
 
 #include <map>
+#include <mutex>
+#include <set>
 #include <span>
 
 #include "pack/discovery.hpp"
@@ -30,16 +33,22 @@ class Registry {
   Registry(const Registry&) = delete;
   Registry& operator=(const Registry&) = delete;
 
-  const Discovery& found() const { return found_; }
-  const std::map<std::string, OperatorEntry, std::less<>>& operators() const { return operators_; }
+  // These two index every pack.
+  const Discovery& found() const;
+  const std::map<std::string, OperatorEntry, std::less<>>& operators() const;
   // Throws OPRACK_NOT_FOUND with the likeliest cause.
   const OperatorEntry& find(std::string_view op) const;
   // By kind of device.
   const std::map<std::string, const LibraryManifest*>& drivers() const { return drivers_; }
 
  private:
-  Discovery found_;
-  std::map<std::string, OperatorEntry, std::less<>> operators_;
+  void index(std::string_view owner) const;
+  void index_all() const;
+
+  mutable std::mutex mutex_;
+  mutable Discovery found_;
+  mutable std::set<std::string, std::less<>> unindexed_;  // names of packs
+  mutable std::map<std::string, OperatorEntry, std::less<>> operators_;
   std::map<std::string, const LibraryManifest*> drivers_;
 };
 

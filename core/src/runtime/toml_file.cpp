@@ -7,7 +7,7 @@
 
 namespace oprack::core {
 
-toml::table read_toml(const std::filesystem::path& file) {
+std::string read_toml_text(const std::filesystem::path& file) {
   constexpr uintmax_t size_limit = 16 << 20;
   std::error_code problem;
   const uintmax_t size = std::filesystem::file_size(file, problem);
@@ -23,6 +23,10 @@ toml::table read_toml(const std::filesystem::path& file) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     sdk::invalid_argument(file.string(), " is saved as UTF-16, but TOML must be UTF-8");
   }
+  return text;
+}
+
+toml::table parse_toml(std::string_view text, const std::filesystem::path& file) {
   try {
     return toml::parse(text, file.string());
   } catch (const toml::parse_error& error) {

@@ -11,7 +11,12 @@
 
 namespace oprack::core {
 
-toml::table read_toml(const std::filesystem::path& file);
+std::string read_toml_text(const std::filesystem::path& file);
+// `file` is for messages.
+toml::table parse_toml(std::string_view text, const std::filesystem::path& file);
+inline toml::table read_toml(const std::filesystem::path& file) {
+  return parse_toml(read_toml_text(file), file);
+}
 
 template <class... Parts>
 [[noreturn]] void fail_at(const toml::source_region& place, const Parts&... parts) {
