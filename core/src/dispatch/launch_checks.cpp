@@ -94,41 +94,28 @@ void LaunchChecks::check_scalars(const oprack_scalar* scalars) const {
   }
 }
 
-void LaunchChecks::refuse_pointer(const Operand& operand, const void* pointer) {
-  if (!pointer) sdk::invalid_argument("the pointer to ", operand.name, " is null");
-  sdk::invalid_argument("the pointer to ", operand.name, " must be aligned to ",
-                        operand.layout->alignment, " bytes");
-}
-
-void LaunchChecks::check_apart(const Operand& output, const void* output_data, const Operand& other,
-                               const void* other_data) {
-  if (!may_share_bytes(*output.layout, output_data, *other.layout, other_data)) return;
-  sdk::invalid_argument(output.name, " overlaps ", other.name,
-                        " in memory; write to another tensor, or copy ", other.name, " first");
-}
-
-void LaunchChecks::check_pointers(const void* const* inputs, void* const* outputs) const {
-  const auto address = [](const Operand& operand, const void* pointer) {
-    const auto bits = reinterpret_cast<uintptr_t>(pointer);
-    if (bits == 0 || (bits & operand.alignment_mask) != 0) [[unlikely]]
-      refuse_pointer(operand, pointer);
-    return bits;
+void LaunchChecks::check_closely(const void* const* inputs, void* const* outputs) const {
+  const auto check_place = [](const Operand& operand, const void* data) {
+    if (operand.can_lie_at(data)) return;
+    if (!data) sdk::invalid_argument("the pointer to ", operand.name, " is null");
+    sdk::invalid_argument("the pointer to ", operand.name, " must be aligned to ",
+                          operand.layout->alignment, " bytes");
   };
   for (const Operand& output : outputs_) {
-    const uintptr_t at = address(output, outputs[output.index]);
-    const auto ranges_meet = [&](const Operand& other, uintptr_t other_at) {
-      return at + output.range.begin < other_at + other.range.end &&
-             other_at + other.range.begin < at + output.range.end;
+    const void* const written = outputs[output.index];
+    check_place(output, written);
+    const auto check_apart = [&](const Operand& other, const void* data) {
+      check_place(other, data);
+      if (output.is_clear_of(written, other, data) ||
+          !may_share_bytes(*output.layout, written, *other.layout, data)) {
+        return;
+      }
+      sdk::invalid_argument(output.name, " overlaps ", other.name,
+                            " in memory; write to another tensor, or copy ", other.name, " first");
     };
-    for (const Operand& input : inputs_) {
-      const uintptr_t input_at = address(input, inputs[input.index]);
-      if (!ranges_meet(input, input_at)) continue;
-      if (input_at == at && (input.may_be_outputs >> output.index & 1) != 0) continue;
-      check_apart(output, outputs[output.index], input, inputs[input.index]);
-    }
+    for (const Operand& input : inputs_) check_apart(input, inputs[input.index]);
     for (const Operand* other = outputs_.data(); other != &output; ++other) {
-      if (!ranges_meet(*other, address(*other, outputs[other->index]))) continue;
-      check_apart(output, outputs[output.index], *other, outputs[other->index]);
+      check_apart(*other, outputs[other->index]);
     }
   }
 }

@@ -13,7 +13,9 @@ class LaunchChecks {
   LaunchChecks(const Binding& binding, const oprack_kernel* kernel);
 
   // One pointer for each of the schema's operands.
-  void check_pointers(const void* const* inputs, void* const* outputs) const;
+  void check_pointers(const void* const* inputs, void* const* outputs) const {
+    if (!are_plainly_right(inputs, outputs)) check_closely(inputs, outputs);
+  }
   void check_scalars(const oprack_scalar* scalars) const;
   // The operation's values and defaults, checked. Throws if one has neither.
   const oprack_scalar* planned_scalars() const {
@@ -33,6 +35,18 @@ class LaunchChecks {
     ByteRange range;
     uintptr_t alignment_mask;
     uint32_t may_be_outputs = 0;  // of an input: a bit for each output that may be it
+
+    bool can_lie_at(const void* data) const {
+      return data && (reinterpret_cast<uintptr_t>(data) & alignment_mask) == 0;
+    }
+    // Of an output: whether their ranges of bytes are apart, or it may replace the other.
+    bool is_clear_of(const void* data, const Operand& other, const void* other_data) const {
+      const auto distance = static_cast<int64_t>(reinterpret_cast<uintptr_t>(other_data) -
+                                                 reinterpret_cast<uintptr_t>(data));
+      return distance >= range.end - other.range.begin ||
+             distance <= range.begin - other.range.end ||
+             (distance == 0 && (other.may_be_outputs >> index & 1) != 0);
+    }
   };
 
   enum class Demand { real, whole, zero, as_default };
@@ -44,9 +58,18 @@ class LaunchChecks {
 
   void add_scalar_checks(const AttributeRule& rule, const oprack_kernel* kernel);
   void check_absent_inputs();
-  [[noreturn]] static void refuse_pointer(const Operand& operand, const void* pointer);
-  static void check_apart(const Operand& output, const void* output_data, const Operand& other,
-                          const void* other_data);
+  // The usual launch passes this, with no call.
+  bool are_plainly_right(const void* const* inputs, void* const* outputs) const {
+    if (outputs_.size() != 1) return false;
+    const Operand& output = outputs_.front();
+    const void* const written = outputs[output.index];
+    for (const Operand& input : inputs_) {
+      const void* const data = inputs[input.index];
+      if (!input.can_lie_at(data) || !output.is_clear_of(written, input, data)) return false;
+    }
+    return output.can_lie_at(written);
+  }
+  void check_closely(const void* const* inputs, void* const* outputs) const;
 
   const Binding& binding_;
   std::vector<Operand> inputs_;
