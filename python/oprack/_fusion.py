@@ -85,7 +85,7 @@ class Fused(_native.Callable):
                 return trace.add_input(name, _hooks.plain_spec(value, self.__name__, name))
             if _hooks.fixed_argument(value) is not None:
                 return value
-            return trace.add_input(name, Spec(*_native.spec_of(value, self.__name__, name)))
+            return trace.add_input(name, _hooks.spec_of(value, self.__name__, name))
 
         names = [*self._positional, *(f"x{i}" for i in range(len(self._positional), len(args)))]
         try:
@@ -158,7 +158,7 @@ class _GraphRunner(_native.Callable):
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
         inputs, outputs = self.graph.inputs, self.graph.outputs
-        specs = [_native.spec_of(value, self.title, name) for name, value in zip(inputs, args)]
+        specs = [_hooks.spec_of(value, self.title, name) for name, value in zip(inputs, args)]
         return Program(
             graph=self.graph,
             tensors=inputs,

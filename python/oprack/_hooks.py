@@ -139,6 +139,12 @@ def plain_spec(spec: tuple[Any, ...], title: str, name: str) -> Spec:
     return Spec(checked_dtype(spec[0], label), shape)
 
 
+def spec_of(tensor: object, title: str, name: str) -> Spec:
+    if tensor is None:
+        raise TypeError(f"{title}: {name} is not a tensor")
+    return Spec(*_native.spec_of(tensor, title, name))
+
+
 def fixed_argument(value: object) -> str | None:
     """Text that tells this argument of a fused function from any other; None for a tensor."""
     if value is None or isinstance(value, str | numbers.Number | type | enum.Enum | range):

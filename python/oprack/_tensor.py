@@ -24,6 +24,8 @@ class Tensor:
     _handle: _native.Handle
 
     def __init__(self, data: object) -> None:
+        if data is None:
+            raise TypeError("oprack.Tensor: data must be an array or a tensor, not None")
         self._handle = _native.Handle.share(data)
 
     @classmethod

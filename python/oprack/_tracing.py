@@ -92,7 +92,7 @@ class Trace:
         if isinstance(tensor, Traced):
             return tensor
         if id(tensor) not in self.captured:
-            spec = Spec(*_native.spec_of(tensor, title, name))
+            spec = _hooks.spec_of(tensor, title, name)
             self.captured[id(tensor)] = tensor, self.add_input("captured", spec)
         return self.captured[id(tensor)][1]
 
@@ -104,7 +104,9 @@ class Trace:
         self.steps.append(Step(op, tuple(inputs), names, attributes))
         return results
 
-    def view(self, op: str, of: "Traced", shape: Iterable[int], **attributes: object) -> "Traced":
+    def view(
+        self, op: str, of: "Traced", shape: Iterable[int], /, **attributes: object
+    ) -> "Traced":
         texts = {name: str(value) for name, value in attributes.items()}
         inputs = [self._own(of, op, "x")._name]
         return self._add_step(op, inputs, [Spec(of.dtype, tuple(shape))], texts)[0]

@@ -12,24 +12,27 @@ from oprack._schema import python_name
 _ATTRIBUTE_TYPES = {
     "integer": "SupportsIndex",
     "real": "SupportsFloat",
-    "complex": "SupportsFloat | SupportsComplex | complex",
+    "complex": "Number",
     "integer_list": "SupportsIndex | Iterable[SupportsIndex]",
     "dtype": "Any",
 }
 _HEADER = """\
 # Written by oprack.stubs from the pack's schemas.
+import builtins  # since an operator may be named as a built-in type is
 from collections.abc import Iterable
-from typing import Any, SupportsComplex, SupportsFloat, SupportsIndex, type_check_only
+from typing import Any, SupportsFloat, SupportsIndex, type_check_only
 
 from oprack import Operator
-from oprack.typing import Input, Output
+from oprack.typing import Input, Number, Output
 """
 
 
 def _attribute_type(attribute: oprack.Attribute) -> str:
     # An enum stays `str`, since case is ignored and a choice may have other names.
     return (
-        "bool | str" if "true" in attribute.choices else _ATTRIBUTE_TYPES.get(attribute.kind, "str")
+        "builtins.bool | builtins.str"
+        if "true" in attribute.choices
+        else _ATTRIBUTE_TYPES.get(attribute.kind, "builtins.str")
     )
 
 
@@ -38,8 +41,8 @@ def _operator_stub(op: oprack.Operator) -> str:
     count = len(schema.outputs)
     types = ["Input"] * len(schema.inputs) + [_attribute_type(one) for one in schema.attributes]
     types += [
-        "Output" if count == 1 else f"tuple[{', '.join(['Output | None'] * count)}]",
-        "object",
+        "Output" if count == 1 else f"builtins.tuple[{', '.join(['Output | None'] * count)}]",
+        "builtins.object",
     ]
     lines = ["self"]
     for parameter, hint in zip(inspect.signature(op).parameters.values(), types):
@@ -56,7 +59,7 @@ def _operator_stub(op: oprack.Operator) -> str:
             lines.append(
                 f"{parameter.name}: {hint} = {repr(parameter.default) if is_literal else '...'}"
             )
-    result = "Any" if count == 1 else f"tuple[{', '.join(['Any'] * count)}]"
+    result = "Any" if count == 1 else f"builtins.tuple[{', '.join(['Any'] * count)}]"
     text = (op.__doc__ or "").replace("\\", "\\\\").replace('"""', "'''")
     body = "".join(f"    {line},\n" for line in lines)
     body = f"def __call__(\n{body}) -> {result}:\n" + textwrap.indent(f'"""{text}\n"""', "    ")

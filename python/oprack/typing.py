@@ -10,4 +10,5 @@ class SupportsDLPack(Protocol):
 
 
 Output = SupportsDLPack
-Input = SupportsDLPack | Traced | SupportsFloat | SupportsComplex | complex
+Number = SupportsFloat | SupportsComplex | complex
+Input = SupportsDLPack | Traced | Number

@@ -24,8 +24,11 @@ bool Frame::add_input(const char* name, PyObject* object) {
 
 bool Frame::add_if_plain(const char* name, PyObject* object) {
   Operand& operand = add(name);
-  operand.given = object;
-  if (read_plain(operand, object)) return note(operand), true;
+  if (read_plain(operand, object)) {
+    operand.given = object;
+    note(operand);
+    return true;
+  }
   if (--size_ >= std::size(few_)) more_.pop_back();
   return false;
 }

@@ -1,5 +1,5 @@
 // Calls a fused function: finds the graph that Python traced for such arguments, and runs it.
-#include <nanobind/stl/string.h>
+#include <cmath>
 
 #include "cache.hpp"
 #include "callable.hpp"
@@ -149,13 +149,18 @@ class FusedCallee : public Callee {
   static bool add_argument(const char* name, PyObject* object, Frame& frame, Key& key) {
     enum Sort : uint64_t { tensor, number, other };
     if (!frame.add_if_plain(name, object)) {
-      if (PyFloat_CheckExact(object)) {
+      // Past 2^53, several integers may share a scalar.
+      if (oprack_scalar scalar; read_scalar(object, scalar) &&
+                                (!PyLong_Check(object) || std::abs(scalar.real) < 0x1p53)) {
         key.add(number);
-        return key.add(std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(object))), true;
+        key.add_pointer(Py_TYPE(object));
+        key.add_scalar(scalar);
+        return true;
       }
       if (const nb::object text = hook("fixed_argument")(nb::handle(object)); !text.is_none()) {
         key.add(other);
-        return key.add_text(nb::cast<const char*>(text)), true;
+        key.add_text(nb::cast<const char*>(text));
+        return true;
       }
       if (!frame.add_input(name, object)) return false;
     }

@@ -14,7 +14,8 @@ PyTypeObject* array_type = nullptr;
 // Zero for the dtypes that NumPy has no kind for, and for those that oprack lacks.
 oprack_dtype builtin_dtype(const PyArray_Descr* descriptor) {
   const int number = descriptor->type_num;
-  if (!PyTypeNum_ISNUMBER(number) || PyTypeNum_ISEXTENDED(number)) return {};
+  if (!PyTypeNum_ISNUMBER(number) || number == NPY_LONGDOUBLE || number == NPY_CLONGDOUBLE)
+    return {};
   const char kind = descriptor->kind;
   const int code = kind == 'f'   ? OPRACK_CODE_FLOAT
                    : kind == 'c' ? OPRACK_CODE_COMPLEX

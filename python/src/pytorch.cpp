@@ -1,6 +1,5 @@
 // PyTorch's tensors, reached through DLPack and Python's C API, so that any version will do.
 #include <cstring>
-#include <map>
 
 #include "operand.hpp"
 
@@ -54,18 +53,23 @@ const ExchangeApi* exchange_in(nb::handle capsule) {
   return api && api->describe && api->current_stream ? api : nullptr;
 }
 
+// With no exchange API, `capsule` receives what `tensor` points into.
+bool describe(PyObject* object, DLTensor& tensor, nb::object& capsule) {
+  if (torch.exchange) return torch.exchange->describe(object, &tensor) == 0;
+  capsule = nb::steal(PyObject_CallOneArg(torch.to_dlpack, object));
+  const void* managed =
+      capsule.is_valid() ? PyCapsule_GetPointer(capsule.ptr(), "dltensor") : nullptr;
+  if (managed) tensor = static_cast<const DLManagedTensor*>(managed)->dl_tensor;
+  return managed != nullptr;
+}
+
 // False unless it is dense, and has memory on the CPU or on CUDA.
 bool read_memory(PyObject* object, Operand& operand) {
   DLTensor tensor;
   nb::object capsule;
-  if (!torch.exchange) {
-    capsule = nb::steal(PyObject_CallOneArg(torch.to_dlpack, object));
-    const void* managed =
-        capsule.is_valid() ? PyCapsule_GetPointer(capsule.ptr(), "dltensor") : nullptr;
-    if (managed) tensor = static_cast<const DLManagedTensor*>(managed)->dl_tensor;
-    if (!managed) return PyErr_Clear(), false;
-  } else if (torch.exchange->describe(object, &tensor) != 0) {
-    return PyErr_Clear(), false;
+  if (!describe(object, tensor, capsule)) {
+    PyErr_Clear();
+    return false;
   }
   if (!tensor.data || tensor.ndim > OPRACK_MAX_RANK) return false;
   if (tensor.device_type != dlpack_cpu && tensor.device_type != dlpack_cuda) return false;
@@ -168,8 +172,7 @@ void upload_to_pytorch(const Operand& like, Operand& number) {
 }
 
 const Stream& pytorch_stream(const Operand& like, Stream& for_one_call) {
-  // PyTorch's own streams come from a small pool, and last as long as the process.
-  static auto& pooled = *new std::map<std::pair<oprack_device*, void*>, Stream>;
+  StreamPool& pooled = pooled_streams();
   const Device device(like.device);
   void* native = nullptr;
   if (torch.exchange && std::string_view(device.info().kind) == "cuda") {

@@ -3,11 +3,19 @@
 
 #include <cstring>
 
+#include "oprack/sdk/text.hpp"
+
 namespace oprack::python {
 namespace {
 
 const Runtime* started = nullptr;
 oprack_device* cpu_device = nullptr;
+
+// Exit otherwise leaves the devices alone, since a framework may have shut them down by then.
+void release_for_emulator() {
+  pooled_streams().clear();
+  delete std::exchange(started, nullptr);
+}
 
 PyObject* exception_type(oprack_status status) {
   switch (status) {
@@ -36,7 +44,14 @@ bool start_runtime(const Options& options) {
   if (started) return false;
   started = new Runtime(options);
   cpu_device = started->device().handle();
+  // The emulator reports whatever is not released.
+  if (sdk::or_empty(started->setting("npu_emulator")) == "1") Py_AtExit(release_for_emulator);
   return true;
+}
+
+StreamPool& pooled_streams() {
+  static auto& pool = *new StreamPool;
+  return pool;
 }
 
 const Runtime& runtime() {

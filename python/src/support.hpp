@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <map>
+
 #include "oprack/cpp/runtime.hpp"
 #include "oprack/sdk/layout.hpp"
 
@@ -11,11 +13,15 @@ namespace oprack::python {
 namespace nb = nanobind;
 using sdk::Layout;
 
-// The process's runtime. It starts on first use and is never released, so exit waits for nothing.
+// The process's runtime. It starts on first use.
 const Runtime& runtime();
 oprack_device* cpu();
 // False if it has started already.
 bool start_runtime(const Options& options);
+
+// A framework's own streams, by device and address. They last as long as the process.
+using StreamPool = std::map<std::pair<oprack_device*, void*>, Stream>;
+StreamPool& pooled_streams();
 
 // A function of oprack._hooks, which handles whatever is rare.
 nb::object hook(const char* name);

@@ -1,0 +1,212 @@
+"""oprack.Tensor, other DLPack producers, and the NPU, which here is the emulator."""
+
+import ctypes
+import gc
+import json
+import pickle
+import sys
+import types
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from binding_support import Producer, assert_same, whole_numbers
+
+import oprack
+from oprack.ops import blas, elementwise
+
+DLPACK_EXTENSION, DLPACK_ASCEND = 12, 21
+
+
+class DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_size_t),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("dtype", ctypes.c_uint32),
+        ("shape", ctypes.c_size_t),
+        ("strides", ctypes.c_size_t),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+def edited_capsule(tensor, **fields):
+    """A capsule of DLPack 0.x, with some fields changed."""
+    capsule = tensor.__dlpack__()
+    content = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    described = DLTensor.from_address(content(capsule, b"dltensor"))
+    for name, value in fields.items():
+        setattr(described, name, value)
+    return capsule
+
+
+class OldProducer(Producer):
+    def __init__(self, tensor, **fields):
+        super().__init__(tensor)
+        self.fields = fields
+
+    def __dlpack__(self, stream=None):
+        return edited_capsule(self.tensor, **self.fields)
+
+
+@pytest.fixture(params=["cpu", "npu:0", pytest.param("cuda:0", marks=pytest.mark.cuda)])
+def place(request):
+    return request.param
+
+
+def test_operators_on_tensors(place):
+    a = whole_numbers(3, 3)
+    there = oprack.Tensor(a.T).to(place)
+    assert (there.device, there.shape, there.dtype, there.ndim) == (place, (3, 3), "f32", 2)
+    assert there.to(place) is there
+    result = elementwise.mul(blas.gemm(there, there), 2)
+    assert (type(result), result.device) == (oprack.Tensor, place)
+    assert_same(result.numpy(), 2 * a.T @ a.T)
+    out = oprack.Tensor.empty((3, 3), np.float32, place)
+    assert oprack.fuse(lambda x: x @ x - 1)(there, out=out) is out
+    assert_same(out.numpy(), a.T @ a.T - 1)
+    copy = pickle.loads(pickle.dumps(there))
+    assert copy.device == place
+    assert_same(copy.numpy(), a.T)
+
+
+def test_bad_data_is_reported_by_the_call(place):
+    singular = oprack.Tensor(np.zeros((2, 2), "f4")).to(place)
+    for invert in (blas.inverse, oprack.fuse(lambda a: blas.inverse(a) + 1)):
+        with pytest.raises(oprack.DataError, match="singular"):
+            invert(singular)
+
+
+def test_no_call_changes_device_silently():
+    a = whole_numbers(2, 2)
+    there = oprack.Tensor(a).to("npu")
+    assert "npu:0" in oprack.devices()
+    with pytest.raises(ValueError, match="x is on npu:0 and y is on cpu"):
+        elementwise.add(there, a)
+    with pytest.raises(TypeError, match="is on npu:0"):
+        np.asarray(there)
+    with pytest.raises(LookupError, match="no device 'gpu'"):
+        there.to("gpu")
+    assert_same(np.from_dlpack(there, device="cpu"), a)
+
+
+def test_a_tensor_shares_memory_and_keeps_its_owner():
+    array = np.arange(6.0)
+    owner = weakref.ref(array)
+    tensor = oprack.Tensor(array[::-2])
+    views = [tensor.numpy(), np.asarray(tensor), np.from_dlpack(tensor), tensor.__dlpack__()]
+    assert all(np.shares_memory(array, view) for view in views[:3])
+    assert not np.shares_memory(array, np.array(tensor))
+    assert not np.shares_memory(array, np.from_dlpack(tensor, copy=True))
+    del array, tensor
+    assert_same(views[0], np.array([5.0, 3, 1]))
+    del views
+    gc.collect()
+    assert owner() is None
+
+
+def test_read_only_memory_stays_so():
+    array = np.broadcast_to(np.ones(3), 3)
+    tensor = oprack.Tensor(array)
+    assert not tensor.numpy().flags.writeable
+    assert not np.from_dlpack(tensor).flags.writeable
+    for out in (tensor, Producer(array), oprack.Tensor(tensor)):
+        with pytest.raises(ValueError, match="out is read-only"):
+            elementwise.neg(array, out=out)
+    with pytest.raises(BufferError, match="read-only"):
+        tensor.__dlpack__()
+
+
+def test_dlpack_as_the_producer_sees_it():
+    x = np.arange(12.0).reshape(3, 4)
+    for producer, want in (
+        (Producer(x[::-1, ::-2]), x[::-1, ::-2]),
+        (OldProducer(x, strides=0), x),
+        (OldProducer(x[:2], byte_offset=32), x[1:]),
+    ):
+        assert_same(elementwise.neg(producer).numpy(), -want)
+    out = Producer(np.zeros((3, 4)))
+    assert elementwise.neg(x, out=out) is out
+    assert_same(out.tensor, -x)
+    with pytest.raises(LookupError, match="no driver serves DLPack's device type 99"):
+        elementwise.neg(OldProducer(x, device_type=99))
+    with pytest.raises(TypeError, match="must be an array"):
+        oprack.Tensor(2)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("library", ["cupy", "jax.numpy"])
+def test_other_libraries_on_the_gpu(library, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    xp = pytest.importorskip(library)
+    x = xp.arange(6, dtype="float32")
+    assert xp.from_dlpack(elementwise.mul(x, x)).tolist() == [0, 1, 4, 9, 16, 25]
+
+
+class StandInNpuTensor(torch.Tensor):
+    """Does what torch_npu's tensors are documented to do, on the emulator's memory."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+    device = types.SimpleNamespace(type="npu", index=0)
+    device_type = DLPACK_EXTENSION
+    npu_format = 2
+
+    @classmethod
+    def of(cls, values):
+        tensor = values.as_subclass(cls)
+        tensor.memory = oprack.Tensor(values).to("npu")
+        return tensor
+
+    def detach(self):
+        return self
+
+    def new_empty(self, shape, dtype):
+        return self.of(torch.zeros(shape, dtype=dtype))
+
+    def new_full(self, shape, value, dtype):
+        return self.of(torch.full(shape, value, dtype=dtype))
+
+    def __dlpack__(self):
+        return edited_capsule(self.memory, device_type=self.device_type)
+
+
+@pytest.fixture
+def npu_stream(monkeypatch):
+    """Stands in for torch_npu, whose current stream is one that the test made on the emulator."""
+    oprack.synchronize("npu")
+    with open("/proc/self/maps") as maps:
+        paths = {line.split(maxsplit=5)[-1].strip() for line in maps if "/emulator/" in line}
+    cann = ctypes.CDLL(paths.pop())
+    handle = ctypes.c_void_p()
+    assert cann.aclrtSetDevice(0) == 0
+    assert cann.aclrtCreateStream(ctypes.byref(handle)) == 0
+    stream = types.SimpleNamespace(
+        npu_stream=handle.value,
+        stream_id=1,
+        synchronize=lambda: cann.aclrtSynchronizeStream(handle),
+    )
+    npu = types.SimpleNamespace(current_stream=lambda index: stream)
+    monkeypatch.setattr(torch, "npu", npu, raising=False)
+    torch_npu = types.SimpleNamespace(get_npu_format=lambda tensor: tensor.npu_format)
+    monkeypatch.setitem(sys.modules, "torch_npu", torch_npu)
+    return stream
+
+
+@pytest.mark.parametrize("device_type", [DLPACK_EXTENSION, DLPACK_ASCEND])
+def test_a_stand_in_for_torch_npu(npu_stream, device_type, monkeypatch):
+    monkeypatch.setattr(StandInNpuTensor, "device_type", device_type)
+    a = whole_numbers(3, 3)
+    x = StandInNpuTensor.of(torch.from_numpy(a))
+    product = blas.gemm(x, x)
+    assert type(product) is StandInNpuTensor
+    assert elementwise.add(product, 2, out=x) is x
+    assert_same(x.memory.numpy(), a @ a + 2)
+    assert_same(oprack.fuse(lambda x: x * x)(x).memory.numpy(), (a @ a + 2) ** 2)
+
+    x.npu_format = 29
+    with pytest.raises(ValueError, match="private formats"):
+        blas.gemm(x, x)

@@ -1,0 +1,177 @@
+"""The binding within a process: threads, fork, exit, settings, packs from wheels, and stubs."""
+
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from binding_support import assert_same, run_python, whole_numbers
+
+import oprack
+import oprack.__main__
+import oprack.stubs
+from oprack.ops import blas
+
+EXAMPLES = Path(__file__).parents[2] / "examples" / "python"
+MATH_PACK = next(oprack.__main__.prefix().glob("lib*/oprack/packs/math"))
+
+
+def test_threads_share_operators_and_fused_functions():
+    fused = oprack.fuse(lambda x: x * x + 1, cache_size=2)
+
+    def work(seed):
+        for round_number in range(12):
+            x = whole_numbers(130 + (seed + round_number) % 3, 140, seed=seed)
+            assert_same(fused(x), x * x + 1)
+            assert_same(blas.gemm(x, x, trans_b="T", alpha=seed), seed * (x @ x.T))
+            if round_number == seed:
+                oprack.rescan()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+
+
+@pytest.mark.parametrize(("size", "is_released"), [(4, False), (300, True)])
+def test_the_gil_is_released_for_long_work_only(size, is_released):
+    x = np.ones((size, size))
+    blas.gemm(x, x)
+    stop = threading.Event()
+
+    def work():
+        while not stop.is_set():
+            blas.gemm(x, x)
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    # This thread can see the other within a call only if that call has let go of the GIL.
+    looks = (stop.wait(0.001) or oprack._native.calls_without_gil() for _ in range(5000))
+    was_seen = any(looks) if is_released else any(next(looks) for _ in range(10))
+    stop.set()
+    thread.join()
+    assert was_seen == is_released
+
+
+def test_fork_and_exit_while_other_threads_work():
+    run_python("""
+        import os, threading, warnings
+        import numpy as np, oprack
+
+        warnings.simplefilter("ignore", DeprecationWarning)
+        x = np.ones((300, 300))
+        fused = oprack.fuse(lambda x: x @ x + 1)
+
+        def check():
+            return (fused(x) == 301).all() and (oprack.ops.blas.gemm(x, x) == 300).all()
+
+        def work():
+            while True:
+                fused(x)
+
+        assert check()
+        for _ in range(2):
+            threading.Thread(target=work, daemon=True).start()
+        for _ in range(5):
+            if (child := os.fork()) == 0:
+                os._exit(0 if check() else 1)
+            assert os.waitpid(child, 0)[1] == 0 and check()
+    """)
+
+
+@pytest.mark.parametrize("place", ["npu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_exit_with_live_tensors_and_queued_work(place):
+    run_python(
+        """
+        import sys
+        import numpy as np, oprack
+
+        here = oprack.Tensor(np.ones((64, 64), "f4"))
+        there = here.to(sys.argv[1])
+        kept = [here.__dlpack__(), np.from_dlpack(here), oprack.fuse(lambda x: x @ x)(there)]
+        kept += [oprack.ops.blas.gemm(there, there), kept]
+        """,
+        place,
+    )
+
+
+def test_importing_is_light_and_configure_comes_first():
+    run_python("""
+        import sys, oprack
+
+        assert not {"numpy", "torch"} & set(sys.modules)
+        oprack.configure(disable=["math"], num_threads=1, npu_emulator=False)
+        assert oprack.ops.elementwise.add(1, 2) == 3 and "torch" not in sys.modules
+        for call, error, words in (
+            (lambda: oprack.ops.math, AttributeError, "the settings disable math"),
+            (oprack.configure, RuntimeError, "must come before"),
+        ):
+            try:
+                call()
+                sys.exit("no error")
+            except error as raised:
+                assert words in str(raised)
+    """)
+
+
+def test_a_pack_is_found_through_an_entry_point_and_by_a_rescan(tmp_path):
+    metadata = tmp_path / "oprack_newer-1.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: oprack-newer\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text("[oprack.packs]\nnewer = oprack_newer\n")
+    (tmp_path / "oprack_newer").mkdir()
+    shutil.copytree(MATH_PACK, tmp_path / "math")
+    run_python(
+        """
+        import os, sys
+        import oprack
+
+        folder = sys.argv[1]
+        sys.path.append(folder)
+        def math_is_mapped_from(part):
+            assert oprack.ops.math.is_nan(float("nan"))
+            return part in open("/proc/self/maps").read()
+
+        assert not math_is_mapped_from(folder)
+        os.rename(f"{folder}/math", f"{folder}/oprack_newer/math")
+        oprack.rescan()
+        assert math_is_mapped_from(f"{folder}/oprack_newer/math/")
+        """,
+        tmp_path.resolve(),
+    )
+
+
+def test_stubs_let_a_type_checker_find_mistakes(tmp_path):
+    pytest.importorskip("mypy")
+    package = Path(oprack.__file__).parent
+    shutil.copytree(
+        package,
+        tmp_path / "oprack",
+        ignore=shutil.ignore_patterns("*.so", "bin", "lib*", "include", "share"),
+    )
+    oprack.stubs.write(tmp_path)
+    (tmp_path / "use.py").write_text(
+        "import oprack\n"
+        "def use(a: oprack.Tensor) -> str:\n"
+        "    inverse, info = oprack.ops.blas.inverse_ex(a, out=(a, None))\n"
+        "    oprack.ops.blas.gemm(a, inverse, alpha=2j, trans_a='C', out=a)\n"
+        "    oprack.ops.elementwise.add(a, 2)\n"
+        "    oprack.ops.blas.gemm(a, a, alfa=2)\n"
+        "    oprack.ops.math.pows(a)\n"
+        "    return oprack.ops.math.pow.name\n"
+    )
+    options = ["--strict", "--no-site-packages", "--disable-error-code=import-not-found"]
+    command = [sys.executable, "-m", "mypy", *options, "--follow-imports=silent", "use.py"]
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    errors = [line for line in report.stdout.splitlines() if ": error: " in line]
+    assert [line.split(":")[1] for line in errors] == ["6", "7"], report.stdout
+
+
+@pytest.mark.parametrize("name", ["operators", "fusion", "npu_tensors"])
+def test_examples(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run_python(
+        "import runpy, sys; runpy.run_path(sys.argv[1], {}, '__main__')", EXAMPLES / f"{name}.py"
+    )
