@@ -1,0 +1,80 @@
+"""How an operator's arguments look in a torch.library schema: inputs, then attributes, in order."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from oprack import LONG_DTYPE_NAMES, Attribute, Operand, Schema, _hooks
+
+TORCH_TYPES = {
+    "integer": "SymInt",
+    "integer_list": "SymInt[]",
+    "real": "float",
+    "complex": "Scalar",
+    "dtype": "ScalarType",
+    "enum": "str",
+    "string": "str",
+    "modes": "str",
+}
+
+
+def signature(schema: Schema) -> str:
+    """Every attribute defaults to None, which leaves its default, or its absence, to the core."""
+    parameters, may_be_absent = [], False
+    for operand in schema.inputs:
+        may_be_absent |= operand.optional
+        parameters.append(
+            f"Tensor? {operand.name}=None" if may_be_absent else f"Tensor {operand.name}"
+        )
+    parameters += [f"{TORCH_TYPES[each.kind]}? {each.name}=None" for each in schema.attributes]
+    if not schema.inputs:
+        parameters += ["*", "Device? device=None"]
+    return f"({', '.join(parameters)}) -> ({', '.join('Tensor' for _ in schema.outputs)})"
+
+
+def core_axes(operand: Operand) -> list[str]:
+    return (operand.axes or "").replace(",", " ").split()
+
+
+def torch_dtype(name: str) -> torch.dtype:
+    return getattr(torch, LONG_DTYPE_NAMES[name])
+
+
+def torch_attribute(title: str, attribute: Attribute, value: Any) -> Any:
+    """A value in any form that oprack takes, in the form that its torch type does."""
+    if value is None:
+        return None
+    if not isinstance(value, bool | list | tuple):
+        value = _hooks.plain_attribute(value, attribute.kind == "dtype", title, attribute.name)
+    if attribute.kind == "dtype":
+        return torch_dtype(value)
+    if attribute.kind == "enum" and isinstance(value, bool):
+        return str(value).lower()
+    if attribute.kind == "integer_list" and not isinstance(value, list | tuple):
+        return [value]
+    return value
+
+
+def as_tuple(result: Any) -> tuple[Any, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+def input_values(schema: Schema, arguments: Sequence[Any]) -> dict[str, Tensor]:
+    """The inputs that are given, by name."""
+    pairs = zip(schema.inputs, arguments, strict=False)
+    return {operand.name: x for operand, x in pairs if x is not None}
+
+
+def attribute_values(schema: Schema, arguments: Sequence[Any]) -> dict[str, Any]:
+    """Every attribute by name, with its default if it is not given."""
+    values = {each.name: each.default for each in schema.attributes}
+    for name, value in zip(list(values), arguments[len(schema.inputs) :], strict=False):
+        if value is not None:
+            values[name] = value
+    # A real tensor must stay real when one of these multiplies it.
+    return {
+        name: value.real if isinstance(value, complex) and value.imag == 0 else value
+        for name, value in values.items()
+    }

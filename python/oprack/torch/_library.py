@@ -1,0 +1,83 @@
+"""Defines a torch.library operator from each schema."""
+
+import functools
+import threading
+import warnings
+from typing import Any
+
+import torch
+
+import oprack
+from oprack import Fused, Operator
+from oprack.torch._arguments import input_values, signature
+from oprack.torch._autograd import autograd_kernel
+from oprack.torch._batching import batching_rule, broadcasts
+from oprack.torch._shapes import fake_outputs
+
+_overloads: dict[str, Any] = {}
+_defining = threading.Lock()
+
+
+@functools.cache
+def library_of(pack: str) -> torch.library.Library:
+    """Its operators last only as long as this object does."""
+    return torch.library.Library(f"oprack_{pack}", "FRAGMENT")
+
+
+def define(op: Operator) -> Any:
+    schema = op.schema
+    pack, _, name = op.name.partition(".")
+    library = library_of(pack)
+
+    def kernel(*arguments: Any, device: torch.device | None = None) -> Any:
+        placing = {} if schema.inputs else {"device": device or torch.get_default_device()}
+        return op.direct(*arguments, **placing)
+
+    def fake(*arguments: Any, device: torch.device | None = None) -> Any:
+        devices = [x.device for x in input_values(schema, arguments).values()]
+        outputs = fake_outputs(op, arguments, devices[0] if devices else device)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    # Any strides will do. An operator that can fail on its data waits, so it cannot be captured.
+    tags = [torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout]
+    tags += [torch.Tag.cudagraph_unsafe] if schema.data_error else []
+    library.define(name + signature(schema), tags=tags)
+    overload = getattr(getattr(torch.ops, library.ns), name).default
+    library.impl(name, kernel, "CompositeExplicitAutograd")
+    library.impl(name, autograd_kernel(schema, overload), "Autograd", with_keyset=True)
+    torch.library.register_fake(overload, fake, lib=library)
+    if broadcasts(schema):
+        torch.library.register_vmap(overload, batching_rule(schema, overload), lib=library)
+    # Dynamo then calls it with fake tensors, which it passes on to the overload.
+    torch.compiler.allow_in_graph(op)
+    return overload
+
+
+def call_fused(self: Fused, /, *args: Any, **kwargs: Any) -> Any:
+    """Dynamo cannot see into a fused function's call, so it follows this to the function's body."""
+    return self._divert(args, kwargs)
+
+
+torch.compiler.substitute_in_graph(Fused.__call__, skip_signature_check=True)(call_fused)
+
+
+def overload_of(op: Operator) -> Any:
+    with _defining:
+        if op.name not in _overloads:
+            _overloads[op.name] = define(op)
+        return _overloads[op.name]
+
+
+def register() -> None:
+    """Registers the operators that are not registered yet, as after `oprack.rescan()`.
+
+    One that cannot be is a warning, so that a bad pack does not block the rest.
+    """
+    for name in oprack.operators():
+        try:
+            overload_of(oprack.operator(name))
+        except (LookupError, OSError, RuntimeError, ValueError) as error:
+            warnings.warn(f"{name} is not registered with PyTorch: {error}", stacklevel=2)
+    for pack in {name.partition(".")[0] for name in _overloads}:
+        # Dynamo reads a module's attributes, but cannot follow the import that makes one.
+        getattr(oprack.ops, pack)
