@@ -5,12 +5,15 @@ absent GPU a failure, and OPRACK_TEST_SLOW=1 adds the slow cases.
 """
 
 import functools
+import importlib
 import os
+from pathlib import Path
 
 import pytest
 
 import oprack
 
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "python"
 SKIP_STATUS = 77
 CHOSEN_DEVICE = os.environ.get("OPRACK_TEST_DEVICE")
 
@@ -54,3 +57,10 @@ def pytest_runtest_setup(item):
 def device(request):
     """Each device that both oprack and PyTorch can use, by the name that both take."""
     return request.param
+
+
+@pytest.fixture
+def example(monkeypatch):
+    """Imports a file of examples/python by its name."""
+    monkeypatch.syspath_prepend(EXAMPLES)
+    return importlib.import_module

@@ -1,0 +1,27 @@
+"""For each operator, a function that draws a call and has NumPy or SciPy give its results."""
+
+import zlib
+
+import numpy as np
+
+import oprack
+from references import blas, elementwise, math, signal
+from references.draw import Draw, expand_dtypes
+
+REFERENCES = {
+    f"{module.__name__.rpartition('.')[2]}.{name}": reference
+    for module in (blas, elementwise, math, signal)
+    for name, reference in module.REFERENCES.items()
+}
+
+
+def dtypes_of(name):
+    """What the schema takes as its leading dtype; a window has only its result's."""
+    inputs = [each for each in oprack.operator(name).schema.inputs if each.dtype_group == 0]
+    return expand_dtypes(inputs[0].dtypes if inputs else "float")
+
+
+def draw_case(name, dtype, seed, longest=None):
+    draw = Draw([zlib.crc32(name.encode()), seed], dtype, longest)
+    with np.errstate(all="ignore"):
+        return draw, REFERENCES[name](draw)

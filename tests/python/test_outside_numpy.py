@@ -1,0 +1,92 @@
+"""Every operator against NumPy and SciPy, on seeded random shapes, strides and dtypes.
+
+OPRACK_TEST_DRAWS sets the number of calls to each operator.
+"""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+from references import REFERENCES, draw_case, dtypes_of
+from references.draw import is_inexact, numpy_has, real_dtype, rounded, torch_dtype, widened
+
+import oprack
+
+PACKS = ("blas", "elementwise", "math", "signal")
+
+
+def test_every_operator_has_a_reference():
+    installed = {name for name in oprack.operators() if name.partition(".")[0] in PACKS}
+    assert installed == set(REFERENCES)
+
+
+def allowed_error(want, dtype):
+    stored = torch.finfo(torch_dtype(real_dtype(dtype)))
+    computing = min(stored.eps, torch.finfo(torch.float32).eps)
+    # Half an ULP for each part, whether the result is normal or not.
+    return computing * want.error + stored.eps * (0.5 * abs(want.values) + stored.tiny)
+
+
+def assert_agrees(got, want, dtype):
+    assert oprack.dtype_name(got.dtype) == dtype
+    assert tuple(got.shape) == np.shape(want.values)
+    got, nearest = widened(got), rounded(want.values, dtype)
+    agrees = np.ones(got.shape, bool)
+    with np.errstate(all="ignore"):
+        bound = np.nan if want.error is None else allowed_error(want, dtype)
+        for part in (np.real, np.imag) if is_inexact(dtype) else (np.real,):
+            is_same = (part(got) == part(nearest)) | np.isnan(part(got)) & np.isnan(part(nearest))
+            is_near = np.isfinite(bound) & (abs(part(got + 0.0) - part(want.values)) <= bound)
+            agrees &= is_same | is_near
+        if want.error is not None:
+            agrees |= np.isinf(want.error) & np.isfinite(want.values)
+    if not agrees.all():
+        at = tuple(np.argwhere(~agrees)[0].tolist())
+        limit = np.broadcast_to(bound, got.shape)[at]
+        raise AssertionError(
+            f"{(~agrees).sum()} of {got.size} differ; at {at} it is {got[at]}, "
+            f"not {np.asarray(want.values)[at]} (within {limit})"
+        )
+
+
+def describe(tensor):
+    if tensor is None:
+        return "None"
+    is_torch = isinstance(tensor, torch.Tensor)
+    strides = tensor.stride() if is_torch else tuple(s // tensor.itemsize for s in tensor.strides)
+    return f"{tensor.dtype} {tuple(tensor.shape)} with strides {strides}"
+
+
+def check(name, dtype, seed, device):
+    draw, case = draw_case(name, dtype, seed)
+    dtypes = [result.dtype or dtype for result in case.results]
+    # Only NumPy has negative strides, and only PyTorch has a GPU, bf16 and c32.
+    in_numpy = device == "cpu" and all(map(numpy_has, draw.input_dtypes(case) + dtypes))
+    place = None if in_numpy and draw.sometimes(0.8) else device
+    inputs, outputs = draw.inputs(case, place), []
+    if draw.sometimes() or (place and not inputs):
+        outputs = [
+            draw.placed(np.ones_like(rounded(result.values, each), order="C"), each, place)
+            for result, each in zip(case.results, dtypes, strict=True)
+        ]
+    out = None if not outputs else outputs[0] if len(outputs) == 1 else tuple(outputs)
+    try:
+        got = oprack.operator(name)(*inputs, **case.attributes, out=out)
+        got = outputs or (got if isinstance(got, tuple) else [got])
+        for tensor, want, each in zip(got, case.results, dtypes, strict=True):
+            assert_agrees(tensor, want, each)
+    except Exception as error:
+        error.add_note(f"seed {seed}: {name} of {list(map(describe, inputs))}, {case.attributes}")
+        error.add_note(f"into {list(map(describe, outputs)) or 'new tensors'}")
+        raise
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_against_numpy_and_scipy(name, device):
+    dtypes = dtypes_of(name)
+    # On a GPU nearly every elementwise call compiles a kernel.
+    is_quick = device == "cpu" or not name.startswith(("math", "elementwise"))
+    draws = int(os.environ.get("OPRACK_TEST_DRAWS", 48 if is_quick else len(dtypes)))
+    for seed in range(draws):
+        check(name, dtypes[seed % len(dtypes)], seed, device)

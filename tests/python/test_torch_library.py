@@ -1,0 +1,218 @@
+"""Every operator as a torch.library operator: opcheck, symbolic shapes and torch.compile."""
+
+import itertools
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from references import REFERENCES, draw_case, dtypes_of
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
+
+import oprack
+import oprack.torch
+from oprack.ops import blas, elementwise, math, signal
+from oprack.torch import _shapes
+from oprack.torch._arguments import as_tuple, torch_attribute
+from oprack.torch._gradients import DERIVATIVES
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+
+
+def compiled(function, **options):
+    """Gives it, and what counts its compilations. Only inductor is left out, as it is slow."""
+    counter = CompileCounterWithBackend("aot_eager")
+    return torch.compile(function, fullgraph=True, backend=counter, **options), counter
+
+
+def small_case(name, seed):
+    """In a dtype for which PyTorch has all operations."""
+    dtypes = [dtype for dtype in dtypes_of(name) if dtype in ("f32", "c64")]
+    return draw_case(name, dtypes[seed % len(dtypes)], seed, longest=6)
+
+
+def plain_seed(name):
+    """The first whose results are neither empty nor unspecified."""
+    for seed in itertools.count(1):
+        values, error, _ = small_case(name, seed)[1].results[0]
+        if np.size(values) > 1 and (error is None or not np.isinf(error).any()):
+            return seed
+
+
+def sample(name, seed, device):
+    """The torch.library operator, and the arguments of a small call."""
+    draw, case = small_case(name, seed)
+    pack, _, op = name.partition(".")
+    attributes = {
+        each.name: torch_attribute(name, each, case.attributes.get(each.name))
+        for each in oprack.operator(name).schema.attributes
+    }
+    if not case.inputs:
+        attributes["device"] = torch.device(device)
+    overload = getattr(getattr(torch.ops, f"oprack_{pack}"), op).default
+    return overload, draw.inputs(case, device), attributes
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_opcheck(name, device):
+    # The last check compiles. Operators that are one formula differ in nothing that it looks at.
+    checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
+    schema = oprack.operator(name).schema
+    if schema.attributes or name.startswith("blas") or os.environ.get("OPRACK_TEST_SLOW"):
+        checks.append("test_aot_dispatch_dynamic")
+    overload, inputs, attributes = sample(name, plain_seed(name), device)
+    # opcheck counts NaN as a difference, and cannot copy a tensor whose elements overlap.
+    inputs = [x if x is None else x.nan_to_num(1, 1, 1).contiguous() for x in inputs]
+    for x in inputs:
+        if name in DERIVATIVES and x is not None:
+            x.requires_grad_()
+    torch.library.opcheck(overload, inputs, attributes, test_utils=checks)
+
+
+def symbolic(mode, x):
+    context = StatelessSymbolicContext(dynamic_sizes=[DimDynamic.DYNAMIC] * x.dim())
+    return mode.from_tensor(x.contiguous(), symbolic_context=context)
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_shapes_stay_symbolic(name):
+    is_ruled_by_formula = name in _shapes.FORMULAS or oprack.operator(name).schema.aligns_by_modes
+    for seed in range(8 if is_ruled_by_formula else 1):
+        overload, inputs, attributes = sample(name, seed, "cpu")
+        with_data = as_tuple(overload(*inputs, **attributes))
+        mode = FakeTensorMode(shape_env=ShapeEnv())
+        fakes = [x if x is None else symbolic(mode, x) for x in inputs]
+        with mode:
+            without_data = as_tuple(overload(*fakes, **attributes))
+        for fake, real in zip(without_data, with_data, strict=True):
+            assert _shapes.example(fake) == _shapes.example(real)
+        fixed = [value for value in mode.shape_env.replacements.values() if value.is_number]
+        assert fixed == ([2] if name == "elementwise.as_complex" else [])
+
+
+def test_the_core_checks_a_call_that_has_no_data():
+    a = torch.empty(4, 3, device="meta")
+    assert blas.gemm(a, a, trans_b="T").shape == (4, 4)
+    with pytest.raises(ValueError, match="inner sizes differ"):
+        blas.gemm(a, a)
+    with pytest.raises(TypeError, match="must share a dtype"):
+        elementwise.add(a, a.double())
+
+
+def test_one_compilation_serves_every_size(device):
+    def spectrum(x, taps):
+        filtered = signal.convolve(x, taps, "valid")
+        power = elementwise.abs(signal.rfft(filtered, n=2 * x.shape[-1]))
+        gram = oprack.ops.blas.gemm(power, power, trans_a="T")
+        total = elementwise.reduce(elementwise.binary(gram, gram, "ab,ba->ab"), "ab->b")
+        return elementwise.div(total, x.shape[0]) + gram.shape[0], blas.iamax(power)
+
+    function, counter = compiled(spectrum, dynamic=True)
+    for batch, n, m in [(3, 20, 5), (7, 33, 4), (2, 9, 6)]:
+        x, taps = torch.randn(batch, n, device=device), torch.randn(m, device=device)
+        torch.testing.assert_close(function(x, taps), spectrum(x, taps))
+    assert counter.frame_count == 1
+
+
+def test_extents_that_only_a_callback_knows_are_compiled_for(monkeypatch):
+    monkeypatch.delitem(_shapes.FORMULAS, "signal.convolve")
+
+    def length(x):
+        result = signal.convolve(x, x)
+        return result, result.shape[-1]
+
+    function, counter = compiled(length, dynamic=True)
+    for batch, n, compilations in [(3, 5, 1), (4, 5, 1), (4, 7, 2)]:
+        assert function(torch.ones(batch, n))[1] == 2 * n - 1
+        assert counter.frame_count == compilations
+
+
+def test_an_extent_that_depends_on_data():
+    def gram_of_positive_rows(x):
+        rows = math.exp(x[x[:, 0] > 0])
+        return blas.gemm(rows, rows, trans_a="T")
+
+    x = torch.randn(9, 3)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        torch.testing.assert_close(compiled(gram_of_positive_rows)[0](x), gram_of_positive_rows(x))
+
+
+def test_every_form_of_argument_compiles(device):
+    def forms(x, c):
+        window = signal.hann(4, periodic=True, device=x.device)
+        x = elementwise.clamp(elementwise.mul(2, elementwise.mul(x, window)), high=0.5)
+        z = elementwise.add(elementwise.cast(x, "c64"), elementwise.mul(x, 1j))
+        blas.gemm(z, z, c, 2j, 1, trans_b="c", out=c)
+        return blas.inverse_ex(c), blas.dot(z, z, conj=True), signal.fft(x, axes=0)
+
+    x = torch.randn(4, 4, device=device)
+    c, c_too = (torch.eye(4, dtype=torch.complex64, device=device) for _ in range(2))
+    torch.testing.assert_close((compiled(forms)[0](x, c), c), (forms(x, c_too), c_too))
+
+
+def test_a_fused_function_compiles(device):
+    offset = torch.randn(5, device=device)
+
+    @oprack.fuse
+    def step(x, y):
+        return math.is_finite(math.pow(x, y) * x + offset)
+
+    x, y = torch.randn(2, 5, device=device)
+    assert torch.equal(compiled(lambda x, y: ~step(x, y))[0](x, y), ~step(x, y))
+
+
+def test_compiled_code_reports_a_singular_matrix(device):
+    with pytest.raises(oprack.DataError, match="singular"):
+        compiled(lambda a: blas.inverse(a) + 1)[0](torch.zeros(2, 2, device=device))
+
+
+def test_compiled_code_does_not_drop_a_gradient():
+    with pytest.raises(RuntimeError, match="math.exp has no gradient"):
+        compiled(lambda x: math.exp(x) + x)[0](torch.ones(2, requires_grad=True)).sum().backward()
+
+
+@pytest.mark.filterwarnings("error:There is a performance drop")
+def test_vmap(device):
+    a, b = torch.randn(3, 5, 3, device=device), torch.randn(2, 3, 4, device=device)
+
+    def solved(a):
+        return *blas.solve_ex(
+            blas.gemm(a, a, torch.eye(3, device=device), 1, 1, "T"), b
+        ), blas.nrm2(a)
+
+    one_by_one = tuple(map(torch.stack, zip(*map(solved, a.unbind(1)), strict=True)))
+    torch.testing.assert_close(torch.vmap(solved, 1)(a), one_by_one)
+    with pytest.raises(ValueError, match="too few axes"):
+        torch.vmap(blas.inverse)(a[:, 0])
+
+
+def test_export():
+    class Layer(torch.nn.Module):
+        def forward(self, x):
+            return math.tanh(blas.gemm(x, x, trans_b="T"))
+
+    rows = {"x": {0: torch.export.Dim("rows")}}
+    program = torch.export.export(Layer(), (torch.randn(3, 4),), dynamic_shapes=rows)
+    x = torch.randn(6, 4)
+    torch.testing.assert_close(program.module()(x), torch.tanh(x @ x.T))
+
+
+def test_training_with_inductor(device, example):
+    losses = example("torch_training").train(device)
+    assert losses[-1] < 1e-3 * losses[0]
+
+
+@pytest.mark.slow
+def test_a_gradient_needs_no_import():
+    code = """import oprack, torch
+a = torch.eye(2, requires_grad=True)
+oprack.ops.blas.inverse(a).sum().backward()
+assert a.grad.equal(-torch.ones(2, 2))"""
+    subprocess.run([sys.executable, "-c", code], check=True)
