@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "ops/blas_family.hpp"
 #include "ops/blas_gemm_check.hpp"
 
 namespace oprack::test {
@@ -32,38 +33,181 @@ void check_by_probe(const Array& a, const Array& x, int64_t index) {
   check_close(Array(OPRACK_C128, {n}, back.values), probe.values, 0, 3 * n * epsilon_of(a.dtype()));
 }
 
-// The last of the matrices loses a column, which puts its first zero pivot there.
-void check_inverses_and_info(Dtype dtype, int64_t count, int64_t n, Order order,
-                             uint64_t workspace_limit = OPRACK_NO_WORKSPACE_LIMIT) {
+// The last of the matrices loses a column, which puts its first zero pivot there. Each is inverted,
+// and a system is solved with it, in place.
+void check_eliminations(Dtype dtype, int64_t count, int64_t n, Order order,
+                        const Preference& preference = {}) {
   CAPTURE(n);
   Array a = scattered_peaks(dtype, count, n);
   for (int64_t row = 0; row < n; ++row) a.set(((count - 1) * n + row) * n + n - 3, 0);
-  const Placed in(a, order), info(OPRACK_I32, {count});
-  const Plan plan(
-      Operation(runtime(), "blas.inverse_ex", {in.tensor()}, {in.tensor(), info.tensor()}),
-      device(), {.workspace_limit = workspace_limit});
-  plan.execute({in.tensor().data()}, {in.tensor().data(), info.tensor().data()});
-
+  const Array b = uniform_array(dtype, {count, n, 3}, 1);
+  const Placed in(a, order), sides(b, order);
   std::vector<Number> want_info(count);
   want_info.back() = static_cast<double>(n - 2);
-  check_close(info.read(), want_info);
-  const Array x = in.read();
-  for (int64_t index = 0; index < count - 1; ++index) check_by_probe(a, x, index);
+  const auto run = [&](const char* op, const std::vector<Descriptor>& inputs, const Placed& out) {
+    const Placed info(OPRACK_I32, {count});
+    const Plan plan(Operation(runtime(), op, inputs, {out.tensor(), info.tensor()}), device(),
+                    preference);
+    CHECK(plan.workspace_bytes() <= preference.workspace_limit);
+    plan.execute({in.tensor().data(), sides.tensor().data()},
+                 {out.tensor().data(), info.tensor().data()});
+    check_close(info.read(), want_info);
+    return out.read();
+  };
+  const Array x = run("blas.solve_ex", {in.tensor(), sides.tensor()}, sides);
+  const Array inverses = run("blas.inverse_ex", {in.tensor()}, in);
+  for (int64_t index = 0; index < count - 1; ++index) {
+    check_by_probe(a, inverses, index);
+    const Matrix back = product(Matrix(a, index), Matrix(x, index));
+    check_close(Array(OPRACK_C128, {n, 3}, back.values), Matrix(b, index).values, 0,
+                3 * n * epsilon_of(dtype));
+  }
+}
+
+// Runs each kernel of gemm on c64 at default precision, and gives each result to `check` too.
+void check_precision(
+    int64_t k, const std::function<void(Array&, Array&)>& edit,
+    const std::function<void(const Array&)>& check = [](const Array&) {}) {
+  const GemmCheck checker({OPRACK_C64, 70, 50, k}, edit);
+  for_each_kernel("blas.gemm", [&](const char* kernel) { check(checker.call(kernel)); });
+}
+
+void change_each(Array& values, const std::function<Number(Number, int64_t)>& change) {
+  for (int64_t i = 0; i < values.size(); ++i) values.set(i, change(values[i], i));
+}
+
+// Jumps about between 1e-30 and 1e30.
+double spread(int64_t i) { return std::pow(10.0, static_cast<double>(i * 7 % 61 - 30)); }
+
+// Runs a graph of one step until the device replays it, which it could not if a launch waited. Then
+// the first input changes, and a replay must give the bits of a plain call.
+void check_replay(const char* op, const std::vector<Array>& values, const Array& changed) {
+  INFO(std::string(op));
+  std::vector<Tensor> inputs;
+  inputs.reserve(values.size());
+  for (const Array& input : values) inputs.push_back(Placed(input).tensor());
+  std::vector<const char*> names{"a", "b"};
+  names.resize(inputs.size());
+  Graph graph(runtime());
+  const CompiledGraph compiled(
+      graph.step(op, names, {"first"}).step(op, names, {"second"}).output("first").output("second"),
+      device());
+  const std::vector<Tensor> outputs = compiled.prepare(inputs);
+  for (int run = 0; run < 3; ++run) compiled.run_into(inputs, outputs);
+  const int64_t replays = compiled.explain()->replay_count;
+  inputs[0].copy_from(Placed(changed).tensor());
+  compiled.run_into(inputs, outputs);
+  CHECK(compiled.explain()->replay_count == replays + 1);
+  CHECK(read(outputs[1]).has_same_bits(read(runtime().call(op, inputs))));
 }
 
 TEST_SUITE("cuda" * doctest::skip(is_other_device())) {
-  TEST_CASE("cuda inverse: the largest matrices in registers, and the smallest in blocks") {
+  TEST_CASE("cuda elimination: the largest matrices in registers, and the smallest in blocks") {
     for (const Dtype dtype : {OPRACK_F32, OPRACK_F64, OPRACK_C64, OPRACK_C128}) {
       for (const int64_t n : {96, 97, 128, 129}) {
-        check_inverses_and_info(dtype, 2, n, n % 2 ? Order::column_major : Order::row_major);
+        check_eliminations(dtype, 2, n, n % 2 ? Order::column_major : Order::row_major);
       }
     }
   }
 
-  TEST_CASE("cuda inverse: a small workspace takes the batch in rounds, and none is refused") {
-    check_inverses_and_info(OPRACK_C64, 5, 131, Order::backwards, 600'000);
-    check_fails([] { check_inverses_and_info(OPRACK_C64, 1, 131, Order::row_major, 0); },
-                OPRACK_UNSUPPORTED, {"blas.inverse_ex", "workspace"});
+  TEST_CASE("cuda elimination: a small workspace takes the batch in rounds, and none is refused") {
+    check_eliminations(OPRACK_C64, 5, 131, Order::backwards, {.workspace_limit = 600'000});
+    check_fails(
+        [] { check_eliminations(OPRACK_C64, 1, 131, Order::row_major, {.workspace_limit = 0}); },
+        OPRACK_UNSUPPORTED, {"blas.solve_ex", "workspace"});
+  }
+
+  TEST_CASE("cuda elimination: blocks that share a panel") {
+    check_eliminations(OPRACK_F32, 2, 1030, Order::row_major);
+  }
+
+  TEST_CASE("cuda inverse: packed batches that end inside a warp") {
+    for (const Dtype dtype : {OPRACK_F32, OPRACK_C64, OPRACK_C128}) {
+      for (const int64_t n : {3, 4, 6, 8, 12, 15, 16, 30})
+        check_eliminations(dtype, 37, n, Order::row_major);
+    }
+  }
+
+  TEST_CASE("cuda triangles: every form, past one leaf") {
+    constexpr int64_t n = 150;
+    int turn = 0;
+    for (const Dtype dtype : blas_dtypes) {
+      Array a = uniform_array(dtype, {2, n, n}, 1, -0.5 / n, 0.5 / n);
+      for (int64_t row = 0; row < 2 * n; ++row) a.set(row * n + row % n, 2);
+      const Array b = uniform_array(dtype, {2, n, n}, 2);
+      for (const char* trans : {"N", "T", "C"}) {
+        for (int form = 0; form < 4; ++form, ++turn) {
+          const std::vector<Attribute> attributes{
+              {"trans", trans}, {"side", form & 1 ? "R" : "L"}, {"uplo", form & 2 ? "U" : "L"}};
+          const Placed triangle(a, all_orders[turn % 7]), x(b, all_orders[turn % 5]);
+          for (const char* op : {"blas.trmm", "blas.trsm"})
+            runtime().call(op, {triangle, x}, attributes, {.out = {x}});
+          // Each errs by at most n roundoffs, and the condition number is below 3.
+          check_close(x.read(), b.values(), 0, 6 * n * epsilon_of(dtype));
+        }
+      }
+    }
+  }
+
+  TEST_CASE("cuda gemm: large batches of small products") {
+    int turn = 0;
+    for (const Dtype dtype : blas_dtypes) {
+      for (const auto& [m, n, k] :
+           {std::array<int64_t, 3>{4, 4, 4}, {4, 14, 8}, {1, 9, 2}, {18, 1, 32}, {17, 13, 5}}) {
+        GemmCase given{
+            dtype, m, n, k, "NTC"[turn % 3], "NCT" [turn / 2 % 3], {0.5, 2 }, turn % 2 ? 1.5 : 0};
+        given.batches = {{{3, 173}, turn % 4 ? Shape{3, 173} : Shape{173}, {3, 173}}};
+        given.orders = {all_orders[turn % 7], all_orders[turn % 3], Order::padded,
+                        all_orders[turn % 4]};
+        given.in_place = turn++ % 3 == 0;
+        GemmCheck(given).call("staged");
+      }
+    }
+  }
+
+  TEST_CASE("cuda gemm: entries from 1e-30 to 1e30 within a row") {
+    constexpr int64_t k = 200;
+    // The largest terms rule, or all terms count alike, or only the tiny entries of a count.
+    for (int kind = 0; kind < 3; ++kind) {
+      CAPTURE(kind);
+      check_precision(k, [kind](Array& a, Array& b) {
+        change_each(a, [&](Number x, int64_t i) { return x * spread(kind == 0 ? i : i % k); });
+        change_each(b, [&](Number x, int64_t i) {
+          const double size = spread(i / b.shape().back());
+          return kind == 0 ? x : kind == 1 ? x / size : size < 1e-20 ? x : 0;
+        });
+      });
+    }
+  }
+
+  TEST_CASE("cuda gemm: real values stored as complex give a real product") {
+    check_precision(
+        300,
+        [](Array& a, Array& b) {
+          for (Array* factor : {&a, &b})
+            change_each(*factor, [](Number x, int64_t) { return x.real(); });
+        },
+        [](const Array& got) {
+          const std::vector<Number> values = got.values();
+          CHECK(std::all_of(values.begin(), values.end(), [](Number x) { return x.imag() == 0; }));
+        });
+  }
+
+  TEST_CASE("cuda gemm: infinities keep their signs, and NaN its row or column") {
+    constexpr int64_t k = 100;
+    check_precision(
+        k,
+        [](Array& a, Array& b) {
+          change_each(b, [](Number x, int64_t) { return Number(2 + x.real(), x.imag() - 2); });
+          a.set(3, infinity);
+          a.set(40 * k + 99, {1, not_a_number});
+          b.set(b.size() - 1, not_a_number);
+        },
+        [](const Array& got) {
+          for (int64_t j = 0; j < 49; ++j) CHECK(got[j] == Number(infinity, -infinity));
+          CHECK(std::isnan(got[49].real()));
+          CHECK(std::isnan(got[40 * 50].imag()));
+        });
   }
 
   TEST_CASE("cuda gemm: results that rest on numbers too small for f16 are right") {
@@ -112,13 +256,61 @@ TEST_SUITE("cuda" * doctest::skip(is_other_device())) {
 }
 
 TEST_SUITE("large" * doctest::skip(is_other_device())) {
-  TEST_CASE("cuda inverse: every height of panel") {
-    for (const Dtype dtype : {OPRACK_F32, OPRACK_F64, OPRACK_C64, OPRACK_C128}) {
-      for (const int64_t n : {512, 601, 1101, 2050}) {
-        check_inverses_and_info(dtype, 2, n, Order::row_major);
-      }
+  TEST_CASE("cuda elimination: every shape of panel") {
+    for (const Dtype dtype : blas_dtypes) {
+      for (const int64_t n : {512, 601, 1101}) check_eliminations(dtype, 2, n, Order::row_major);
+      check_eliminations(dtype, 2, 300, Order::row_major, {.kernel = "narrow"});
     }
-    check_inverses_and_info(OPRACK_F32, 2, 4101, Order::row_major);
+    check_eliminations(OPRACK_F32, 2, 4101, Order::row_major, {.kernel = "narrow"});
+  }
+
+  TEST_CASE("cuda gemm: long sums of one sign") {
+    check_precision(20'000, [](Array& a, Array& b) {
+      for (Array* factor : {&a, &b})
+        change_each(*factor, [](Number x, int64_t) { return x + Number(1, 1); });
+    });
+  }
+
+  // Tensor cores truncate their sums, which shows most where the terms share a sign.
+  TEST_CASE("cuda gemm: default precision errs at most twice as much as cuBLAS") {
+    constexpr int64_t checked_rows = 8;
+    for (const auto& [n, k] :
+         {std::array<int64_t, 2>{1449, 1449}, {2048, 1024}, {2048, 2048}, {2048, 4096}}) {
+      CAPTURE(k);
+      const Array a = uniform_array(OPRACK_C64, {n, k}, 1, 0, 1),
+                  b = uniform_array(OPRACK_C64, {k, n}, 2, 0, 1);
+      Matrix top(checked_rows, k);
+      for (int64_t i = 0; i < checked_rows * k; ++i) top.values[i] = a[i];
+      const Matrix want = product(top, Matrix(b, 0));
+      const Placed left(a), right(b);
+      const auto error_of_kernel = [&](const char* kernel) {
+        const Array got = read(runtime().call("blas.gemm", {left, right}, {}, {.kernel = kernel}));
+        Matrix errors = want;
+        for (int64_t i = 0; i < checked_rows * n; ++i) errors.values[i] -= got[i];
+        return errors.frobenius_norm();
+      };
+      CHECK(error_of_kernel(nullptr) <= 2 * error_of_kernel("cublas"));
+    }
+  }
+
+  TEST_CASE("cuda: the family is captured, and a replay decides anew from the data") {
+    constexpr int64_t n = 1030;
+    Array a = uniform_array(OPRACK_F32, {n, n}, 1, -0.5 / n, 0.5 / n), other = a;
+    for (int64_t i = 0; i < n; ++i) {
+      a.set(i * n + i, 2);
+      other.set(i * n + i, 3);
+    }
+    for (const char* op : {"blas.cholesky", "blas.inverse"}) check_replay(op, {a}, other);
+    for (const char* op : {"blas.solve", "blas.trsm", "blas.trmm"}) check_replay(op, {a, a}, other);
+    const Array x = uniform_array(OPRACK_F32, {n}, 2), all = reshaped(a, {n * n});
+    for (const char* op : {"blas.gemv", "blas.trmv"}) check_replay(op, {a, x}, other);
+    for (const char* op : {"blas.asum", "blas.nrm2", "blas.iamax"})
+      check_replay(op, {all}, reshaped(other, {n * n}));
+
+    const Array usual = uniform_array(OPRACK_C64, {2048, 2048}, 3);
+    Array wide = usual;
+    change_each(wide, [](Number value, int64_t i) { return value * spread(i); });
+    check_replay("blas.gemm", {usual, usual}, wide);
   }
 
   TEST_CASE("cuda gemm: more matrices or rows than a grid has blocks") {

@@ -1,16 +1,16 @@
 // Opens cuBLASLt, and plans and launches its matrix products.
 #include "cuda/cublas.hpp"
 
-#include <dlfcn.h>
-
 #include <numeric>
 
 #include "cuda/device_function.hpp"
 #include "oprack/abi/cuda.h"
+#include "oprack/sdk/symbol.hpp"
 
 namespace oprack::blas::cuda {
 
-#define OPRACK_CUBLAS_FUNCTION(member, name) decltype(&name) member = find<decltype(name)>(#name)
+#define OPRACK_CUBLAS_FUNCTION(member, name) \
+  decltype(&name) member = sdk::find_symbol<decltype(name)>(shared_object, "cuBLASLt", #name)
 
 struct CublasLibrary {
   void* shared_object;
@@ -41,14 +41,6 @@ struct CublasLibrary {
   template <class Setter, class Object, class Attribute, class Value>
   void set(Setter setter, Object& object, Attribute attribute, Value value) const {
     expect(setter(&object, attribute, &value, sizeof value));
-  }
-
- private:
-  template <class Function>
-  Function* find(const char* name) const {
-    void* address = dlsym(shared_object, name);
-    if (!address) sdk::unsupported("cuBLASLt lacks ", name);
-    return reinterpret_cast<Function*>(address);
   }
 };
 

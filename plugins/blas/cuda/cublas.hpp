@@ -7,14 +7,10 @@
 #include <memory>
 #include <mutex>
 
-#include "oprack/sdk/host.hpp"
+#include "cuda/device_function.hpp"
 #include "ops/arguments.hpp"
 
 namespace oprack::blas::cuda {
-
-// cuBLASLt's fastest algorithms need this of pointers and leading dimensions.
-inline constexpr uint32_t wide_alignment = 16;
-inline constexpr int64_t workspace_alignment = 256;
 
 struct CublasLibrary;
 

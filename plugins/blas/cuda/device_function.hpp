@@ -1,60 +1,30 @@
-// A __global__ function that is loaded while planning, so that launching it only queues work.
+// The SDK's device functions, and the limits that the pack's kernels share.
 #pragma once
 
-#include <cuda_runtime_api.h>
+#include <bit>
 
-#include <cstddef>
-#include <cstdint>
-
-#include "oprack/sdk/kernel.hpp"
+#include "oprack/sdk/cuda.hpp"
 
 namespace oprack::blas::cuda {
 
-inline constexpr int warp_size = 32;
-inline constexpr unsigned all_lanes = ~0U;
-// Limits of a grid's first axis, and of each of the others.
-inline constexpr int64_t max_grid_x = INT32_MAX;
-inline constexpr int64_t max_grid_yz = 65535;
+using sdk::cuda::all_lanes, sdk::cuda::max_grid_x, sdk::cuda::max_grid_yz, sdk::cuda::warp_size;
+using sdk::cuda::check, sdk::cuda::grid_of, sdk::cuda::shared_memory_limit, sdk::cuda::stream_of;
+using sdk::cuda::DeviceFunction;
 
-void check(cudaError_t status, const char* action);
+// cuBLASLt's fastest algorithms need this of pointers and leading dimensions.
+inline constexpr uint32_t wide_alignment = 16;
+inline constexpr int64_t workspace_alignment = 256;
 
-// The most shared memory that one block may have on the current device.
-size_t shared_memory_limit();
-
-void load_function(const void* function, size_t shared_bytes);
-
-inline cudaStream_t stream_of(const sdk::Launch& launch) {
-  return static_cast<cudaStream_t>(launch.stream());
+// The least power of two that is not below `count`, or `most` if that is less.
+inline int power_of_two_for(int64_t count, int most) {
+  return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::min<int64_t>(count, most))));
 }
 
-inline dim3 grid_of(int64_t x, int64_t y = 1, int64_t z = 1) {
-  return {static_cast<unsigned>(x), static_cast<unsigned>(y), static_cast<unsigned>(z)};
+// The blocks that take `count` things, `each` at a time. Declines more than a grid can have.
+inline int64_t blocks_for(int64_t count, int64_t each) {
+  const int64_t blocks = sdk::ceil_div(count, each);
+  if (blocks > max_grid_x) sdk::unsupported("the batch does not fit in one grid");
+  return blocks;
 }
-
-template <class Arguments>
-class DeviceFunction {
- public:
-  DeviceFunction() = default;
-  DeviceFunction(void (*function)(Arguments), int threads, size_t shared_bytes = 0)
-      : function_(reinterpret_cast<const void*>(function)),
-        threads_(threads),
-        shared_bytes_(shared_bytes) {
-    load_function(function_, shared_bytes);
-  }
-
-  explicit operator bool() const { return function_ != nullptr; }
-  int threads() const { return threads_; }
-
-  void launch(dim3 grid, const Arguments& arguments, cudaStream_t stream) const {
-    void* pointer = const_cast<Arguments*>(&arguments);
-    check(cudaLaunchKernel(function_, grid, dim3(threads_), &pointer, shared_bytes_, stream),
-          "launching a kernel");
-  }
-
- private:
-  const void* function_ = nullptr;
-  int threads_ = 0;
-  size_t shared_bytes_ = 0;
-};
 
 }  // namespace oprack::blas::cuda

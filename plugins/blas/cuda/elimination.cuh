@@ -18,22 +18,7 @@ OPRACK_DEVICE PivotKey pivot_key(f64 x) {
 }
 template <class R>
 OPRACK_DEVICE PivotKey pivot_key(complex<R> x) {
-  return pivot_key(fabs(x.re) + fabs(x.im));
-}
-
-template <class R>
-OPRACK_DEVICE R reciprocal(R x) {
-  return 1 / x;
-}
-// Smith's method: it squares neither part, so it neither overflows nor underflows early.
-template <class R>
-OPRACK_DEVICE complex<R> reciprocal(complex<R> x) {
-  const bool is_flat = fabs(x.re) >= fabs(x.im);
-  const R large = is_flat ? x.re : x.im;
-  const R small = is_flat ? x.im : x.re;
-  const R ratio = small / large;
-  const R scale = 1 / fma(small, ratio, large);
-  return is_flat ? complex<R>{scale, -ratio * scale} : complex<R>{ratio * scale, -scale};
+  return pivot_key(magnitude(x));
 }
 
 struct Candidate {
@@ -46,10 +31,9 @@ struct Candidate {
 };
 
 // The greatest key in each group of `lanes` lanes, and the first lane of the group to hold it.
-template <int lanes = warp_size>
-OPRACK_DEVICE Candidate best_lane(PivotKey key) {
+OPRACK_DEVICE Candidate best_lane(PivotKey key, int lanes = warp_size) {
   PivotKey best = key;
-  if constexpr (lanes == warp_size) {
+  if (lanes == warp_size) {
     best = __reduce_max_sync(all_lanes, key);
   } else {
 #pragma unroll
@@ -57,7 +41,7 @@ OPRACK_DEVICE Candidate best_lane(PivotKey key) {
       best = max(best, __shfl_xor_sync(all_lanes, best, distance));
     }
   }
-  const unsigned first_of_group = threadIdx.x % warp_size / lanes * lanes;
+  const unsigned first_of_group = threadIdx.x % warp_size & -lanes;
   return {best, __ffs(__ballot_sync(all_lanes, key == best) >> first_of_group) - 1};
 }
 
@@ -89,15 +73,24 @@ struct Rows {
     return best;
   }
 
-  // Moves a row out, leaving zeros, so that `step` puts its scaled copy there.
-  OPRACK_DEVICE void take(int index, Row& pivot_row) {
+  OPRACK_DEVICE void copy(int index, Row& row) const {
 #pragma unroll
     for (int i = 0; i < height; ++i) {
-      if (i == index) {
-        pivot_row = rows[i];
-        rows[i] = Row{};
-      }
+      if (i == index) row = rows[i];
     }
+  }
+
+  OPRACK_DEVICE void clear(int index) {
+#pragma unroll
+    for (int i = 0; i < height; ++i) {
+      if (i == index) rows[i] = Row{};
+    }
+  }
+
+  // Moves a row out, leaving zeros, so that `step` puts its scaled copy there.
+  OPRACK_DEVICE void take(int index, Row& pivot_row) {
+    copy(index, pivot_row);
+    clear(index);
   }
 
   // What to add of the pivot row to each row. `inverse` is the pivot's reciprocal, and `taken` is
@@ -137,12 +130,30 @@ struct Rows {
     find_multipliers(multipliers, inverse, taken);
     step(multipliers, pivot_row, true);
   }
+
+  // The same for LU factors: only open rows change, and they keep their elements of L. The columns
+  // of earlier steps must be 0 in the pivot row.
+  OPRACK_DEVICE void eliminate_open(const Row& pivot_row, T inverse, unsigned open) {
+    T multipliers[height], kept[height];
+#pragma unroll
+    for (int i = 0; i < height; ++i) {
+      kept[i] = open >> i & 1 ? multiply(rows[i][0], inverse) : rows[i][0];
+      multipliers[i] = open >> i & 1 ? negate(kept[i]) : T{};
+    }
+    step(multipliers, pivot_row, true);
+#pragma unroll
+    for (int i = 0; i < height; ++i) rows[i][width - 1] = kept[i];
+  }
 };
+
+OPRACK_DEVICE int* info_of(const InverseArguments& arguments, int64_t matrix) {
+  return static_cast<int*>(arguments.info.data) + arguments.info.batch_offset(matrix);
+}
 
 // Gives the result for a matrix: 0, or the position from 1 of its first zero pivot.
 OPRACK_DEVICE void report_info(const InverseArguments& arguments, int64_t matrix, int info) {
-  if (arguments.info.data) {
-    static_cast<int*>(arguments.info.data)[arguments.info.batch_offset(matrix)] = info;
+  if (arguments.has_info) {
+    *info_of(arguments, matrix) = info;
   } else if (info != 0) {
     atomicMin(reinterpret_cast<long long*>(arguments.report), arguments.report_tag | matrix);
   }

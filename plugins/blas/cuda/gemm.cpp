@@ -1,6 +1,8 @@
 // gemm with the pack's own device functions: any problem, and no workspace.
 #include "cuda/gemm.hpp"
 
+#include "oprack/abi/cuda.h"
+
 namespace oprack::blas::cuda {
 
 OrientedGemm::OrientedGemm(const GemmProblem& problem)
@@ -27,9 +29,7 @@ GemmArguments OrientedGemm::bind(const sdk::Launch& launch) const {
   bound.b.point_at(launch.input(transposed_ ? gemm_a : gemm_b));
   bound.c.point_at(launch.input(gemm_c));
   bound.out.point_at(launch.output());
-  if (is_zero(launch.scalar(gemm_alpha))) bound.k = 0;
-  if (bound.k > 0) bound.alpha = launch.scalar(gemm_alpha);
-  if (bound.c.data) bound.beta = launch.scalar(gemm_beta);
+  bound.bind_scalars(launch);
   return bound;
 }
 
@@ -87,8 +87,106 @@ struct SmallGemm : GeneralGemm {
   }
 };
 
+// Large batches of small matrices, which move at the speed of memory.
+class StagedGemm {
+ public:
+  static void supports(const sdk::Request& request) {
+    const GemmProblem problem(request);
+    const oprack_dtype dtype = sdk::compute_dtype(problem.out.dtype);
+    if (problem.a.dtype != dtype || problem.b.dtype != dtype) {
+      sdk::unsupported("the factors are not both ", dtype);
+    }
+    if (problem.k == 0 || std::max({problem.m, problem.n, problem.k}) > 32) {
+      sdk::unsupported("it takes sizes from 1 to 32");
+    }
+    if (problem.batch.count() < 512 || problem.batch.count() > max_grid_x) {
+      sdk::unsupported("it takes batches from 512 to 2^31");
+    }
+  }
+
+  explicit StagedGemm(const sdk::Request& request) : gemm_(GemmProblem(request)) {
+    const GemmArguments& gemm = gemm_.arguments();
+    const int m = static_cast<int>(gemm.m), n = static_cast<int>(gemm.n),
+              k = static_cast<int>(gemm.k);
+    const int64_t bytes = (m * odd_pitch(k) + k * odd_pitch(n)) * sdk::size_of(gemm.a.dtype);
+    const int64_t groups = sdk::ceil_div(m, staged_rows);
+    constexpr int items_per_thread = 2;
+    planned_.count =
+        matrices_per_block(gemm.batch, bytes, sdk::ceil_div(groups * n, items_per_thread));
+    planned_.a = {gemm.a, planned_.count, m, k, odd_pitch(k)};
+    planned_.b = {gemm.b, planned_.count, k, n, odd_pitch(n)};
+    planned_.columns = Divisor(n);
+    planned_.row_groups = Divisor(groups);
+    function_ = staged_gemm(gemm.a.dtype, planned_.count * bytes);
+  }
+
+  void launch(const sdk::Launch& launch) const {
+    StagedGemmArguments arguments = planned_;
+    arguments.gemm = gemm_.bind(launch);
+    function_.launch(grid_of(sdk::ceil_div(arguments.gemm.batch, arguments.count)), arguments,
+                     stream_of(launch));
+  }
+
+ private:
+  OrientedGemm gemm_;
+  StagedGemmArguments planned_;
+  DeviceFunction<StagedGemmArguments> function_;
+};
+
+class WidenedGemm {
+ public:
+  static void supports(const sdk::Request& request) {
+    const GemmProblem problem(request);
+    if (problem.a.dtype != OPRACK_C64 || problem.b.dtype != OPRACK_C64) {
+      sdk::unsupported("it takes factors of c64");
+    }
+    if (request.host().extension<oprack_cuda>(OPRACK_CUDA_EXTENSION).compute_capability != 90) {
+      sdk::unsupported("it needs compute capability 9.0");
+    }
+    if (std::max({problem.m / WidenedTile::warp_columns, problem.n / WidenedTile::warp_columns,
+                  problem.batch.count()}) > max_grid_yz) {
+      sdk::unsupported("the matrices do not fit in its grid");
+    }
+  }
+
+  explicit WidenedGemm(const sdk::Request& request)
+      : gemm_(GemmProblem(request)), function_(widened_gemm()) {
+    const GemmArguments& gemm = gemm_.arguments();
+    const int resident = function_.resident_blocks();
+    int64_t least = INT64_MAX;
+    int index = 0;  // TRY
+    for (const WidenedTile tile : {WidenedTile{2, 4}, {1, 4}, {1, 2}, {1, 1}}) {
+      if (const char* t = getenv("TRY_TILE"); t && atoi(t) != index++) continue;  // TRY
+      const int64_t across = sdk::ceil_div(gemm.n, tile.warps_across * WidenedTile::warp_columns);
+      const int64_t down = sdk::ceil_div(gemm.m, tile.warps_down * WidenedTile::warp_rows);
+      // Starting and ending a block costs as much as this many steps along k.
+      constexpr int overhead = 32;
+      const int64_t depth = gemm.k * tile.warps_down * tile.warps_across / 8 + overhead;
+      const int64_t cost = sdk::ceil_div(across * down * gemm.batch, resident) * depth;
+      if (cost >= least) continue;
+      least = cost;
+      tile_ = tile;
+      grid_ = grid_of(across, down, gemm.batch);
+    }
+  }
+
+  void launch(const sdk::Launch& launch) const {
+    function_.launch(grid_, {gemm_.bind(launch), tile_}, stream_of(launch));
+  }
+
+ private:
+  OrientedGemm gemm_;
+  DeviceFunction<WidenedArguments> function_;
+  WidenedTile tile_;
+  dim3 grid_;
+};
+
 }  // namespace
 
+OPRACK_KERNEL(StagedGemm, .op = "blas.gemm", .name = "staged", .priority = 25,
+              .in_place_inputs = 1 << gemm_c);
+OPRACK_KERNEL(WidenedGemm, .op = "blas.gemm", .name = "widened", .priority = 5,
+              .in_place_inputs = 1 << gemm_c);
 OPRACK_KERNEL(GeneralGemm, .op = "blas.gemm", .name = "general", .in_place_inputs = 1 << gemm_c);
 OPRACK_KERNEL(SmallGemm, .op = "blas.gemm", .name = "small", .priority = 20,
               .in_place_inputs = 1 << gemm_c);

@@ -12,14 +12,12 @@ class OrientedGemm {
 
   bool is_transposed() const { return transposed_; }
   const GemmArguments& arguments() const { return arguments_; }
-  // With a launch's pointers and scalars. If the product does not count, k is 0 and alpha is 1.
+  // With a launch's pointers and scalars.
   GemmArguments bind(const sdk::Launch& launch) const;
 
  private:
   GemmArguments arguments_;
   bool transposed_;
 };
-
-inline bool is_zero(const oprack_scalar& scalar) { return scalar.real == 0 && scalar.imag == 0; }
 
 }  // namespace oprack::blas::cuda

@@ -1,5 +1,6 @@
 // Matrix products and scaled sums for any dtype and layout.
 #include "cuda/products.cuh"
+#include "cuda/staging.cuh"
 
 namespace oprack::blas::cuda {
 namespace {
@@ -49,7 +50,60 @@ __global__ void __launch_bounds__(gemm_threads)
   }
 }
 
+template <class T>
+__global__ void __launch_bounds__(staging_threads)
+    staged(const __grid_constant__ StagedGemmArguments arguments) {
+  __shared__ StagedBatch batch;
+  const GemmArguments& gemm = arguments.gemm;
+  const int m = static_cast<int>(gemm.m), depth = static_cast<int>(gemm.k);
+  const int present = batch.locate(gemm.batch, arguments.count, gemm.a, gemm.b, gemm.out);
+  Aligned<T>* a = dynamic_shared<T>();
+  Aligned<T>* b = a + arguments.count * arguments.a.area;
+  if (depth > 0) {
+    StagedOperand<T>{arguments.a, gemm.a, batch.offsets[0], present}.fetch(a);
+    StagedOperand<T>{arguments.b, gemm.b, batch.offsets[1], present}.fetch(b);
+  }
+  await_staging();
+
+  // conj(x) y is the conjugate of x conj(y), so only one factor needs it.
+  const bool conjugates_b = gemm.a.conjugate != gemm.b.conjugate;
+  const int groups = arguments.row_groups.value;
+  for (int item = threadIdx.x; item < present * groups * arguments.columns.value;
+       item += staging_threads) {
+    const int line = arguments.columns.quotient(item);
+    const int matrix = arguments.row_groups.quotient(line);
+    const int column = item - line * arguments.columns.value;
+    const int top = line - matrix * groups;
+    const Aligned<T>* rows[staged_rows];
+#pragma unroll
+    for (int i = 0; i < staged_rows; ++i) {
+      rows[i] = a + matrix * arguments.a.area + min(top + i * groups, m - 1) * arguments.a.pitch;
+    }
+    const Aligned<T>* from_b = b + matrix * arguments.b.area + column;
+    T totals[staged_rows] = {};
+#pragma unroll 4
+    for (int k = 0; k < depth; ++k) {
+      const T y = conjugate_if(conjugates_b, load<T>(from_b + k * arguments.b.pitch));
+#pragma unroll
+      for (int i = 0; i < staged_rows; ++i)
+        totals[i] = multiply_add(load<T>(rows[i] + k), y, totals[i]);
+    }
+    const ResultWriter<T> writer(gemm, int64_t{blockIdx.x} * arguments.count + matrix,
+                                 batch.offsets[2][matrix]);
+#pragma unroll
+    for (int i = 0; i < staged_rows; ++i) {
+      const int row = top + i * groups;
+      if (row < m) writer.write(row, column, conjugate_if(gemm.a.conjugate, totals[i]));
+    }
+  }
+}
+
 }  // namespace
+
+DeviceFunction<StagedGemmArguments> staged_gemm(oprack_dtype dtype, size_t shared_bytes) {
+  return with_compute_type(
+      dtype, [=]<class T>(T) { return DeviceFunction(staged<T>, staging_threads, shared_bytes); });
+}
 
 GemmFunction tiled_gemm(oprack_dtype dtype, int elements_per_side) {
   return with_compute_type(dtype, [&]<class T>(T) {

@@ -20,6 +20,7 @@ int64_t deepest_slice(const GemmProblem& problem) {
   constexpr int64_t bounds_workspace = 4096;
   if (terms_for(problem) == 1) return bounds_workspace;
   const auto depth = static_cast<int64_t>(3 * std::sqrt(static_cast<double>(problem.k)));
+  if (const char* t = getenv("TRY_DEPTH")) return atoi(t);  // TRY
   return std::max<int64_t>(depth / split_tile, 1) * split_tile;
 }
 

@@ -35,10 +35,11 @@ __global__ void __launch_bounds__(transfer_threads)
   const Matrices& a = arguments.operands.a;
   const int row = line_of_warp();
   if (row >= space.n) return;
-  const int64_t first = a.batch_offset(arguments.first_matrix + blockIdx.z) + row * a.row_stride;
+  const int64_t matrix = min(arguments.first_matrix + blockIdx.z, arguments.operands.batch - 1);
+  const int64_t first = a.batch_offset(matrix) + row * a.row_stride;
   with_same_kind<T>(a, [&](const auto* data) {
     move_line<T>(
-        space.pitch,
+        (space.n + update_columns - 1) / update_columns * update_columns,
         [&](int j) { return j < space.n ? load<T>(data + first + j * a.column_stride) : T{}; },
         [&](int j, T value) { store(space.template at<Aligned<T>>(row, j), value); });
   });
@@ -71,15 +72,80 @@ __global__ void __launch_bounds__(transfer_threads)
         },
         [&](int j, T value) { store(data + first + j * along, value); });
   });
-  if (line == 0 && threadIdx.x == 0) {
-    report_info(arguments.operands, matrix, *space.first_zero_pivot);
-  }
+}
+
+__global__ void report(const __grid_constant__ TransferArguments arguments) {
+  report_info(arguments.operands, arguments.first_matrix + blockIdx.z,
+              arguments.state.first_zero_pivot[blockIdx.z]);
 }
 
 template <class T>
 __global__ void __launch_bounds__(transfer_threads) gather(const StepArguments arguments) {
   const Workspace<T> space(arguments.state, blockIdx.z);
   space.keep_pivot_rows(arguments, space.row_of_step + arguments.steps.begin);
+}
+
+template <class T>
+__global__ void __launch_bounds__(transfer_threads) lift(const LiftArguments arguments) {
+  constexpr int pack = Pack<T>::size;
+  const Workspace<T> space(arguments.state, blockIdx.z);
+  const Range steps = arguments.steps;
+  const int row = blockIdx.x;
+  auto* multipliers = static_cast<Aligned<T>*>(arguments.multipliers) +
+                      (int64_t{blockIdx.z} * space.n + row) * wide_steps;
+  for (int j = threadIdx.x; j < steps.size(); j += transfer_threads) {
+    multipliers[j] = *space.template at<Aligned<T>>(row, steps.begin + j);
+  }
+  const int step = space.step_of_row[row];
+  if (!steps.holds(step)) return;
+  T* pivot_row = static_cast<T*>(arguments.pivot_rows) +
+                 (int64_t{blockIdx.z} * wide_steps + step - steps.begin) * space.pitch;
+  for (int column = threadIdx.x * pack; column < space.pitch; column += transfer_threads * pack) {
+    // Zeros in the steps' own columns let one product serve all columns.
+    Pack<T> moved{};
+    if (!steps.holds(column)) {
+      moved = *space.template at<Pack<T>>(row, column);
+      *space.template at<Pack<T>>(row, column) = Pack<T>{};
+    }
+    *reinterpret_cast<Pack<T>*>(pivot_row + column) = moved;
+  }
+}
+
+// The rows at the top that gave no pivot go, in order, to the places that pivot rows leave.
+template <class T>
+__global__ void __launch_bounds__(transfer_threads) swap_rows(const StepArguments arguments) {
+  constexpr int warps = transfer_threads / warp_size;
+  constexpr int run = update_columns / warps;
+  const Workspace<T> space(arguments.state, blockIdx.z);
+  const Range steps = arguments.steps;
+  const int lane = threadIdx.x % warp_size;
+  const int pivot_row = lane < steps.size() ? space.row_of_step[steps.begin + lane] : -1;
+  const unsigned staying =
+      __reduce_or_sync(all_lanes, steps.holds(pivot_row) ? 1U << (pivot_row - steps.begin) : 0);
+  const unsigned arriving = __ballot_sync(all_lanes, pivot_row >= steps.end);
+  unsigned leaving = ~staying;
+  for (int rank = __popc(arriving & ((1U << lane) - 1)); rank > 0; --rank) leaving &= leaving - 1;
+  const int displaced_row = steps.begin + __ffs(leaving) - 1;
+
+  const int column = arguments.columns.begin + blockIdx.x * update_columns + lane;
+  const auto at = [&](int row) { return space.template at<Aligned<T>>(row, column); };
+  const auto index_of = [](int i) { return static_cast<int>(i * warps + threadIdx.x / warp_size); };
+  const bool exists = column < arguments.columns.end;
+  int sources[run];
+  Aligned<T> rising[run], sinking[run];
+#pragma unroll
+  for (int i = 0; i < run; ++i) {
+    sources[i] = from_lane(pivot_row, index_of(i));
+    const int displaced = from_lane(displaced_row, index_of(i));
+    if (exists && sources[i] >= 0) rising[i] = *at(sources[i]);
+    if (exists && sources[i] >= steps.end) sinking[i] = *at(displaced);
+  }
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < run; ++i) {
+    if (exists && sources[i] >= 0) *at(steps.begin + index_of(i)) = rising[i];
+    if (exists && sources[i] >= steps.end) *at(sources[i]) = sinking[i];
+  }
 }
 
 template <class T>
@@ -207,6 +273,9 @@ BlockedInverse blocked_inverse(oprack_dtype dtype) {
     functions.gather = {gather<T>, transfer_threads};
     functions.update = {update<T>, UpdateTile<T>::threads};
     functions.update_rows = UpdateTile<T>::rows;
+    functions.lift = {lift<T>, transfer_threads};
+    functions.swap = {swap_rows<T>, transfer_threads};
+    functions.report = {report, 1};
     return functions;
   });
 }

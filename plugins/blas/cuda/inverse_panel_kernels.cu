@@ -6,10 +6,14 @@ namespace {
 
 constexpr int most_panel_threads = 512;
 
-// A block's choice of pivots for the steps of one panel.
+// The choice of pivots for the steps of one panel.
 template <class T, int width>
 struct PanelPivots {
-  Line<T, width> row;
+  struct {
+    Line<T, width> row;
+    PivotKey key;
+    int place;
+  } best;
   PivotKey warp_keys[warp_size];
   int rows[width];
   bool is_zero[width];
@@ -21,19 +25,42 @@ struct PanelPivots {
     const Candidate in_warp = best_lane(key);
     if (lane == 0) warp_keys[warp] = in_warp.key;
     __syncthreads();
-    const Candidate best =
+    const Candidate in_block =
         best_lane(lane < blockDim.x / warp_size ? warp_keys[lane] : no_candidate);
-    return best.place == warp && in_warp.place == lane;
+    return in_block.place == warp && in_warp.place == lane;
   }
 
-  OPRACK_DEVICE void note(int index, int pivot_row, PivotKey key) {
-    rows[index] = pivot_row;
-    is_zero[index] = key == zero_pivot;
+  // Replaces the block's best row by the best of all the matrix's blocks. Each 4 bytes travel in
+  // one word with the number of the step, so they need no fence. Steps use two offers in turn: a
+  // block can be only one step ahead of another.
+  OPRACK_DEVICE void agree(uint64_t* all_offers, int step) {
+    constexpr int key_word = sizeof best.row / sizeof(unsigned);
+    constexpr int words = key_word + 2;
+    static_assert(words <= offer_words);
+    volatile uint64_t* offers = all_offers + (2 * blockIdx.z + step % 2) * gridDim.x * offer_words;
+    const uint64_t stamp = step + 1;
+    const auto receive = [&](int block, int word) {
+      uint64_t seen;
+      do {
+        seen = offers[block * offer_words + word];
+      } while (seen >> 32 != stamp);
+      return static_cast<unsigned>(seen);
+    };
+    if (threadIdx.x / warp_size * warp_size < words) {
+      unsigned* mine = reinterpret_cast<unsigned*>(&best) + threadIdx.x;
+      if (threadIdx.x < words) offers[blockIdx.x * offer_words + threadIdx.x] = stamp << 32 | *mine;
+      Candidate seen;
+      for (int block = threadIdx.x % warp_size; block < gridDim.x; block += warp_size) {
+        seen.consider(receive(block, key_word), block);
+      }
+      const int winner = from_lane(seen.place, best_lane(seen.key).place);
+      if (threadIdx.x < words) *mine = receive(winner, threadIdx.x);
+    }
+    __syncthreads();
   }
 
-  // Records the pivots, and keeps their rows for the update. It follows a barrier.
-  OPRACK_DEVICE void publish(const Workspace<T>& space, const StepArguments& arguments) const {
-    const Range steps = arguments.steps;
+  // Records the pivots. It follows a barrier.
+  OPRACK_DEVICE void publish(const Workspace<T>& space, Range steps) const {
     for (int index = threadIdx.x; index < steps.size(); index += blockDim.x) {
       space.row_of_step[steps.begin + index] = rows[index];
       space.step_of_row[rows[index]] = steps.begin + index;
@@ -45,7 +72,6 @@ struct PanelPivots {
         *space.first_zero_pivot = steps.begin + index + 1;
       }
     }
-    space.keep_pivot_rows(arguments, rows);
   }
 };
 
@@ -109,35 +135,60 @@ struct RowMover {
   }
 };
 
-// For n <= height x threads. Each thread holds `height` rows of the panel in registers.
+// Each thread holds `height` rows of the panel in registers.
 template <class T, int height, int width>
-__global__ void __launch_bounds__(most_panel_threads)
-    panel_in_registers(const StepArguments arguments) {
+__global__ void __launch_bounds__(most_panel_threads) panel(const StepArguments arguments) {
   using Mover = RowMover<T, width>;
   __shared__ PanelPivots<T, width> pivots;
   const Workspace<T> space(arguments.state, blockIdx.z);
   const Range steps = arguments.steps;
-  const auto row_of = [](int i) { return static_cast<int>(i * blockDim.x + threadIdx.x); };
+  const bool factors = arguments.factors;
+  const int top = first_panel_row(steps, factors);
+  const auto row_of = [&](int i) {
+    return static_cast<int>(top + (blockIdx.x * height + i) * blockDim.x + threadIdx.x);
+  };
 
   Rows<T, height, width> mine;
   unsigned open = 0;
 #pragma unroll
   for (int i = 0; i < height; ++i) {
-    Mover{space, row_of(i), steps.begin}.load(mine.rows[i]);
-    if (space.step_of_row[min(row_of(i), space.n - 1)] < 0 && row_of(i) < space.n) open |= 1U << i;
+    const int row = row_of(i);
+    Mover{space, row, steps.begin}.load(mine.rows[i]);
+    const bool is_open =
+        factors ? row >= steps.begin : space.step_of_row[min(row, space.n - 1)] < 0;
+    if (is_open && row < space.n) open |= 1U << i;
   }
 
 #pragma unroll 1
   for (int index = 0; index < steps.size(); ++index) {
     const Candidate own = mine.best_row(open);
-    const bool is_mine = pivots.wins(own.key);
-    if (is_mine) {
-      mine.take(own.place, pivots.row);
-      pivots.note(index, row_of(own.place), own.key);
-      open &= ~(1U << own.place);
+    const bool is_best = pivots.wins(own.key);
+    if (is_best) {
+      mine.copy(own.place, pivots.best.row);
+      pivots.best.key = own.key;
+      pivots.best.place = row_of(own.place);
+    }
+    if (factors && __any_sync(all_lanes, is_best)) {
+      __syncwarp();
+      const int lane = threadIdx.x % warp_size;
+      if (lane < index) pivots.best.row[width - 1 - lane] = T{};
     }
     __syncthreads();
-    mine.eliminate(pivots.row, reciprocal(pivots.row[0]), is_mine ? own.place : -1);
+    if (gridDim.x > 1) pivots.agree(arguments.state.offers, steps.begin + index);
+
+    const T inverse = reciprocal(pivots.best.row[0]);
+    const int taken = pivots.best.place == row_of(own.place) && is_best ? own.place : -1;
+    if (taken >= 0) open &= ~(1U << taken);
+    if (threadIdx.x == 0) {
+      pivots.rows[index] = pivots.best.place;
+      pivots.is_zero[index] = pivots.best.key == zero_pivot;
+    }
+    if (factors) {
+      mine.eliminate_open(pivots.best.row, inverse, open);
+    } else {
+      if (taken >= 0) mine.clear(taken);
+      mine.eliminate(pivots.best.row, inverse, taken);
+    }
   }
 
 #pragma unroll
@@ -146,74 +197,35 @@ __global__ void __launch_bounds__(most_panel_threads)
     Mover{space, row_of(i), steps.begin}.store(mine.rows[i]);
   }
   __syncthreads();
-  pivots.publish(space, arguments);
+  if (blockIdx.x == 0) pivots.publish(space, steps);
+  if (!factors) space.keep_pivot_rows(arguments, pivots.rows);
 }
 
-constexpr int streamed_width = 4;
-
-// For any n. The panel stays in global memory, packed in `pivot_rows` until those are due, and each
-// thread keeps to its own rows.
-template <class T>
-__global__ void __launch_bounds__(2 * most_panel_threads)
-    panel_streamed(const StepArguments arguments) {
-  using Row = Line<T, streamed_width>;
-  __shared__ PanelPivots<T, streamed_width> pivots;
-  const Workspace<T> space(arguments.state, blockIdx.z);
-  const Range steps = arguments.steps;
-  const auto home = [&](int row) -> Row& { return *space.template at<Row>(row, steps.begin); };
-  Row* packed = reinterpret_cast<Row*>(space.pivot_rows);
-
-  Candidate own;
-#pragma unroll 2
-  for (int row = threadIdx.x; row < space.n; row += blockDim.x) {
-    const bool is_open = space.step_of_row[row] < 0;
-    const Row line = home(row);
-    packed[row] = line;
-    if (is_open) own.consider(pivot_key(line[0]), row);
-  }
-  for (int index = 0; index < steps.size(); ++index) {
-    if (pivots.wins(own.key)) {
-      pivots.row = packed[own.place];
-      packed[own.place] = Row{};
-      pivots.note(index, own.place, own.key);
-      space.step_of_row[own.place] = steps.begin + index;
-    }
-    __syncthreads();
-    own = {};
-    const bool is_last = index + 1 == steps.size();
-    const Row pivot_row = pivots.row;
-    const T inverse = reciprocal(pivot_row[0]);
-    for (int row = threadIdx.x; row < space.n; row += blockDim.x) {
-      const bool is_open = space.step_of_row[row] < 0;
-      Rows<T, 1, streamed_width> one{{packed[row]}};
-      one.eliminate(pivot_row, inverse, row == pivots.rows[index] ? 0 : -1);
-      if (is_open) own.consider(pivot_key(one.rows[0][0]), row);
-      if (is_last) finish_rotation(one.rows[0], steps.size());
-      (is_last ? home(row) : packed[row]) = one.rows[0];
-    }
-  }
-  __syncthreads();
-  pivots.publish(space, arguments);
-}
-
-// The taller the panel, the fewer of its columns a thread can hold.
-template <class T, int height = 1>
-PanelElimination choose_panel(int n) {
+// The more rows a thread holds, the fewer columns.
+template <class T, int height>
+PanelElimination panel_of(int n) {
   constexpr int bytes_per_thread = 256;
-  if constexpr (height > 8) {
-    return {{panel_streamed<T>, 2 * most_panel_threads}, streamed_width};
-  } else {
-    if (n > height * most_panel_threads) return choose_panel<T, 2 * height>(n);
-    constexpr int width = std::min<int>(bytes_per_thread / (height * sizeof(T)), update_columns);
-    const int threads = static_cast<int>(sdk::round_up(sdk::ceil_div(n, height), warp_size));
-    return {{panel_in_registers<T, height, width>, threads}, width};
-  }
+  constexpr int width = std::min<int>(bytes_per_thread / (height * sizeof(T)), update_columns);
+  const bool is_alone = n <= height * most_panel_threads;
+  int threads = is_alone ? static_cast<int>(sdk::round_up(sdk::ceil_div(n, height), warp_size))
+                         : shared_panel_threads;
+  if (const char* t = getenv("TRY_THREADS"); t && !is_alone) threads = atoi(t);  // TRY
+  PanelElimination chosen{{panel<T, height, width>, threads}, width, height * threads, max_grid_yz};
+  if (is_alone) return chosen;
+  chosen.most_matrices = chosen.function.resident_blocks() / sdk::ceil_div(n, chosen.block_rows);
+  if (chosen.most_matrices == 0) sdk::unsupported("a panel does not fit in the device's registers");
+  return chosen;
 }
 
 }  // namespace
 
-PanelElimination panel_elimination(oprack_dtype dtype, int n) {
-  return with_compute_type(dtype, [n]<class T>(T) { return choose_panel<T>(n); });
+PanelElimination panel_elimination(oprack_dtype dtype, int n, PanelShape shape) {
+  return with_compute_type(dtype, [=]<class T>(T) {
+    if (shape == PanelShape::narrow) return panel_of<T, 8>(n);
+    const bool fits_at_two =
+        n > most_panel_threads && n <= 2 * most_panel_threads && !getenv("TRY_SHARED");
+    return fits_at_two ? panel_of<T, 2>(n) : panel_of<T, 1>(n);
+  });
 }
 
 }  // namespace oprack::blas::cuda

@@ -1,5 +1,6 @@
 // Inverses of matrices that fit in the registers of part of a warp, or of one block.
 #include "cuda/elimination.cuh"
+#include "cuda/staging.cuh"
 
 namespace oprack::blas::cuda {
 namespace {
@@ -71,97 +72,179 @@ struct Stager {
   };
 };
 
-template <class T, int lanes>
-constexpr int lane_kernel_threads = lanes * sizeof(T) > 256 ? 64 : 128;
+// The same for all of a warp's matrices at once, where they follow each other with no gaps. Each
+// lane moves at most `count` elements.
+template <class T, int count>
+struct PackedStager {
+  Aligned<T>* copies;
+  Divisor padding;  // an element's index over this is the padding that comes before it
+  int64_t first;
+  int elements;
 
-// Short rows leave little to do between loads, so many blocks must be resident to hide them.
-// 0 leaves that to the compiler.
-template <class T, int lanes>
-constexpr int lane_kernel_blocks = lanes <= 8 && sizeof(T) <= 8 ? 8 : 0;
+  OPRACK_DEVICE static int index(int i) { return i * warp_size + threadIdx.x % warp_size; }
+  OPRACK_DEVICE Aligned<T>* copy(int i) const {
+    return copies + index(i) + padding.quotient(index(i));
+  }
 
-// For n <= lanes. Each group of that many lanes has a matrix, and each lane a row.
-template <class T, int lanes>
-__global__ void __launch_bounds__(lane_kernel_threads<T, lanes>, lane_kernel_blocks<T, lanes>)
-    invert_in_lanes(const __grid_constant__ InverseArguments arguments) {
-  constexpr int groups = lane_kernel_threads<T, lanes> / lanes;
-  constexpr int pitch = lanes + 1;
-  using Registers = Rows<T, 1, lanes>;
-  __shared__ Aligned<T> copies[groups][lanes * pitch];
-  __shared__ int rows_of_steps[groups][lanes];
+  OPRACK_DEVICE void read(const Matrices& from) const {
+    T values[count];
+    with_same_kind<T>(from, [&](const auto* data) {
+      data += first + index(0);
+#pragma unroll
+      for (int i = 0; i < count; ++i) {
+        if (index(i) < elements) values[i] = load<T>(data + i * warp_size);
+      }
+    });
+#pragma unroll
+    for (int i = 0; i < count; ++i) {
+      if (index(i) < elements) store(copy(i), values[i]);
+    }
+  }
 
+  OPRACK_DEVICE void write(const Matrices& to) const {
+    with_same_kind<T>(to, [&](auto* data) {
+      data += first + index(0);
+#pragma unroll
+      for (int i = 0; i < count; ++i) {
+        if (index(i) < elements) store(data + i * warp_size, load<T>(copy(i)));
+      }
+    });
+  }
+};
+
+template <class T, int lanes, int height>
+struct LaneShape {
+  static constexpr int size = lanes * height;
+  static constexpr int thread_bytes = height * size * sizeof(T);
+  static constexpr int threads = thread_bytes > 256 || height > 2 ? 64 : 128;
+  static constexpr int groups = threads / lanes;
+  // Short rows leave little to do between loads, so many blocks must be resident to hide them.
+  // 0 leaves that to the compiler.
+  static constexpr int blocks = thread_bytes <= 64 ? 8 : 0;
+};
+
+// For n <= lanes x height. Each group of `lanes` lanes has a matrix, and each lane `height` rows.
+template <class T, int lanes, int height>
+__global__ void __launch_bounds__(LaneShape<T, lanes, height>::threads,
+                                  LaneShape<T, lanes, height>::blocks)
+    invert_in_lanes(const __grid_constant__ WholeArguments whole) {
+  using Shape = LaneShape<T, lanes, height>;
+  constexpr int size = Shape::size;
+  constexpr int groups_in_warp = warp_size / lanes;
+  using Registers = Rows<T, height, size>;
+  __shared__ Aligned<T> copies[Shape::groups * size * odd_pitch(size)];
+  __shared__ int rows_of_steps[Shape::groups][size];
+
+  const InverseArguments& arguments = whole.operands;
   const int n = arguments.n;
-  const int row = threadIdx.x % lanes;
+  const int pitch = odd_pitch(n);
+  const int lane = threadIdx.x % lanes;
   const int group = threadIdx.x / lanes;
-  const int64_t matrix = int64_t{blockIdx.x} * groups + group;
+  const int64_t matrix = int64_t{blockIdx.x} * Shape::groups + group;
   const bool exists = matrix < arguments.batch;
-  Aligned<T>* copy = copies[group];
-  const Stager<T> stager{copy, n, pitch, row, lanes, 0, 1};
-  if (exists) stager.template read<(lanes < 16 ? lanes : 16)>(arguments.a, matrix);
+  Aligned<T>* copy = copies + group * n * pitch;
+  const Stager<T> stager{copy, n, pitch, lane, lanes, 0, 1};
+  const int64_t first_in_warp = matrix - group % groups_in_warp;
+  const PackedStager<T, height * size> packed{
+      copies + (group & -groups_in_warp) * n * pitch, whole.padding, first_in_warp * n * n,
+      static_cast<int>(min(arguments.batch - first_in_warp, int64_t{groups_in_warp})) * n * n};
+  if (whole.is_packed) {
+    packed.read(arguments.a);
+  } else if (exists) {
+    stager.template read<(size < 16 ? size : 16)>(arguments.a, matrix);
+  }
   __syncwarp();
 
   Registers mine;
-  unsigned open = row < n;
+  unsigned open = 0;
 #pragma unroll
-  for (int j = 0; j < lanes; ++j) {
-    mine.rows[0][j] = exists && open && j < n ? load<T>(copy + row * pitch + j) : T{};
+  for (int i = 0; i < height; ++i) {
+    const int row = i * lanes + lane;
+    if (row < n) open |= 1U << i;
+#pragma unroll
+    for (int j = 0; j < size; ++j) {
+      mine.rows[i][j] = exists && row < n && j < n ? load<T>(copy + row * pitch + j) : T{};
+    }
   }
 
-  int my_step = 0;
+  // A row is divided by its pivot only at the end, so its own step leaves it as it is.
+  T inverses[height];
+  int steps[height];
   int info = 0;
 #pragma unroll 1
   for (int step = 0; step < n; ++step) {
-    const Candidate best = best_lane<lanes>(mine.best_row(open).key);
+    const Candidate own = mine.best_row(open);
+    const Candidate best = best_lane(own.key, lanes);
     if (best.key == zero_pivot && info == 0) info = step + 1;
-    const bool is_mine = best.place == row;
-    if (is_mine) {
-      rows_of_steps[group][step] = row;
-      my_step = step;
-      open = 0;
-    }
+    const int taken = best.place == lane ? own.place : -1;
+    if (taken >= 0) rows_of_steps[group][step] = taken * lanes + lane;
+    const auto eliminate = [&](const typename Registers::Row& pivot_row) {
+      const T inverse = reciprocal(pivot_row[0]);
+      T multipliers[height];
+      mine.find_multipliers(multipliers, inverse, -1);
+#pragma unroll
+      for (int i = 0; i < height; ++i) multipliers[i] = select(i == taken, T{}, multipliers[i]);
+      mine.step(multipliers, pivot_row, true);
+#pragma unroll
+      for (int i = 0; i < height; ++i) {
+        if (i != taken) continue;
+        mine.rows[i][size - 1] = from_parts<T>(1);
+        inverses[i] = inverse;
+        steps[i] = step;
+        open &= ~(1U << i);
+      }
+    };
     // A short row is quicker to shuffle, and a long one to pass through shared memory.
     if constexpr (lanes < warp_size) {
       typename Registers::Row pivot_row;
 #pragma unroll
-      for (int j = 0; j < lanes; ++j) {
-        pivot_row[j] = from_lane<lanes>(mine.rows[0][j], best.place);
-        mine.rows[0][j] = select(is_mine, T{}, mine.rows[0][j]);
+      for (int j = 0; j < size; ++j) {
+        T offered = mine.rows[0][j];
+#pragma unroll
+        for (int i = 1; i < height; ++i) offered = select(own.place == i, mine.rows[i][j], offered);
+        pivot_row[j] = from_lane(offered, best.place, lanes);
       }
-      mine.eliminate(pivot_row, reciprocal(pivot_row[0]), is_mine ? 0 : -1);
+      eliminate(pivot_row);
     } else {
-      __shared__ typename Registers::Row pivot_rows[groups];
-      if (is_mine) mine.take(0, pivot_rows[group]);
+      __shared__ typename Registers::Row pivot_rows[Shape::groups];
+      mine.copy(taken, pivot_rows[group]);
       __syncwarp();
-      mine.eliminate(pivot_rows[group], reciprocal(pivot_rows[group][0]), is_mine ? 0 : -1);
+      eliminate(pivot_rows[group]);
       __syncwarp();
     }
   }
   __syncwarp();
 
 #pragma unroll
-  for (int j = 0; j < lanes; ++j) {
-    const int step = j - (lanes - n);
-    if (row < n && step >= 0) {
-      store(copy + my_step * pitch + rows_of_steps[group][step], mine.rows[0][j]);
+  for (int j = 0; j < size; ++j) {
+    const int step = j - (size - n);
+    if (step < 0) continue;
+    const int column = rows_of_steps[group][step];
+#pragma unroll
+    for (int i = 0; i < height; ++i) {
+      if (i * lanes + lane < n)
+        store(copy + steps[i] * pitch + column, multiply(inverses[i], mine.rows[i][j]));
     }
   }
   __syncwarp();
-  if (!exists) return;
-  stager.write(arguments.out, matrix);
-  if (row == 0) report_info(arguments, matrix, info);
+  if (whole.is_packed) {
+    packed.write(arguments.out);
+  } else if (exists) {
+    stager.write(arguments.out, matrix);
+  }
+  if (exists && lane == 0) report_info(arguments, matrix, info);
 }
 
 constexpr int warp_columns = 8;
-
-OPRACK_HOST_DEVICE constexpr int odd_pitch(int n) { return n | 1; }
 
 // For n <= 32 height. A block has a matrix, each warp has `warp_columns` of its columns, and each
 // lane has every 32nd row of those. One warp finds a step's multipliers, and all apply them.
 template <class T, int height>
 __global__ void __launch_bounds__(height* warp_size / warp_columns * warp_size)
-    invert_in_block(const __grid_constant__ InverseArguments arguments) {
+    invert_in_block(const __grid_constant__ WholeArguments whole) {
+  const InverseArguments& arguments = whole.operands;
   constexpr int most_rows = height * warp_size;
   using Registers = Rows<T, height, warp_columns>;
-  extern __shared__ Pack<f32> dynamic_memory[];
   __shared__ typename Registers::Row pivot_rows[most_rows / warp_columns];
   // Steps use these in turn, so that one barrier a step is enough.
   __shared__ Aligned<T> shared_multipliers[2][most_rows];
@@ -173,7 +256,7 @@ __global__ void __launch_bounds__(height* warp_size / warp_columns * warp_size)
   const int pitch = odd_pitch(n);
   const int lane = threadIdx.x % warp_size;
   const int warp = threadIdx.x / warp_size;
-  auto* copy = reinterpret_cast<Aligned<T>*>(dynamic_memory);
+  Aligned<T>* copy = dynamic_shared<T>();
   const Stager<T> stager{copy, n, pitch, lane, warp_size, warp, int(blockDim.x / warp_size)};
   stager.template read<warp_columns>(arguments.a, blockIdx.x);
   if (threadIdx.x == 0) info = 0;
@@ -242,10 +325,10 @@ __global__ void __launch_bounds__(height* warp_size / warp_columns * warp_size)
   if (threadIdx.x == 0) report_info(arguments, blockIdx.x, info);
 }
 
-template <class T, int lanes>
+template <class T, int lanes, int height = 1>
 WholeInverse in_lanes() {
-  constexpr int threads = lane_kernel_threads<T, lanes>;
-  return {{invert_in_lanes<T, lanes>, threads}, threads / lanes};
+  using Shape = LaneShape<T, lanes, height>;
+  return {{invert_in_lanes<T, lanes, height>, Shape::threads}, Shape::groups};
 }
 
 template <class T, int height>
@@ -261,6 +344,13 @@ WholeInverse in_block(int n) {
 
 WholeInverse whole_inverse(oprack_dtype dtype, int n) {
   return with_compute_type(dtype, [n]<class T>(T) -> WholeInverse {
+    if constexpr (sdk::is_same<T, c64>) {  // TRY
+      if (const char* t = getenv("TRY_HEIGHT")) {
+        if (n <= 4) return in_lanes<T, 2, 2>();
+        if (n <= 8) return atoi(t) == 2 ? in_lanes<T, 4, 2>() : in_lanes<T, 2, 4>();
+        if (n <= 16) return in_lanes<T, 8, 2>();
+      }
+    }
     if (n <= 4) return in_lanes<T, 4>();
     if (n <= 8) return in_lanes<T, 8>();
     if (n <= 16) return in_lanes<T, 16>();

@@ -5,6 +5,13 @@
 
 namespace oprack::blas::cuda {
 
+struct Range {
+  int begin = 0, end = 0;
+
+  OPRACK_HOST_DEVICE int size() const { return end - begin; }
+  OPRACK_HOST_DEVICE bool holds(int index) const { return index >= begin && index < end; }
+};
+
 struct Matrices : MatrixLayout {
   static constexpr int max_batch_rank = OPRACK_MAX_RANK - 2;
 
@@ -37,6 +44,10 @@ struct Matrices : MatrixLayout {
   }
 
   int64_t batch_count() const;
+  // How far apart neighbouring matrices lie; 0 if there is only one.
+  int64_t batch_step() const {
+    return batch_rank > 0 ? std::abs(batch_strides[batch_rank - 1]) : 0;
+  }
   void transpose() { std::swap(row_stride, column_stride); }
   void point_at(const void* address) { data = const_cast<void*>(address); }
 };

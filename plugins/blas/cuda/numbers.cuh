@@ -72,16 +72,72 @@ OPRACK_DEVICE complex<R> negate(complex<R> x) {
   return {-x.re, -x.im};
 }
 
+template <class R>
+OPRACK_DEVICE R reciprocal(R x) {
+  return 1 / x;
+}
+// Smith's method: it squares neither part, so it neither overflows nor underflows early.
+template <class R>
+OPRACK_DEVICE complex<R> reciprocal(complex<R> x) {
+  const bool is_flat = fabs(x.re) >= fabs(x.im);
+  const R large = is_flat ? x.re : x.im;
+  const R small = is_flat ? x.im : x.re;
+  const R ratio = small / large;
+  const R scale = 1 / fma(small, ratio, large);
+  return is_flat ? complex<R>{scale, -ratio * scale} : complex<R>{ratio * scale, -scale};
+}
+
+template <class R>
+OPRACK_DEVICE R real_part(R x) {
+  return x;
+}
+template <class R>
+OPRACK_DEVICE R real_part(complex<R> x) {
+  return x.re;
+}
+
+// |re| + |im|
+template <class R>
+OPRACK_DEVICE R magnitude(R x) {
+  return fabs(x);
+}
+template <class R>
+OPRACK_DEVICE R magnitude(complex<R> x) {
+  return fabs(x.re) + fabs(x.im);
+}
+
+template <class T>
+OPRACK_DEVICE T times_real(T x, sdk::real_t<T> factor) {
+  if constexpr (sdk::is_complex<T>) {
+    return {factor * x.re, factor * x.im};
+  } else {
+    return factor * x;
+  }
+}
+
+// A real factor scales each part alone, so that an infinite part does not make the other NaN.
+template <class T>
+OPRACK_DEVICE T scale(T factor, T x) {
+  if constexpr (sdk::is_complex<T>) {
+    if (factor.im == 0) return times_real(x, factor.re);
+  }
+  return multiply(factor, x);
+}
+template <class T>
+OPRACK_DEVICE T scale(const oprack_scalar& factor, T x) {
+  return scale(from_parts<T>(factor.real, factor.imag), x);
+}
+
 template <class T>
 OPRACK_DEVICE T select(bool condition, T x, T y) {
   return condition ? x : y;
 }
 
 // The value that another lane holds. `lane` counts modulo `lanes`, within each group of that many.
-template <int lanes = warp_size, class T>
-OPRACK_DEVICE T from_lane(T x, int lane) {
+template <class T>
+OPRACK_DEVICE T from_lane(T x, int lane, int lanes = warp_size) {
   if constexpr (sdk::is_complex<T>) {
-    return {from_lane<lanes>(x.re, lane), from_lane<lanes>(x.im, lane)};
+    return {from_lane(x.re, lane, lanes), from_lane(x.im, lane, lanes)};
   } else {
     return __shfl_sync(all_lanes, x, lane, lanes);
   }
@@ -91,6 +147,18 @@ template <class T>
 OPRACK_DEVICE T conjugate_if([[maybe_unused]] bool wanted, T x) {
   if constexpr (sdk::is_complex<T>) x.im = wanted ? -x.im : x.im;
   return x;
+}
+
+OPRACK_DEVICE int64_t offset_in_matrix(const Matrices& operand, int64_t row, int64_t column) {
+  return row * operand.row_stride + column * operand.column_stride;
+}
+
+// An element of an operand that is stored as T.
+template <class T>
+OPRACK_DEVICE Aligned<T>* address_of(const Matrices& operand, int64_t matrix, int64_t row,
+                                     int64_t column) {
+  return static_cast<Aligned<T>*>(operand.data) + operand.batch_offset(matrix) +
+         offset_in_matrix(operand, row, column);
 }
 
 // Calls `body` with the operand's data as a pointer to its stored type, which computes in T.

@@ -9,20 +9,6 @@ namespace oprack::blas::cuda {
 inline constexpr int gemm_threads = gemm_threads_per_side * gemm_threads_per_side;
 inline constexpr int tile_depth = gemm_threads_per_side;
 
-// A real factor scales each part alone, so that an infinite part does not make the other NaN.
-template <class T>
-OPRACK_DEVICE T scale(const oprack_scalar& scalar, T x) {
-  const T factor = from_parts<T>(scalar.real, scalar.imag);
-  if constexpr (sdk::is_complex<T>) {
-    if (factor.im == 0) return {factor.re * x.re, factor.re * x.im};
-  }
-  return multiply(factor, x);
-}
-
-OPRACK_DEVICE int64_t offset_in_matrix(const Matrices& operand, int64_t row, int64_t column) {
-  return row * operand.row_stride + column * operand.column_stride;
-}
-
 template <class T>
 OPRACK_DEVICE T element(const Matrices& operand, int64_t offset) {
   T value;
@@ -35,10 +21,12 @@ template <class T>
 class ResultWriter {
  public:
   OPRACK_DEVICE ResultWriter(const GemmArguments& arguments, int64_t matrix)
+      : ResultWriter(arguments, matrix, arguments.out.batch_offset(matrix)) {}
+  OPRACK_DEVICE ResultWriter(const GemmArguments& arguments, int64_t matrix, int64_t out_offset)
       : arguments_(arguments),
         reads_c_(arguments.beta.real != 0 || arguments.beta.imag != 0),
         c_(reads_c_ ? arguments.c.batch_offset(matrix) : 0),
-        out_(arguments.out.batch_offset(matrix)) {}
+        out_(out_offset) {}
 
   // Stores alpha term + beta c.
   OPRACK_DEVICE void write(int64_t row, int64_t column, T term) const {

@@ -23,14 +23,17 @@ inline void check(cudaError_t status, const char* action) {
        " failed: ", cudaGetErrorString(status));
 }
 
+inline int device_attribute(cudaDeviceAttr attribute) {
+  int device = 0;
+  int value = 0;
+  check(cudaGetDevice(&device), "finding the current device");
+  check(cudaDeviceGetAttribute(&value, attribute, device), "reading a limit of the device");
+  return value;
+}
+
 // The most shared memory that one block may have on the current device.
 inline size_t shared_memory_limit() {
-  int device = 0;
-  int bytes = 0;
-  check(cudaGetDevice(&device), "finding the current device");
-  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device),
-        "reading the shared memory limit");
-  return bytes;
+  return device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
 }
 
 inline void load_function(const void* function, size_t shared_bytes) {
@@ -71,10 +74,27 @@ class DeviceFunction {
   explicit operator bool() const { return function_ != nullptr; }
   int threads() const { return threads_; }
 
+  // How many blocks can run at once on the current device.
+  int resident_blocks() const {
+    int blocks = 0;
+    check(
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function_, threads_, shared_bytes_),
+        "finding a kernel's occupancy");
+    return blocks * device_attribute(cudaDevAttrMultiProcessorCount);
+  }
+
   void launch(dim3 grid, const Arguments& arguments, cudaStream_t stream) const {
     void* pointer = const_cast<Arguments*>(&arguments);
     check(cudaLaunchKernel(function_, grid, dim3(threads_), &pointer, shared_bytes_, stream),
           "launching a kernel");
+  }
+
+  // For blocks that wait for each other. There may be no more than `resident_blocks`.
+  void launch_together(dim3 grid, const Arguments& arguments, cudaStream_t stream) const {
+    void* pointer = const_cast<Arguments*>(&arguments);
+    check(cudaLaunchCooperativeKernel(function_, grid, dim3(threads_), &pointer, shared_bytes_,
+                                      stream),
+          "launching a cooperative kernel");
   }
 
  private:

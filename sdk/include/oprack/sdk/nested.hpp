@@ -15,19 +15,21 @@ constexpr oprack_named_value attribute(const char* name, const char* text) {
 
 class NestedPlan {
  public:
+  // `reserved_bytes` is the part of the outer workspace that this plan may not count on.
   NestedPlan(const Request& outer, const char* op, std::initializer_list<const Layout*> inputs,
              std::initializer_list<const Layout*> outputs,
-             std::initializer_list<oprack_named_value> attributes = {})
+             std::initializer_list<oprack_named_value> attributes = {}, uint64_t reserved_bytes = 0)
       : host_(outer.host().raw()), plan_(nullptr, host_->destroy_nested) {
-    const oprack_nested_request request{sizeof(oprack_nested_request),
-                                        static_cast<int32_t>(inputs.size()),
-                                        static_cast<int32_t>(outputs.size()),
-                                        static_cast<int32_t>(attributes.size()),
-                                        op,
-                                        inputs.begin(),
-                                        outputs.begin(),
-                                        attributes.begin(),
-                                        outer.workspace_limit()};
+    const oprack_nested_request request{
+        sizeof(oprack_nested_request),
+        static_cast<int32_t>(inputs.size()),
+        static_cast<int32_t>(outputs.size()),
+        static_cast<int32_t>(attributes.size()),
+        op,
+        inputs.begin(),
+        outputs.begin(),
+        attributes.begin(),
+        outer.workspace_limit() - std::min(reserved_bytes, outer.workspace_limit())};
     oprack_planned planned{sizeof(oprack_planned), nullptr, 0};
     checked(host_->plan_nested, host_, &request, &planned);
     plan_.reset(planned.plan);

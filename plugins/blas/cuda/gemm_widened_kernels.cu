@@ -1,0 +1,148 @@
+// c64 products on the f64 tensor cores of Hopper, which are as quick as its f32 units but need few
+// instructions. Widening is exact and the sums are IEEE's, so no input needs special care.
+#include "cuda/products.cuh"
+
+namespace oprack::blas::cuda {
+namespace {
+
+constexpr int warps = gemm_threads / warp_size;
+
+// A thread's parts of a 16 x 8 factor, an 8 x 8 factor and their 16 x 8 product. With g = lane / 4
+// and t = lane % 4, part i of each is (g + 8 (i % 2), t + 4 (i / 2)), (t + 4 i, g) and
+// (g + 8 (i / 2), 2 t + i % 2).
+OPRACK_DEVICE void accumulate(f64 (&sums)[4], const f64 (&a)[4], f64 b0, f64 b1) {
+#if __CUDA_ARCH__ >= 900
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b0), "d"(b1));
+#else
+  __trap();
+#endif
+}
+
+// Reads a thread's elements of `count` rows of a, or columns of b, that lie 8 apart. Those past the
+// last repeat it. No shared memory is used: the warps of a block meet in the cache.
+template <int count>
+class FactorReader {
+ public:
+  OPRACK_DEVICE FactorReader(const Matrices& factor, bool is_left, int64_t first_line,
+                             int64_t lines, int64_t first_k)
+      : k_stride_(is_left ? factor.column_stride : factor.row_stride),
+        sign_(factor.conjugate ? 1U << 31 : 0) {
+    const auto* data = static_cast<const Aligned<c64>*>(factor.data) +
+                       factor.batch_offset(blockIdx.z) + first_k * k_stride_;
+#pragma unroll
+    for (int i = 0; i < count; ++i) {
+      lines_[i] = data + min(first_line + 8 * i, lines - 1) *
+                             (is_left ? factor.row_stride : factor.column_stride);
+    }
+  }
+
+  // Begins to load this step and the one 4 further, if they are among the `left` that remain.
+  OPRACK_DEVICE void fetch(int64_t left, int advance) {
+#pragma unroll
+    for (int i = 0; i < count; ++i) {
+      values_[i][0] = left > 0 ? load<c64>(lines_[i]) : c64{};
+      values_[i][1] = left > 4 ? load<c64>(lines_[i] + 4 * k_stride_) : c64{};
+      lines_[i] += advance * k_stride_;
+    }
+  }
+
+  OPRACK_DEVICE c128 widened(int line, int step) const {
+    const c64 value = values_[line][step];
+    return {value.re, __uint_as_float(__float_as_uint(value.im) ^ sign_)};
+  }
+
+ private:
+  int64_t k_stride_;
+  unsigned sign_;
+  const Aligned<c64>* lines_[count];
+  c64 values_[count][2];
+};
+
+// The grid's axes are the columns of tiles, their rows and the batch.
+__global__ void __launch_bounds__(gemm_threads)
+    widened(const __grid_constant__ WidenedArguments arguments) {
+  constexpr int down = WidenedTile::warp_rows / 16;
+  constexpr int across = WidenedTile::warp_columns / 8;
+  __shared__ Aligned<c64> partials[warps][WidenedTile::warp_rows][WidenedTile::warp_columns];
+  const GemmArguments& gemm = arguments.gemm;
+  const WidenedTile shape = arguments.tile;
+  const int places = shape.warps_down * shape.warps_across;
+  const int warp = threadIdx.x / warp_size;
+  const int g = threadIdx.x % warp_size / 4;
+  const int t = threadIdx.x % 4;
+  const auto top_of = [&](int place) {
+    return (int64_t{blockIdx.y} * shape.warps_down + place / shape.warps_across) *
+           WidenedTile::warp_rows;
+  };
+  const auto left_of = [&](int place) {
+    return (int64_t{blockIdx.x} * shape.warps_across + place % shape.warps_across) *
+           WidenedTile::warp_columns;
+  };
+
+  const int advance = 8 * (warps / places);
+  const int first_k = 8 * (warp / places);
+  FactorReader<2 * down> a(gemm.a, true, top_of(warp % places) + g, gemm.m, first_k + t);
+  FactorReader<across> b(gemm.b, false, left_of(warp % places) + g, gemm.n, first_k + t);
+  f64 re[down][across][4] = {}, im[down][across][4] = {};
+  a.fetch(gemm.k - first_k - t, advance);
+  b.fetch(gemm.k - first_k - t, advance);
+#pragma unroll 1
+  for (int64_t left = gemm.k - first_k; left > 0; left -= advance) {
+    f64 a_re[down][4], a_im[down][4];
+    c128 from_b[across][2];
+#pragma unroll
+    for (int i = 0; i < 4 * down; ++i) {
+      const c128 value = a.widened(i / 4 * 2 + i % 2, i % 4 / 2);
+      a_re[i / 4][i % 4] = value.re;
+      a_im[i / 4][i % 4] = value.im;
+    }
+#pragma unroll
+    for (int j = 0; j < 2 * across; ++j) from_b[j / 2][j % 2] = b.widened(j / 2, j % 2);
+    a.fetch(left - advance - t, advance);
+    b.fetch(left - advance - t, advance);
+#pragma unroll
+    for (int i = 0; i < down; ++i) {
+#pragma unroll
+      for (int j = 0; j < across; ++j) {
+        accumulate(re[i][j], a_re[i], from_b[j][0].re, from_b[j][1].re);
+        accumulate(im[i][j], a_re[i], from_b[j][0].im, from_b[j][1].im);
+      }
+#pragma unroll
+      for (int j = 0; j < across; ++j) {
+        accumulate(re[i][j], a_im[i], -from_b[j][0].im, -from_b[j][1].im);
+        accumulate(im[i][j], a_im[i], from_b[j][0].re, from_b[j][1].re);
+      }
+    }
+  }
+
+#pragma unroll
+  for (int index = 0; index < down * across * 4; ++index) {
+    const int i = index / 4 / across, j = index / 4 % across, part = index % 4;
+    store(&partials[warp][16 * i + g + 8 * (part / 2)][8 * j + 2 * t + part % 2],
+          from_parts<c64>(re[i][j][part], im[i][j][part]));
+  }
+  __syncthreads();
+
+  const ResultWriter<c64> writer(gemm, blockIdx.z);
+  const int x = threadIdx.x % WidenedTile::warp_columns;
+  for (int place = 0; place < places; ++place) {
+    const int64_t top = top_of(place), column = left_of(place) + x;
+    for (int y = threadIdx.x / WidenedTile::warp_columns; y < WidenedTile::warp_rows;
+         y += gemm_threads / WidenedTile::warp_columns) {
+      c64 total = load<c64>(&partials[place][y][x]);
+      for (int other = place + places; other < warps; other += places) {
+        total = add(total, load<c64>(&partials[other][y][x]));
+      }
+      if (top + y < gemm.m && column < gemm.n) writer.write(top + y, column, total);
+    }
+  }
+}
+
+}  // namespace
+
+DeviceFunction<WidenedArguments> widened_gemm() { return {widened, gemm_threads}; }
+
+}  // namespace oprack::blas::cuda
