@@ -18,7 +18,8 @@ set_target_properties(oprack_runner PROPERTIES
 
 # `oprack new` carries the files that it writes.
 set(template_files "")
-foreach(name IN ITEMS CMakeLists.txt README.md softsign.cpp npu/CMakeLists.txt npu/softsign.cpp)
+foreach(name IN ITEMS CMakeLists.txt README.md pyproject.toml softsign.cpp
+    npu/CMakeLists.txt npu/softsign.cpp)
   set(path ${PROJECT_SOURCE_DIR}/sdk/template/${name})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   file(READ ${path} text)

@@ -5,16 +5,20 @@ import signal
 import sys
 from pathlib import Path
 
+from oprack import _native
 from oprack._runtime import installed_pack_folders
 
 
 def prefix() -> Path:
     """The folder that holds bin, lib and the SDK: the package in a wheel, else the build tree."""
-    package = Path(__file__).resolve().parent
+    package = Path(_native.__file__).resolve().parent
     return package if (package / "bin").is_dir() else package.parents[1]
 
 
 def main() -> None:
+    if sys.argv[1:] == ["--prefix"]:
+        print(prefix())
+        return
     folders = [os.environ.get("OPRACK_PACK_PATH", ""), *installed_pack_folders()]
     if any(folders):
         os.environ["OPRACK_PACK_PATH"] = ":".join(filter(None, folders))

@@ -66,6 +66,7 @@ void print_next_steps(const std::string& name, const fs::path& folder) {
         "  ctest --test-dir ", build, " --output-on-failure\n",   //
         "  cmake --install ", build, " --prefix ", prefix, "\n",  //
         "  ", shell_word(self), " run ", name, ".softsign x=-3,0,1\n");
+  print("\nIts README.md says how to ship it as a wheel, for Python.\n");
 }
 
 Exit create(const CommandLine& line, const Runtime& runtime) {

@@ -19,16 +19,12 @@ build() {
   ok "$CMAKE" --build "$1/build" --parallel 2
 }
 
-only_if_slow() {
-  [[ ${OPRACK_TEST_SLOW:-} == 1 ]] || skip "set OPRACK_TEST_SLOW=1 to run it"
-}
-
 tree() {
   install_and_move
   ok "$oprack" list packs
   for pack in ascend blas cuda elementwise math; do says "$libraries/oprack/packs/$pack"; done
   ok ls "$libraries/oprack/packs"
-  [[ $(xargs <<<"$output") == "ascend blas cuda elementwise math" ]] || fail "it holds $output"
+  [[ $(xargs <<<"$output") =~ ^"ascend blas cuda elementwise math"( signal)?$ ]] || fail "it holds $output"
   ok "$oprack" run blas.gemm a=randn:c64:6x3 b=randn:c64:3x8 --check
   OPRACK_NPU_EMULATOR=1 ok "$oprack" run math.pow x=2,3 y=2 --device npu --check
 

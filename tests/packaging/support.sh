@@ -21,6 +21,10 @@ skip() {
   exit 77
 }
 
+only_if_slow() {
+  [[ ${OPRACK_TEST_SLOW:-} == 1 ]] || skip "set OPRACK_TEST_SLOW=1 to run it"
+}
+
 # exits STATUS COMMAND...: runs the command, and keeps what it prints in $output.
 exits() {
   local wanted=$1 status=0

@@ -32,15 +32,17 @@ class DLTensor(ctypes.Structure):
     )
 
 
-def edited_capsule(tensor, **fields):
-    """A capsule of DLPack 0.x, with some fields changed."""
-    capsule = tensor.__dlpack__()
+def described_by(capsule):
     content = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
-    described = DLTensor.from_address(content(capsule, b"dltensor"))
+    return DLTensor.from_address(content(capsule, b"dltensor"))
+
+
+def edited(capsule, **fields):
+    """The capsule, of DLPack 0.x, with some fields changed."""
     for name, value in fields.items():
-        setattr(described, name, value)
+        setattr(described_by(capsule), name, value)
     return capsule
 
 
@@ -50,7 +52,7 @@ class OldProducer(Producer):
         self.fields = fields
 
     def __dlpack__(self, stream=None):
-        return edited_capsule(self.tensor, **self.fields)
+        return edited(self.tensor.__dlpack__(), **self.fields)
 
 
 @pytest.fixture(params=["cpu", "npu:0", pytest.param("cuda:0", marks=pytest.mark.cuda)])
@@ -171,7 +173,7 @@ class StandInNpuTensor(torch.Tensor):
         return self.of(torch.full(shape, value, dtype=dtype))
 
     def __dlpack__(self):
-        return edited_capsule(self.memory, device_type=self.device_type)
+        return edited(self.memory.__dlpack__(stream=-1), device_type=self.device_type)
 
 
 @pytest.fixture
@@ -184,16 +186,27 @@ def npu_stream(monkeypatch):
     handle = ctypes.c_void_p()
     assert cann.aclrtSetDevice(0) == 0
     assert cann.aclrtCreateStream(ctypes.byref(handle)) == 0
+
+    def values_of(tensor):
+        """The emulator runs only the work that is waited for, so only this stream's is seen."""
+        values = np.empty(tensor.shape, np.float32)
+        size, to_host = ctypes.c_size_t(values.nbytes), 2
+        capsule = tensor.__dlpack__()
+        source = ctypes.c_void_p(described_by(capsule).data)
+        assert cann.aclrtSynchronizeStream(handle) == 0
+        assert cann.aclrtMemcpy(values.ctypes, size, source, size, to_host) == 0
+        return values
+
     stream = types.SimpleNamespace(
-        npu_stream=handle.value,
-        stream_id=1,
-        synchronize=lambda: cann.aclrtSynchronizeStream(handle),
+        npu_stream=handle.value, stream_id=handle.value, values_of=values_of
     )
     npu = types.SimpleNamespace(current_stream=lambda index: stream)
     monkeypatch.setattr(torch, "npu", npu, raising=False)
     torch_npu = types.SimpleNamespace(get_npu_format=lambda tensor: tensor.npu_format)
     monkeypatch.setitem(sys.modules, "torch_npu", torch_npu)
-    return stream
+    yield stream
+    oprack.synchronize("npu")
+    assert cann.aclrtDestroyStream(handle) == 0
 
 
 @pytest.mark.parametrize("device_type", [DLPACK_EXTENSION, DLPACK_ASCEND])
@@ -204,8 +217,8 @@ def test_a_stand_in_for_torch_npu(npu_stream, device_type, monkeypatch):
     product = blas.gemm(x, x)
     assert type(product) is StandInNpuTensor
     assert elementwise.add(product, 2, out=x) is x
-    assert_same(x.memory.numpy(), a @ a + 2)
-    assert_same(oprack.fuse(lambda x: x * x)(x).memory.numpy(), (a @ a + 2) ** 2)
+    assert_same(npu_stream.values_of(x), a @ a + 2)
+    assert_same(npu_stream.values_of(oprack.fuse(lambda x: x * x)(x)), (a @ a + 2) ** 2)
 
     x.npu_format = 29
     with pytest.raises(ValueError, match="private formats"):
