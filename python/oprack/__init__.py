@@ -7,7 +7,7 @@ c = oprack.ops.blas.gemm(a, b, alpha=2j, trans_a="C")
 from oprack import _native, ops
 from oprack._dtypes import LONG_DTYPE_NAMES, Spec, dtype_name
 from oprack._fusion import Fused, Graph, fuse
-from oprack._hooks import DataError
+from oprack._native import DataError
 from oprack._operator import Operator, operator, operators, rescan
 from oprack._runtime import configure, devices, synchronize
 from oprack._schema import Attribute, Operand, Schema

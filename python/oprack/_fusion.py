@@ -112,7 +112,7 @@ class Fused(_native.Callable):
         return tuple(result) if isinstance(result, list) else result
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        found = sys.modules.get(self.__module__)
+        found: object = sys.modules.get(self.__module__)
         for part in self.__qualname__.split("."):
             found = getattr(found, part, None)
         if found is self:

@@ -19,12 +19,6 @@ start_runtime = _runtime.start
 tensor_of = Tensor._of
 
 
-class DataError(ArithmeticError, ValueError):
-    """The values are at fault, as with a singular matrix."""
-
-    __module__ = "oprack"
-
-
 class Substitute(NamedTuple):
     """What stands in for an argument that the extension cannot read as it is."""
 

@@ -1,14 +1,16 @@
 """The extension, whose source is in python/src."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
-_Spec = tuple[str, tuple[int, ...]]
-_Operand = tuple[str, str | None, str | None, str | None, bool, str | None, int]
-_Attribute = tuple[str, str | None, int, str | None, str | None, bool, bool]
+_Spec: TypeAlias = tuple[str, tuple[int, ...]]
+_Operand: TypeAlias = tuple[str, str | None, str | None, str | None, bool, str | None, int]
+_Attribute: TypeAlias = tuple[str, str | None, int, str | None, str | None, bool, bool]
 
 version: str
 long_dtype_names: dict[str, str]
+
+class DataError(ArithmeticError, ValueError): ...
 
 class Callable:
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...

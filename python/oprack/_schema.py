@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 from oprack import _native
 
-_KINDS = dict(enumerate("integer real complex enum string integer_list dtype modes".split(), 1))
+_KINDS = dict(
+    enumerate(["integer", "real", "complex", "enum", "string", "integer_list", "dtype", "modes"], 1)
+)
 _Default = int | float | complex | str | tuple[int, ...] | None
 
 

@@ -28,7 +28,6 @@ class Frame {
 
   // The rest are for when every tensor has been added.
   oprack_device* device() const { return first_ ? first_->device : cpu(); }
-  bool has_pytorch() const { return pytorch_ != nullptr; }
   void find_stream();
   // Null for the device's default stream.
   const Stream* stream() const { return stream_; }

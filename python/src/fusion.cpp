@@ -134,7 +134,7 @@ class FusedCallee : public Callee {
       if (!add_argument(name, arguments.values[i], frame, key)) return arguments.pass_to("_divert");
     }
     // What the function computes from captured tensors has a gradient in one mode only.
-    key.add(frame.has_pytorch() && is_recording_gradients());
+    key.add(is_recording_gradients());
 
     std::shared_ptr<Program> program = programs_.find(key);
     if (!program) [[unlikely]] {

@@ -88,6 +88,7 @@ void define_module(nb::module_& module) {
   nb::dict long_names;
   for (const sdk::NamedDtype& named : sdk::named_dtypes) long_names[named.name] = named.long_name;
   module.attr("long_dtype_names") = long_names;
+  module.attr("DataError") = nb::handle(data_error_type());
   module.attr("version") = oprack_version();
   module.def("start", [](std::vector<std::string> pack_paths, std::string config_file,
                          std::vector<std::string> settings) {

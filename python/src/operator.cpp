@@ -4,7 +4,7 @@
 #include "attributes.hpp"
 #include "callable.hpp"
 #include "frame.hpp"
-#include "oprack/sdk/text.hpp"
+#include "oprack/sdk/dtype_list.hpp"
 
 namespace oprack::python {
 namespace {
@@ -13,6 +13,19 @@ constexpr size_t most_plans = 512;  // of each operator
 
 // What Python passed for each input, each attribute, `out` and `device`; null if it is left out.
 using Slots = std::array<PyObject*, OPRACK_MAX_OPERANDS + OPRACK_MAX_ATTRIBUTES + 2>;
+
+// With no tensor beside it, a Python number widens until the input takes it, as the 2 of sqrt(2).
+oprack_dtype widened_for(const oprack_operand& input, oprack_dtype natural) {
+  for (const sdk::NamedDtype& named : sdk::named_dtypes) {
+    const oprack_dtype dtype = named.dtype;
+    const bool is_widest = dtype == OPRACK_I64 || dtype == OPRACK_F64 || dtype == OPRACK_C128;
+    if (!(dtype == natural) && !(is_widest && is_more_general(dtype, natural))) continue;
+    for (const std::string_view word : sdk::words(sdk::or_empty(input.dtypes))) {
+      if (sdk::covers(word, named)) return dtype;
+    }
+  }
+  return natural;
+}
 
 // A schema, in the form that a call needs.
 class Signature {
@@ -84,6 +97,7 @@ class Signature {
         leader = &other;
       }
     }
+    if (weight(*leader) == 0) return widened_for(*schema.inputs[index], leader->layout.dtype);
     const bool turns_complex = (schema.flags & OPRACK_SCHEMA_MIXES_REAL_AND_COMPLEX) &&
                                sdk::is_complex_dtype(frame[index].layout.dtype);
     return turns_complex ? sdk::complex_dtype(leader->layout.dtype) : leader->layout.dtype;

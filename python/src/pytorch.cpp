@@ -124,7 +124,9 @@ bool is_pytorch_watching() {
          PyLong_AsLong(call(torch.dispatch_depth).ptr()) > 0;
 }
 
-bool is_recording_gradients() { return is_true(call(torch.is_grad_enabled)); }
+bool is_recording_gradients() {
+  return torch.is_grad_enabled && is_true(call(torch.is_grad_enabled));
+}
 
 bool read_pytorch(PyObject* object, Operand& operand, bool may_drop_gradient) {
   static PyObject* const requires_grad = interned("requires_grad");

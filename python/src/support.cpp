@@ -30,7 +30,7 @@ PyObject* exception_type(oprack_status status) {
     case OPRACK_OUT_OF_MEMORY:
       return PyExc_MemoryError;
     case OPRACK_DATA_ERROR:
-      return hook("DataError").ptr();
+      return data_error_type();
     case OPRACK_IO_ERROR:
       return PyExc_OSError;
     default:
@@ -65,6 +65,14 @@ nb::object hook(const char* name) {
   static PyObject* hooks = nullptr;
   if (!hooks) hooks = nb::module_::import_("oprack._hooks").release().ptr();
   return nb::getattr(hooks, name);
+}
+
+PyObject* data_error_type() {
+  static PyObject* const type = PyErr_NewExceptionWithDoc(
+      "oprack.DataError", "The values are at fault, as with a singular matrix.",
+      nb::make_tuple(nb::handle(PyExc_ArithmeticError), nb::handle(PyExc_ValueError)).ptr(),
+      nullptr);
+  return type;
 }
 
 void set_python_error(oprack_status status, const char* message) {

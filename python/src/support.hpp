@@ -40,6 +40,7 @@ template <class... Parts>
   sdk::fail(OPRACK_INVALID_DTYPE, parts...);
 }
 
+PyObject* data_error_type();
 // Makes a failure of the core, or of the binding, Python's current exception.
 void set_python_error(oprack_status status, const char* message);
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import json
 import pickle
 import sys
 import types

@@ -13,7 +13,7 @@ import oprack
 from oprack import Spec
 from oprack.ops import blas, elementwise, math
 
-DTYPES = "? u1 u2 u4 u8 i1 i2 i4 i8 q f2 f4 f8 c8 c16".split()
+DTYPES = ["?", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "q", "f2", "f4", "f8", "c8", "c16"]
 
 
 def misaligned(array):
@@ -77,7 +77,7 @@ def test_attributes_by_position_and_in_any_form():
     assert_same(blas.gemm(a, a, None, 0.5, 0, "c"), want)
     for half in ("0.5", np.float16(0.5), np.array(0.5), fractions.Fraction(1, 2)):
         assert_same(blas.gemm(b=a, a=a, trans_a=np.str_("C"), alpha=half, beta=None), want)
-    assert_same(blas.gemm(**{"".join(["trans_", "b"]): "T"}, a=a, b=a), a @ a.T)
+    assert_same(blas.gemm(**{"TRANS_B".lower(): "T"}, a=a, b=a), a @ a.T)
     for dtype in ("f16", "float16", np.float16, np.dtype("f2")):
         assert elementwise.cast(a, dtype).dtype == np.float16
     assert_same(elementwise.permute(a, "ab->ba"), a.T)
@@ -130,6 +130,7 @@ def test_a_number_takes_the_dtype_beside_it(x, y, want):
 def test_numbers_follow_their_own_group_and_optional_inputs():
     x = np.float32([-2, 0, 2])
     assert_same(elementwise.select(x > 0, x, 7), np.float32([7, 7, 2]))
+    assert_same(math.sqrt(4), np.array(2.0))
     assert_same(elementwise.clamp(x, high=1), np.float32([-2, 0, 1]))
 
 
