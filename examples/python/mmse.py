@@ -104,9 +104,9 @@ def symbol_errors(estimates: NDArray[Any], sent: NDArray[Any]) -> int:
     return int(np.count_nonzero(real + 1j * imag != sent))
 
 
-def median_seconds(equalise: Equaliser, device: str, repeats: int = 15) -> float:
-    times = []
-    for _ in range(repeats):
+def median_seconds(equalise: Equaliser, device: str, duration: float = 0.5) -> float:
+    times: list[float] = []
+    while sum(times) < duration or len(times) < 5:
         start = time.perf_counter()
         equalise()
         if device != "cpu":

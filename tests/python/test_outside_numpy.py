@@ -90,3 +90,22 @@ def test_against_numpy_and_scipy(name, device):
     draws = int(os.environ.get("OPRACK_TEST_DRAWS", 48 if is_quick else len(dtypes)))
     for seed in range(draws):
         check(name, dtypes[seed % len(dtypes)], seed, device)
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_the_bounds_are_tight_enough_to_notice_a_wrong_result(name):
+    dtype = "f64" if "f64" in dtypes_of(name) else "c128"
+    noticed = 0
+    for seed in range(8):
+        want = draw_case(name, dtype, seed, longest=20)[1].results[0]
+        each = want.dtype or dtype
+        nearest = rounded(want.values, each)
+        step = 4 * torch.finfo(torch_dtype(each)).eps ** 0.5 if is_inexact(each) else 1
+        with np.errstate(all="ignore"):
+            wrong = ~nearest if each == "bool" else nearest + step * (1 + abs(nearest))
+        try:
+            assert_agrees(torch.tensor(wrong).to(torch_dtype(each)), want, each)
+        except AssertionError as error:
+            noticed += "differ" in str(error)
+    # Some draws are empty, or have no finite result.
+    assert noticed >= 4

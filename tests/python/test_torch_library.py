@@ -168,6 +168,18 @@ def test_a_fused_function_compiles(device):
     assert torch.equal(compiled(lambda x, y: ~step(x, y))[0](x, y), ~step(x, y))
 
 
+def test_a_graph_break_leaves_calls_and_gradients_right(example):
+    graph = oprack.Graph(example("mmse").GRAPH_FILE.with_name("super_kernel.toml"))
+
+    def step(a):
+        flags = graph(a.detach(), a.detach())
+        loss = blas.gemm(blas.inverse(a), a.mT, alpha="2").sum()
+        return flags, torch.autograd.grad(loss, a)
+
+    a = (torch.rand(3, 3) + 3 * torch.eye(3)).requires_grad_()
+    torch.testing.assert_close(torch.compile(step, backend="aot_eager")(a), step(a))
+
+
 def test_compiled_code_reports_a_singular_matrix(device):
     with pytest.raises(oprack.DataError, match="singular"):
         compiled(lambda a: blas.inverse(a) + 1)[0](torch.zeros(2, 2, device=device))
@@ -216,3 +228,9 @@ a = torch.eye(2, requires_grad=True)
 oprack.ops.blas.inverse(a).sum().backward()
 assert a.grad.equal(-torch.ones(2, 2))"""
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_operator_that_cannot_be_registered_is_a_warning(monkeypatch):
+    monkeypatch.setattr(oprack, "operators", lambda: ["gone.op", "math.exp"])
+    with pytest.warns(UserWarning, match="gone.op is not registered"):
+        oprack.torch.register()

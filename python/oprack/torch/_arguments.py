@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oprack import LONG_DTYPE_NAMES, Attribute, Operand, Schema, _hooks
+from oprack import LONG_DTYPE_NAMES, Attribute, Operand, Schema, _hooks, _schema
 
 TORCH_TYPES = {
     "integer": "SymInt",
@@ -46,6 +46,8 @@ def torch_attribute(title: str, attribute: Attribute, value: Any) -> Any:
     """A value in any form that oprack takes, in the form that its torch type does."""
     if value is None:
         return None
+    if isinstance(value, str):
+        value = _schema._default(attribute.kind, value)
     if not isinstance(value, bool | list | tuple):
         value = _hooks.plain_attribute(value, attribute.kind == "dtype", title, attribute.name)
     if attribute.kind == "dtype":

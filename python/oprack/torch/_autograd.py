@@ -72,7 +72,9 @@ def function_for(schema: Schema) -> Any:
         tangent = derivative.forward(values_of(ctx), input_values(schema, tangents))
         return (tangent, *(None for _ in schema.outputs[1:]))
 
-    functions: list[Any] = [forward, setup_context, backward, jvp]
+    # Compiled autograd wants the last of these, which only the usual base class has.
+    key = torch.autograd.Function._compiled_autograd_key
+    functions: list[Any] = [forward, setup_context, backward, jvp, key]
     methods = {each.__name__: staticmethod(each) for each in functions}
     return type(f"oprack_{schema.name.replace('.', '_')}", (_SingleLevelFunction,), methods)
 

@@ -43,8 +43,10 @@ def define(op: Operator) -> Any:
     tags += [torch.Tag.cudagraph_unsafe] if schema.data_error else []
     library.define(name + signature(schema), tags=tags)
     overload = getattr(getattr(torch.ops, library.ns), name).default
-    library.impl(name, kernel, "CompositeExplicitAutograd")
-    library.impl(name, autograd_kernel(schema, overload), "Autograd", with_keyset=True)
+    # After a graph break, Dynamo would try to compile any Python function that it sees called.
+    untraced = torch.compiler.disable
+    library.impl(name, untraced(kernel), "CompositeExplicitAutograd")
+    library.impl(name, untraced(autograd_kernel(schema, overload)), "Autograd", with_keyset=True)
     torch.library.register_fake(overload, fake, lib=library)
     if broadcasts(schema):
         torch.library.register_vmap(overload, batching_rule(schema, overload), lib=library)
