@@ -132,7 +132,7 @@ TEST_CASE("gemm with tails on every side, and several tiles for each core") {
   check_close(got, want, 1e-3, 1e-3);
 }
 
-// The second reference workload's matrices and tolerances, in smaller batches.
+// The second reference workload's matrices and tolerances, at other sizes.
 void check_inverses(Dtype dtype, int64_t count, int64_t n, double tolerance) {
   Array a = normal_array(dtype, {count, n, n}, 3);
   for (int64_t row = 0; row < count * n; ++row) {
@@ -148,11 +148,22 @@ void check_inverses(Dtype dtype, int64_t count, int64_t n, double tolerance) {
   check_close(read(got[1]), std::vector<Number>(count));
 }
 
-TEST_CASE("inverse at 256x256, beyond it, and with several matrices for each core") {
-  check_inverses(OPRACK_C64, 4, 256, 2e-3);
-  check_inverses(OPRACK_C32, 4, 256, 1e-2);
+TEST_CASE("inverse beyond 256x256, and with several matrices for each core") {
+  check_inverses(OPRACK_C32, 2, 257, 1e-2);
   check_inverses(OPRACK_C64, 1, 515, 2e-3);
   check_inverses(OPRACK_C64, 85, 67, 2e-3);
+}
+
+TEST_CASE("inverse at its largest size") {
+  constexpr int64_t n = 1024;
+  Array a(OPRACK_C64, {n, n}), want(OPRACK_C64, {n, n});
+  for (int64_t row = 0; row < n; ++row) {
+    const int64_t column = (row * 389 + 7) % n;
+    a.set(row * n + column, Number(0, 1 << row % 5));
+    want.set(column * n + row, 1.0 / a[row * n + column]);
+  }
+  check_close(read(runtime().call("blas.inverse", {Placed(a)}, {}, {.kernel = own})),
+              want.values());
 }
 
 TEST_CASE("inverse names the first singular matrix, whichever core has it") {

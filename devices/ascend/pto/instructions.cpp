@@ -56,12 +56,17 @@ class Recording : sdk::pto::Recorder {
 
   static int32_t append(Recorder* self, const Instruction* instruction) {
     auto& recording = *static_cast<Recording*>(self);
-    Instruction& added = recording.code_.instructions.emplace_back(*instruction);
-    if (added.opcode == Opcode::fill_given || added.opcode == Opcode::multiply_by_given ||
-        added.opcode == Opcode::choose) {
+    std::vector<Instruction>& all = recording.code_.instructions;
+    const auto position = static_cast<int32_t>(all.size());
+    if (instruction->opcode == Opcode::resume) {
+      all[instruction->value].skipped = position - instruction->value - 1;
+      return no_value;
+    }
+    Instruction& added = all.emplace_back(*instruction);
+    if (added.opcode != Opcode::load && added.opcode != Opcode::store) {
       added.index += recording.first_scalar_;
     }
-    return static_cast<int32_t>(recording.code_.instructions.size()) - 1;
+    return position;
   }
 
   // An input is loaded when it is first needed.

@@ -106,7 +106,9 @@ class Machine {
     if (tiling_.reorders) number_lanes();
     for (int64_t tile = block; tile < tiling_.tiles; tile += arguments_.blocks) {
       go_to(tile);
-      for (int32_t i = 0; i < arguments_.instruction_count; ++i) execute(program_ + i);
+      for (int32_t i = 0; i < arguments_.instruction_count; i += 1 + skipped_by(program_ + i)) {
+        execute(program_ + i);
+      }
     }
     inputs_.close();
     outputs_.close();
@@ -268,7 +270,11 @@ class Machine {
       case Opcode::multiply_by_given:
         return multiply_by(out, a, arguments_.scalars[index][value], lanes_);
       case Opcode::choose:
-        return copy(out, scalar_is(index, number) ? a : b, lanes_);
+        return copy(out, holds(instruction) ? a : b, lanes_);
+      case Opcode::skip_if:
+      case Opcode::skip_unless:
+      case Opcode::resume:
+        return;
       case Opcode::below:
         return compare(out, a, isa::CmpMode::LT, number, lanes_);
       case Opcode::at_most:
@@ -296,8 +302,16 @@ class Machine {
     }
   }
 
-  OPRACK_CORE bool scalar_is(int32_t index, float number) const {
-    return arguments_.scalars[index][0] == number && arguments_.scalars[index][1] == 0;
+  OPRACK_CORE bool holds(const __gm__ Instruction* condition) const {
+    const float* scalar = arguments_.scalars[condition->index];
+    const int32_t value = condition->value;
+    return scalar[0] == __builtin_bit_cast(float, value) && scalar[1] == 0;
+  }
+
+  OPRACK_CORE int32_t skipped_by(const __gm__ Instruction* instruction) const {
+    if (instruction->skipped == 0) return 0;
+    return holds(instruction) == (instruction->opcode == Opcode::skip_if) ? instruction->skipped
+                                                                          : 0;
   }
 
   const PointwiseArguments& arguments_;

@@ -24,7 +24,11 @@ Value zero_like(const Value& x) {
 }
 
 // What is multiplied by 0 does not count, even if it is NaN.
-Value term(const Value* x) { return pto::choose(0, 0, zero_like(*x), pto::scaled(*x, 0)); }
+Value term(const Value* x) {
+  return pto::choose(
+      x->re, 0, 0, [&] { return zero_like(*x); }, [&] { return pto::scaled(*x, 0); });
+}
+
 Value nothing(const Value* x) { return zero_like(*x); }
 
 // A factor as planes with k as their last axis. A matrix that the batch repeats is split once.

@@ -47,9 +47,32 @@ Value power(const Value* x) {
   return {pow(x[0].re, x[1].re, for_half)};
 }
 
+struct Shortcut {
+  float exponent;
+  Lanes (*power)(Lanes x);
+};
+
+// Unlike sqrt, pow(x, 0.5) takes -0 to 0 and -inf to inf.
+Lanes half_power(Lanes x) {
+  return sqrt(select(x < -std::numeric_limits<float>::max(), infinity, x + 0.0F));
+}
+
+constexpr Shortcut shortcuts[] = {{2, [](Lanes x) { return x * x; }},
+                                  {0.5F, half_power},
+                                  {-1, [](Lanes x) { return x.constant(1) / x; }},
+                                  {-0.5F, [](Lanes x) { return x.constant(1) / half_power(x); }},
+                                  {3, [](Lanes x) { return x * x * x; }}};
+
+Value power_among(std::span<const Shortcut> left, Lanes x, bool for_half) {
+  if (left.empty()) return {pow(x, x.given(0), for_half)};
+  return choose(
+      x, 0, left[0].exponent, [&] { return Value{left[0].power(x)}; },
+      [&] { return power_among(left.subspan(1), x, for_half); });
+}
+
 template <bool for_half>
 Value scalar_power(const Value* x) {
-  return {pow(x->re, x->re.given(0), for_half)};
+  return power_among(shortcuts, x->re, for_half);
 }
 
 template <bool for_half>

@@ -24,7 +24,10 @@ enum class Opcode : int32_t {
   multiply_by_value,
   fill_given,  // with part `value` of the launch's scalar `index`
   multiply_by_given,
-  choose,  // a if the launch's scalar `index` equals `value`, else b
+  choose,   // a if the launch's scalar `index` equals `value`, else b
+  skip_if,  // on that condition, passes over `skipped` instructions
+  skip_unless,
+  resume,  // only while recording: ends what the instruction `value` skips
   below,   // masks that compare a with `value`, and are clear for NaN
   at_most,
   above,
@@ -48,6 +51,7 @@ struct Instruction {
   int32_t value = 0;  // an integer, or a float's bits
   int32_t index = 0;
   int32_t out = no_value;
+  int32_t skipped = 0;
 };
 
 }  // namespace oprack::sdk::pto

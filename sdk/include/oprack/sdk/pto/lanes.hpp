@@ -93,13 +93,23 @@ inline Value operator*(const Value& x, const Value& y) {
 }
 inline Value conj(const Value& x) { return {x.re, x.is_complex() ? -x.im : Lanes()}; }
 
-// `then` if the launch's scalar equals `number`.
-inline Value choose(int32_t scalar, float number, const Value& then, const Value& otherwise) {
-  const auto part = [&](Lanes a, Lanes b) {
-    return a.record(
-        {Opcode::choose, {a.value, b.value, no_value}, std::bit_cast<int32_t>(number), scalar});
+// `then()` if the launch's scalar equals `number`, and else `otherwise()`. A tile runs only the one
+// that counts. `tile` is any of its lanes.
+template <class Then, class Otherwise>
+Value choose(Lanes tile, int32_t scalar, float number, Then then, Otherwise otherwise) {
+  const auto bits = std::bit_cast<int32_t>(number);
+  const auto branch = [&](Opcode skip, auto make) {
+    const Lanes start = tile.record({.opcode = skip, .value = bits, .index = scalar});
+    const Value made = make();
+    tile.record({.opcode = Opcode::resume, .value = start.value});
+    return made;
   };
-  return {part(then.re, otherwise.re), then.is_complex() ? part(then.im, otherwise.im) : Lanes()};
+  const Value a = branch(Opcode::skip_unless, then);
+  const Value b = branch(Opcode::skip_if, otherwise);
+  const auto part = [&](Lanes x, Lanes y) {
+    return tile.record({Opcode::choose, {x.value, y.value, no_value}, bits, scalar});
+  };
+  return {part(a.re, b.re), a.is_complex() ? part(a.im, b.im) : Lanes()};
 }
 
 // x times the launch's scalar. A scalar of 1 leaves complex infinities as they are.
@@ -108,7 +118,11 @@ inline Value scaled(const Value& x, int32_t scalar) {
     return lanes.apply(Opcode::multiply_by_given, part, scalar);
   };
   if (!x.is_complex()) return {times(x.re, 0)};
-  return choose(scalar, 1, x, {times(x.re, 0) - times(x.im, 1), times(x.re, 1) + times(x.im, 0)});
+  const auto product = [&] {
+    return Value{times(x.re, 0) - times(x.im, 1), times(x.re, 1) + times(x.im, 0)};
+  };
+  return choose(
+      x.re, scalar, 1, [&] { return x; }, product);
 }
 
 }  // namespace oprack::sdk::pto
