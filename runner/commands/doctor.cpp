@@ -3,6 +3,7 @@
 #include <sys/utsname.h>
 
 #include <cstring>
+#include <utility>
 
 #include "call_arguments.hpp"
 #include "inventory.hpp"
