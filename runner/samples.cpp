@@ -178,7 +178,11 @@ std::string sample_value(const Call& call, const oprack_attribute& attribute, Dt
       return std::to_string(call.inputs.empty() ? variation.core_extent : 3);
     case OPRACK_KIND_REAL:
     case OPRACK_KIND_COMPLEX:
-      if (attribute.kind == OPRACK_KIND_COMPLEX && sdk::is_complex_dtype(dtype)) return "1.5-0.5j";
+      // A switch that is turned on, as in the odd choices, may demand a real factor.
+      if (attribute.kind == OPRACK_KIND_COMPLEX && sdk::is_complex_dtype(dtype) &&
+          variation.choice % 2 == 0) {
+        return "1.5-0.5j";
+      }
       if (dtype == OPRACK_BOOL) return "1";
       return is_inexact(dtype) && variation.sets_arguments() ? "1.5" : "3";
     case OPRACK_KIND_ENUM:

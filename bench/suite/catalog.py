@@ -108,6 +108,9 @@ def rows_for(device: str, odd: bool, tenfold: bool) -> list[Row]:
     rows += stated + grouped("between", between_rows(device))
     for group, family_rows in FAMILIES.items():
         rows += grouped(group, family_rows(device == "cuda"))
+    slots = 64 if device == "cuda" else 8
+    mmse = partial(from_python.measure_mmse, slots)
+    rows.append(Row(f"MMSE example, {slots} slots", mmse, 1, group="example"))
     if odd:
         rows += grouped("odd", main_rows(Size.ODD))
     if tenfold:

@@ -1,4 +1,4 @@
-"""The rows that time the Python package on NumPy arrays, with the cost of each call included."""
+"""The rows that time the Python package, as its users call it."""
 
 import importlib
 import random
@@ -6,6 +6,7 @@ import statistics
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,19 @@ def measure_fused_chain(bench: Bench) -> Measurement:
     oprack = import_oprack(bench)
     chain = oprack.fuse(lambda x, y, z, w: oprack.ops.math.is_finite(x**y * z + w))
     return beside_peers(case, Contender(US, lambda: chain(x, y, z, w, out=out)), bench)
+
+
+def measure_mmse(slots: int, bench: Bench) -> Measurement:
+    import_oprack(bench)
+    sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "examples" / "python"))
+    mmse = importlib.import_module("mmse")
+    reception = mmse.simulate(slots)
+    want = torch.from_numpy(mmse.with_numpy(reception)).to(bench.device)
+    case = cases.Case("", [], want, lambda got: cases.relative_error(got, want), 1e-5)
+    case.peers["PyTorch"] = lambda _: Contender(
+        "PyTorch", mmse.with_pytorch(reception, bench.device)
+    )
+    return beside_peers(case, Contender(US, mmse.with_oprack(reception, bench.device)), bench)
 
 
 def column_major(rows: int, columns: int) -> torch.Tensor:
