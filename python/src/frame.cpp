@@ -1,10 +1,18 @@
 // Reads a call's tensors, makes its results, and keeps the frameworks' streams in order.
 #include "frame.hpp"
 
+#include "cache.hpp"
 #include "oprack/sdk/text.hpp"
 
 namespace oprack::python {
 namespace {
+
+constexpr size_t most_uploaded_numbers = 256;
+
+struct UploadedNumber {
+  nb::object tensor;
+  void* data;
+};
 
 bool is_left_out(const PyObject* object) { return !object || object == Py_None; }
 
@@ -118,7 +126,24 @@ void Frame::check_may_wait() const {
 
 void Frame::place_number(Operand& number) {
   if (device() == cpu()) return;
-  pytorch_ ? upload_to_pytorch(*pytorch_, number) : upload_to_tensor(device(), number);
+  if (!pytorch_) return upload_to_tensor(device(), number);
+  // A number is kept for later calls on its stream, unless a graph may come to own its memory.
+  if (routing_ == Routing::direct || stream_ == &passing_stream_ ||
+      oprack_stream_is_capturing(stream_handle())) {
+    return upload_to_pytorch(*pytorch_, number);
+  }
+  static auto& kept = *new Cache<UploadedNumber>(most_uploaded_numbers);
+  Key key;
+  key.add_pointer(stream_);
+  key.add_layout(number);
+  key.add_scalar(number.number);
+  if (const auto found = kept.find(key)) {
+    number.substitute = found->tensor;
+    number.data = found->data;
+    return;
+  }
+  upload_to_pytorch(*pytorch_, number);
+  kept.add(key, std::make_shared<UploadedNumber>(UploadedNumber{number.substitute, number.data}));
 }
 
 void Frame::allocate(Operand& output, const Layout& layout) {

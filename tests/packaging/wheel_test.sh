@@ -57,7 +57,7 @@ wheel() {
   # PyTorch and pytest are lent from the tests' own environment, as they take gigabytes.
   "$PYTHON" -c 'import sysconfig; print(sysconfig.get_path("purelib"))' >"$prefix/../tests.pth"
   OPRACK_TEST_SLOW='' ok "$python" -m pytest -q -p no:cacheprovider "$source_tree/tests/python"
-  tail -n 1 <<<"$output"
+  says " passed"
 }
 
 pip_install() {

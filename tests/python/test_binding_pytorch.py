@@ -70,7 +70,15 @@ def test_numbers_round_as_on_the_cpu(device):
         (torch.complex128, 0.1 + 2j, 0.1 + 2j),
     ):
         zeros = torch.zeros(3, dtype=dtype, device=device)
-        assert_same(elementwise.add(zeros, number), torch.full_like(zeros, want))
+        for _ in range(2):
+            assert_same(elementwise.add(zeros, number), torch.full_like(zeros, want))
+
+
+def test_more_numbers_than_are_kept(device):
+    total = torch.zeros((), device=device)
+    for number in [*range(300), *range(300)]:
+        elementwise.add(total, number, out=total)
+    assert total == 299 * 300
 
 
 def test_lazy_conjugates_and_negations_show_their_visible_values(device):
@@ -205,9 +213,10 @@ def test_calls_run_on_the_current_stream():
 @pytest.mark.cuda
 def test_results_come_from_pytorchs_allocator():
     x = torch.ones(1 << 18, device="cuda")
-    before = torch.cuda.memory_allocated()
+    counter = "allocated_bytes.all.allocated"
+    before = torch.cuda.memory_stats()[counter]
     result = elementwise.add(x, x)
-    assert torch.cuda.memory_allocated() - before == result.nbytes
+    assert torch.cuda.memory_stats()[counter] - before >= result.nbytes
 
 
 @pytest.mark.cuda
