@@ -61,6 +61,8 @@ def substitute(value: Any, label: str, is_written: bool, is_direct: bool) -> Sub
         return Substitute(_plain_number(value), dtype=checked_dtype(value.dtype, label))
     if isinstance(value, numbers.Complex):
         return Substitute(_plain_number(value))
+    if is_instance(value, "torch", "SymInt") or is_instance(value, "torch", "SymFloat"):
+        return None
     if hasattr(value, "__dlpack__"):
         return Substitute(_borrow(value, is_written), is_foreign=True)
     hint = "; numpy.asarray converts it" if isinstance(value, list | tuple) else ""
