@@ -221,6 +221,18 @@ def test_training_with_inductor(device, example):
     assert losses[-1] < 1e-3 * losses[0]
 
 
+@pytest.mark.cuda
+def test_in_the_cuda_graphs_of_inductor():
+    def residual(a):
+        return blas.gemm(blas.inverse_ex(a + 1)[0], blas.inverse(a)) - 1
+
+    function = torch.compile(residual, fullgraph=True, mode="reduce-overhead")
+    # It warms up, records, and then replays.
+    for _ in range(4):
+        a = torch.rand(5, 4, 4, device="cuda") + 4 * torch.eye(4, device="cuda")
+        torch.testing.assert_close(function(a), residual(a))
+
+
 @pytest.mark.slow
 def test_a_gradient_needs_no_import():
     code = """import oprack, torch

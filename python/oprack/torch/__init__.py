@@ -4,8 +4,10 @@
 """
 
 from oprack.torch._calls import call
+from oprack.torch._fused import make_traceable
 from oprack.torch._library import register
 
 __all__ = ["call", "register"]
 
+make_traceable()
 register()

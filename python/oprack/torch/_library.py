@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 import oprack
-from oprack import Fused, Operator
+from oprack import Operator
 from oprack.torch._arguments import input_values, signature
 from oprack.torch._autograd import autograd_kernel
 from oprack.torch._batching import batching_rule, broadcasts
@@ -53,14 +53,6 @@ def define(op: Operator) -> Any:
     # Dynamo then calls it with fake tensors, which it passes on to the overload.
     torch.compiler.allow_in_graph(op)
     return overload
-
-
-def call_fused(self: Fused, /, *args: Any, **kwargs: Any) -> Any:
-    """Dynamo cannot see into a fused function's call, so it follows this to the function's body."""
-    return self._divert(args, kwargs)
-
-
-torch.compiler.substitute_in_graph(Fused.__call__, skip_signature_check=True)(call_fused)
 
 
 def overload_of(op: Operator) -> Any:
