@@ -112,7 +112,7 @@ def test_one_compilation_serves_every_size(device):
         power = elementwise.abs(signal.rfft(filtered, n=2 * x.shape[-1]))
         gram = oprack.ops.blas.gemm(power, power, trans_a="T")
         total = elementwise.reduce(elementwise.binary(gram, gram, "ab,ba->ab"), "ab->b")
-        return elementwise.div(total, x.shape[0]) + gram.shape[0], blas.iamax(power)
+        return elementwise.div(x.shape[0], total) * gram.shape[0], blas.iamax(power)
 
     function, counter = compiled(spectrum, dynamic=True)
     for batch, n, m in [(3, 20, 5), (7, 33, 4), (2, 9, 6)]:
