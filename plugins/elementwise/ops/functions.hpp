@@ -67,15 +67,14 @@ vec<T> untrue(vec<T> x) {
   return x ^ true;
 }
 
+// By a mask, because compilers might branch.
 template <class Bits>
 Bits chosen(sdk::u8 condition, Bits x, Bits y) {
-  return condition != 0 ? x : y;
-}
-
-// A mask, because compilers would branch.
-inline sdk::Bits128 chosen(sdk::u8 condition, sdk::Bits128 x, sdk::Bits128 y) {
-  const sdk::u64 mask = 0 - sdk::u64{condition != 0};
-  return {(x.low & mask) | (y.low & ~mask), (x.high & mask) | (y.high & ~mask)};
+  if constexpr (sdk::is_same<Bits, sdk::Bits128>) {
+    return {chosen(condition, x.low, y.low), chosen(condition, x.high, y.high)};
+  } else {
+    return y ^ ((x ^ y) & (0 - Bits{condition != 0}));
+  }
 }
 
 OPRACK_FUNCTION(Scale, scaled);

@@ -9,16 +9,17 @@ namespace oprack::math {
 
 using namespace oprack::sdk;
 
-#define HALVES "f16 bf16 c32"
+// f16 has code of its own, because a separate conversion would add a fifth to its time.
+#define WIDENED "bf16 c32"
 #define WITHIN(ulps) "Within " #ulps " ULP."
 #define BOTH_WITHIN(ulps, complex_ulps) \
   WITHIN(ulps) " A complex result is within " #complex_ulps " ULP of its larger part."
 #define FUNCTION(name, meaning, bounds, takes, widens)                         \
   OPRACK_FORMULA(name, .summary = meaning, .details = bounds, .dtypes = takes, \
                  .inputs = {{"x", "the arguments"}}, .widened = widens)
-#define REAL_FUNCTION(name, meaning, ulps) FUNCTION(name, meaning, WITHIN(ulps), "float", HALVES)
+#define REAL_FUNCTION(name, meaning, ulps) FUNCTION(name, meaning, WITHIN(ulps), "float", WIDENED)
 #define COMPLEX_FUNCTION(name, meaning, ulps, complex_ulps) \
-  FUNCTION(name, meaning, BOTH_WITHIN(ulps, complex_ulps), "float complex", HALVES)
+  FUNCTION(name, meaning, BOTH_WITHIN(ulps, complex_ulps), "float complex", WIDENED)
 
 COMPLEX_FUNCTION(exp, "e to the power x", 2, 6);
 REAL_FUNCTION(exp2, "2 to the power x", 2.5);
@@ -28,7 +29,7 @@ REAL_FUNCTION(log2, "The logarithm of x in base 2", 2);
 REAL_FUNCTION(log10, "The logarithm of x in base 10", 2.5);
 REAL_FUNCTION(log1p, "log(1 + x), accurate near 0", 2);
 
-// These two are so quick that a separate conversion would show.
+// These two are so quick that bf16 too has its own code.
 FUNCTION(sqrt, "The square root of x", BOTH_WITHIN(0.5, 3), "float complex", "c32");
 FUNCTION(rsqrt, "1 / sqrt(x)", WITHIN(2), "float", "");
 REAL_FUNCTION(cbrt, "The real cube root of x", 1.5);
@@ -48,15 +49,22 @@ REAL_FUNCTION(acosh, "The inverse hyperbolic cosine of x", 3);
 COMPLEX_FUNCTION(atanh, "The inverse hyperbolic tangent of x", 3.5, 6);
 
 REAL_FUNCTION(erf, "The error function of x", 2);
-REAL_FUNCTION(erfc, "1 - erf(x), accurate for large x", 4);
+
+template <Real T, class S>
+vec<T> erf_complement(vec<T> x, stored<S> /*dtype*/) {
+  return erfc<S>(x);
+}
+
+OPRACK_FORMULA_AS(erfc, erf_complement, .summary = "1 - erf(x), accurate for large x",
+                  .details = WITHIN(4), .inputs = {{"x", "the arguments"}});
 
 FUNCTION(sigmoid, "1 / (1 + exp(-x))",
          WITHIN(3) " A complex result r is within 6 ULP of its larger part, times 1 + |r|.",
-         "float complex", HALVES);
+         "float complex", WIDENED);
 
 OPRACK_FORMULA(atan2, .summary = "The angle of the point (x, y)", .details = WITHIN(3),
                .inputs = {{"y", "the ordinates"}, {"x", "the abscissas"}},
-               .output = "the angles, in radians from -pi to pi", .widened = HALVES);
+               .output = "the angles, in radians from -pi to pi", .widened = WIDENED);
 
 #define ROUNDING(name, meaning)                                                                  \
   OPRACK_FORMULA(name, .summary = meaning, .details = "Exact. A result of 0 has the sign of x.", \
@@ -81,7 +89,7 @@ OPRACK_FORMULA(sign, .summary = "-1, 0 or 1, as x is negative, zero or positive"
                .details = "Exact. Both zeros give 0, and NaN gives NaN.", .dtypes = "integer float",
                .inputs = {{"x", "the values"}}, .output = "the signs");
 
-#undef HALVES
+#undef WIDENED
 #undef WITHIN
 #undef BOTH_WITHIN
 #undef FUNCTION

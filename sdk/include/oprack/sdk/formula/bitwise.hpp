@@ -48,7 +48,7 @@ OPRACK_INLINE Bits bits_at(const void* elements, int64_t index) {
 template <class Function, class Out, class... In, int... input>
 OPRACK_INLINE void run_on_bits(const void* const* inputs, void* output, int64_t count,
                                Indices<input...> /*places*/) {
-  constexpr int length = sizeof(Out) == 16 ? 1 : OPRACK_TILE_MULTIPLE / 2;
+  constexpr int length = sizeof(Out) == 16 ? 1 : OPRACK_TILE_MULTIPLE;
   const void* const from[] = {inputs[input]...};
   for (int64_t first = 0; first < count; first += length) {
     Out piece[length];

@@ -48,14 +48,13 @@ OPRACK_INLINE complex_vec<T> stretch(complex_vec<T> z, vec<T> re_factor, vec<T> 
 /// log|z|, with no overflow or underflow on the way and no cancellation near |z| = 1.
 template <class T>
 inline vec<T> log_abs(complex_vec<T> z) {
-  const vec<T> large = larger_part(z);
-  const vec<T> small = at_most(abs(z.im), abs(z.re));
-  const vec<T> scale = safe_scale(large);
-  const vec<T> log_scale = select(scale == 1, 0, select(scale < 1, -4 * ln2, 60 * ln2));
-  const vec<T> radius = hypot(z.re * scale, z.im * scale);
-  const auto near_one = scale == 1 && radius > 0.7 && radius < 2;
-  const vec<T> near = 0.5 * log1p(fma(large - 1, large + 1, small * small));
-  return select(near_one, near, log(radius) - log_scale);
+  // With z = 2^k (a + b i) or (b + a i), and a near 1, |z|^2 = 4^k (1 + (a - 1) (a + 1) + b^2).
+  const auto [k, a] = split(larger_part(z));
+  const vec<T> b = times_exp2(at_most(abs(z.im), abs(z.re)), shifter<T> - k);
+  const vec<T> rest = 0.5 * log1p(fma(a - 1, a + 1, b * b));
+  const vec<T> special =
+      select(is_inf(z), infinity<T>(), select(z == 0, -infinity<T>(), not_a_number<T>()));
+  return select(is_finite(z) && z != 0, fma(k, ln2, fma(k, ln2_low<T>, rest)), special);
 }
 
 /// e^asinh(a) - 1, for a from 0 to 2 dwarfs_one.

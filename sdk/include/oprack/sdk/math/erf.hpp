@@ -56,19 +56,53 @@ OPRACK_FROM_LIBRARY(erf)
 
 #endif
 
-/// 1 - erf(x). The C library's and CUDA's are passed over, because they are more than 4 ULP out.
-template <Real T>
+namespace detail {
+
+template <class T>
+inline constexpr T erfc_middle = by_precision<T>(2, 4);
+
+/// erfc(a) (1 + 2 a) e^(a^2) - 1 at q = (a - erfc_middle) / (a + erfc_middle), for a from 0 to
+/// where erfc underflows.
+template <class T>
+OPRACK_INLINE vec<T> erfc_tail(vec<T> q) {
+  if constexpr (is_same<T, f32>) {
+    return polynomial(q, 0.276978403, -0.0927638784, -0.166031525, 0.164054275, -0.0542038158,
+                      -0.00805641804, 0.00863023382, 0.00130878389, -0.00122803892,
+                      -0.000397482043);
+  } else {
+    return polynomial(q, 0.23299511862555256, -0.1396211168405629, 0.015379652102608004,
+                      0.06809705425474988, -0.10103906603565677, 0.09373283499642,
+                      -0.06633036582649891, 0.037167515564481224, -0.016197733895042116,
+                      0.005031969787495943, -0.0007577743725211247, -0.00019925598497505862,
+                      0.00015062615728157058, -2.440041899551934e-05, -1.1233788484411967e-05,
+                      5.709411920270173e-06, 3.1317844872505066e-07, -8.204346609791209e-07,
+                      5.562632850022769e-08, 1.0172602933509061e-07, -8.1547812367416e-09,
+                      -8.44466747169884e-09);
+  }
+}
+
+}  // namespace detail
+
+/// 1 - erf(x). The C library's and CUDA's are more than 4 ULP out, so they serve only where the
+/// result is `Stored` in half precision.
+template <class Stored = void, Real T>
 OPRACK_INLINE vec<T> erfc(vec<T> x) {
   using namespace detail;
-  // erfc(a) = 2 Q(a sqrt(2)), where Q is the normal distribution's upper tail.
-  constexpr f64 root_two = 1.4142135623730951;
+#if !OPRACK_SIMD
+  if constexpr (is_half<Stored>) return ::erfc(x.raw);
+#endif
   const vec<T> a = at_most(abs(x), by_precision<T>(10.5, 27.5));
   const vec<T> square = a * a;
   const auto bell = exp_parts(-square, fma(-a, a, square));
-  const vec<T> tail = normal_tail((a - 2 * root_two) / (a + 2 * root_two));
-  const vec<T> excess = fma(tail, bell.excess, tail) + bell.excess;
-  const vec<T> ratio = 1 / fma(a, root_two, 1);
-  const vec<T> upper = times_exp2(fma(ratio, excess, ratio), bell.shifted_n);
+  // One division gives two quotients. `slip` is the relative error of the one that must be precise.
+  const vec<T> twice = a + a;
+  const vec<T> inverse = 1 / ((1 + twice) * (a + erfc_middle<T>));
+  const vec<T> ratio = inverse * (a + erfc_middle<T>);
+  const vec<T> slip = fma(-twice, ratio, 1 - ratio);
+  const vec<T> tail = erfc_tail(fma(fma(twice, twice, twice), inverse, -1));
+  const vec<T> others = fma(slip, bell.excess, slip) + bell.excess;
+  const vec<T> upper =
+      times_exp2(fma(ratio, fma(tail, others, tail + others), ratio), bell.shifted_n);
   return select(x < 0, 2 - upper, upper);
 }
 

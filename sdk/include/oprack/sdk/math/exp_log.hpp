@@ -30,41 +30,57 @@ struct LogParts {
   vec<T> s;
   vec<T> w;
 
-  OPRACK_INLINE explicit LogParts(Split<T> x)
-      : k(x.exponent), f(x.mantissa - 1), s(f / (x.mantissa + 1)) {
-    // log(1 + f) = 2 s + s^3 tail, and 2 s = f - s f, which keeps s's error out of the leading
-    // term.
+  /// `f_plus_two` is a parameter, because the caller may have it sooner.
+  OPRACK_INLINE LogParts(vec<T> exponent, vec<T> excess, vec<T> f_plus_two)
+      : k(exponent), f(excess), s(f / f_plus_two) {
+    // log(1 + f) = 2 s + s^3 tail, and 2 s = f - s f keeps s's error out of the leading term.
     const vec<T> z = s * s;
     w = fma(z, log_tail(z), -f);
   }
+  OPRACK_INLINE explicit LogParts(Split<T> x)
+      : LogParts(x.exponent, x.mantissa - 1, x.mantissa + 1) {}
+
+  OPRACK_INLINE vec<T> natural() const { return fma(k, ln2, f + fma(s, w, k * ln2_low<T>)); }
 };
 
-/// The logarithm that `combine` makes of x's LogParts, with C99's special values.
+/// `y` where x is positive and finite; elsewhere the logarithm that C99 gives x.
+template <class T>
+OPRACK_INLINE vec<T> with_special_logarithms(vec<T> y, vec<T> x) {
+  const vec<T> special = select(x == 0, -infinity<T>(), select(x < 0, not_a_number<T>(), x));
+  return select(x > 0 && x < infinity<T>(), y, special);
+}
+
+/// The logarithm that `combine` makes of x's LogParts.
 template <class T, class Combine>
 OPRACK_INLINE vec<T> logarithm(vec<T> x, Combine combine) {
   if (__builtin_expect(all(x >= smallest_normal<T> && x < infinity<T>()), 1)) {
     return combine(LogParts<T>(split_normal(x)));
   }
-  const vec<T> y = combine(LogParts<T>(split(abs(x))));
-  const vec<T> special = select(x == 0, -infinity<T>(), select(x < 0, not_a_number<T>(), x));
-  return select(x > 0 && x < infinity<T>(), y, special);
+  return with_special_logarithms(combine(LogParts<T>(split(abs(x)))), x);
 }
 
 }  // namespace detail
 
 template <Real T>
 OPRACK_INLINE vec<T> log(vec<T> x) {
-  using namespace detail;
-  return logarithm(
-      x, [](const LogParts<T>& p) { return fma(p.k, ln2, p.f + fma(p.s, p.w, p.k * ln2_low<T>)); });
+  return detail::logarithm(x, [](const detail::LogParts<T>& parts) { return parts.natural(); });
 }
 
 /// log(1 + x).
 template <Real T>
 OPRACK_INLINE vec<T> log1p(vec<T> x) {
+  using namespace detail;
+  using Bits = unsigned_t<T>;
   const vec<T> sum = 1 + x;
-  const vec<T> correction = (x - (sum - 1)) / sum;
-  return copysign(log(sum) + select(is_nan(correction), 0, correction), x);
+  const auto [k, mantissa] = split_normal(sum);
+  // f = (1 + x) 2^-k - 1 comes from x itself, and so is free of the sum's rounding.
+  const vec<T> scale = bits_as<T>(bits_as<Bits>(mantissa) - bits_as<Bits>(sum) + bits_of_one<T>);
+  vec<T> f = fma(x, scale, scale - 1);
+  const auto ordinary = x > -1 && x < 0x1p100;
+  const bool all_ordinary = __builtin_expect(all(ordinary), 1);
+  if (!all_ordinary) f = select(ordinary, f, mantissa - 1);
+  const vec<T> y = copysign(LogParts<T>(k, f, f + 2).natural(), x);
+  return all_ordinary ? y : with_special_logarithms(y, sum);
 }
 
 namespace detail {

@@ -44,12 +44,21 @@ OPRACK_INLINE vec<T> normal_exp2(vec<T> shifted_n) {
   return bits_as<T>(shift_left<fraction_bits<T>>(n) + bits_of_one<T>);
 }
 
-/// x 2^n, in two steps, so that it overflows and underflows as one multiplication would.
+/// x 2^n, which overflows and underflows as one multiplication would, though 2^n itself might.
 template <class T>
 OPRACK_INLINE vec<T> times_exp2(vec<T> x, vec<T> shifted_n) {
+#if OPRACK_AVX512
+  const vec<T> n = shifted_n - shifter<T>;
+  if constexpr (is_same<T, f32>) {
+    return from_raw<T>({_mm512_scalef_ps(x.raw.raw, n.raw.raw)});
+  } else {
+    return from_raw<T>({_mm512_scalef_pd(x.raw.raw, n.raw.raw)});
+  }
+#else
   const auto n = bits_as<unsigned_t<T>>(shifted_n);
   const auto half = shift_right<1>(n);
   return x * normal_exp2(bits_as<T>(half)) * normal_exp2(bits_as<T>(n - half));
+#endif
 }
 
 /// 2^n (1 + excess), with 1 + excess between sqrt(1/2) and sqrt(2).

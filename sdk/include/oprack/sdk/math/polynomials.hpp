@@ -18,11 +18,30 @@ OPRACK_INLINE vec<T> horner_by_pairs(vec<T> x, vec<T> square, f64 c0, f64 c1, Re
   }
 }
 
-/// `c0 + c1 x + c2 x^2 + ...`. Pairs halve the chain of dependent operations; the last step is
-/// plain Horner, which rounds the leading term only once.
+template <class T, class... Rest>
+OPRACK_INLINE vec<T> horner_by_fours(vec<T> x, vec<T> square, f64 c0, f64 c1, f64 c2, f64 c3,
+                                     Rest... rest) {
+  const vec<T> four = horner_by_pairs(x, square, c0, c1, c2, c3);
+  if constexpr (sizeof...(rest) == 0) {
+    return four;
+  } else if constexpr (sizeof...(rest) == 1) {
+    return fma(square * square, rest..., four);
+  } else if constexpr (sizeof...(rest) < 4) {
+    return fma(square * square, horner_by_pairs(x, square, rest...), four);
+  } else {
+    return fma(square * square, horner_by_fours(x, square, rest...), four);
+  }
+}
+
+/// `c0 + c1 x + c2 x^2 + ...`. Pairs or fours shorten the chain of dependent operations; the last
+/// step is plain Horner, which rounds the leading term only once.
 template <class T, class... Rest>
 OPRACK_INLINE vec<T> polynomial(vec<T> x, f64 c0, Rest... rest) {
-  return fma(x, horner_by_pairs(x, x * x, rest...), c0);
+  if constexpr (sizeof...(rest) < 10) {
+    return fma(x, horner_by_pairs(x, x * x, rest...), c0);
+  } else {
+    return fma(x, horner_by_fours(x, x * x, rest...), c0);
+  }
 }
 
 /// (e^r - 1 - r) / r^2, for |r| <= ln(2) / 2.

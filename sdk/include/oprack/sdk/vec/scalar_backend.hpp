@@ -7,6 +7,8 @@
 #include <math.h>
 #endif
 
+#define OPRACK_AVX512 0
+
 namespace oprack::sdk::detail {
 
 template <class T>

@@ -22,6 +22,8 @@
 static_assert(HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128,
               "include oprack/sdk/vec.hpp before Highway, or define HWY_DISABLE_PCLMUL_AES");
 
+#define OPRACK_AVX512 (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3)
+
 namespace oprack::sdk::detail {
 
 namespace simd = hwy::HWY_NAMESPACE;
@@ -125,6 +127,12 @@ struct Backend {
                             bits_at(&to->re));
   }
   OPRACK_INLINE static void store_mask(u8* to, Mask m) {
+#if OPRACK_AVX512
+    const As<u8> bytes;
+    simd::Mask<As<u8>> narrow;
+    narrow.raw = m.raw;
+    simd::StoreU(simd::IfThenElseZero(narrow, simd::Set(bytes, 1)), bytes, to);
+#else
     const As<unsigned_t<T>> wide;
     const auto ones = simd::IfThenElseZero(simd::RebindMask(wide, m), simd::Set(wide, 1));
     if constexpr (sizeof(T) == 1) {
@@ -132,6 +140,7 @@ struct Backend {
     } else {
       simd::StoreU(simd::TruncateTo(As<u8>(), ones), As<u8>(), to);
     }
+#endif
   }
 
  private:
