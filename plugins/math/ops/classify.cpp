@@ -39,8 +39,7 @@ compute_t<S> saturated(f64 value) {
                           : is_same<S, f32>  ? 0x1.fffffep127
                                              : largest_f64;
   const f64 size = value < 0 ? -value : value;
-  if (size > largest && size <= largest_f64)
-    return static_cast<compute_t<S>>(value < 0 ? -largest : largest);
+  if (size > largest && size <= largest_f64) value = value < 0 ? -largest : largest;
   if constexpr (is_half<S>) return detail::before_half(value);
   return static_cast<compute_t<S>>(value);
 }

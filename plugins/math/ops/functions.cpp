@@ -9,7 +9,7 @@ namespace oprack::math {
 
 using namespace oprack::sdk;
 
-// f16 has code of its own, because a separate conversion would add a fifth to its time.
+// These share the code of f32 and c64. f16 does not: it is common, and conversions are not free.
 #define WIDENED "bf16 c32"
 #define WITHIN(ulps) "Within " #ulps " ULP."
 #define BOTH_WITHIN(ulps, complex_ulps) \

@@ -52,8 +52,9 @@ OPRACK_INLINE void run_on_bits(const void* const* inputs, void* output, int64_t 
   const void* const from[] = {inputs[input]...};
   for (int64_t first = 0; first < count; first += length) {
     Out piece[length];
-    for (int i = 0; i < length; ++i)
+    for (int i = 0; i < length; ++i) {
       piece[i] = Function::call(bits_at<In>(from[input], first + i)...);
+    }
     __builtin_memcpy(static_cast<char*>(output) + first * sizeof(Out), piece, sizeof piece);
   }
 }

@@ -81,7 +81,8 @@ constexpr auto stored_result() {
   }
 }
 
-// A function's type may name its own form of a scalar, which is made once from each Scalar.
+// A function's type may have a member `Parameter<S>`, which it then takes in place of each Scalar.
+// It is made from the Scalar ahead of the loop.
 template <class Function, class S>
 auto whole_scalar() {
   if constexpr (requires { typename Function::template Parameter<S>; }) {
