@@ -6,7 +6,9 @@ endif()
 function(add_python_test name device)
   add_test(NAME python_test.${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     COMMAND ${Python_EXECUTABLE} -m pytest -q -rfEs -p no:cacheprovider ${ARGN})
+  # The peers' idle threads spin, which makes everything slow when tests share the cores.
   set(environment
+    OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 TORCHINDUCTOR_COMPILE_THREADS=1
     PYTHONPATH=${PROJECT_BINARY_DIR}/python
     OPRACK_TEST_DEVICE=${device}
     TORCHINDUCTOR_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/inductor-cache)
