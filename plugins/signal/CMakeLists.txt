@@ -14,7 +14,7 @@ endif()
 oprack_add_pack(signal
   SUMMARY "Fourier transforms, convolution and windows"
   OPS ops/schemas.cpp
-  CPU cpu/complex_fft.cpp cpu/convolve.cpp cpu/copy.cpp cpu/fftw.cpp cpu/pass.cpp)
+  CPU cpu/complex_fft.cpp cpu/convolve.cpp cpu/copy.cpp cpu/fftw.cpp cpu/lane_fft.cpp cpu/pass.cpp)
 
 # The kernels that only plan and order steps are compiled once, for the CPU's libraries and CUDA's.
 add_library(signal_common OBJECT common/kernels.cpp)

@@ -118,6 +118,9 @@ TEST_CASE("reduce keeps any axes, in any layout") {
       check_reduce(x, modes, "sum", {all_orders[i], all_orders[(i + 4) % count]});
     }
   }
+  const Array ragged = values_for("sum", OPRACK_U16, {301, 2, 23});
+  for (const char* modes : {"abc->b", "abc->ab", "abc->c"})
+    check_reduce(ragged, modes, "sum", {Order::padded});
   const Array tiny_axes = values_for("min", OPRACK_F16, {3, 2, 4, 2, 9, 2, 3});
   for (const char* modes : {"abcdefg->bdf", "abcdefg->geca", "abcdefg->"}) {
     check_reduce(tiny_axes, modes, "min", {Order::padded});

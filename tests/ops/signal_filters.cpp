@@ -38,7 +38,6 @@ Convolved convolved(const Array& x, const Array& y, std::string_view mode) {
 
 void check_convolve(const Array& x, const Array& y, Order order = Order::row_major,
                     const char* kernel = nullptr) {
-  skip_without_fft_library();
   const Dtype dtype = sdk::is_complex_dtype(x.dtype()) ? x.dtype() : y.dtype();
   for (const char* mode : {"full", "same", "valid"}) {
     INFO(std::string(mode), " of ", to_text(x.dtype()), " ", sdk::shape_text(x.shape()), " and ",

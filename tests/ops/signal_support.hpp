@@ -1,8 +1,7 @@
 // What the signal pack's tests share: a call on guarded operands.
 #pragma once
 
-#include <cstdio>
-#include <cstdlib>
+#include <cmath>
 #include <deque>
 #include <optional>
 
@@ -35,20 +34,6 @@ struct SignalCall {
     return out.read();
   }
 };
-
-// The pack is optional, so without the library that does its transforms the program is skipped.
-inline void skip_without_fft_library() {
-  try {
-    runtime().call("signal.fft", {Placed(Array(OPRACK_C64, {8}))});
-  } catch (const Error& error) {
-    const bool is_absent = std::string_view(error.what()).find("FFTW is not") != std::string::npos;
-    if (!is_absent || std::getenv("OPRACK_TEST_NO_SKIP")) return;
-    std::printf("skipped: %s\n", error.what());
-    std::fflush(stdout);
-    constexpr int skip_status = 77;
-    std::_Exit(skip_status);
-  }
-}
 
 inline double root_mean_square(const std::vector<Number>& values) {
   double sum = 0;

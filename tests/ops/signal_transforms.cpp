@@ -100,16 +100,16 @@ void check_case(std::string_view op, Dtype dtype, const Case& given) {
 }
 
 void check_each(Dtype real, const Case& given) {
-  skip_without_fft_library();
   for (const char* op : transforms) check_case(op, input_dtype(op, real), given);
 }
 
 TEST_CASE("transforms of short lengths, smooth and prime") {
-  for (const int64_t n : {1, 2, 3, 4, 6, 13, 17, 34, 64, 75, 101, 256}) {
-    check_each(OPRACK_F32, {{3, n}, {-1}, {n}});
-    check_each(OPRACK_F64, {{2, n}, {-1}, {n}});
+  for (const int64_t n : {1, 2, 3, 4, 6, 13, 16, 34, 49, 61, 64, 75, 101}) {
+    check_each(OPRACK_F32, {{11, n}, {-1}, {n}});
+    check_each(OPRACK_F64, {{5, n}, {-1}, {n}});
+    check_each(OPRACK_F32, {{n}, {-1}, {n}});
   }
-  check_each(OPRACK_F32, {{9}});
+  check_each(OPRACK_F64, {{17 * 19}});
 }
 
 TEST_CASE("transforms of half precision, and of real input") {
@@ -151,13 +151,12 @@ TEST_CASE("transforms honour strides") {
   const size_t count = std::size(all_orders);
   for (size_t i = 0; i < count; ++i) {
     const Order other = all_orders[(i + 3) % count];
-    check_each(OPRACK_F32, {{2, 5, 16}, {-1}, {16}, "backward", all_orders[i], all_orders[i]});
+    check_each(OPRACK_F32, {{2, 9, 16}, {-1}, {16}, "backward", all_orders[i], all_orders[i]});
     check_each(OPRACK_F64, {{3, 4, 7}, {1, 2}, {4, 7}, "backward", all_orders[i], other});
   }
 }
 
 TEST_CASE("a transform reads a broadcast batch") {
-  skip_without_fft_library();
   const Array row = normal_array(OPRACK_C64, {1, 12}, 2);
   const std::vector<Number> once = transformed({row.shape(), row.values()}, 1, 12, "fft").items;
   std::vector<Number> want;
@@ -170,7 +169,6 @@ TEST_CASE("a transform reads a broadcast batch") {
 }
 
 TEST_CASE("fft and ifft run in place") {
-  skip_without_fft_library();
   for (const Order order : {Order::row_major, Order::column_major, Order::backwards}) {
     const Array values = normal_array(OPRACK_C64, {8, 32}, 3);
     const Values want = transformed({values.shape(), values.values()}, 1, 32, "fft");
@@ -185,7 +183,6 @@ TEST_CASE("fft and ifft run in place") {
 }
 
 TEST_CASE("NaN stays in its own line") {
-  skip_without_fft_library();
   for (const char* op : transforms) {
     for (const int64_t n : {16, 17}) {
       Array x(input_dtype(op, OPRACK_F32), {4, n}, {1});
@@ -200,7 +197,6 @@ TEST_CASE("NaN stays in its own line") {
 }
 
 TEST_CASE("threads that share a transform get the same bits") {
-  skip_without_fft_library();
   const Placed x(normal_array(OPRACK_C64, {6, 211}, 4));
   Tensor first;
   if (!runs_here([&] { first = runtime().call("signal.ifft", {x}); })) return;
@@ -221,6 +217,15 @@ TEST_CASE("threads that share a transform get the same bits") {
   for (const Tensor& result : results) CHECK(read(result).has_same_bits(want));
 }
 
+TEST_CASE("the CPU does without FFTW") {
+  const Runtime other(Options{.settings = {"signal.fftw=false"}});
+  for (const int64_t n : {1, 30, 512, 1001}) {
+    const Tensor x = parse_tensor(other.device(), sdk::concat("randn:c128:", n));
+    const Values want = transformed({{n}, read(x).values()}, 0, n, "fft");
+    check_transformed(read(other.call("signal.fft", {x})), want.items, static_cast<double>(n));
+  }
+}
+
 TEST_CASE("transforms refuse bad arguments") {
   const Placed x(Array(OPRACK_C64, {3, 1}));
   const auto refuses = [&](const char* op, Attributes attributes, std::string_view phrase) {
@@ -234,6 +239,11 @@ TEST_CASE("transforms refuse bad arguments") {
   refuses("signal.ifft", {{"n", 0}}, "n is 0");
   refuses("signal.fft", {{"n", INT64_MAX}}, "from 1 to 2^40");
   refuses("signal.irfft", {}, "no points along axis 1; give n");
+  check_fails(
+      [&] {
+        runtime().call("signal.fft", {x}, {{"n", int64_t{1} << 40}});
+      },
+      OPRACK_OUT_OF_MEMORY, {"bytes"});
   check_fails([&] { runtime().call("signal.rfft", {x}); }, OPRACK_INVALID_DTYPE, {"x is c64"});
 }
 
@@ -262,17 +272,24 @@ void check_long(std::string_view op, Dtype real, int64_t lines, int64_t n, Order
 }
 
 TEST_CASE("long lines and many lines" * doctest::test_suite("large")) {
-  skip_without_fft_library();
   for (const char* op : {"fft", "rfft"}) {
     check_long(op, OPRACK_F32, 1, 1 << 17, Order::row_major);
     check_long(op, OPRACK_F64, 1, 70070, Order::backwards);
     check_long(op, OPRACK_F32, 2, 59049, Order::shifted);
     check_long(op, OPRACK_F64, 1, 40009, Order::row_major);
     check_long(op, OPRACK_F32, 1, 2 * 20011, Order::gapped);
+    check_long(op, OPRACK_F32, 9, 12288, Order::row_major);
+    check_long(op, OPRACK_F64, 9, 2 * 1009, Order::row_major);
+    check_long(op, OPRACK_F32, 21, 1009, Order::column_major);
+    check_long(op, OPRACK_F64, 6, 1024, Order::row_major);
     check_long(op, OPRACK_F32, 1031, 64, Order::row_major);
     check_long(op, OPRACK_F32, 41, 4096, Order::row_major);
     check_long(op, OPRACK_F64, 75, 1000, Order::column_major);
   }
+}
+
+TEST_CASE("a middle axis between large ones" * doctest::test_suite("large")) {
+  check_case("ifft", OPRACK_C64, {{2, 2, 1 << 18}, {1}});
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ namespace oprack::elementwise {
 namespace {
 
 constexpr int registers = 4;  // independent sums, to hide the latency of joining
+constexpr int64_t prefetch_bytes = 2048;
 
 // A matrix with no gaps in its rows. Each function that takes one gives packed values.
 struct Piece {
@@ -26,6 +27,16 @@ OPRACK_INLINE Vec<J> join(Vec<J> a, Vec<J> b) {
   return J::operation == ReduceOp::sum ? a + b : a * b;
 }
 
+// The processor's own prefetcher stops at the end of each page.
+template <int count, class Element>
+OPRACK_INLINE void prefetch(const Element* at, int64_t ahead) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(at) + ahead * sizeof(Element);
+#pragma GCC unroll 8
+  for (size_t byte = 0; byte < count * sizeof(Element); byte += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address + byte), 0, 2);
+  }
+}
+
 // Joins each row into one value.
 template <class J>
 void join_along(const Piece& piece, int64_t flip_code, void* values) {
@@ -39,6 +50,7 @@ void join_along(const Piece& piece, int64_t flip_code, void* values) {
     Vec<J> sums[registers] = {J::identity(), J::identity(), J::identity(), J::identity()};
     int64_t i = 0;
     for (; i + registers * lanes <= piece.columns; i += registers * lanes) {
+      prefetch<registers * lanes>(x + i, prefetch_bytes / sizeof *x);
 #pragma GCC unroll 4
       for (int r = 0; r < registers; ++r) take(sums[r], i + r * lanes);
     }
@@ -64,6 +76,7 @@ OPRACK_INLINE void join_strip(const Piece& piece, J joiner, int64_t column, void
 #pragma GCC unroll 4
   for (Vec<J>& sum : sums) sum = J::identity();
   for (int64_t row = 0; row < piece.rows; ++row) {
+    prefetch<count * lanes>(x + row * piece.pitch, piece.rows * piece.pitch);  // the next piece
 #pragma GCC unroll 4
     for (int r = 0; r < count; ++r) {
       sums[r] = join<J>(sums[r], joiner.flipped(sdk::load(x + row * piece.pitch + r * lanes)));
@@ -76,24 +89,32 @@ OPRACK_INLINE void join_strip(const Piece& piece, J joiner, int64_t column, void
   }
 }
 
+// As join_strip, for fewer columns than a register has lanes.
+template <class J, int count>
+OPRACK_INLINE void join_columns(const Piece& piece, J joiner, int64_t column, void* values) {
+  const auto* x = static_cast<const typename J::Element*>(piece.data) + column;
+  typename J::Value sums[count];
+  for (auto& sum : sums) sum = J::identity();
+  for (int64_t row = 0; row < piece.rows; ++row, x += piece.pitch) {
+    for (int i = 0; i < count; ++i) sums[i] = J::join(sums[i], joiner.flipped(sdk::widen(x[i])));
+  }
+  for (int i = 0; i < count; ++i)
+    static_cast<typename J::Value*>(values)[column + i] = joiner.flipped(sums[i]);
+}
+
 // Joins each column into one value.
 template <class J>
 void join_across(const Piece& given, int64_t flip_code, void* values) {
   constexpr int lanes = Vec<J>::lanes;
   const J joiner(flip_code);
   const Piece piece = given;
+  int64_t column = 0;
   if (piece.columns < lanes) {
-    const auto* x = static_cast<const typename J::Element*>(piece.data);
-    for (int64_t column = 0; column < piece.columns; ++column) {
-      typename J::Value value = J::identity();
-      for (int64_t row = 0; row < piece.rows; ++row) {
-        value = J::join(value, joiner.flipped(sdk::widen(x[row * piece.pitch + column])));
-      }
-      static_cast<typename J::Value*>(values)[column] = joiner.flipped(value);
-    }
+    for (; column + 4 <= piece.columns; column += 4)
+      join_columns<J, 4>(piece, joiner, column, values);
+    for (; column < piece.columns; ++column) join_columns<J, 1>(piece, joiner, column, values);
     return;
   }
-  int64_t column = 0;
   for (; column + registers * lanes <= piece.columns; column += registers * lanes) {
     join_strip<J, registers>(piece, joiner, column, values);
   }
@@ -146,12 +167,12 @@ class Reduce {
         choice_(dtype_, request.choice<ReduceOp>(reduce_op)),
         functions_(choice_.visit([](auto joiner) { return Functions(joiner); })),
         loops_(SplitAxes(request), request.output()) {
-    choose_axes();
-    choose_leaves();
     const int64_t threads = host_.thread_count();
     const int64_t bytes = sdk::element_count(request.input(0)) * functions_.element_size;
     tasks_ = threads > 1 ? std::clamp<int64_t>(bytes / task_bytes, 1, 8 * threads) : 1;
     if (tasks_ > threads) tasks_ -= tasks_ % threads;
+    choose_axes();
+    choose_leaves();
     if (tiles_ < tasks_) parts_ = std::min(sdk::ceil_div(tasks_, tiles_), leaves_);
     tasks_ = std::min(tasks_, tiles_ * parts_);
   }
@@ -217,7 +238,9 @@ class Reduce {
     if (is_along_) {
       leaf_length_ = chain * registers * functions_.lanes;
       // Long rows are read one after another, unless they share cache lines.
-      if (reduced().extent > leaf_length_ && !gathers_) width_ = 1;
+      const int64_t share =
+          reduced().extent > leaf_length_ ? 1 : sdk::ceil_div(kept().extent, tasks_);
+      if (!gathers_) width_ = std::min(width_, share);
     } else {
       // The prefetcher follows only a few long rows at once.
       leaf_length_ = !gathers_ && kept().extent >= width_ / 4 ? chain / 4 : chain;

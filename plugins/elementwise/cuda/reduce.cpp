@@ -59,33 +59,46 @@ class Stage {
     bound.x = x;
     bound.out = out;
     bound.is_aligned &= reinterpret_cast<uintptr_t>(x) % (length_ * element_size_) == 0;
+    set_strides(bound);
     function_.launch(sdk::cuda::grid_of(groups_, parts_), bound, stream);
   }
 
  private:
+  void set_strides(ReduceArguments& a) const {
+    const int64_t team = int64_t{1} << a.team_bits;
+    a.step_stride = a.inner.stride * (a.is_along && a.is_aligned ? length_ : 1);
+    a.spread_stride = a.is_along ? a.row_steps * a.inner.stride : a.row_items * a.kept[0].stride;
+    a.advance_steps = team % a.row_steps;
+    a.advance_stride = team / a.row_steps * a.outer.stride + a.advance_steps * a.step_stride;
+    a.carry_stride = a.outer.stride - a.row_steps * a.step_stride;
+  }
+
   void choose_packets() {
     ReduceArguments& a = arguments_;
-    a.is_along = lies_along(a.inner, a.kept[0]);
+    // An axis that is shorter than a packet would leave most of it empty.
+    if (a.inner.extent < length_ && a.kept[0].extent < length_ && a.outer.extent > a.inner.extent) {
+      std::swap(a.inner, a.outer);
+    }
+    a.is_along =
+        a.inner.extent >= length_ && (lies_along(a.inner, a.kept[0]) || a.kept[0].extent == 1);
     const ReduceAxis& packed = a.is_along ? a.inner : a.kept[0];
     const auto allows_packets = [&](const ReduceAxis& axis) {
       return &axis == &packed ? axis.stride == 1 : axis.stride % length_ == 0;
     };
-    a.is_aligned = allows_packets(a.inner) && allows_packets(a.outer) &&
+    a.is_aligned = (a.is_along || packed.extent % length_ == 0) && allows_packets(a.inner) &&
+                   allows_packets(a.outer) &&
                    std::all_of(a.kept, a.kept + a.kept_rank, allows_packets);
     a.row_items = sdk::ceil_div(a.kept[0].extent, a.is_along ? 1 : length_);
     a.items = a.row_items;
     for (int i = 1; i < a.kept_rank; ++i) a.items *= a.kept[i].extent;
-    a.row_steps = sdk::ceil_div(a.inner.extent, a.is_along ? length_ : 1);
+    a.row_steps = a.inner.extent / (a.is_along ? length_ : 1);
     a.steps = a.row_steps * a.outer.extent;
     a.row_steps = std::max<int64_t>(a.row_steps, 1);
   }
 
   void choose_grid(int processors) {
-    const auto knob = [](const char* name, int usual) {
-      return getenv(name) ? atoi(getenv(name)) : usual;
-    };
     // A thread should take this many steps, to outweigh its fixed costs.
-    const int64_t least_steps = knob("RED_LEAST", 16);
+    constexpr int64_t least_steps = 32;
     // More than this many in turn would cost accuracy.
     constexpr int64_t most_steps = 256;
     ReduceArguments& a = arguments_;
@@ -98,7 +111,7 @@ class Stage {
       team = std::max(team, power_of_two_in(std::min<int64_t>(a.row_steps / 2, 8)));
     } else {
       const int64_t neighbours =
-          std::min<int64_t>(std::bit_ceil<uint64_t>(a.row_items), knob("RED_WIDE", 32));
+          std::min<int64_t>(std::bit_ceil<uint64_t>(a.row_items), sdk::cuda::warp_size);
       team = std::min(team, reduce_threads / neighbours);
     }
     a.team_bits = std::countr_zero<uint64_t>(team);
@@ -107,9 +120,9 @@ class Stage {
 
     // Parts cost one more launch, so only a long reduction is split.
     const int64_t thread_steps = sdk::ceil_div(a.steps, team);
-    if (thread_steps > 32) {
-      const int64_t to_fill = std::min(int64_t{processors} * knob("RED_FILL", 16) / groups_,
-                                       thread_steps / wanted_steps);
+    if (thread_steps > least_steps) {
+      const int64_t to_fill =
+          std::min(int64_t{processors} * 8 / groups_, thread_steps / wanted_steps);
       parts_ = std::max(to_fill, sdk::ceil_div(thread_steps, most_steps));
       parts_ = std::min(parts_, sdk::cuda::max_grid_yz);
     }

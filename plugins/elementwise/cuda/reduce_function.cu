@@ -9,72 +9,80 @@ using sdk::cuda::Aligned;
 template <class Element>
 struct Packet {
   static constexpr int length = packet_length(sizeof(Element));
-  Aligned<Element> items[length];
+  // As words, it stays in whole registers until its load has arrived.
+  using Words = sdk::conditional_t<sizeof(Element) == 1, uint2, uint4>;
+
+  Element items[length];
 };
 
-// Where the elements of packet `index` lie on an axis that holds `packets`.
-struct Spread {
-  int64_t first;
-  int64_t gap;
-
-  __device__ Spread(int64_t index, int64_t packets, int length, bool is_aligned)
-      : first(is_aligned ? index * length : index), gap(is_aligned ? 1 : packets) {}
-  __device__ int64_t operator[](int k) const { return first + k * gap; }
-};
-
-// Joins the steps from `step` to `end` that fall to one thread of a team.
-template <class J, int length>
+// Joins the steps from `step` to `end` that fall to one thread of a team. Of a packet that is
+// spread, the first `count` elements exist.
+template <bool is_aligned, class J, int length>
 __device__ __forceinline__ void join_steps(const ReduceArguments& arguments, J joiner,
-                                           const Aligned<typename J::Element>* x, int64_t column,
+                                           const Aligned<typename J::Element>* x, int count,
                                            int64_t step, int64_t end,
                                            typename J::Value (&sums)[length]) {
   using Element = typename J::Element;
-  using Loaded = Aligned<Packet<Element>>;
-  const Aligned<Element> padding{sdk::narrow<Element>(joiner.flipped(J::identity()))};
-  const bool is_along = arguments.is_along;
-  const ReduceAxis& axis = is_along ? arguments.inner : arguments.kept[0];
-  const int64_t packets = is_along ? arguments.row_steps : arguments.row_items;
-  const int64_t row_steps = arguments.row_steps;
-  const int team = 1 << arguments.team_bits;
-  // The position advances without dividing.
-  const int team_rows = team >= row_steps ? team / static_cast<int>(row_steps) : 0;
-  const int team_rest = team - team_rows * static_cast<int>(row_steps);
-  const int64_t row = step >= row_steps ? step / row_steps : 0;
-  int64_t inner = step - row * row_steps;
-  x += row * arguments.outer.stride;
-
-  for (int left = static_cast<int>(end - step); left > 0;) {
-    Loaded loaded[reduce_unroll];
+  using Words = typename Packet<Element>::Words;
+  Packet<Element> padding;
 #pragma unroll
-    for (Loaded& packet : loaded) {
-      const Spread at(is_along ? inner : column, packets, length, arguments.is_aligned);
-      const auto* from =
-          x + at.first * axis.stride + (is_along ? 0 : inner * arguments.inner.stride);
-      const int64_t room = left > 0 ? axis.extent - at.first : 0;
-      if (arguments.is_aligned && room >= length) {
-        packet = *reinterpret_cast<const Loaded*>(from);
+  for (Element& item : padding.items) item = sdk::narrow<Element>(joiner.flipped(J::identity()));
+
+  const int64_t row = step >= arguments.row_steps ? step / arguments.row_steps : 0;
+  int64_t inner = step - row * arguments.row_steps;
+  x += row * arguments.outer.stride + inner * arguments.step_stride;
+  for (int left = static_cast<int>(end - step); left > 0;) {
+    sdk::conditional_t<is_aligned, Words, Packet<Element>> loaded[reduce_unroll];
+#pragma unroll
+    for (auto& packet : loaded) {
+      if constexpr (is_aligned) {
+        packet = left > 0 ? *reinterpret_cast<const Words*>(x) : sdk::reinterpret<Words>(padding);
       } else {
 #pragma unroll
         for (int k = 0; k < length; ++k) {
-          packet.value.items[k] = padding;
-          if (k * at.gap < room) packet.value.items[k] = from[k * at.gap * axis.stride];
+          Aligned<Element> item{padding.items[k]};
+          if (left > 0 && k < count) item = x[k * arguments.spread_stride];
+          packet.items[k] = item.value;
         }
       }
-      left -= team;
-      inner += team_rest;
-      const bool carries = inner >= row_steps;
-      if (carries) inner -= row_steps;
-      x += (team_rows + carries) * arguments.outer.stride;
+      left -= 1 << arguments.team_bits;
+      inner += arguments.advance_steps;
+      x += arguments.advance_stride;
+      if (inner >= arguments.row_steps) {
+        inner -= arguments.row_steps;
+        x += arguments.carry_stride;
+      }
     }
     static_assert(reduce_unroll == 4);
 #pragma unroll
     for (int k = 0; k < length; ++k) {
       const auto value = [&](int i) {
-        return joiner.flipped(sdk::widen(loaded[i].value.items[k].value));
+        return joiner.flipped(sdk::widen(sdk::reinterpret<Packet<Element>>(loaded[i]).items[k]));
       };
       sums[k] = J::join(sums[k], J::join(J::join(value(0), value(1)), J::join(value(2), value(3))));
     }
   }
+}
+
+// Joins what is left of each row after its whole packets. It goes with the row's last step.
+template <class J>
+__device__ typename J::Value joined_tails(const ReduceArguments& arguments, J joiner,
+                                          const Aligned<typename J::Element>* x, int member,
+                                          int64_t begin, int64_t end) {
+  const int64_t first = arguments.row_steps * Packet<typename J::Element>::length;
+  const int64_t end_row = end / arguments.row_steps;
+  typename J::Value sum = J::identity();
+  for (int64_t row = begin / arguments.row_steps + member; row < end_row;
+       row += 1 << arguments.team_bits) {
+    typename J::Value tail = J::identity();
+#pragma unroll 1
+    for (int64_t i = first; i < arguments.inner.extent; ++i) {
+      const auto item = x[row * arguments.outer.stride + i * arguments.inner.stride];
+      tail = J::join(tail, joiner.flipped(sdk::widen(item.value)));
+    }
+    sum = J::join(sum, tail);
+  }
+  return sum;
 }
 
 template <class J>
@@ -89,14 +97,22 @@ __global__ void __launch_bounds__(reduce_threads)
   const int thread = static_cast<int>(threadIdx.x);
   const int team = 1 << arguments.team_bits;
   const int teams = reduce_threads >> arguments.team_bits;
-  const int member = is_along ? thread & (team - 1) : thread / teams;
+  const int member =
+      is_along ? thread & (team - 1) : thread >> (reduce_thread_bits - arguments.team_bits);
   const int64_t item = int64_t{blockIdx.x} * teams +
                        (is_along ? thread >> arguments.team_bits : thread & (teams - 1));
 
   int64_t rest = arguments.kept_rank > 1 ? item / arguments.row_items : 0;
   const int64_t column = item - rest * arguments.row_items;
-  int64_t offset = is_along ? column * arguments.kept[0].stride : 0;
-  int64_t out_offset = blockIdx.y * arguments.part_out_stride;
+  // The thread's results are `gap` apart along kept[0].
+  const int64_t first = !is_along && arguments.is_aligned ? column * length : column;
+  const int64_t gap = arguments.is_aligned ? 1 : arguments.row_items;
+  int count = 1;
+#pragma unroll
+  for (int k = 1; k < length; ++k) count += !is_along && first + k * gap < arguments.kept[0].extent;
+  int64_t offset = first * arguments.kept[0].stride;
+  int64_t out_offset =
+      first * arguments.kept[0].out_stride + blockIdx.y * arguments.part_out_stride;
 #pragma unroll 1
   for (int i = 1; i < arguments.kept_rank; ++i) {
     const ReduceAxis& axis = arguments.kept[i];
@@ -110,37 +126,45 @@ __global__ void __launch_bounds__(reduce_threads)
 #pragma unroll
   for (Value& sum : sums) sum = J::identity();
   if (item < arguments.items) {
+    const auto* x = static_cast<const Aligned<typename J::Element>*>(arguments.x) + offset;
     const int64_t begin = blockIdx.y * arguments.part_steps;
-    join_steps(arguments, joiner,
-               static_cast<const Aligned<typename J::Element>*>(arguments.x) + offset, column,
-               begin + member, min(begin + arguments.part_steps, arguments.steps), sums);
+    const int64_t end = min(begin + arguments.part_steps, arguments.steps);
+    if (arguments.is_aligned) {
+      join_steps<true>(arguments, joiner, x, length, begin + member, end, sums);
+    } else {
+      join_steps<false>(arguments, joiner, x, is_along ? length : count, begin + member, end, sums);
+    }
+    if (is_along) {
+#pragma unroll
+      for (int k = 1; k < length; ++k) sums[0] = J::join(sums[0], sums[k]);
+      if (arguments.inner.extent % length != 0) {
+        sums[0] = J::join(sums[0], joined_tails(arguments, joiner, x, member, begin, end));
+      }
+    }
   }
 
   __shared__ Aligned<Value> shared[length][reduce_threads];
-#pragma unroll
-  for (int k = length - 1; k >= 0; --k) {
-    if (is_along && k > 0) {
-      sums[0] = J::join(sums[0], sums[k]);
-    } else {
-      shared[k][thread].value = sums[k];
-    }
-  }
-  const int count = is_along ? 1 : length;
+#pragma unroll 1
   for (int half = team / 2; half > 0; half /= 2) {
+#pragma unroll
+    for (int k = 0; k < length; ++k) {
+      if (k < count && member >= half && member < 2 * half) shared[k][thread].value = sums[k];
+    }
     __syncthreads();
     const int other = thread + (is_along ? half : half * teams);
-#pragma unroll 1
-    for (int k = 0; k < count && member < half; ++k) {
-      shared[k][thread].value = J::join(shared[k][thread].value, shared[k][other].value);
+#pragma unroll
+    for (int k = 0; k < length; ++k) {
+      if (k < count && member < half) sums[k] = J::join(sums[k], shared[k][other].value);
     }
   }
 
   if (member > 0 || item >= arguments.items) return;
-  const Spread at(column, arguments.row_items, count, arguments.is_aligned);
-#pragma unroll 1
-  for (int k = 0; k < count && at[k] < arguments.kept[0].extent; ++k) {
-    store_result(arguments.out, out_offset + at[k] * arguments.kept[0].out_stride,
-                 arguments.out_dtype, joiner.flipped(shared[k][thread].value));
+  const int64_t out_gap = gap * arguments.kept[0].out_stride;
+#pragma unroll
+  for (int k = 0; k < length; ++k) {
+    if (k >= count) break;
+    store_result(arguments.out, out_offset + k * out_gap, arguments.out_dtype,
+                 joiner.flipped(sums[k]));
   }
 }
 

@@ -6,7 +6,8 @@
 
 namespace oprack::elementwise::cuda {
 
-inline constexpr int reduce_threads = 256;
+inline constexpr int reduce_thread_bits = 8;
+inline constexpr int reduce_threads = 1 << reduce_thread_bits;
 inline constexpr int reduce_unroll = 4;
 
 // The elements that a thread loads at once.
@@ -30,6 +31,10 @@ struct ReduceArguments {
   int64_t row_items, items;  // along kept[0], and in all
   int64_t row_steps, steps;  // along `inner`, and in all
   int64_t part_steps, part_out_stride;
+  int64_t step_stride;
+  int64_t spread_stride;  // between the elements of a packet that is not aligned
+  // From one step of a thread to its next, and what to add if that passes the end of a row.
+  int64_t advance_steps, advance_stride, carry_stride;
 };
 
 using ReduceFunction = sdk::cuda::DeviceFunction<ReduceArguments>;

@@ -77,6 +77,16 @@ class Sequence {
   }
 
  protected:
+  // Tables grow with the result, so an impossible one must fail before they fill the memory.
+  static void check_fits(const sdk::Request& request) {
+    const uint64_t bytes =
+        sdk::element_count(request.output()) * sdk::size_of(request.output().dtype);
+    const uint64_t memory = request.host().device().memory_bytes;
+    if (memory == 0 || bytes <= memory) return;
+    sdk::fail(OPRACK_OUT_OF_MEMORY, "the result takes ", bytes, " bytes, but the device has ",
+              memory);
+  }
+
   Place add_array(const sdk::Layout& packed) {
     return {Memory::workspace, static_cast<int64_t>(arrays_.add(packed))};
   }
@@ -121,6 +131,7 @@ double scale_of(Transform kind, Norm norm, const std::vector<TransformAxis>& axe
 class Transformer : public Sequence {
  public:
   Transformer(const sdk::Request& request, Transform kind) {
+    check_fits(request);
     const std::vector<TransformAxis> axes = transformed_axes(request, kind);
     const int real_axis = axes.back().axis;
     const sdk::Layout& out = request.output();
@@ -194,6 +205,7 @@ struct ShiftKernel : Sequence {
 template <std::vector<char> (*window)(const sdk::Arguments&)>
 struct WindowKernel : Sequence {
   explicit WindowKernel(const sdk::Request& request) {
+    check_fits(request);
     const sdk::Layout& out = request.output();
     add_step(plan_copy(request, {sdk::packed_layout(out.dtype, sdk::shape_of(out)), out}),
              add_table(request.host(), window(request)), output);
@@ -207,7 +219,7 @@ class FftConvolution : public Sequence {
   static void supports(const sdk::Request& request) {
     const Convolution problem(request);
     if (std::min(problem.taps, problem.kept.count) * problem.products() <=
-        device_traits.direct_products) {
+        device_traits.direct_products * Convolution::parts_of(problem.out)) {
       sdk::unsupported("the filter or the result is short");
     }
     if (problem.batch.rank + 2 > OPRACK_MAX_RANK) sdk::unsupported("the batch has too many axes");

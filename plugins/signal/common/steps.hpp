@@ -46,7 +46,7 @@ std::unique_ptr<Step> plan_pass(const sdk::Request& request, const Pass& pass);
 
 struct DeviceTraits {
   size_t axes_per_pass;
-  // Past this many real products for each result, convolution is faster by FFT.
+  // Past this many real products for each part of a result, convolution is faster by FFT.
   int64_t direct_products;
 };
 extern const DeviceTraits device_traits;

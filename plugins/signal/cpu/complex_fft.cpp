@@ -1,14 +1,12 @@
-// Gives a line to FFTW whole, splits it in two dimensions, or turns it into a convolution.
+// Chooses how to transform lines: whole, split in two dimensions, or as a convolution.
 #include "cpu/complex_fft.hpp"
 
 #include <bit>
 #include <cmath>
 #include <numbers>
 
-#include "common/steps.hpp"
 #include "cpu/fftw.hpp"
-#include "cpu/mover.hpp"
-#include "cpu/packet.hpp"
+#include "cpu/lane_fft.hpp"
 
 namespace oprack::signal::cpu {
 
@@ -61,84 +59,68 @@ class SplitFft : public ComplexFft<T> {
         count_(lines.count),
         height_(divisor_near_root(lines.length)),
         width_(lines.length / height_),
-        pitch_(sdk::round_up(width_, strip) + strip / 2),
-        first_(sdk::is_same<T, double>, height_, 1, lines.inverse),
-        second_(sdk::is_same<T, double>, width_, 1, lines.inverse),
-        mover_(sdk::dtype_of<Complex<T>>, sdk::dtype_of<Complex<T>>) {
+        first_({height_, strip, lines.inverse}, team),
+        second_({width_, strip, lines.inverse}, team) {
     const Roots roots(lines.length, lines.inverse);
     const auto add_roots = [&](std::vector<Complex<T>>& table, int64_t column) {
       for (int64_t k = 0; k < height_; ++k) table.push_back(roots.at<T>(column * k));
     };
-    for (int64_t column = 0; column < strip; ++column) add_roots(column_roots_, column);
+    strip_roots_.reserve(sdk::ceil_div(width_, strip) * height_);
+    for (int64_t i = 0; i < std::min(strip, width_); ++i) add_roots(column_roots_, i);
     for (int64_t column = 0; column < width_; column += strip) add_roots(strip_roots_, column);
   }
 
-  uint64_t scratch_bytes() const override { return team_.size() * worker_bytes(); }
+  uint64_t scratch_bytes() const override { return team_.size() * second_.scratch_bytes(); }
 
   void run(const Complex<T>* from, Complex<T>* to, char* scratch) const override {
-    for (int64_t line = 0; line < count_; ++line) {
-      const int64_t offset = line * height_ * width_;
-      for_each_strip(width_, scratch, [&](int64_t column, int64_t count, Complex<T>* buffer) {
-        first_pass(from + offset, to + offset, column, count, buffer);
+    for (int64_t line = 0; line < count_;
+         ++line, from += height_ * width_, to += height_ * width_) {
+      for_each_strip(width_, scratch, [&](int64_t column, int64_t count, char* own) {
+        first_.run_strided(from + column, {1, width_}, to + column * height_, {height_}, count, 1,
+                           own);
+        for (int64_t i = column; i < column + count; ++i) twiddle(to + i * height_, i);
       });
-      for_each_strip(height_, scratch, [&](int64_t column, int64_t count, Complex<T>* buffer) {
-        second_pass(to + offset + column, count, buffer);
+      for_each_strip(height_, scratch, [&](int64_t column, int64_t count, char* own) {
+        second_.run_strided(to + column, {1, height_}, to + column, {1, height_}, count, 1, own);
       });
     }
   }
 
  private:
-  static constexpr int64_t strip = 128 / sizeof(Complex<T>);  // columns: two cache lines
+  static constexpr int64_t strip = LaneFft<T>::strip;
 
+  // At most the root.
   static int64_t divisor_near_root(int64_t length) {
     auto divisor = static_cast<int64_t>(std::sqrt(static_cast<double>(length)));
     while (length % divisor != 0) --divisor;
     return divisor;
   }
 
-  // Line i of a strip is gathered to row i + 1 of the buffer, and transformed to row i.
-  uint64_t worker_bytes() const { return (strip + 1) * pitch_ * sizeof(Complex<T>); }
-
   template <class Body>
   void for_each_strip(int64_t columns, char* scratch, Body body) const {
     team_.share(sdk::ceil_div(columns, strip), [&](int64_t begin, int64_t end, int worker) {
       for (int64_t column = begin * strip; column < end * strip; column += strip) {
-        body(column, std::min(strip, columns - column),
-             complex_array<T>(scratch, worker * worker_bytes()));
+        body(column, std::min(strip, columns - column), scratch + worker * second_.scratch_bytes());
       }
     });
   }
 
-  void first_pass(const Complex<T>* from, Complex<T>* to, int64_t column, int64_t count,
-                  Complex<T>* buffer) const {
-    mover_.move(from + column, {1, width_}, buffer + pitch_, {pitch_}, count, height_);
+  void twiddle(Complex<T>* row, int64_t column) const {
     const Complex<T>* far = &strip_roots_[column / strip * height_];
-    for (int64_t i = 0; i < count; ++i) {
-      first_.run(buffer + (i + 1) * pitch_, buffer);
-      const Complex<T>* near = &column_roots_[i * height_];
-      Complex<T>* row = to + (column + i) * height_;
-      for_each_packet<T>(0, height_, [=]<class P>(P, int64_t k) {
-        (P::load(buffer + k) * (P::load(near + k) * P::load(far + k))).store(row + k);
-      });
-    }
-  }
-
-  void second_pass(Complex<T>* columns, int64_t count, Complex<T>* buffer) const {
-    mover_.move(columns, {1, height_}, buffer + pitch_, {pitch_}, count, width_);
-    for (int64_t i = 0; i < count; ++i) second_.run(buffer + (i + 1) * pitch_, buffer + i * pitch_);
-    mover_.move(buffer, {pitch_}, columns, {1, height_}, count, width_);
+    const Complex<T>* near = &column_roots_[column % strip * height_];
+    for_each_packet<T>(0, height_, [=]<class P>(P, int64_t k) {
+      (P::load(row + k) * (P::load(near + k) * P::load(far + k))).store(row + k);
+    });
   }
 
   Team team_;
   int64_t count_, height_, width_;
-  int64_t pitch_;  // of the buffer's rows; no power of two, so that they share no cache set
-  FftwPlan first_, second_;
-  Mover mover_;
+  LaneFft<T> first_, second_;
   // The root for an element is that of its strip times that of its column within the strip.
   std::vector<Complex<T>> strip_roots_, column_roots_;
 };
 
-// Bluestein's method: a transform of any length is a convolution with a chirp.
+// Bluestein's method, for lines that are too few or too long for LaneFft's.
 template <class T>
 class ChirpFft : public ComplexFft<T> {
  public:
@@ -146,28 +128,13 @@ class ChirpFft : public ComplexFft<T> {
       : team_(team),
         length_(lines.length),
         count_(lines.count),
-        padded_(quick_length(2 * length_ - 1)),
+        padded_(Chirp<T>::padded_length(length_)),
         forward_(ComplexFft<T>::plan({padded_, count_, false}, team)),
         backward_(ComplexFft<T>::plan({padded_, count_, true}, team)),
         signal_(scratch_.add(count_ * padded_ * sizeof(Complex<T>))),
         spectrum_(scratch_.add(count_ * padded_ * sizeof(Complex<T>))),
         inner_(scratch_.add(forward_->scratch_bytes())),
-        chirp_(length_),
-        response_(padded_) {
-    const Roots roots(2 * length_, lines.inverse);
-    std::vector<char> memory(scratch_.bytes());
-    Complex<T>* filter = complex_array<T>(memory.data(), signal_);
-    for (int64_t k = 0, square = 0; k < length_; square = (square + 2 * k++ + 1) % (2 * length_)) {
-      chirp_[k] = roots.at<T>(square);
-      filter[k] = filter[(padded_ - k) % padded_] = {chirp_[k].re, -chirp_[k].im};
-    }
-    Complex<T>* response = complex_array<T>(memory.data(), spectrum_);
-    forward_->run(filter, response, memory.data() + inner_);
-    const auto points = static_cast<T>(padded_);
-    for (int64_t k = 0; k < padded_; ++k) {
-      response_[k] = {response[k].re / points, response[k].im / points};
-    }
-  }
+        chirp_(length_, lines.inverse, team) {}
 
   uint64_t scratch_bytes() const override { return scratch_.bytes(); }
 
@@ -177,17 +144,17 @@ class ChirpFft : public ComplexFft<T> {
     for_each_stretch(padded_, [&](int64_t line, int64_t begin, int64_t end) {
       Complex<T>* row = signal + line * padded_;
       const int64_t middle = std::clamp(length_, begin, end);
-      multiply(from + line * length_, chirp_.data(), row, begin, middle);
+      multiply(from + line * length_, chirp_.factors.data(), row, begin, middle);
       std::fill(row + middle, row + end, Complex<T>{});
     });
     forward_->run(signal, spectrum, scratch + inner_);
     for_each_stretch(padded_, [&](int64_t line, int64_t begin, int64_t end) {
       Complex<T>* row = spectrum + line * padded_;
-      multiply(row, response_.data(), row, begin, end);
+      multiply(row, chirp_.response.data(), row, begin, end);
     });
     backward_->run(spectrum, signal, scratch + inner_);
     for_each_stretch(length_, [&](int64_t line, int64_t begin, int64_t end) {
-      multiply(signal + line * padded_, chirp_.data(), to + line * length_, begin, end);
+      multiply(signal + line * padded_, chirp_.factors.data(), to + line * length_, begin, end);
     });
   }
 
@@ -204,25 +171,60 @@ class ChirpFft : public ComplexFft<T> {
   std::unique_ptr<ComplexFft<T>> forward_, backward_;
   WorkspaceLayout scratch_;
   uint64_t signal_, spectrum_, inner_;
-  std::vector<Complex<T>> chirp_, response_;
+  Chirp<T> chirp_;
 };
 
-bool has_only_small_factors(int64_t length) {
-  for (int64_t factor = 2; factor <= FftwPlan::largest_factor; ++factor) {
-    while (length % factor == 0) length /= factor;
+// Null if the user has turned FFTW off, or it cannot be used.
+template <class T>
+std::unique_ptr<ComplexFft<T>> plan_with_fftw(const Lines& lines, const sdk::Host& host) {
+  if (sdk::contains(std::array{"0", "false"}, sdk::or_empty(host.setting("signal.fftw"))))
+    return nullptr;
+  try {
+    return std::make_unique<WholeFft<T>>(lines);
+  } catch (const sdk::Error& error) {
+    host.log(OPRACK_LOG_INFO, "signal does without FFTW: ", error.what());
+    return nullptr;
   }
-  return length == 1;
 }
 
 }  // namespace
 
 template <class T>
-std::unique_ptr<ComplexFft<T>> ComplexFft<T>::plan(const Lines& lines, const Team& team) {
-  if (!has_only_small_factors(lines.length)) return std::make_unique<ChirpFft<T>>(lines, team);
-  if (lines.length >= long_line) return std::make_unique<SplitFft<T>>(lines, team);
-  return std::make_unique<WholeFft<T>>(lines);
+Chirp<T>::Chirp(int64_t length, bool inverse, const Team& team)
+    : factors(length), response(padded_length(length)) {
+  const int64_t padded = std::ssize(response);
+  const Roots roots(2 * length, inverse);
+  std::vector<Complex<T>> filter(padded);
+  for (int64_t k = 0, square = 0; k < length; ++k) {
+    factors[k] = roots.at<T>(square);
+    filter[k] = filter[(padded - k) % padded] = {factors[k].re, -factors[k].im};
+    square = (square + 2 * k + 1) % (2 * length);
+  }
+  const auto fft = ComplexFft<T>::plan({padded, 1, false}, team);
+  std::vector<Packet<T>> scratch(fft->scratch_bytes() / sizeof(Packet<T>));
+  fft->run(filter.data(), response.data(), reinterpret_cast<char*>(scratch.data()));
+  const auto points = static_cast<T>(padded);
+  for (Complex<T>& value : response) value = {value.re / points, value.im / points};
 }
 
+template <class T>
+std::unique_ptr<ComplexFft<T>> ComplexFft<T>::plan(const Lines& lines, const Team& team) {
+  const int64_t size = LaneFft<T>::size_for(lines.length);
+  const bool is_short = size <= LaneFft<T>::largest_size;
+  if (is_short && lines.count >= Packet<T>::count) return std::make_unique<LaneFft<T>>(lines, team);
+  if (size != lines.length) return std::make_unique<ChirpFft<T>>(lines, team);
+  // A line of this length splits into enough pieces to fill the lanes.
+  const bool splits = size >= 256;
+  // At odd lengths FFTW does without SIMD.
+  if (is_short && (size % 2 == 0 || !splits) && has_factors_up_to(FftwPlan::largest_factor, size)) {
+    if (auto whole = plan_with_fftw<T>(lines, team.host())) return whole;
+  }
+  if (splits) return std::make_unique<SplitFft<T>>(lines, team);
+  return std::make_unique<LaneFft<T>>(lines, team);
+}
+
+template struct Chirp<float>;
+template struct Chirp<double>;
 template class ComplexFft<float>;
 template class ComplexFft<double>;
 

@@ -1,9 +1,10 @@
-// Unscaled complex transforms of any length, built from the ones that FFTW does well.
+// Unscaled complex transforms of any length.
 #pragma once
 
 #include <memory>
 #include <vector>
 
+#include "common/steps.hpp"
 #include "cpu/team.hpp"
 
 namespace oprack::signal::cpu {
@@ -49,7 +50,26 @@ class ComplexFft {
   virtual void run(const Complex* from, Complex* to, char* scratch) const = 0;
 };
 
-// From this length on, a line is split into pieces that fit the cache, and threads can share it.
+// Bluestein's method: a transform of any length is a product with a chirp, a circular
+// convolution of a quick length, and another product with the chirp.
+template <class T>
+struct Chirp {
+  Chirp(int64_t length, bool inverse, const Team& team);
+
+  static int64_t padded_length(int64_t length) { return quick_length(2 * length - 1); }
+
+  std::vector<sdk::complex<T>> factors;
+  std::vector<sdk::complex<T>> response;  // of the convolution, scaled for the way back
+};
+
+constexpr bool has_factors_up_to(int64_t limit, int64_t length) {
+  for (int64_t factor = 2; factor <= limit; ++factor) {
+    while (length % factor == 0) length /= factor;
+  }
+  return length == 1;
+}
+
+// From this length on, threads can share a line.
 inline constexpr int64_t long_line = 1 << 15;
 
 template <class T>

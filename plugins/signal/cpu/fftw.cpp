@@ -24,14 +24,14 @@ class Library {
     const char* file = is_double ? "libfftw3_threads.so.3" : "libfftw3f_threads.so.3";
     handle_ = dlopen(file, RTLD_NOW | RTLD_LOCAL);
     if (!handle_) {
-      sdk::unsupported("FFTW is not installed (", dlerror(), "); Debian and Ubuntu have it as ",
+      sdk::unsupported("it cannot be opened (", dlerror(), "); Debian and Ubuntu have it as ",
                        is_double ? "libfftw3-double3" : "libfftw3-single3");
     }
   }
 
   template <class Function>
   Function* find(const char* name) const {
-    return sdk::find_symbol<Function>(handle_, "FFTW, which must be 3.3.9 or newer,",
+    return sdk::find_symbol<Function>(handle_, "it must be 3.3.9 or newer, but",
                                       sdk::concat(prefix_, name).c_str());
   }
 
@@ -75,7 +75,7 @@ FftwPlan::FftwPlan(bool is_double, int64_t length, int64_t count, bool inverse) 
   plan_ = make_plan(1, &line, 1, &lines, arrays.get(), arrays.get() + array_bytes, inverse ? 1 : -1,
                     estimate | preserve_input | no_buffering);
   if (host_threads > 1) set_thread_count(host_threads);
-  if (!plan_) sdk::unsupported("FFTW has no plan for the length ", length);
+  if (!plan_) sdk::unsupported("it has no plan for the length ", length);
 }
 
 FftwPlan::~FftwPlan() {

@@ -13,7 +13,7 @@ class FftwPlan {
   static constexpr int64_t largest_factor = 13;
   static constexpr uintptr_t alignment = 16;  // of both arrays
 
-  // Declines the request if the library is absent.
+  // Throws the reason if the library is absent or too old.
   FftwPlan(bool is_double, int64_t length, int64_t count, bool inverse);
   FftwPlan(const FftwPlan&) = delete;
   FftwPlan& operator=(const FftwPlan&) = delete;

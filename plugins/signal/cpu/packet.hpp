@@ -26,47 +26,69 @@ using Vector = typename VectorOf<T, bytes>::type;
 template <class T, int size = register_bytes / sizeof(sdk::complex<T>)>
 struct Packet {
   static constexpr int count = size;
-  using Parts = Vector<T, size * sizeof(sdk::complex<T>)>;
+  using Complex = sdk::complex<T>;
+  using Parts = Vector<T, size * sizeof(Complex)>;
 
   Parts parts;
 
-  static Packet load(const sdk::complex<T>* from) {
+  static Packet load(const Complex* from) {
     Packet packet;
     std::memcpy(&packet.parts, from, sizeof(Parts));
     return packet;
   }
-  void store(sdk::complex<T>* to) const { std::memcpy(to, &parts, sizeof parts); }
+  void store(Complex* to) const { std::memcpy(to, &parts, sizeof parts); }
+
+  Complex get(int lane) const { return {parts[2 * lane], parts[2 * lane + 1]}; }
+  void set(int lane, Complex value) {
+    std::memcpy(reinterpret_cast<char*>(&parts) + lane * sizeof value, &value, sizeof value);
+  }
 
   friend Packet operator+(Packet a, Packet b) { return {a.parts + b.parts}; }
   friend Packet operator-(Packet a, Packet b) { return {a.parts - b.parts}; }
   friend Packet operator*(Packet a, T factor) { return {a.parts * factor}; }
   friend Packet operator*(Packet a, Packet b) {
-    const Parts real = b.shuffled([](int i) { return i & ~1; });
-    const Parts imaginary = b.shuffled([](int i) { return i | 1; });
-    const Parts swapped = a.conjugate().shuffled([](int i) { return i ^ 1; });
-    return {a.parts * real + swapped * imaginary};
+    const Parts real = shuffle(b.parts, b.parts, [](int i) { return i & ~1; });
+    const Parts imaginary = shuffle(b.parts, b.parts, [](int i) { return i | 1; });
+    return {a.parts * real - a.times_minus_i().parts * imaginary};
   }
 
   Packet conjugate() const {
-    return [&]<int... i>(std::integer_sequence<int, i...>) {
-      return Packet{parts * Parts{static_cast<T>(i % 2 ? -1 : 1)...}};
-    }
-    (Indices());
+    return {parts * shuffle(Parts{} + 1, Parts{} - 1, [](int i) { return i + i % 2 * 2 * size; })};
+  }
+  Packet times_minus_i() const { return swapped().conjugate(); }
+  Packet swapped() const {
+    return {shuffle(parts, parts, [](int i) { return i ^ 1; })};
   }
   Packet reversed() const {
-    return {shuffled([](int i) { return (2 * size - 1 - i) ^ 1; })};
+    return {shuffle(parts, parts, [](int i) { return (2 * size - 1 - i) ^ 1; })};
+  }
+
+  // Swaps blocks across the diagonal: single numbers, then pairs, and so on.
+  template <int block = 1>
+  [[gnu::always_inline]] static void transpose(Packet* rows) {
+    if constexpr (block < size) {
+#pragma GCC unroll 8
+      for (int row = 0; row < size; ++row) {
+        if (row & block) continue;
+        const Parts a = rows[row].parts;
+        const Parts b = rows[row + block].parts;
+        rows[row].parts =
+            shuffle(a, b, [](int i) { return i & 2 * block ? i + 2 * (size - block) : i; });
+        rows[row + block].parts =
+            shuffle(a, b, [](int i) { return i + 2 * (i & 2 * block ? size : block); });
+      }
+      transpose<2 * block>(rows);
+    }
   }
 
  private:
-  using Indices = std::make_integer_sequence<int, 2 * size>;
-
-  // Part i is taken from part `source(i)`.
-  template <class Source>
-  Parts shuffled(Source /*source*/) const {
+  // Part i is part `source(i)` of a followed by b.
+  template <class From, class Source>
+  static Parts shuffle(From a, From b, Source /*source*/) {
     return [&]<int... i>(std::integer_sequence<int, i...>) {
-      return __builtin_shufflevector(parts, parts, Source()(i)...);
+      return __builtin_shufflevector(a, b, Source()(i)...);
     }
-    (Indices());
+    (std::make_integer_sequence<int, 2 * size>());
   }
 };
 

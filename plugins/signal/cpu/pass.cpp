@@ -2,10 +2,8 @@
 #include <bit>
 
 #include "common/steps.hpp"
-#include "cpu/complex_fft.hpp"
 #include "cpu/fftw.hpp"
-#include "cpu/mover.hpp"
-#include "cpu/packet.hpp"
+#include "cpu/lane_fft.hpp"
 
 namespace oprack::signal {
 namespace cpu {
@@ -94,6 +92,7 @@ class CpuPass : public Step {
     choose_blocks(pass);
     if (folds_) fold_ = Fold<T>(length_, is_inverse(kind_), pass.scale);
     fft_ = ComplexFft<T>::plan({points_, block_, is_inverse(kind_)}, line_team_);
+    lanes_ = dynamic_cast<const LaneFft<T>*>(fft_.get());
     for (uint64_t& buffer : buffers_)
       buffer = scratch_.add(block_ * (points_ + 1) * sizeof(Complex));
     inner_ = scratch_.add(fft_->scratch_bytes());
@@ -121,8 +120,8 @@ class CpuPass : public Step {
     Strides strides;  // a row is a line
     int64_t extent;   // of a line in the operand
     oprack_dtype buffer_dtype;
-    int64_t pitch;  // of a line in the buffer
-    bool lies_as_buffer;
+    int64_t pitch;         // of a line in the buffer
+    bool has_whole_lines;  // with the buffer's dtype and length
   };
 
   Side side_of(const Pass& pass, const sdk::Layout& layout, bool is_real, bool is_half) const {
@@ -132,8 +131,7 @@ class CpuPass : public Step {
               is_real && folds_ ? sdk::dtype_of<T> : sdk::dtype_of<Complex>,
               is_half && folds_ ? points_ + 1 : length_,
               false};
-    side.lies_as_buffer =
-        layout.dtype == side.buffer_dtype && side.strides.column == 1 && side.extent == side.pitch;
+    side.has_whole_lines = layout.dtype == side.buffer_dtype && side.extent == side.pitch;
     return side;
   }
 
@@ -154,49 +152,51 @@ class CpuPass : public Step {
     }
 
     constexpr int64_t block_bytes = 8 << 10;
-    constexpr int64_t strip_bytes = 128;  // two cache lines, where lines lie side by side
     const auto is_across = [](const Side& side) {
       return std::abs(side.strides.row) < std::abs(side.strides.column);
     };
     int64_t wanted = std::max<int64_t>(block_bytes / sizeof(Complex) / points_, 1);
-    if (points_ < long_line && (is_across(from_) || is_across(to_))) {
-      wanted = std::max<int64_t>(wanted, strip_bytes / sizeof(Complex));
-    }
+    if (points_ <= LaneFft<T>::largest_size) wanted = std::max<int64_t>(wanted, Packet<T>::count);
+    if (points_ < long_line && (is_across(from_) || is_across(to_)))
+      wanted = std::max(wanted, LaneFft<T>::strip);
     block_ = std::min<int64_t>(std::bit_floor<uint64_t>(wanted), row_lines_);
-    for (Side* side : {&from_, &to_}) {
-      side->lies_as_buffer &= block_ == 1 || side->strides.row == side->pitch;
-    }
     // Threads take whole lines only if that keeps them evenly busy, and their buffers small.
     if (points_ >= long_line && lines < 4 * blocks_team_.size())
       std::swap(blocks_team_, line_team_);
   }
 
+  // Whether the transform can work on these lines of an operand where they are.
   bool is_usable(const Side& side, const void* lines, int64_t count) const {
-    return side.lies_as_buffer && count == block_ &&
-           reinterpret_cast<uintptr_t>(lines) % FftwPlan::alignment == 0;
+    if (!side.has_whole_lines) return false;
+    if (lanes_ && !folds_) return true;
+    return side.strides.column == 1 && (block_ == 1 || side.strides.row == side.pitch) &&
+           count == block_ && reinterpret_cast<uintptr_t>(lines) % FftwPlan::alignment == 0;
   }
 
   void transform(const void* from, void* to, int64_t count, char* scratch) const {
     Complex* first = complex_array<T>(scratch, buffers_[0]);
     Complex* second = complex_array<T>(scratch, buffers_[1]);
-    const auto* source = static_cast<const Complex*>(from);
-    if (from == to || !is_usable(from_, from, count)) {
-      gather(from, first, count);
-      source = first;
-    }
-    auto* result = static_cast<Complex*>(to);
-    if (!is_usable(to_, to, count)) result = folds_ ? first : second;
+    const bool gathers = (from == to && !lanes_) || !is_usable(from_, from, count);
+    const bool scatters = !is_usable(to_, to, count);
+    if (gathers) gather(from, first, count);
+    const Complex* source = gathers ? first : static_cast<const Complex*>(from);
+    Complex* result = !scatters ? static_cast<Complex*>(to) : folds_ ? first : second;
 
-    if (!folds_) {
-      fft_->run(source, result, scratch + inner_);
-    } else if (kind_ == Transform::rfft) {
+    if (folds_ && kind_ == Transform::rfft) {
       fft_->run(source, second, scratch + inner_);
       fold_.run(second, points_, result, points_ + 1, count, line_team_);
-    } else {
+    } else if (folds_) {
       fold_.run(source, points_ + 1, second, points_, count, line_team_);
       fft_->run(second, result, scratch + inner_);
+    } else if (lanes_) {
+      lanes_->run_strided(source, gathers ? Strides{points_} : from_.strides, result,
+                          scatters ? Strides{points_} : to_.strides, count,
+                          scatters ? 1 : static_cast<T>(scale_), scratch + inner_);
+    } else {
+      fft_->run(source, result, scratch + inner_);
     }
-    if (result != to || scale_ != 1) scatter(result, to, count);
+    // Scattering a result onto itself scales it.
+    if (scatters || (scale_ != 1 && !lanes_)) scatter(result, to, count);
   }
 
   void gather(const void* from, Complex* buffer, int64_t count) const {
@@ -235,6 +235,7 @@ class CpuPass : public Step {
   int64_t block_ = 1;  // lines
   Fold<T> fold_;
   std::unique_ptr<ComplexFft<T>> fft_;
+  const LaneFft<T>* lanes_ = nullptr;  // fft_, if it is of that kind
   WorkspaceLayout scratch_;
   uint64_t buffers_[2] = {};
   uint64_t inner_ = 0;
@@ -243,7 +244,7 @@ class CpuPass : public Step {
 }  // namespace
 }  // namespace cpu
 
-const DeviceTraits device_traits{.axes_per_pass = 1, .direct_products = 3 * cpu::register_bytes};
+const DeviceTraits device_traits{.axes_per_pass = 1, .direct_products = 2 * cpu::register_bytes};
 
 std::unique_ptr<Step> plan_pass(const sdk::Request& request, const Pass& pass) {
   return sdk::with_element_type<float, double>(

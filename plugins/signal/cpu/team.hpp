@@ -16,6 +16,7 @@ class Team {
     if (tasks_ > threads) tasks_ -= tasks_ % threads;
   }
 
+  const sdk::Host& host() const { return host_; }
   Team alone() const { return {host_, 0}; }
   // Each worker is below this.
   int size() const { return static_cast<int>(std::min<int64_t>(tasks_, host_.thread_count())); }

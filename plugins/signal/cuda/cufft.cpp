@@ -249,11 +249,54 @@ class CudaPass : public Step {
   uint32_t pair_bytes_;
 };
 
+// cuFFT takes only one batch axis. Where a second has large slices, a call for each beats copying.
+class SlicedPass : public Step {
+ public:
+  static bool pays(const Pass& pass) {
+    constexpr int64_t least_elements = 1 << 19;  // outweigh a launch
+    const int rank = static_cast<int>(pass.axes.size());
+    if (pass.to.rank < rank + 2 || pass.to.shape[0] == 1 || embedding_of(pass.to, rank))
+      return false;
+    const sdk::Layout slice = slice_of(pass).to;
+    return sdk::element_count(slice) >= least_elements && embedding_of(slice, rank);
+  }
+
+  SlicedPass(const sdk::Request& request, const Pass& pass)
+      : slice_(request, slice_of(pass)),
+        count_(pass.to.shape[0]),
+        from_step_(pass.from.strides[0] * sdk::size_of(pass.from.dtype)),
+        to_step_(pass.to.strides[0] * sdk::size_of(pass.to.dtype)) {}
+
+  uint64_t workspace_bytes() const override { return slice_.workspace_bytes(); }
+
+  void run(const void* from, void* to, char* workspace, void* stream) const override {
+    for (int64_t i = 0; i < count_; ++i) {
+      slice_.run(static_cast<const char*>(from) + i * from_step_,
+                 static_cast<char*>(to) + i * to_step_, workspace, stream);
+    }
+  }
+
+ private:
+  static Pass slice_of(Pass pass) {
+    for (sdk::Layout* layout : {&pass.from, &pass.to}) {
+      layout->shape[0] = 1;
+      layout->alignment = sdk::size_of(layout->dtype);
+    }
+    return pass;
+  }
+
+  CudaPass slice_;
+  int64_t count_;
+  int64_t from_step_, to_step_;  // in bytes
+};
+
 }  // namespace
 }  // namespace cuda
 
 std::unique_ptr<Step> plan_pass(const sdk::Request& request, const Pass& pass) {
-  return std::make_unique<cuda::CudaPass>(request, cuda::with_axes_last(pass));
+  const Pass ordered = cuda::with_axes_last(pass);
+  if (cuda::SlicedPass::pays(ordered)) return std::make_unique<cuda::SlicedPass>(request, ordered);
+  return std::make_unique<cuda::CudaPass>(request, ordered);
 }
 
 }  // namespace oprack::signal
