@@ -15,4 +15,4 @@ def call_fused(self: Fused, /, *args: Any, **kwargs: Any) -> Any:
 
 def make_traceable() -> None:
     """PyTorch 2.11 follows only a __call__ that is written in Python, and takes no substitute."""
-    Fused.__call__ = call_fused  # type: ignore[method-assign]
+    Fused.__call__ = call_fused  # type: ignore[method-assign,assignment]
