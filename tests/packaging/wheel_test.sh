@@ -1,5 +1,11 @@
 #!/usr/bin/env bash
 # Installs oprack with pip into clean virtual environments, and uses it. The argument names a case.
+
+# support.sh hides the user's folders, but a build of the whole project needs the compiler's cache.
+if command -v ccache >/dev/null; then
+  CCACHE_DIR=$(ccache --get-config cache_dir) CCACHE_BASEDIR=$(ccache --get-config base_dir)
+  export CCACHE_DIR CCACHE_BASEDIR
+fi
 # shellcheck source=tests/packaging/support.sh
 source "$(dirname "${BASH_SOURCE[0]}")/support.sh"
 
