@@ -222,10 +222,20 @@ TEST_CASE("small programs match for any strides, and wake no thread") {
   CHECK(engine.tasks == 0);
 }
 
+TEST_CASE("one step on less than a tile matches") {
+  Engine engine;
+  for (uint64_t seed = 0; seed < 1000; ++seed) {
+    INFO("seed ", seed);
+    Trial trial(seed);
+    trial.check_program(engine, {1 + trial.below(seed % 2 ? 4 : 70)}, 1);
+  }
+}
+
 TEST_CASE("programs of many blocks and tasks match") {
   Engine engine;
   for (uint64_t seed = 0; seed < 150; ++seed) {
     INFO("seed ", seed);
+    engine.cpu.cache_bytes[1] = seed % 2 << 20;  // which sets the size of a block
     Trial trial(seed);
     trial.check_program(engine, trial.shape(300000), trial.below(3));
   }

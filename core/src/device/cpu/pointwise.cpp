@@ -9,14 +9,33 @@ namespace oprack::core {
 namespace {
 
 // Elements times steps. Less than this is done before another thread could wake.
-constexpr int64_t least_task_work = 1 << 16;
+constexpr int64_t least_task_work = 1 << 15;
 constexpr int64_t tasks_per_thread = 4;
 // Bytes of a run. The lines at its ends are written as usual, so they must be few of the whole; and
 // it needs a buffer.
 constexpr int64_t shortest_stream = 512;
 constexpr int64_t longest_stream = 32 << 10;
+// A piece of a streamed run: the bytes that one step writes, and limits in elements.
+constexpr int64_t piece_bytes = 512;
+constexpr int64_t shortest_piece = 2 * OPRACK_TILE_MULTIPLE;
+constexpr int64_t chain_piece = 4 * OPRACK_TILE_MULTIPLE;
 // A last-level cache that is larger than this is shared with many other cores.
 constexpr uint64_t cache_share = 32 << 20;
+
+Caches caches_for(const sdk::Host& host, const std::vector<sdk::Layout>& operands) {
+  const uint64_t* const sizes = host.device().cache_bytes;
+  double bytes = 0;
+  for (const sdk::Layout& layout : operands) {
+    int64_t own = sdk::size_of(layout.dtype);
+    for (int axis = 0; axis < layout.rank; ++axis) {
+      if (layout.strides[axis] != 0) own *= layout.shape[axis];
+    }
+    bytes += static_cast<double>(own);
+  }
+  const uint64_t last = sizes[2] > 0 ? std::min(sizes[2], cache_share) : cache_share;
+  return {std::clamp<int64_t>(sizes[0], 32 << 10, 64 << 10), static_cast<int64_t>(sizes[1]),
+          bytes <= static_cast<double>(last)};
+}
 
 void launch_plan(const PointwisePlan& plan, const oprack_launch& launch) {
   if (plan.short_step) return (*plan.short_step)(launch);
@@ -47,14 +66,18 @@ PointwisePlan::PointwisePlan(sdk::Host cpu, const sdk::CheckedProgram& program)
   operands.insert(operands.end(), program.outputs.begin(), program.outputs.end());
   int64_t temporary_bytes = 0;
   for (const int64_t size : routine.temporary_sizes()) temporary_bytes += size;
-  tiling = make_tiling(std::move(operands), input_count, temporary_bytes);
+  const Caches caches = caches_for(host, operands);
+  tiling = make_tiling(std::move(operands), input_count, temporary_bytes, caches);
 
   const int64_t count = sdk::element_count(program.outputs.front());
   const Tiling::Operand& leader = tiling.operands[input_count];
-  const auto last_cache = static_cast<int64_t>(std::min(host.device().cache_bytes[2], cache_share));
   const int64_t run_bytes = tiling.run_length() * leader.size;
-  may_stream = can_stream && last_cache > 0 && count >= last_cache / leader.size &&
-               !leader.is_staged && run_bytes >= shortest_stream && run_bytes <= longest_stream;
+  may_stream = can_stream && !caches.holds_operands && !leader.is_staged &&
+               run_bytes >= shortest_stream && run_bytes <= longest_stream;
+  // Several steps take long enough over one piece for the next to arrive.
+  const bool is_chain = routine.call_count() > 1;
+  piece = is_chain ? chain_piece : std::max(piece_bytes / leader.size, shortest_piece);
+  pieces_ahead = is_chain ? 1 : 4;
   lay_out_arena();
 
   block_count = tiling.block_count();

@@ -33,7 +33,9 @@ struct PointwisePlan {
   int64_t task_count;
   bool is_one_run;                      // with nothing staged
   std::optional<ShortStep> short_step;  // takes the place of all the rest
-  bool may_stream;                      // the first output is too large to stay in the caches
+  bool may_stream;                      // the first output would not stay in the caches
+  int64_t piece;                        // the elements that a streamed run takes at a time
+  int64_t pieces_ahead;                 // how far ahead it fetches the other operands
 
   std::vector<Buffers> buffers;  // by operand
   std::vector<int64_t> temporaries;

@@ -8,16 +8,14 @@
 namespace oprack::core {
 namespace {
 
-// What one run may touch, so that it stays in the first-level cache from step to step.
-constexpr int64_t run_bytes = 16 << 10;
-// Without temporaries there is less to keep, and longer runs have less overhead.
-constexpr int64_t plain_run_bytes = 48 << 10;
-// What the buffers of a block may hold. They are on the stack.
-constexpr int64_t buffer_bytes = 96 << 10;
+// What the buffers of a block may hold. They are on the stack. Operands that come from memory gain
+// by longer rows, as far as the level 2 cache allows.
+constexpr int64_t usual_buffer_bytes = 96 << 10;
+constexpr int64_t most_buffer_bytes = 256 << 10;
+// What one run may touch, unless temporaries must stay in the level 1 cache from step to step.
+constexpr int64_t long_run_bytes = 48 << 10;
 // Below this many elements, calling the steps costs more than staging does.
 constexpr int64_t short_run = 128;
-// The leader's rows are this much longer than the others', as they set the length of a run.
-constexpr int64_t leader_weight = 4;
 
 using AxisOrder = std::vector<int>;
 
@@ -65,8 +63,10 @@ std::vector<AxisOrder> memory_orders(const Tiling& tiling) {
   return orders;
 }
 
-// Doubles the block, each time for the order whose stretch of memory in it is the shortest.
-void grow_block(Tiling& tiling, const std::vector<AxisOrder>& orders, int64_t length) {
+// Doubles the block, each time for the order whose stretch of memory in it is the shortest. The
+// leader's, which sets the length of a run, ends `leader_weight` times as long as the others'.
+void grow_block(Tiling& tiling, const std::vector<AxisOrder>& orders, int64_t length,
+                int64_t leader_weight) {
   tiling.block.fill(1);
   while (tiling.block_length() * 3 / 2 < length) {
     int chosen = -1;
@@ -131,16 +131,22 @@ int64_t Tiling::block_length(int first_axis) const {
   return length;
 }
 
-Tiling make_tiling(std::vector<sdk::Layout> operands, size_t leader, int64_t temporary_bytes) {
+Tiling make_tiling(std::vector<sdk::Layout> operands, size_t leader, int64_t temporary_bytes,
+                   const Caches& caches) {
   Tiling tiling = merged_loop(operands, leader);
   int64_t element_bytes = temporary_bytes;
   for (const Tiling::Operand& operand : tiling.operands) element_bytes += operand.size;
-  const int64_t budget = temporary_bytes > 0 ? run_bytes : plain_run_bytes;
+  const std::vector<AxisOrder> orders = memory_orders(tiling);
+  const int64_t buffer_bytes =
+      caches.holds_operands ? usual_buffer_bytes
+                            : std::clamp(caches.level_2 / 2, usual_buffer_bytes, most_buffer_bytes);
+  // Runs of operands that come from memory are worked through in short pieces.
+  const int64_t budget =
+      temporary_bytes > 0 && caches.holds_operands ? caches.level_1 / 2 : long_run_bytes;
   const int64_t run = std::max<int64_t>(budget / element_bytes, OPRACK_TILE_MULTIPLE);
 
-  const std::vector<AxisOrder> orders = memory_orders(tiling);
   for (int64_t length = orders.size() > 1 ? buffer_bytes : run;; length /= 2) {
-    grow_block(tiling, orders, length);
+    grow_block(tiling, orders, length, buffer_bytes == most_buffer_bytes ? 1 : 4);
     choose_runs(tiling, 2 * run);
     const bool fits = bytes_of_buffers(tiling, temporary_bytes) <= buffer_bytes;
     if (fits && tiling.run_length() <= 4 * run) return tiling;

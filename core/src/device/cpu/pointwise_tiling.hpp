@@ -32,8 +32,15 @@ struct Tiling {
   int64_t run_length() const { return block_length(first_run_axis); }
 };
 
+// The caches that a loop can count on.
+struct Caches {
+  int64_t level_1, level_2;  // bytes
+  bool holds_operands;       // the last level does
+};
+
 // Follows the memory order of operand `leader`. `temporary_bytes` is what the steps need for each
 // element of a run.
-Tiling make_tiling(std::vector<sdk::Layout> operands, size_t leader, int64_t temporary_bytes);
+Tiling make_tiling(std::vector<sdk::Layout> operands, size_t leader, int64_t temporary_bytes,
+                   const Caches& caches);
 
 }  // namespace oprack::core

@@ -10,10 +10,6 @@ namespace {
 constexpr int64_t max_slots = PointwisePlan::max_slots;
 // How many runs ahead the operands of a block with several runs are fetched.
 constexpr int64_t runs_ahead = 4;
-// While an output is streamed: the elements of a piece, for each step, and how far ahead the other
-// operands are fetched.
-constexpr int64_t stream_piece = 2 * OPRACK_TILE_MULTIPLE;
-constexpr int64_t bytes_ahead = 2048;
 
 // One task's walk over its blocks.
 class Worker {
@@ -122,7 +118,7 @@ class Worker {
   void run_and_stream(int64_t length) {
     char* const buffer = arena_ + plan_.buffers[streamed_].block;
     char* const target = std::exchange(slots_[streamed_], buffer);
-    const int64_t piece = stream_piece * plan_.routine.call_count();
+    const int64_t piece = plan_.piece;
     int64_t sent = 0;
     for (; length > piece; length -= piece) {
       plan_.routine.run(slots_, launch_.scalars, piece);
@@ -130,7 +126,8 @@ class Worker {
         const Tiling::Operand& operand = tiling_.operands[i];
         const int64_t bytes = piece * operand.size;
         if (i != streamed_ && !operand.is_staged && tiling_.first_run_axis == 0) {
-          for (int64_t at = 0; at < bytes; at += cache_line) prefetch(slots_[i] + at + bytes_ahead);
+          const char* const ahead = slots_[i] + plan_.pieces_ahead * bytes;
+          for (int64_t at = 0; at < bytes; at += cache_line) prefetch(ahead + at);
         }
         slots_[i] += bytes;
       }
