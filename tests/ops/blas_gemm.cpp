@@ -131,6 +131,23 @@ TEST_CASE("gemm: batches broadcast") {
   }
 }
 
+TEST_CASE("gemm: batches of tiny products, with factors in every order") {
+  std::mt19937_64 bits(9);
+  const auto size = [&](uint64_t most) { return static_cast<int64_t>(1 + bits() % most); };
+  for (const Dtype dtype : {OPRACK_F32, OPRACK_F64, OPRACK_C64, OPRACK_C128}) {
+    for (const Order order : all_orders) {
+      for (const Shape& batch : {Shape{70}, Shape{2, 5}}) {
+        GemmCase given = varied(dtype, {size(8), size(16), size(5)}, bits);
+        const Order result_order = all_orders[bits() % 2];
+        given.orders = {order, order, result_order, result_order};
+        given.batches.fill(batch);
+        if (bits() % 4 == 0) given.batches[bits() % 2] = {};
+        check_gemm(given);
+      }
+    }
+  }
+}
+
 TEST_CASE("gemm: precision=fast stays within its bound") {
   std::mt19937_64 bits(6);
   for (const Dtype dtype : {OPRACK_F32, OPRACK_C32, OPRACK_C64, OPRACK_C128}) {

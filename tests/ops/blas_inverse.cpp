@@ -130,6 +130,7 @@ TEST_CASE("inverse: each kernel on every dtype and class of size") {
   for (const Dtype dtype : {OPRACK_F32, OPRACK_C64}) {
     check_every_kernel(dtype, 1001, 6);
     check_every_kernel(dtype, 35, 32);
+    check_every_kernel(dtype, 9, 31);
     check_every_kernel(dtype, 1, 200);
   }
 }

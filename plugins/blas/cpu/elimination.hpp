@@ -94,19 +94,22 @@ class Divisor {
 };
 
 // Clears column k of `count` adjacent rows with the pivot row, and leaves the multipliers there.
+// The rows are `stride` apart, or `width` if that is 0.
 template <class T>
 OPRACK_INLINE void eliminate_rows(Split<T>* rows, int64_t count, int64_t width, int64_t k,
-                                  const Split<T>* pivot_row, const Divisor<T>& divisor) {
-  for (; count >= 2; count -= 2, rows += 2 * width) {
+                                  const Split<T>* pivot_row, const Divisor<T>& divisor,
+                                  int64_t stride = 0) {
+  if (stride == 0) stride = width;
+  for (; count >= 2; count -= 2, rows += 2 * stride) {
     const Split<T> upper = divisor.negated_quotient(rows[k]);
-    const Split<T> lower = divisor.negated_quotient(rows[width + k]);
+    const Split<T> lower = divisor.negated_quotient(rows[stride + k]);
     for (int64_t j = 0; j < width; ++j) {
       const Split<T> x = pivot_row[j];
       rows[j].set(rows[j].plus_product(upper, x));
-      rows[width + j].set(rows[width + j].plus_product(lower, x));
+      rows[stride + j].set(rows[stride + j].plus_product(lower, x));
     }
     rows[k].set(upper);
-    rows[width + k].set(lower);
+    rows[stride + k].set(lower);
   }
   if (count > 0) {
     const Split<T> multiplier = divisor.negated_quotient(rows[k]);

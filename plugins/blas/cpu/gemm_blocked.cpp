@@ -6,8 +6,16 @@
 namespace oprack::blas {
 namespace {
 
-// A complex product is the sum of three real ones, between like planes of a and b, times these.
-constexpr c64 plane_scales[] = {{1, -1}, {-1, -1}, {0, 1}};
+// Puts re + sign im in the place of each real part. It writes whole vectors.
+void add_parts(const c64* numbers, int64_t count, f32 sign, c64* sums) {
+  const auto add = [signs = broadcast(sign)](Vec<f32> x) {
+    return add_product(swap_parts(x), signs, x);
+  };
+  int64_t j = 0;
+#pragma GCC unroll 4
+  for (; j + lanes<c64> <= count; j += lanes<c64>) store_vec(sums + j, add(load_vec(numbers + j)));
+  if (j < count) store_vec(sums + j, add(load_first(numbers + j, count - j)));
+}
 
 // The largest piece, in multiples of `unit`, when `total` is cut into `count` even ones.
 int64_t piece_of(int64_t total, int64_t count, int64_t unit) {
@@ -23,14 +31,19 @@ class BlockedProduct {
     const auto& p = problem_;
     const int64_t level_1 = cache_bytes(host, 1) / size, level_2 = cache_bytes(host, 2) / size;
     const bool is_thin = p.m <= 2 * tile_rows<Factor>;
-    packs_a_ = by_planes || p.a.dtype != sdk::dtype_of<T> ||
-               (p.a.column_stride != 1 && p.m * p.k > 2 * level_1);
+    packs_a_ = p.a.dtype != sdk::dtype_of<T> ||
+               (p.a.column_stride != 1 && (by_planes || p.m * p.k > 2 * level_1));
     packs_b_ = by_planes || !has_vector_rows<T>(p.b) || (!is_thin && p.k * p.n > level_1);
     stages_ = !has_vector_rows<T>(p.out) || !has_vector_rows<T>(p.c);
     prefetches_ = !is_thin && p.m * (p.n + p.k) > level_2 / 2;
 
-    // A block of b stays in the level 2 cache while rows of a pass over it.
-    Sizes limits{packs_a_ ? 1026 : 2052, p.n, deepest, std::max(level_2 / 2 / deepest, panel)};
+    // A block of b stays in the level 2 cache, which another thread may share, while rows of a pass
+    // over it. Planes must be wide enough to pay for the sums of a's parts.
+    const int64_t fitting = level_2 * (by_planes ? 5 : 3) / 8 / planes / deepest;
+    const int64_t widest = round_up(std::max<int64_t>(fitting, by_planes ? 192 : 1), panel);
+    Sizes limits{packs_a_ ? 1026 : 2052, p.n, deepest, widest};
+    // Among many threads some are slow. Narrow rectangles even that out, and repeat no copy.
+    if (host.thread_count() > 4 && packs_b_ && !packs_a_) limits.columns = widest;
     if (!packs_b_ && p.n * size > 8 * line_bytes && p.k * p.n > level_1) {
       limits.depth = 16;  // b is read once: sweep along a few of its rows at a time
       limits.width = p.n;
@@ -48,6 +61,7 @@ class BlockedProduct {
   uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
 
   void launch(const sdk::Launch& launch) const {
+    if (is_one_layer_) return launch_one_layer(launch);
     schedule_.run(launch, [&](int64_t item, char* scratch) {
       const bool is_whole = rectangles_ == 1;
       GemmCall<T> call = problem_.template call<T>(launch, is_whole ? item : item / rectangles_);
@@ -66,7 +80,8 @@ class BlockedProduct {
  private:
   static constexpr bool by_planes = !std::is_same_v<Factor, T>;
   static constexpr int planes = by_planes ? 3 : 1;
-  static constexpr int64_t deepest = 512;
+  // Deeper blocks pass over the output less often, but their sums gather more error.
+  static constexpr int64_t deepest = by_planes ? 512 : 384;
   static constexpr int64_t size = sizeof(Factor);
   static constexpr int64_t panel = panel_width<Factor>;
 
@@ -86,9 +101,9 @@ class BlockedProduct {
         const int64_t rows = piece_of(p.m, least_down + more_down, tile_rows<Factor>);
         const int64_t columns = piece_of(p.n, least_across + more_across, panel);
         const int64_t items = p.batch.count() * ceil_div(p.m, rows) * ceil_div(p.n, columns);
-        // Fetching a row of b, or a column of a, costs as much as this many more of them.
+        // Packing b costs as much as 12 more rows, and fetching a as much as 24 more columns.
         const double time = static_cast<double>(ceil_div(items, threads)) *
-                            static_cast<double>((rows + 12) * (columns + 12));
+                            static_cast<double>((rows + 12) * (columns + 24));
         if (time >= best) continue;
         best = time;
         sizes_.rows = std::min(rows, p.m);
@@ -113,23 +128,22 @@ class BlockedProduct {
 
     ScratchLayout scratch;
     panel_stride_ = padded_stride<Factor>(sizes_.depth * panel);
-    b_plane_ = (packs_b_ ? sizes_.width / panel : 1) * panel_stride_;
-    a_plane_ = packs_a_ ? sizes_.rows * padded_stride<Factor>(sizes_.depth) : 0;
+    b_plane_ = packs_b_ ? sizes_.width / panel * panel_stride_ : 0;
     b_offset_ = scratch.add<Factor>(planes * b_plane_);
-    a_offset_ = scratch.add<Factor>(planes * a_plane_);
+    a_offset_ = scratch.add<T>(packs_a_ ? sizes_.rows * padded_stride<T>(sizes_.depth) : 0);
+    sums_offset_ =
+        scratch.add<T>(by_planes ? tile_rows<Factor> * padded_stride<T>(sizes_.depth) : 0);
     stage_offset_ = scratch.add<T>(stages_ ? sizes_.rows * padded_stride<T>(sizes_.columns) : 0);
     schedule_ = Schedule(host, count * rectangles_, cost / static_cast<double>(rectangles_),
                          scratch.bytes());
+    is_one_layer_ = !by_planes && count * rectangles_ == 1 && sizes_.depth >= p.k && !stages_ &&
+                    schedule_.workspace_bytes() == 0;
   }
 
-  static void pack(const Matrix& from, int64_t rows, int64_t columns,
-                   [[maybe_unused]] bool conjugate, const Panels<Factor>& to,
-                   [[maybe_unused]] int64_t plane_stride) {
-    if constexpr (by_planes) {
-      gather_planes(from, rows, columns, conjugate, to, plane_stride);
-    } else {
-      gather(from, rows, columns, to);
-    }
+  // For a small product, whose bookkeeping must cost next to nothing.
+  void launch_one_layer(const sdk::Launch& launch) const {
+    alignas(line_bytes) char scratch[Schedule::stack_bytes];
+    add_layer(problem_.template call<T>(launch, 0), problem_.m, problem_.n, 0, scratch);
   }
 
   // Sums in the output itself where that holds T, and in a stage that is rounded once where not.
@@ -151,57 +165,79 @@ class BlockedProduct {
   }
 
   // The product of the columns of a and the rows of b from `p` on, one block deep.
-  void add_layer(const GemmCall<T>& call, int64_t m, int64_t n, int64_t p, char* scratch) const {
+  OPRACK_INLINE void add_layer(const GemmCall<T>& call, int64_t m, int64_t n, int64_t p,
+                               char* scratch) const {
     const int64_t depth = std::min(sizes_.depth, call.k - p);
     Matrix a = call.a.from(0, p);
     if (packs_a_) {
-      const Panels<Factor> packed{array_at<Factor>(scratch, a_offset_),
-                                  padded_stride<Factor>(depth)};
-      pack(a, m, depth, problem_.a.conjugate, packed, a_plane_);
+      const Panels<T> packed{array_at<T>(scratch, a_offset_), padded_stride<T>(depth)};
+      gather(a, m, depth, packed);
       a = Matrix(packed.data, packed.row_stride, 1);
     }
 
-    // Tiles read whole vectors, so a ragged last panel is always packed.
-    const int64_t in_place = packs_b_ ? 0 : n % lanes<Factor> == 0 ? n : n - n % panel;
-    for (int64_t j = 0, width = 0; j < n; j += width) {
+    for (int64_t j = 0; j < n; j += sizes_.width) {
       const Matrix b = call.b.from(p, j);
       Panels<Factor> panels{b.as<Factor>(), b.row_stride};
-      width = std::min(sizes_.width, (j < in_place ? in_place : n) - j);
-      if (j >= in_place) {
+      const int64_t width = std::min(sizes_.width, n - j);
+      if (packs_b_) {
         panels = {array_at<Factor>(scratch, b_offset_), panel, panel_stride_};
-        pack(b, depth, width, problem_.b.conjugate, panels, b_plane_);
+        if constexpr (by_planes) {
+          gather_planes(b, depth, width, problem_.b.conjugate, panels, b_plane_);
+        } else {
+          gather(b, depth, width, panels);
+        }
       }
       Block<Factor, T> block = problem_.block(call, a, panels, m, width, depth);
       block.c += j;
       block.out += j;
       block.prefetches = prefetches_;
       if constexpr (by_planes) {
-        multiply_planes(block);
+        multiply_planes(block, array_at<c64>(scratch, sums_offset_));
       } else {
         multiply(block);
       }
     }
   }
 
-  void multiply_planes(Block<f32, c64>& block) const {
-    const c64 alpha = block.alpha;
-    for (const c64 scale : plane_scales) {
-      block.alpha = times(alpha, scale);
-      multiply(block);
-      block.a += a_plane_;
-      block.b.data += b_plane_;
-      block.c = block.out;
-      block.c_row_stride = block.out_row_stride;
-      block.beta = one<c64>;
+  // A complex product is a sum of three real ones, between like planes of a and b. Those of a's
+  // real and imaginary parts are read where they lie, in its dense rows of complex numbers. A row
+  // of tiles takes all three in turn, while it is in the cache.
+  void multiply_planes(const Block<f32, c64>& whole, c64* sums) const {
+    const f32 sign = whole.conjugate_a ? -1 : 1;
+    const c64 scales[] = {times(whole.alpha, c64{1, -1}), times(whole.alpha, c64{-sign, -sign}),
+                          times(whole.alpha, c64{0, 1})};
+    const int64_t sums_stride = padded_stride<c64>(whole.k);
+    for (int64_t i = 0; i < whole.m; i += tile_rows<f32>) {
+      Block<f32, c64> block = whole;
+      block.m = std::min<int64_t>(tile_rows<f32>, whole.m - i);
+      block.a_column_stride = 2;
+      block.c += i * block.c_row_stride;
+      block.out += i * block.out_row_stride;
+      const c64* const rows = reinterpret_cast<const c64*>(whole.a) + i * whole.a_row_stride;
+      for (int64_t row = 0; row < block.m; ++row) {
+        add_parts(rows + row * whole.a_row_stride, block.k, sign, sums + row * sums_stride);
+      }
+      for (int plane = 0; plane < planes; ++plane) {
+        block.a = plane < 2 ? reals(rows) + plane : reals(sums);
+        block.a_row_stride = 2 * (plane < 2 ? whole.a_row_stride : sums_stride);
+        block.prefetches = whole.prefetches && plane == 0;
+        block.alpha = scales[plane];
+        multiply(block);
+        block.b.data += b_plane_;
+        block.c = block.out;
+        block.c_row_stride = block.out_row_stride;
+        block.beta = one<c64>;
+      }
     }
   }
 
   OrientedGemm problem_;
   bool packs_a_, packs_b_, stages_, prefetches_;
+  bool is_one_layer_ = false;
   Sizes sizes_{};
-  int64_t across_ = 1, rectangles_ = 1;                   // in one matrix
-  int64_t panel_stride_ = 0, a_plane_ = 0, b_plane_ = 0;  // in elements
-  int64_t a_offset_ = 0, b_offset_ = 0, stage_offset_ = 0;
+  int64_t across_ = 1, rectangles_ = 1;     // in one matrix
+  int64_t panel_stride_ = 0, b_plane_ = 0;  // in elements
+  int64_t a_offset_ = 0, b_offset_ = 0, sums_offset_ = 0, stage_offset_ = 0;
   Schedule schedule_;
 };
 

@@ -51,7 +51,7 @@ class OrientedGemm : public GemmProblem {
   }
 
   template <class T>
-  GemmCall<T> call(const sdk::Launch& launch, int64_t index) const {
+  OPRACK_INLINE GemmCall<T> call(const sdk::Launch& launch, int64_t index) const {
     static_assert(int{a_operand} == gemm_a && int{b_operand} == gemm_b);
     const auto matrix = [&](const void* base, const MatrixLayout& layout, int operand) {
       return Matrix(base, layout, index == 0 ? 0 : batch.offset(operand, index));

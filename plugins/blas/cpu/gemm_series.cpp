@@ -6,6 +6,8 @@ namespace oprack::blas {
 namespace {
 
 constexpr int64_t largest_side = 16;
+// Vector multiply-adds. With more, the wider tiles of the general kernel make up for its set-up.
+constexpr int64_t most_operations = 512;
 
 template <class T>
 class ProductSeries {
@@ -18,19 +20,24 @@ class ProductSeries {
       sdk::unsupported("it needs a batch, sizes of at most ", largest_side,
                        ", parts of 32 or 64 bits, and c and the output dense along one axis");
     }
-    series_ = p.series();
     const int64_t width = round_up(p.n, lanes<T>);
-    const int64_t bytes = (p.m * p.k + p.k * width + p.m * p.n) * static_cast<int64_t>(sizeof(T));
+    if (most_operations < p.m * p.k * width / lanes<T> * parts<T>) {
+      sdk::unsupported("it takes only smaller products than this");
+    }
+    series_ = p.series();
+    constexpr int64_t size = sizeof(T), line = line_bytes / size;
+    const int64_t packed_bytes = has_vector_rows<T>(p.b) ? 0 : p.k * width * size;
     const int64_t room = std::min(cache_bytes(request.host(), 1), Schedule::stack_bytes) / 2;
-    constexpr int64_t line =
-        line_bytes / sizeof(T);  // for an operand that is dense along the batch
-    const int64_t fitting = ceil_div(room, bytes);
-    group_ = std::min(fitting > line ? fitting - fitting % line : fitting, series_.count);
+    group_ = ceil_div(room, (p.m * p.k + p.k * width + p.m * p.n) * size);
+    // Then each element of b is a stream of its own, of which a group should read several lines.
+    if (series_.b_stride == 1 && packed_bytes > 0) {
+      group_ = std::min(round_up(group_, 4 * line), Schedule::stack_bytes / packed_bytes);
+    }
+    group_ = std::min(group_, series_.count);
     groups_ = ceil_div(series_.count, group_);
     const auto products = static_cast<double>(group_ * p.m * width * (p.k + 4));
     schedule_ = Schedule(request.host(), p.batch.count() / series_.count * groups_,
-                         2 * cost_of_products<T>(products),
-                         has_vector_rows<T>(p.b) ? 0 : group_ * p.k * width * sizeof(T));
+                         2 * cost_of_products<T>(products), group_ * packed_bytes);
   }
 
   uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }

@@ -128,13 +128,16 @@ class BlockedInverse {
     const auto size = static_cast<int64_t>(sizeof(T));
     const double cost =
         cost_of_products<T>(static_cast<double>(n * n) * static_cast<double>(n + 64));
-    block_ = round_up(n < 192 ? 32 : n < 768 ? 64 : 128, strip_width<T>);
+    constexpr int64_t narrowest = std::max<int64_t>(32, strip_width<T>);
+    block_ = n < 192 ? narrowest : n < 768 ? 64 : 128;
     prefetches_ = n * n * size > cache_bytes(host_, 2) / 2;
 
     // Threads share one matrix when whole matrices would leave many of them idle.
-    const int64_t team = affordable_tasks(cost / static_cast<double>(ceil_div(n + 1, block_)),
-                                          std::clamp<int64_t>(n / block_ - 1, 1, threads));
+    const int64_t team = affordable_tasks(cost / static_cast<double>(ceil_div(n + 1, narrowest)),
+                                          std::clamp<int64_t>(n / (2 * narrowest), 1, threads));
     shares_matrix_ = 3 * team * ceil_div(count, threads) > 4 * count && team > 1;
+    // One thread eliminates each block, which must not take longer than the others' updates.
+    while (shares_matrix_ && block_ > narrowest && n < 4 * team * block_) block_ /= 2;
     chunk_ = std::min(cache_bytes(host_, 2) / 4 / size / block_, n);
     if (shares_matrix_) chunk_ = std::min(chunk_, n / (3 * team));
     chunk_ = round_up(std::max(chunk_, block_), block_);

@@ -20,6 +20,8 @@ class InverseInLanes {
                        group / 2);
     }
     reads_in_place_ = has_vector_rows<T>(problem_.a) && problem_.batch.rank == 1;
+    const auto bytes = static_cast<int64_t>(n * n * sizeof(Split<T>));
+    strips_end_ = bytes > cache_bytes(request.host(), 1) ? n - n % strip : 0;
     ScratchLayout scratch;
     scratch.add<Split<T>>(n * n);
     stage_offset_ = scratch.add<T>(reads_in_place_ ? 0 : group * n * round_up(n, lanes<T>));
@@ -48,6 +50,7 @@ class InverseInLanes {
   using Real = real_t<T>;
   using V = Vec<T>;
   static constexpr int64_t group = lanes<Real>;
+  static constexpr int strip = 4;  // columns
 
   // With each matrix as one column of real numbers, filling the lanes is a transposition.
   void read(const sdk::Launch& launch, int64_t first, int64_t count, T* stage,
@@ -95,28 +98,74 @@ class InverseInLanes {
     }
   }
 
-  // Returns `info`. `origins` receives the row of the input that ended in each place.
+  // Eliminates column `first + column` within the `width` columns from `first` on, and returns
+  // where the pivot was 0.
+  OPRACK_INLINE auto eliminate_column(Split<T>* matrices, V* origins, int64_t first, int64_t width,
+                                      int64_t column) const {
+    const int64_t n = problem_.n, k = first + column;
+    V row = broadcast(static_cast<Real>(k));
+    PivotSearch<T> search{row};
+    for (int64_t i = k; i < n; ++i, row += 1) search.offer(matrices[i * n + k].magnitude(), row);
+    swap_rows(matrices, origins, k, search.row);
+
+    Split<T>* const pivot_row = matrices + k * n + first;
+    const auto is_singular = pivot_row[column].magnitude() == 0;
+    const Divisor<T> divisor(pivot_row[column]);
+    eliminate_rows(pivot_row + n, n - 1 - k, width, column, pivot_row, divisor, n);
+    eliminate_rows(matrices + first, k, width, column, pivot_row, divisor, n);
+    const Split<T> reciprocal = divisor.reciprocal();
+    for (int64_t j = 0; j < width; ++j) {
+      pivot_row[j].set(Split<T>{}.plus_product(reciprocal, pivot_row[j]));
+    }
+    pivot_row[column].set(reciprocal);
+    return is_singular;
+  }
+
+  // Applies the transformation that is left in an eliminated strip to all other columns.
+  void update(Split<T>* matrices, int64_t first) const {
+    const int64_t n = problem_.n;
+    Split<T> pivot_rows[largest_size][strip];
+    for (int64_t j = 0; j < n; ++j) {
+      if (j >= first && j < first + strip) continue;
+      OPRACK_UNROLL
+      for (int p = 0; p < strip; ++p) {
+        pivot_rows[j][p].set(matrices[(first + p) * n + j]);
+        matrices[(first + p) * n + j].set({});
+      }
+    }
+    for (Split<T>* row = matrices; row != matrices + n * n; row += n) {
+      Split<T> factors[strip];
+      OPRACK_UNROLL
+      for (int p = 0; p < strip; ++p) factors[p].set(row[first + p]);
+      // Two columns at a time, since the sums of one wait on each other.
+      for (int64_t other = 0; other < n - strip; other += 2) {
+        const int64_t j = other < first ? other : other + strip;
+        const int64_t next = std::min(j + 1, n - 1);
+        Split<T> left = row[j], right = row[next];
+        OPRACK_UNROLL
+        for (int p = 0; p < strip; ++p) {
+          left = left.plus_product(factors[p], pivot_rows[j][p]);
+          right = right.plus_product(factors[p], pivot_rows[next][p]);
+        }
+        row[j].set(left);
+        row[next].set(right);
+      }
+    }
+  }
+
+  // Returns `info`. `origins` receives the row of the input that ended in each place. Matrices that
+  // outgrow the level 1 cache take a strip of columns on each pass, not one.
   V invert(Split<T>* matrices, V* origins) const {
     const int64_t n = problem_.n;
     V info{};
     for (int64_t i = 0; i < n; ++i) origins[i] = broadcast(static_cast<Real>(i));
     for (int64_t k = 0; k < n; ++k) {
-      const V here = broadcast(static_cast<Real>(k));
-      PivotSearch<T> search{here};
-      V row = here;
-      for (int64_t i = k; i < n; ++i, row += 1) search.offer(matrices[i * n + k].magnitude(), row);
-      swap_rows(matrices, origins, k, search.row);
-
-      Split<T>* pivot_row = matrices + k * n;
-      info = ((info == 0) & (pivot_row[k].magnitude() == 0)) ? here + 1 : info;
-      const Divisor<T> divisor(pivot_row[k]);
-      eliminate_rows(pivot_row + n, n - 1 - k, n, k, pivot_row, divisor);
-      eliminate_rows(matrices, k, n, k, pivot_row, divisor);
-      const Split<T> reciprocal = divisor.reciprocal();
-      for (int64_t j = 0; j < n; ++j) {
-        pivot_row[j].set(Split<T>{}.plus_product(reciprocal, pivot_row[j]));
-      }
-      pivot_row[k].set(reciprocal);
+      const bool is_in_strip = k < strips_end_;
+      const int64_t first = is_in_strip ? k - k % strip : 0;
+      const auto is_singular =
+          eliminate_column(matrices, origins, first, is_in_strip ? strip : n, k - first);
+      info = ((info == 0) & is_singular) ? broadcast(static_cast<Real>(k + 1)) : info;
+      if (is_in_strip && k == first + strip - 1) update(matrices, first);
     }
     return info;
   }
@@ -151,6 +200,7 @@ class InverseInLanes {
   InverseBatch problem_;
   int64_t count_;
   bool reads_in_place_;
+  int64_t strips_end_;  // the columns before it are eliminated in strips
   int64_t stage_offset_;
   Schedule schedule_;
 };

@@ -112,15 +112,17 @@ void copy_columns(const T* from, int64_t stride, int64_t rows, int64_t columns, 
       }
       continue;
     }
-    for (int64_t next = 0; next < rows; next += square<T>) {
-      const int64_t i = std::min(next, rows - square<T>);  // the last square overlaps
+    const auto copy_square = [&](int64_t i) __attribute__((always_inline)) {
       Vec<T> x[square<T>];
       OPRACK_UNROLL
       for (int s = 0; s < square<T>; ++s) x[s] = load_squares<vector_bytes>(lines + s, i);
       transpose_squares<T>(x);
       OPRACK_UNROLL
       for (int s = 0; s < square<T>; ++s) store_vec(target + (i + s) * to.row_stride, x[s]);
-    }
+    };
+    const int64_t last = rows - square<T>;  // which may overlap the one before
+    for (int64_t i = 0; i < last; i += square<T>) copy_square(i);
+    copy_square(last);
   }
 }
 

@@ -14,7 +14,9 @@ constexpr double cost_of_products(double count) {
 
 // How many tasks the work can pay for, up to `limit`.
 inline int64_t affordable_tasks(double cost, int64_t limit) {
-  constexpr double task_cost = 50'000;  // dwarfs the time to wake a thread
+  constexpr double least_shared_cost = 100'000;  // dwarfs the time to wake a thread
+  constexpr double task_cost = 25'000;           // dwarfs the time to wake one more
+  if (cost < least_shared_cost) return 1;
   return static_cast<int64_t>(std::clamp(cost / task_cost, 1.0, static_cast<double>(limit)));
 }
 

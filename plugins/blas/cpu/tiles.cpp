@@ -53,6 +53,8 @@ struct Scaling {
   for (int row = 0; row < (rows); ++row)            \
   OPRACK_UNROLL for (int vector = 0; vector < (vectors); ++vector)
 
+// A tile of `width` columns. If that is no multiple of the lanes, its last vector steps back over
+// the one before it, and both compute the same values there; a lone vector is masked.
 template <class Factor, class T, int rows, int vectors>
 struct Tile {
   using V = Vec<T>;
@@ -61,10 +63,14 @@ struct Tile {
   using Sums = V[rows * parts<Factor>][vectors];
   using Results = V[rows][result_vectors];
 
-  // `load` reads a vector of b.
-  template <class Load>
+  OPRACK_INLINE static int64_t column_of(int vector, int64_t width) {
+    return vector > 0 && vector == vectors - 1 ? width - lanes<Factor> : vector * lanes<Factor>;
+  }
+
+  template <bool prefetches>
   OPRACK_INLINE static void accumulate(const Block<Factor, T>& block, const Factor* a,
-                                       const Factor* b, Sums& sums, Load load) {
+                                       const Factor* b, int64_t width, Sums& sums) {
+    constexpr int ahead = 8 * panel_width<Factor>;
     const int64_t a_row_stride = block.a_row_stride, a_step = block.a_column_stride;
     const int64_t b_step = block.b.row_stride;
     OPRACK_FOR_TILE(r, rows * parts<Factor>, v, vectors) sums[r][v] = V{};
@@ -72,7 +78,13 @@ struct Tile {
     for (int64_t left = block.k; left > 0; --left, a += a_step, b += b_step) {
       V row[vectors];
       OPRACK_UNROLL
-      for (int v = 0; v < vectors; ++v) row[v] = load(b + v * lanes<Factor>);
+      for (int v = 0; v < vectors; ++v) {
+        row[v] = vectors == 1 ? load_first(b, width) : load_vec(b + column_of(v, width));
+        // The processor keeps up with narrower vectors by itself.
+        if (prefetches && vector_bytes == line_bytes) {
+          __builtin_prefetch(b + ahead + v * lanes<Factor>);
+        }
+      }
       OPRACK_UNROLL
       for (int r = 0; r < rows * parts<Factor>; ++r) {
         const V x = broadcast(reals(a + r / parts<Factor> * a_row_stride)[r % parts<Factor>]);
@@ -110,22 +122,21 @@ struct Tile {
     }
   }
 
-  // Adds beta c and stores the tile. A ragged tile has only `width` columns.
-  template <bool is_ragged>
+  // Adds beta c and stores the tile.
+  template <bool is_masked>
   OPRACK_INLINE static void finish(const Block<Factor, T>& block, const Multiplier<T>& beta,
                                    const T* c, T* out, int64_t width, Results& results) {
     const int64_t c_stride = block.c_row_stride, out_stride = block.out_row_stride;
-    int64_t counts[result_vectors];
+    int64_t columns[result_vectors], counts[result_vectors];
     OPRACK_UNROLL
     for (int v = 0; v < result_vectors; ++v) {
-      const int64_t left =
-          is_ragged && v >= result_vectors - spread ? width - v * lanes<T> : lanes<T>;
-      counts[v] = left > 0 ? left : 0;
+      columns[v] = column_of(v / spread, width) + v % spread * lanes<T>;
+      counts[v] = is_masked ? std::max<int64_t>(width - columns[v], 0) : lanes<T>;
     }
     if (!beta.is_zero) {
       Results addends;
       OPRACK_FOR_TILE(r, rows, v, result_vectors) {
-        addends[r][v] = load_up_to(c + r * c_stride + v * lanes<T>, counts[v]);
+        addends[r][v] = load_up_to(c + r * c_stride + columns[v], counts[v]);
         results[r][v] = add_product(addends[r][v], beta.straight, results[r][v]);
       }
       if (is_complex<T> && !beta.is_real) {
@@ -135,7 +146,18 @@ struct Tile {
       }
     }
     OPRACK_FOR_TILE(r, rows, v, result_vectors) {
-      store_up_to(out + r * out_stride + v * lanes<T>, results[r][v], counts[v]);
+      store_up_to(out + r * out_stride + columns[v], results[r][v], counts[v]);
+    }
+  }
+
+  OPRACK_INLINE static void write(const Block<Factor, T>& block, const Scaling<Factor, T>& scaling,
+                                  const Sums& sums, const T* c, T* out, int64_t width) {
+    Results results;
+    scale(scaling, sums, results);
+    if (vectors == 1 && width < lanes<Factor>) {
+      finish<true>(block, scaling.beta, c, out, width, results);
+    } else {
+      finish<false>(block, scaling.beta, c, out, width, results);
     }
   }
 
@@ -155,51 +177,60 @@ struct Tile {
     }
   }
 
+  template <bool prefetches = false>
+  OPRACK_INLINE static void compute(const Block<Factor, T>& block,
+                                    const Scaling<Factor, T>& scaling, const Factor* a,
+                                    const Factor* b, const T* c, T* out, int64_t width) {
+    Sums sums;
+    accumulate<prefetches>(block, a, b, width, sums);
+    if constexpr (spread == 1) {
+      write(block, scaling, sums, c, out, width);
+    } else {  // the results of all rows would not fit in the registers
+      OPRACK_UNROLL
+      for (int r = 0; r < rows; ++r) {
+        V row[1][vectors];
+        OPRACK_UNROLL
+        for (int v = 0; v < vectors; ++v) row[0][v] = sums[r][v];
+        Tile<Factor, T, 1, vectors>::write(block, scaling, row, c + r * block.c_row_stride,
+                                           out + r * block.out_row_stride, width);
+      }
+    }
+  }
+
   // Computes rows [i, i_end) and columns [j_begin, j_end), which take whole tiles of this shape.
+  template <bool prefetches = false>
   static void run(const Block<Factor, T>& block, const Scaling<Factor, T>& scaling, int64_t i,
                   int64_t i_end, int64_t j_begin, int64_t j_end) {
+    const int64_t row_length = block.k * std::min<int64_t>(block.a_column_stride, spread);
     const int64_t share =
-        block.prefetches ? ceil_div(block.k, ceil_div(j_end - j_begin, panel_width<Factor>)) : 0;
+        prefetches ? ceil_div(row_length, ceil_div(j_end - j_begin, panel_width<Factor>)) : 0;
+    const Factor* const first_b = block.b.at(0, j_begin);
     for (; i < i_end; i += rows) {
-      const Factor* a = block.a + i * block.a_row_stride;
+      const Factor* const a = block.a + i * block.a_row_stride;
       const Factor* a_share = a + rows * block.a_row_stride;
-      const Factor* b = block.b.at(0, j_begin);
-      const T* c = block.c + i * block.c_row_stride;
-      for (int64_t j = j_begin; j < j_end; j += panel_width<Factor>, b += block.b.panel_stride) {
+      const Factor* b = first_b;
+      int64_t j = j_begin;
+      do {
         T* const out = block.out + i * block.out_row_stride + j;
-        if (block.prefetches) prefetch(block, std::exchange(a_share, a_share + share), share, out);
-        Sums sums;
-        Results results;
-        accumulate(block, a, b, sums, [](const Factor* from) { return load_vec(from); });
-        scale(scaling, sums, results);
-        if (j_end - j >= vectors * lanes<Factor>) [[likely]] {
-          finish<false>(block, scaling.beta, c + j, out, 0, results);
-        } else {
-          finish<true>(block, scaling.beta, c + j, out, j_end - j, results);
-        }
-      }
+        if (prefetches) prefetch(block, std::exchange(a_share, a_share + share), share, out);
+        compute<prefetches>(block, scaling, a, b, block.c + i * block.c_row_stride + j, out,
+                            std::min<int64_t>(j_end - j, vectors * lanes<Factor>));
+        j += panel_width<Factor>;
+        b += block.b.panel_stride;
+      } while (vectors == panel_vectors && j < j_end);
     }
   }
 
   // Computes the tile at row i and column j of each product.
   static void run_series(const Block<Factor, T>& block, const Scaling<Factor, T>& scaling,
                          const Series& series, int64_t i, int64_t j) {
-    static_assert(vectors == 1);
-    const int64_t width = std::min<int64_t>(block.n - j, lanes<T>);
+    const int64_t width = std::min<int64_t>(block.n - j, vectors * lanes<T>);
     const Factor* a = block.a + i * block.a_row_stride;
     const Factor* b = block.b.data + j;
     const T* c = block.c + i * block.c_row_stride + j;
     T* out = block.out + i * block.out_row_stride + j;
     for (int64_t left = series.count; left > 0; --left) {
-      Sums sums;
-      Results results;
-      accumulate(block, a, b, sums, [=](const Factor* from) { return load_first(from, width); });
-      scale(scaling, sums, results);
-      if (width == lanes<T>) {
-        finish<false>(block, scaling.beta, c, out, 0, results);
-      } else {
-        finish<true>(block, scaling.beta, c, out, width, results);
-      }
+      compute(block, scaling, a, b, c, out, width);
       a += series.a_stride;
       b += series.b_stride;
       c += series.c_stride;
@@ -208,50 +239,61 @@ struct Tile {
   }
 };
 
-template <class Factor, class T>
-constexpr auto tile_functions = []<int... shape>(std::integer_sequence<int, shape...>) {
-  return std::array{&Tile<Factor, T, shape / panel_vectors + 1, shape % panel_vectors + 1>::run...};
-}
-(std::make_integer_sequence<int, tile_rows<Factor> * panel_vectors>{});
+// A tile of one vector needs this many rows to keep the multipliers busy, and has room for them.
+constexpr int narrow_tile_rows = 6;
 
-// Computes rows [begin, end) in tiles of this height.
-template <class Factor, class T>
-void multiply_rows(const Block<Factor, T>& block, const Scaling<Factor, T>& scaling, int64_t begin,
-                   int64_t end, int64_t height) {
-  const auto* functions = &tile_functions<Factor, T>[(height - 1) * panel_vectors];
-  const int64_t vectors = ceil_div(block.n, lanes<Factor>);
-  const int64_t narrow_vectors = vectors % panel_vectors;
-  const int64_t wide_end = std::min(block.n, (vectors - narrow_vectors) * lanes<Factor>);
-  if (wide_end > 0) functions[panel_vectors - 1](block, scaling, begin, end, 0, wide_end);
-  if (narrow_vectors > 0)
-    functions[narrow_vectors - 1](block, scaling, begin, end, wide_end, block.n);
+// `function(constant)` for each constant from 1 to `count`.
+template <int count, class Function>
+constexpr auto table_of(Function function) {
+  return [&]<int... i>(std::integer_sequence<int, i...>) {
+    return std::array{function(std::integral_constant<int, i + 1>{})...};
+  }
+  (std::make_integer_sequence<int, count>{});
 }
 
-}  // namespace
-
-template <class Factor, class T>
-void multiply(const Block<Factor, T>& block) {
-  constexpr int64_t full = tile_rows<Factor>;
-  const Scaling<Factor, T> scaling(block);
+// Computes columns [begin, end) in tiles of this many vectors.
+template <class Factor, class T, int vectors>
+void multiply_columns(const Block<Factor, T>& block, const Scaling<Factor, T>& scaling,
+                      int64_t begin, int64_t end) {
+  constexpr int full = vectors == 1 ? narrow_tile_rows : tile_rows<Factor>;
+  static constexpr auto by_height = table_of<full>(
+      [](auto height) { return &Tile<Factor, T, height(), vectors>::template run<false>; });
   // A very low tile waits on its own sums, so two of middling height take its place.
   int64_t rest = block.m % full, height = rest;
   if (block.m > full && rest > 0 && rest <= full / 3 && (rest + full) % 2 == 0) {
     rest += full;
     height = rest / 2;
   }
-  if (block.m > rest) multiply_rows(block, scaling, 0, block.m - rest, full);
-  if (rest > 0) multiply_rows(block, scaling, block.m - rest, block.m, height);
+  auto run_full = by_height.back();
+  if constexpr (vectors == panel_vectors) {
+    if (block.prefetches) run_full = &Tile<Factor, T, full, vectors>::template run<true>;
+  }
+  if (block.m > rest) run_full(block, scaling, 0, block.m - rest, begin, end);
+  if (rest > 0) by_height[height - 1](block, scaling, block.m - rest, block.m, begin, end);
+}
+
+}  // namespace
+
+template <class Factor, class T>
+void multiply(const Block<Factor, T>& block) {
+  static constexpr auto by_vectors =
+      table_of<panel_vectors>([](auto vectors) { return &multiply_columns<Factor, T, vectors()>; });
+  const Scaling<Factor, T> scaling(block);
+  const uint64_t vectors = (static_cast<uint64_t>(block.n) + lanes<Factor> - 1) / lanes<Factor>;
+  const uint64_t narrow = vectors % panel_vectors;
+  const int64_t wide_end = std::min<int64_t>(block.n, (vectors - narrow) * lanes<Factor>);
+  if (wide_end > 0) by_vectors.back()(block, scaling, 0, wide_end);
+  if (narrow > 0) by_vectors[narrow - 1](block, scaling, wide_end, block.n);
 }
 
 template <class T>
 void multiply_series(const Block<T>& first, const Series& series) {
-  static constexpr std::array by_height{
-      &Tile<T, T, 1, 1>::run_series, &Tile<T, T, 2, 1>::run_series, &Tile<T, T, 3, 1>::run_series,
-      &Tile<T, T, 4, 1>::run_series};
-  constexpr int64_t full = by_height.size();
+  static constexpr auto by_height =
+      table_of<narrow_tile_rows>([](auto height) { return &Tile<T, T, height(), 1>::run_series; });
   const Scaling<T, T> scaling(first);
-  for (int64_t i = 0; i < first.m; i += full) {
-    const auto run = by_height[std::min(full, first.m - i) - 1];
+  const int64_t height = ceil_div(first.m, ceil_div(first.m, narrow_tile_rows));
+  for (int64_t i = 0; i < first.m; i += height) {
+    const auto run = by_height[std::min(height, first.m - i) - 1];
     for (int64_t j = 0; j < first.n; j += lanes<T>) run(first, scaling, series, i, j);
   }
 }

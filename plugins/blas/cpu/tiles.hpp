@@ -16,8 +16,8 @@ struct Block {
   int64_t m, n, k;
   const Factor* a;
   int64_t a_row_stride, a_column_stride;
-  Panels<Factor> b;  // read in whole vectors
-  const T* c;        // not read if beta is 0; may be `out`
+  Panels<Factor> b;
+  const T* c;  // not read if beta is 0; may be `out`
   int64_t c_row_stride;
   T* out;
   int64_t out_row_stride;
@@ -36,7 +36,7 @@ struct Series {
 };
 
 // Computes a series of small blocks, each tile for all of them in turn. b is an ordinary row-major
-// matrix, and nothing past the end of its rows is read.
+// matrix.
 template <class T>
 void multiply_series(const Block<T>& first, const Series& series);
 
