@@ -64,6 +64,26 @@ void check_eliminations(Dtype dtype, int64_t count, int64_t n, Order order,
   }
 }
 
+// A diagonal of 2, beside rows whose magnitudes sum to less than 1.
+Array mild_matrices(Dtype dtype, int64_t count, int64_t n) {
+  Array a = uniform_array(dtype, {count, n, n}, 1, -0.5 / n, 0.5 / n);
+  for (int64_t row = 0; row < count * n; ++row) a.set(row * n + row % n, 2);
+  return a;
+}
+
+// trsm undoes trmm, in a form and layouts that change with `turn`. On even turns a is on the left.
+void check_round_trip(const Array& a, const Array& b, int turn) {
+  CAPTURE(turn);
+  const char* const ops[] = {"N", "T", "C"};
+  const std::vector<Attribute> attributes{
+      {"trans", ops[turn % 3]}, {"side", turn & 1 ? "R" : "L"}, {"uplo", turn & 2 ? "U" : "L"}};
+  const Placed triangle(a, all_orders[turn % 7]), x(b, all_orders[turn % 5]);
+  for (const char* op : {"blas.trmm", "blas.trsm"})
+    runtime().call(op, {triangle, x}, attributes, {.out = {x}});
+  // Each errs by at most n roundoffs, and the condition number is below 3.
+  check_close(x.read(), b.values(), 0, 6 * a.shape().back() * epsilon_of(a.dtype()));
+}
+
 // Runs each kernel of gemm on c64 at default precision, and gives each result to `check` too.
 void check_precision(
     int64_t k, const std::function<void(Array&, Array&)>& edit,
@@ -83,9 +103,8 @@ double spread(int64_t i) { return std::pow(10.0, static_cast<double>(i * 7 % 61 
 // the first input changes, and a replay must give the bits of a plain call.
 void check_replay(const char* op, const std::vector<Array>& values, const Array& changed) {
   INFO(std::string(op));
-  std::vector<Tensor> inputs;
-  inputs.reserve(values.size());
-  for (const Array& input : values) inputs.push_back(Placed(input).tensor());
+  const std::vector<Placed> placed(values.begin(), values.end());
+  std::vector<Tensor> inputs(placed.begin(), placed.end());
   std::vector<const char*> names{"a", "b"};
   names.resize(inputs.size());
   Graph graph(runtime());
@@ -95,7 +114,8 @@ void check_replay(const char* op, const std::vector<Array>& values, const Array&
   const std::vector<Tensor> outputs = compiled.prepare(inputs);
   for (int run = 0; run < 3; ++run) compiled.run_into(inputs, outputs);
   const int64_t replays = compiled.explain()->replay_count;
-  inputs[0].copy_from(Placed(changed).tensor());
+  const Placed next(changed);
+  inputs[0].copy_from(next.tensor());
   compiled.run_into(inputs, outputs);
   CHECK(compiled.explain()->replay_count == replays + 1);
   CHECK(read(outputs[1]).has_same_bits(read(runtime().call(op, inputs))));
@@ -132,20 +152,18 @@ TEST_SUITE("cuda" * doctest::skip(is_other_device())) {
     constexpr int64_t n = 150;
     int turn = 0;
     for (const Dtype dtype : blas_dtypes) {
-      Array a = uniform_array(dtype, {2, n, n}, 1, -0.5 / n, 0.5 / n);
-      for (int64_t row = 0; row < 2 * n; ++row) a.set(row * n + row % n, 2);
-      const Array b = uniform_array(dtype, {2, n, n}, 2);
-      for (const char* trans : {"N", "T", "C"}) {
-        for (int form = 0; form < 4; ++form, ++turn) {
-          const std::vector<Attribute> attributes{
-              {"trans", trans}, {"side", form & 1 ? "R" : "L"}, {"uplo", form & 2 ? "U" : "L"}};
-          const Placed triangle(a, all_orders[turn % 7]), x(b, all_orders[turn % 5]);
-          for (const char* op : {"blas.trmm", "blas.trsm"})
-            runtime().call(op, {triangle, x}, attributes, {.out = {x}});
-          // Each errs by at most n roundoffs, and the condition number is below 3.
-          check_close(x.read(), b.values(), 0, 6 * n * epsilon_of(dtype));
-        }
-      }
+      const Array a = mild_matrices(dtype, 2, n), b = uniform_array(dtype, {2, n, n}, 2);
+      for (int form = 0; form < 12; ++form) check_round_trip(a, b, turn++);
+    }
+  }
+
+  TEST_CASE("cuda triangles: few columns, in one chain of blocks") {
+    constexpr int64_t n = 200;
+    int turn = 0;
+    for (const Dtype dtype : blas_dtypes) {
+      const Array a = mild_matrices(dtype, 3, n);
+      for (const int64_t columns : {1, 3, 4})
+        check_round_trip(a, uniform_array(dtype, {3, n, columns}, 2), 2 * turn++);
     }
   }
 
@@ -193,21 +211,14 @@ TEST_SUITE("cuda" * doctest::skip(is_other_device())) {
         });
   }
 
-  TEST_CASE("cuda gemm: infinities keep their signs, and NaN its row or column") {
+  TEST_CASE("cuda gemm: an infinity or NaN reaches its row or column, and no further") {
     constexpr int64_t k = 100;
-    check_precision(
-        k,
-        [](Array& a, Array& b) {
-          change_each(b, [](Number x, int64_t) { return Number(2 + x.real(), x.imag() - 2); });
-          a.set(3, infinity);
-          a.set(40 * k + 99, {1, not_a_number});
-          b.set(b.size() - 1, not_a_number);
-        },
-        [](const Array& got) {
-          for (int64_t j = 0; j < 49; ++j) CHECK(got[j] == Number(infinity, -infinity));
-          CHECK(std::isnan(got[49].real()));
-          CHECK(std::isnan(got[40 * 50].imag()));
-        });
+    check_precision(k, [](Array& a, Array& b) {
+      a.set(3, infinity);
+      a.set(40 * k + 99, {1, not_a_number});
+      b.set(b.size() - 1, not_a_number);
+      b.set(7, {0, -infinity});
+    });
   }
 
   TEST_CASE("cuda gemm: results that rest on numbers too small for f16 are right") {
@@ -264,6 +275,12 @@ TEST_SUITE("large" * doctest::skip(is_other_device())) {
     check_eliminations(OPRACK_F32, 2, 4101, Order::row_major, {.kernel = "narrow"});
   }
 
+  TEST_CASE("cuda triangles: products in several bands") {
+    const Array a = mild_matrices(OPRACK_C64, 1, 300),
+                b = uniform_array(OPRACK_C64, {1, 300, 4200}, 2);
+    for (const int turn : {0, 2, 4}) check_round_trip(a, b, turn);
+  }
+
   TEST_CASE("cuda gemm: long sums of one sign") {
     check_precision(20'000, [](Array& a, Array& b) {
       for (Array* factor : {&a, &b})
@@ -295,11 +312,9 @@ TEST_SUITE("large" * doctest::skip(is_other_device())) {
 
   TEST_CASE("cuda: the family is captured, and a replay decides anew from the data") {
     constexpr int64_t n = 1030;
-    Array a = uniform_array(OPRACK_F32, {n, n}, 1, -0.5 / n, 0.5 / n), other = a;
-    for (int64_t i = 0; i < n; ++i) {
-      a.set(i * n + i, 2);
-      other.set(i * n + i, 3);
-    }
+    const Array a = mild_matrices(OPRACK_F32, 1, n);
+    Array other = a;
+    other.set(0, 3);
     for (const char* op : {"blas.cholesky", "blas.inverse"}) check_replay(op, {a}, other);
     for (const char* op : {"blas.solve", "blas.trsm", "blas.trmm"}) check_replay(op, {a, a}, other);
     const Array x = uniform_array(OPRACK_F32, {n}, 2), all = reshaped(a, {n * n});

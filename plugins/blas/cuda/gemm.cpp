@@ -5,15 +5,33 @@
 
 namespace oprack::blas::cuda {
 
-OrientedGemm::OrientedGemm(const GemmProblem& problem)
-    : arguments_{.m = problem.m,
-                 .n = problem.n,
-                 .k = problem.k,
-                 .batch = problem.batch.count(),
-                 .a = {problem.a, problem.batch, GemmProblem::a_operand},
-                 .b = {problem.b, problem.batch, GemmProblem::b_operand},
-                 .c = {problem.c, problem.batch, GemmProblem::c_operand},
-                 .out = {problem.out, problem.batch, GemmProblem::out_operand}},
+GemmArguments arguments_of(const GemmProblem& problem) {
+  return {.m = problem.m,
+          .n = problem.n,
+          .k = problem.k,
+          .batch = problem.batch.count(),
+          .a = {problem.a, problem.batch, GemmProblem::a_operand},
+          .b = {problem.b, problem.batch, GemmProblem::b_operand},
+          .c = {problem.c, problem.batch, GemmProblem::c_operand},
+          .out = {problem.out, problem.batch, GemmProblem::out_operand}};
+}
+
+GemmArguments arguments_of(const GemvProblem& problem) {
+  const auto vectors = [&](int64_t stride, int operand) {
+    return columns_of(problem.a.dtype, stride, problem.batch, operand);
+  };
+  return {.m = problem.m,
+          .n = 1,
+          .k = problem.n,
+          .batch = problem.batch.count(),
+          .a = {problem.a, problem.batch, GemvProblem::a_operand},
+          .b = vectors(problem.x_stride, GemvProblem::x_operand),
+          .c = vectors(problem.y_stride, GemvProblem::y_operand),
+          .out = vectors(problem.out_stride, GemvProblem::out_operand)};
+}
+
+OrientedGemm::OrientedGemm(const GemmArguments& problem)
+    : arguments_(problem),
       transposed_(problem.m > 1 && (problem.n == 1 || !arguments_.out.is_row_major())) {
   if (!transposed_) return;
   std::swap(arguments_.m, arguments_.n);
@@ -99,6 +117,9 @@ class StagedGemm {
     if (problem.k == 0 || std::max({problem.m, problem.n, problem.k}) > 32) {
       sdk::unsupported("it takes sizes from 1 to 32");
     }
+    // Beyond this, cuBLAS's tiles are full enough to be faster.
+    const int side = sdk::is_complex_dtype(dtype) ? 24 : 18;
+    if (problem.m * problem.n * problem.k > side * side * side) sdk::unsupported("it is not small");
     if (problem.batch.count() < 512 || problem.batch.count() > max_grid_x) {
       sdk::unsupported("it takes batches from 512 to 2^31");
     }
@@ -154,19 +175,19 @@ class WidenedGemm {
     const GemmArguments& gemm = gemm_.arguments();
     const int resident = function_.resident_blocks();
     int64_t least = INT64_MAX;
-    int index = 0;  // TRY
     for (const WidenedTile tile : {WidenedTile{2, 4}, {1, 4}, {1, 2}, {1, 1}}) {
-      if (const char* t = getenv("TRY_TILE"); t && atoi(t) != index++) continue;  // TRY
       const int64_t across = sdk::ceil_div(gemm.n, tile.warps_across * WidenedTile::warp_columns);
       const int64_t down = sdk::ceil_div(gemm.m, tile.warps_down * WidenedTile::warp_rows);
       // Starting and ending a block costs as much as this many steps along k.
       constexpr int overhead = 32;
       const int64_t depth = gemm.k * tile.warps_down * tile.warps_across / 8 + overhead;
-      const int64_t cost = sdk::ceil_div(across * down * gemm.batch, resident) * depth;
+      const int64_t waves = sdk::ceil_div(across * down * gemm.batch, resident);
+      const int64_t cost = waves * depth;
       if (cost >= least) continue;
       least = cost;
       tile_ = tile;
       grid_ = grid_of(across, down, gemm.batch);
+      waves_ = waves;
     }
   }
 
@@ -174,18 +195,40 @@ class WidenedGemm {
     function_.launch(grid_, {gemm_.bind(launch), tile_}, stream_of(launch));
   }
 
+ protected:
+  WidenedTile tile_;
+  int64_t waves_ = 0;
+
  private:
   OrientedGemm gemm_;
   DeviceFunction<WidenedArguments> function_;
-  WidenedTile tile_;
   dim3 grid_;
+};
+
+// The same, asked before cuBLAS for the problems on which it is faster.
+struct MiddleWidenedGemm : WidenedGemm {
+  static void supports(const sdk::Request& request) {
+    WidenedGemm::supports(request);
+    const GemmProblem problem(request);
+    const auto [shorter, longer] = std::minmax(problem.m, problem.n);
+    if (problem.precision == Precision::fast || problem.batch.count() > 1 || shorter < 64 ||
+        longer > 1152 || 2 * problem.k < longer || problem.k > 4 * shorter) {
+      sdk::unsupported("it is not one nearly cubic product of middle size at default precision");
+    }
+  }
+
+  explicit MiddleWidenedGemm(const sdk::Request& request) : WidenedGemm(request) {
+    if (waves_ > 1 && tile_.warps_across < 4) sdk::unsupported("its tiles do not suit the shape");
+  }
 };
 
 }  // namespace
 
 OPRACK_KERNEL(StagedGemm, .op = "blas.gemm", .name = "staged", .priority = 25,
               .in_place_inputs = 1 << gemm_c);
-OPRACK_KERNEL(WidenedGemm, .op = "blas.gemm", .name = "widened", .priority = 5,
+OPRACK_KERNEL(MiddleWidenedGemm, .op = "blas.gemm", .name = "middle_widened", .priority = 17,
+              .in_place_inputs = 1 << gemm_c);
+OPRACK_KERNEL(WidenedGemm, .op = "blas.gemm", .name = "widened", .priority = -5,
               .in_place_inputs = 1 << gemm_c);
 OPRACK_KERNEL(GeneralGemm, .op = "blas.gemm", .name = "general", .in_place_inputs = 1 << gemm_c);
 OPRACK_KERNEL(SmallGemm, .op = "blas.gemm", .name = "small", .priority = 20,

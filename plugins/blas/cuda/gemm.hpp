@@ -2,13 +2,19 @@
 #pragma once
 
 #include "cuda/gemm_kernels.hpp"
+#include "ops/family_problems.hpp"
 
 namespace oprack::blas::cuda {
+
+GemmArguments arguments_of(const GemmProblem& problem);
+// The vectors are matrices of one column.
+GemmArguments arguments_of(const GemvProblem& problem);
 
 // A planned problem. It is transposed if need be, so that the rows of out are its dense axis.
 class OrientedGemm {
  public:
-  explicit OrientedGemm(const GemmProblem& problem);
+  explicit OrientedGemm(const GemmArguments& problem);
+  explicit OrientedGemm(const GemmProblem& problem) : OrientedGemm(arguments_of(problem)) {}
 
   bool is_transposed() const { return transposed_; }
   const GemmArguments& arguments() const { return arguments_; }

@@ -1,4 +1,5 @@
-// gemm through cuBLASLt. An operand that it cannot take as it is passes through the workspace.
+// gemm and gemv through cuBLASLt. An operand that it cannot take as it is passes through the
+// workspace.
 #include <numeric>
 #include <optional>
 
@@ -44,23 +45,9 @@ class Staged {
     if (!is_packed_) return;
 
     // A result is rounded only once beta c has been added.
-    if (role == result) dtype = sdk::compute_dtype(dtype);
-    // It keeps its dense axis and its broadcasts.
-    const bool by_rows = rows == 1 || (columns > 1 && given.is_row_major());
-    const int64_t leading =
-        sdk::round_up(by_rows ? columns : rows, wide_alignment / sdk::size_of(dtype));
-    matrices_.dtype = dtype;
-    matrices_.conjugate = false;
-    matrices_.row_stride = by_rows ? leading : 1;
-    matrices_.column_stride = by_rows ? 1 : leading;
-    int64_t elements = leading * (by_rows ? rows : columns);
-    for (int axis = given.batch_rank - 1; axis >= 0; --axis) {
-      if (given.batch_strides[axis] == 0) continue;
-      matrices_.batch_strides[axis] = elements;
-      elements *= given.batch_shape[axis];
-    }
+    matrices_.dtype = role == result ? sdk::compute_dtype(dtype) : dtype;
     workspace_offset_ = workspace_bytes;
-    workspace_bytes += sdk::round_up(elements * sdk::size_of(dtype), workspace_alignment);
+    workspace_bytes += matrices_.pack(rows, columns, true);
   }
 
   bool is_packed() const { return is_packed_; }
@@ -104,7 +91,9 @@ class Staged {
 // and is called once for each position on the others.
 class CublasGemm {
  public:
-  explicit CublasGemm(const sdk::Request& request) : CublasGemm(request, GemmProblem(request)) {}
+  explicit CublasGemm(const sdk::Request& request)
+      : CublasGemm(request, arguments_of(GemmProblem(request)),
+                   request.choice<Precision>(gemm_precision)) {}
 
   uint64_t workspace_bytes() const {
     uint64_t most = 0;
@@ -140,15 +129,15 @@ class CublasGemm {
     }
   }
 
- private:
-  CublasGemm(const sdk::Request& request, const GemmProblem& problem)
+ protected:
+  CublasGemm(const sdk::Request& request, const GemmArguments& problem, Precision precision)
       : gemm_(problem),
         dtype_(problem.out.dtype == OPRACK_C32 ? OPRACK_C64 : problem.out.dtype),
         a_(Staged::factor, planned().a, planned().m, planned().k, dtype_, packed_bytes_),
         b_(Staged::factor, planned().b, planned().k, planned().n, dtype_, packed_bytes_),
         out_(Staged::result, planned().out, planned().m, planned().n, dtype_, packed_bytes_) {
     const int64_t* shape = planned().out.batch_shape;
-    batch_axis_ = static_cast<int>(std::max_element(shape, shape + problem.batch.rank) - shape);
+    batch_axis_ = static_cast<int>(std::max_element(shape, shape + problem.out.batch_rank) - shape);
     const int64_t batch = std::max<int64_t>(shape[batch_axis_], 1);
     calls_ = planned().batch / batch;
 
@@ -161,26 +150,29 @@ class CublasGemm {
       sdk::unsupported("packing needs a workspace of ", packed_bytes_, " bytes");
     }
 
-    const CublasProblem product{problem.precision, batch, b_.for_cublas(batch_axis_),
+    const CublasProblem product{precision, batch, b_.for_cublas(batch_axis_),
                                 a_.for_cublas(batch_axis_), out_.for_cublas(batch_axis_)};
     const uint64_t room = request.workspace_limit() - packed_bytes_;
     const auto library = request.state<Cublas>().library();
     products_.emplace_back(library, product, wide_alignment, room);
-    const uint32_t alignment = promised_alignment(request, problem);
+    const uint32_t alignment = promised_alignment(request);
     if (alignment < wide_alignment) products_.emplace_back(library, product, alignment, room);
     sum_ = scaled_sum(dtype_);
     without_product_ = direct_gemm(dtype_);
   }
 
+  bool packs() const { return packed_bytes_ > 0; }
+
+ private:
   const GemmArguments& planned() const { return gemm_.arguments(); }
 
   // Of the pointers that any call of cuBLASLt can get.
-  uint32_t promised_alignment(const sdk::Request& request, const GemmProblem& problem) const {
+  uint32_t promised_alignment(const sdk::Request& request) const {
     const int64_t size = sdk::size_of(dtype_);
     int64_t alignment =
         std::gcd(std::gcd(wide_alignment, request.output().alignment),
                  std::gcd(request.input(gemm_a).alignment, request.input(gemm_b).alignment));
-    if (problem.batch.rank > 1) alignment = size;
+    if (planned().out.batch_rank > 1) alignment = size;
     return static_cast<uint32_t>(std::max(alignment, size));
   }
 
@@ -215,9 +207,27 @@ class CublasGemm {
   GemmFunction sum_, without_product_;
 };
 
+// For the shapes on which it beats the pack's own function.
+struct CublasGemv : CublasGemm {
+  static void supports(const sdk::Request& request) {
+    const GemvProblem problem(request);
+    const int least = problem.batch.count() == 1               ? 256
+                      : sdk::is_complex_dtype(problem.a.dtype) ? 32
+                                                               : 64;
+    if (std::min(problem.m, problem.n) < least) sdk::unsupported("a side is below ", least);
+  }
+
+  explicit CublasGemv(const sdk::Request& request)
+      : CublasGemm(request, arguments_of(GemvProblem(request)), Precision::standard) {
+    if (packs()) sdk::unsupported("cuBLASLt cannot take the operands as they lie");
+  }
+};
+
 }  // namespace
 
 OPRACK_STATE(Cublas);
+OPRACK_KERNEL(CublasGemv, .op = "blas.gemv", .name = "cublas", .priority = 10,
+              .in_place_inputs = 1 << gemm_c);
 OPRACK_KERNEL(CublasGemm, .op = "blas.gemm", .name = "cublas", .priority = 10,
               .in_place_inputs = 1 << gemm_c);
 

@@ -20,7 +20,6 @@ int64_t deepest_slice(const GemmProblem& problem) {
   constexpr int64_t bounds_workspace = 4096;
   if (terms_for(problem) == 1) return bounds_workspace;
   const auto depth = static_cast<int64_t>(3 * std::sqrt(static_cast<double>(problem.k)));
-  if (const char* t = getenv("TRY_DEPTH")) return atoi(t);  // TRY
   return std::max<int64_t>(depth / split_tile, 1) * split_tile;
 }
 
@@ -135,9 +134,11 @@ struct LargeSplitGemm : SplitGemm {
     const GemmProblem problem(request);
     // c32 gains soonest, because cuBLAS takes it only by way of c64.
     const bool is_half = problem.out.dtype == OPRACK_C32;
+    // On a smaller result cuBLAS cuts k into parts, and then errs less than half as much as three
+    // terms do.
+    const int64_t least_elements = is_half ? 1 << 18 : terms_for(problem) == 1 ? 1 << 21 : 1 << 22;
     if (std::min(problem.m, problem.n) < (is_half ? 256 : 512) ||
-        problem.m * problem.n < (is_half ? 1 << 18 : 1 << 21) ||
-        problem.k < (is_half ? 512 : 1024)) {
+        problem.m * problem.n < least_elements || problem.k < (is_half ? 512 : 1024)) {
       sdk::unsupported("it is not large");
     }
   }

@@ -62,30 +62,28 @@ class FactorReader {
 };
 
 // The grid's axes are the columns of tiles, their rows and the batch.
-__global__ void __launch_bounds__(gemm_threads)
+__global__ void __launch_bounds__(gemm_threads, 1)
     widened(const __grid_constant__ WidenedArguments arguments) {
   constexpr int down = WidenedTile::warp_rows / 16;
   constexpr int across = WidenedTile::warp_columns / 8;
   __shared__ Aligned<c64> partials[warps][WidenedTile::warp_rows][WidenedTile::warp_columns];
   const GemmArguments& gemm = arguments.gemm;
   const WidenedTile shape = arguments.tile;
-  const int places = shape.warps_down * shape.warps_across;
+  const int across_bits = __ffs(shape.warps_across) - 1;
+  const int places = shape.warps_down << across_bits;
+  const int place_bits = __ffs(places) - 1;
   const int warp = threadIdx.x / warp_size;
+  const int place = warp & (places - 1), share = warp >> place_bits, shares = warps >> place_bits;
   const int g = threadIdx.x % warp_size / 4;
   const int t = threadIdx.x % 4;
-  const auto top_of = [&](int place) {
-    return (int64_t{blockIdx.y} * shape.warps_down + place / shape.warps_across) *
-           WidenedTile::warp_rows;
-  };
-  const auto left_of = [&](int place) {
-    return (int64_t{blockIdx.x} * shape.warps_across + place % shape.warps_across) *
-           WidenedTile::warp_columns;
-  };
+  const int top = (blockIdx.y * shape.warps_down + (place >> across_bits)) * WidenedTile::warp_rows;
+  const int first_column = ((blockIdx.x << across_bits) + (place & (shape.warps_across - 1))) *
+                           WidenedTile::warp_columns;
 
-  const int advance = 8 * (warps / places);
-  const int first_k = 8 * (warp / places);
-  FactorReader<2 * down> a(gemm.a, true, top_of(warp % places) + g, gemm.m, first_k + t);
-  FactorReader<across> b(gemm.b, false, left_of(warp % places) + g, gemm.n, first_k + t);
+  const int advance = 8 * shares;
+  const int first_k = 8 * share;
+  FactorReader<2 * down> a(gemm.a, true, top + g, gemm.m, first_k + t);
+  FactorReader<across> b(gemm.b, false, first_column + g, gemm.n, first_k + t);
   f64 re[down][across][4] = {}, im[down][across][4] = {};
   a.fetch(gemm.k - first_k - t, advance);
   b.fetch(gemm.k - first_k - t, advance);
@@ -103,6 +101,7 @@ __global__ void __launch_bounds__(gemm_threads)
     for (int j = 0; j < 2 * across; ++j) from_b[j / 2][j % 2] = b.widened(j / 2, j % 2);
     a.fetch(left - advance - t, advance);
     b.fetch(left - advance - t, advance);
+    __syncwarp();  // keeps the compiler from putting off the loads until after the products
 #pragma unroll
     for (int i = 0; i < down; ++i) {
 #pragma unroll
@@ -126,17 +125,25 @@ __global__ void __launch_bounds__(gemm_threads)
   }
   __syncthreads();
 
+  constexpr int rows_at_once = warp_size / WidenedTile::warp_columns;
   const ResultWriter<c64> writer(gemm, blockIdx.z);
   const int x = threadIdx.x % WidenedTile::warp_columns;
-  for (int place = 0; place < places; ++place) {
-    const int64_t top = top_of(place), column = left_of(place) + x;
-    for (int y = threadIdx.x / WidenedTile::warp_columns; y < WidenedTile::warp_rows;
-         y += gemm_threads / WidenedTile::warp_columns) {
-      c64 total = load<c64>(&partials[place][y][x]);
-      for (int other = place + places; other < warps; other += places) {
-        total = add(total, load<c64>(&partials[other][y][x]));
-      }
-      if (top + y < gemm.m && column < gemm.n) writer.write(top + y, column, total);
+  if (first_column + x >= gemm.n) return;
+  const int rows = static_cast<int>(min(gemm.m - top, int64_t{WidenedTile::warp_rows}));
+  const bool is_plain = gemm.beta.real == 0 && gemm.beta.imag == 0;
+  const c64 alpha = from_parts<c64>(gemm.alpha.real, gemm.alpha.imag);
+  Aligned<c64>* out = address_of<c64>(gemm.out, blockIdx.z, top, first_column + x);
+#pragma unroll 2
+  for (int y = share * rows_at_once + threadIdx.x % warp_size / WidenedTile::warp_columns; y < rows;
+       y += shares * rows_at_once) {
+    c64 total = load<c64>(&partials[place][y][x]);
+#pragma unroll 1
+    for (int other = place + places; other < warps; other += places)
+      total = add(total, load<c64>(&partials[other][y][x]));
+    if (is_plain) {
+      store(out + y * gemm.out.row_stride, scale(alpha, total));
+    } else {
+      writer.write(top + y, first_column + x, total);
     }
   }
 }

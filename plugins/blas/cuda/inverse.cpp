@@ -60,9 +60,7 @@ class InverseInBlocks : public BlockedElimination {
     }
   }
 
-  static bool uses_gemm(int n) {
-    return n > (getenv("TRY_WIDE") ? atoi(getenv("TRY_WIDE")) : 1024);
-  }
+  static bool uses_gemm(int n) { return n > 4 * wide_steps; }
   // The pivot rows of the updates, then the two factors of a gemm.
   static int spare_rows(int n) { return uses_gemm(n) ? 2 * wide_steps : block_steps; }
 
@@ -77,7 +75,7 @@ class InverseInBlocks : public BlockedElimination {
                               pivot_rows.at(launch).data},
                              stream_of(launch));
     });
-    sequence_.add_product(request, 1, multipliers, pivot_rows, all);
+    sequence_.add_product(request, adds, multipliers, pivot_rows, all);
   }
 
   // Takes the steps of a block on its own columns.

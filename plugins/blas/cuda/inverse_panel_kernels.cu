@@ -207,9 +207,9 @@ PanelElimination panel_of(int n) {
   constexpr int bytes_per_thread = 256;
   constexpr int width = std::min<int>(bytes_per_thread / (height * sizeof(T)), update_columns);
   const bool is_alone = n <= height * most_panel_threads;
-  int threads = is_alone ? static_cast<int>(sdk::round_up(sdk::ceil_div(n, height), warp_size))
-                         : shared_panel_threads;
-  if (const char* t = getenv("TRY_THREADS"); t && !is_alone) threads = atoi(t);  // TRY
+  const int threads = is_alone
+                          ? static_cast<int>(sdk::round_up(sdk::ceil_div(n, height), warp_size))
+                          : shared_panel_threads;
   PanelElimination chosen{{panel<T, height, width>, threads}, width, height * threads, max_grid_yz};
   if (is_alone) return chosen;
   chosen.most_matrices = chosen.function.resident_blocks() / sdk::ceil_div(n, chosen.block_rows);
@@ -222,9 +222,11 @@ PanelElimination panel_of(int n) {
 PanelElimination panel_elimination(oprack_dtype dtype, int n, PanelShape shape) {
   return with_compute_type(dtype, [=]<class T>(T) {
     if (shape == PanelShape::narrow) return panel_of<T, 8>(n);
-    const bool fits_at_two =
-        n > most_panel_threads && n <= 2 * most_panel_threads && !getenv("TRY_SHARED");
-    return fits_at_two ? panel_of<T, 2>(n) : panel_of<T, 1>(n);
+    // Two rows of f32 fit at full width, which beats waiting for other blocks.
+    if constexpr (sdk::is_same<T, f32>) {
+      if (n > most_panel_threads && n <= 2 * most_panel_threads) return panel_of<T, 2>(n);
+    }
+    return panel_of<T, 1>(n);
   });
 }
 

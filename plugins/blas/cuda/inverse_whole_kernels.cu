@@ -116,7 +116,7 @@ template <class T, int lanes, int height>
 struct LaneShape {
   static constexpr int size = lanes * height;
   static constexpr int thread_bytes = height * size * sizeof(T);
-  static constexpr int threads = thread_bytes > 256 || height > 2 ? 64 : 128;
+  static constexpr int threads = thread_bytes > 256 ? 64 : 128;
   static constexpr int groups = threads / lanes;
   // Short rows leave little to do between loads, so many blocks must be resident to hide them.
   // 0 leaves that to the compiler.
@@ -344,16 +344,10 @@ WholeInverse in_block(int n) {
 
 WholeInverse whole_inverse(oprack_dtype dtype, int n) {
   return with_compute_type(dtype, [n]<class T>(T) -> WholeInverse {
-    if constexpr (sdk::is_same<T, c64>) {  // TRY
-      if (const char* t = getenv("TRY_HEIGHT")) {
-        if (n <= 4) return in_lanes<T, 2, 2>();
-        if (n <= 8) return atoi(t) == 2 ? in_lanes<T, 4, 2>() : in_lanes<T, 2, 4>();
-        if (n <= 16) return in_lanes<T, 8, 2>();
-      }
-    }
-    if (n <= 4) return in_lanes<T, 4>();
-    if (n <= 8) return in_lanes<T, 8>();
-    if (n <= 16) return in_lanes<T, 16>();
+    // Two rows in a lane halve the shuffles, where the registers allow it.
+    if (n <= 4) return in_lanes<T, 2, 2>();
+    if (n <= 8) return in_lanes<T, 4, 2>();
+    if (n <= 16) return in_lanes < T, sizeof(T) <= 8 ? 8 : 16, sizeof(T) <= 8 ? 2 : 1 > ();
     if (n <= 32) return in_lanes<T, 32>();
     if (n <= 64) return in_block<T, 2>(n);
     if (n <= 96) return in_block<T, 3>(n);

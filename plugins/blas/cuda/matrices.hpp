@@ -17,8 +17,8 @@ struct Matrices : MatrixLayout {
 
   void* data = nullptr;
   int batch_rank = 0;
-  int64_t batch_shape[max_batch_rank] = {};
   int64_t batch_strides[max_batch_rank] = {};
+  int64_t batch_shape[max_batch_rank] = {};
 
   Matrices() = default;
   Matrices(const MatrixLayout& layout, const sdk::Loop& batch, int operand);
@@ -48,8 +48,14 @@ struct Matrices : MatrixLayout {
   int64_t batch_step() const {
     return batch_rank > 0 ? std::abs(batch_strides[batch_rank - 1]) : 0;
   }
+  // Takes the strides of a copy that keeps its dense axis and suits cuBLASLt. Returns the bytes of
+  // workspace that it needs.
+  int64_t pack(int64_t rows, int64_t columns, bool keeps_broadcasts);
   void transpose() { std::swap(row_stride, column_stride); }
   void point_at(const void* address) { data = const_cast<void*>(address); }
 };
+
+// Vectors as matrices of one column.
+Matrices columns_of(oprack_dtype dtype, int64_t stride, const sdk::Loop& batch, int operand);
 
 }  // namespace oprack::blas::cuda

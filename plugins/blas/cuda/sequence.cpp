@@ -54,6 +54,15 @@ Block Block::upside_down() const {
   return other;
 }
 
+Block Block::in_workspace_at(int64_t& offset_bytes) const {
+  Block copy = *this;
+  copy.home_ = in_workspace;
+  copy.alignment_ = workspace_alignment;
+  copy.offset_ = offset_bytes;
+  offset_bytes += copy.matrices_.pack(rows_, columns_, false);
+  return copy;
+}
+
 sdk::Layout Block::layout() const {
   const int rank = matrices_.batch_rank;
   sdk::Layout layout = sdk::packed_layout(matrices_.dtype, {});
@@ -77,8 +86,14 @@ Matrices Block::at(const sdk::Launch& launch) const {
   return located;
 }
 
-void Sequence::add_product(const sdk::Request& request, double sign, const Block& a, const Block& b,
-                           const Block& out) {
+std::optional<uint64_t> Sequence::reserve_scratch(const sdk::Request& request, uint64_t bytes) {
+  if (own_bytes_ + bytes > request.workspace_limit()) return std::nullopt;
+  scratch_bytes_ = std::max(scratch_bytes_, bytes);
+  return own_bytes_;
+}
+
+void Sequence::add_product(const sdk::Request& request, Weights weights, const Block& a,
+                           const Block& b, const Block& out) {
   // gemm conjugates only as it transposes.
   const auto stored = [](const Block& factor) {
     return (factor.matrices().conjugate ? factor.transposed() : factor).layout();
@@ -97,10 +112,10 @@ void Sequence::add_product(const sdk::Request& request, double sign, const Block
     plan.reset(new sdk::NestedPlan(
         request, "blas.gemm", {&left, &right, &result}, {&result},
         {sdk::attribute("trans_a", op(a)), sdk::attribute("trans_b", op(b))}, own_bytes_));
-    product_bytes_ = std::max(product_bytes_, plan->workspace_bytes());
+    scratch_bytes_ = std::max(scratch_bytes_, plan->workspace_bytes());
   }
-  add([plan, sign, a, b, out, skipped = own_bytes_](const sdk::Launch& launch) {
-    const oprack_scalar scalars[] = {{sign, 0, 0}, {1, 0, 0}};
+  add([plan, weights, a, b, out, skipped = own_bytes_](const sdk::Launch& launch) {
+    const oprack_scalar scalars[] = {{weights.alpha, 0, 0}, {weights.beta, 0, 0}};
     void* sum = out.at(launch).data;
     plan->launch(launch, {a.at(launch).data, b.at(launch).data, sum}, {sum},
                  launch.workspace<char>() + skipped, scalars);

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 
 #include "cuda/device_function.hpp"
 #include "cuda/matrices.hpp"
@@ -30,6 +31,8 @@ class Block {
   Block transposed() const;
   Block conjugated() const;
   Block upside_down() const;
+  // Room for a copy, `offset_bytes` into the workspace. That then grows past it.
+  Block in_workspace_at(int64_t& offset_bytes) const;
 
   // Of what is stored: it does not show a conjugation.
   sdk::Layout layout() const;
@@ -43,20 +46,28 @@ class Block {
   int64_t rows_, columns_;
 };
 
+struct Weights {
+  double alpha, beta;
+};
+inline constexpr Weights adds{1, 1}, subtracts{-1, 1}, replaces{1, 0};
+
 class Sequence {
  public:
   using Step = std::function<void(const sdk::Launch&)>;
 
-  // The workspace begins with `own_bytes`, and products use what follows.
+  // The workspace begins with `own_bytes`, and each step may use what follows as it likes.
   explicit Sequence(uint64_t own_bytes = 0)
       : own_bytes_(sdk::round_up(own_bytes, workspace_alignment)) {}
 
   void add(Step step) { steps_.push_back(std::move(step)); }
-  // out += sign a b, by gemm. Blocks of one shape share a plan.
-  void add_product(const sdk::Request& request, double sign, const Block& a, const Block& b,
+  // out = alpha a b + beta out, by gemm. Blocks of one shape share a plan.
+  void add_product(const sdk::Request& request, Weights weights, const Block& a, const Block& b,
                    const Block& out);
 
-  uint64_t workspace_bytes() const { return own_bytes_ + product_bytes_; }
+  // Returns where the scratch space begins in the workspace, if there is room for so much.
+  std::optional<uint64_t> reserve_scratch(const sdk::Request& request, uint64_t bytes);
+
+  uint64_t workspace_bytes() const { return own_bytes_ + scratch_bytes_; }
   void launch(const sdk::Launch& launch) const {
     for (const Step& step : steps_) step(launch);
   }
@@ -65,7 +76,7 @@ class Sequence {
   std::vector<Step> steps_;
   std::map<std::vector<int64_t>, std::shared_ptr<const sdk::NestedPlan>> products_;
   uint64_t own_bytes_;
-  uint64_t product_bytes_ = 0;
+  uint64_t scratch_bytes_ = 0;
 };
 
 }  // namespace oprack::blas::cuda

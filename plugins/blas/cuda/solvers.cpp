@@ -41,10 +41,10 @@ class SmallSolve {
     const int pitch = odd_pitch(n + strips.width);
     const int64_t bytes = std::max(n, 1) * pitch * element_bytes;
     // Teams repeat the search for pivots, so there are only as many as would otherwise be idle.
-    const int alone = matrices_per_block(operands.batch, bytes, strips.lanes);
+    strips.count = matrices_per_block(operands.batch, bytes, strips.lanes);
     strips.teams = static_cast<int>(std::bit_floor(
-        static_cast<unsigned>(std::min(staging_threads / (alone * strips.lanes), 8))));
-    strips.count = alone;
+        static_cast<unsigned>(std::min(staging_threads / (strips.count * strips.lanes), 8))));
+
     strips.a = {operands.a, strips.count, n, n, pitch};
     strips.b = {planned_.b, strips.count, n, strips.width, pitch};
     strips.out = {operands.out, strips.count, n, strips.width, pitch};
@@ -126,7 +126,8 @@ class BlockedSolve : public BlockedElimination {
       Triangular{Triangular::solves, l.rows(steps), Triangle::lower, Diagonal::unit}.add_to(
           sequence_, request, rest.rows(steps));
       if (below.size() > 0)
-        sequence_.add_product(request, -1, l.rows(below), rest.rows(steps), rest.rows(below));
+        sequence_.add_product(request, subtracts, l.rows(below), rest.rows(steps),
+                              rest.rows(below));
     }
   }
 
@@ -144,11 +145,12 @@ class Cholesky {
         out_(request, Block::in_output, operands_.out, operands_.n, operands_.n) {
     const Range all{0, operands_.n};
     if (all.size() <= leaf_order) {
-      add_leaf(a_, out_, 0);
+      add_diagonal(a_);
       return;
     }
     add_lower_copy(a_);
     factor(request, all);
+    add_diagonal(out_);
     // The products of wide blocks spill over the diagonal.
     if (all.size() > wide_steps) add_lower_copy(out_);
   }
@@ -163,26 +165,29 @@ class Cholesky {
           UpdateArguments copy = copy_of(from, out_, launch);
           copy.region = Region::lower;
           copy.clears_rest = true;
+          copy.diagonal = NewDiagonal::real;
           update.launch(copy, stream_of(launch));
         });
   }
 
-  void add_leaf(const Block& from, const Block& to, int first_step) {
-    const int n = static_cast<int>(to.height());
-    const int64_t side = std::max<int64_t>(sdk::ceil_div(n, cholesky_square), 1);
-    const int64_t bytes =
-        odd_pitch(static_cast<int>(side) * 2 * cholesky_square) * sdk::size_of(operands_.a.dtype);
-    const int count = matrices_per_block(operands_.batch, bytes, side * side);
-    const int64_t blocks = blocks_for(operands_.batch, count);
-    const auto function =
-        cholesky_leaf(operands_.a.dtype, static_cast<int>(count * side * side), count * bytes);
-    sequence_.add([=, this, divisor = Divisor(side)](const sdk::Launch& launch) {
-      CholeskyArguments arguments{operands_.bind(launch), first_step, divisor, count};
-      arguments.operands.n = n;
+  void add_step(const DeviceFunction<CholeskyArguments>& function, const Block& from,
+                const CholeskyArguments& planned, int64_t parts) {
+    const dim3 grid = grid_of(blocks_for(operands_.batch, planned.count), parts);
+    sequence_.add([=, this](const sdk::Launch& launch) {
+      CholeskyArguments arguments = planned;
+      arguments.operands = operands_.bind(launch);
       arguments.operands.a = from.at(launch);
-      arguments.operands.out = to.at(launch);
-      function.launch(grid_of(blocks), arguments, stream_of(launch));
+      function.launch(grid, arguments, stream_of(launch));
     });
+  }
+
+  void add_diagonal(const Block& from) {
+    const int n = std::max(operands_.n, 1);
+    const auto side = static_cast<int>(sdk::ceil_div(std::min(n, leaf_order), cholesky_square));
+    const int64_t bytes = odd_pitch(2 * cholesky_square * side) * sdk::size_of(operands_.a.dtype);
+    const int count = matrices_per_block(operands_.batch, bytes, side * side);
+    add_step(cholesky_diagonal(operands_.a.dtype, count * side * side, count * bytes), from,
+             {{}, 0, Divisor(side), count}, sdk::ceil_div(n, leaf_order));
   }
 
   void factor(const sdk::Request& request, Range block) {
@@ -193,20 +198,16 @@ class Cholesky {
       const Block columns = out_.columns(steps);
       if (begin > block.begin) {
         const Block earlier = out_.columns({block.begin, begin});
-        sequence_.add_product(request, -1, earlier.rows({begin, n}),
+        sequence_.add_product(request, subtracts, earlier.rows({begin, n}),
                               earlier.rows(steps).transposed().conjugated(),
                               columns.rows({begin, n}));
       }
       if (width == wide_steps) {
         factor(request, steps);
-        continue;
+      } else if (steps.end < n) {
+        add_step(cholesky_panel(operands_.a.dtype), out_, {{}, begin},
+                 sdk::ceil_div(n - steps.end, panel_rows));
       }
-      const Block l = columns.rows(steps);
-      add_leaf(l, l, begin);
-      if (steps.end == n) continue;
-      // x l^H = b is conj(l) x^T = b^T.
-      Triangular{Triangular::solves, l.conjugated(), Triangle::lower, Diagonal::stored}.add_to(
-          sequence_, request, columns.rows({steps.end, n}).transposed());
     }
   }
 

@@ -1,109 +1,90 @@
-// Triangular products, triangular and general systems, and Cholesky factors, of small matrices.
-#include "cuda/elimination.cuh"
-#include "cuda/staging.cuh"
-#include "cuda/triangular_kernels.hpp"
+// Products and systems with small triangles, and systems with large ones and few columns.
+#include "cuda/strips.cuh"
 
 namespace oprack::blas::cuda {
 namespace {
 
-// A lane has rows `lane` and `lane + 32`.
-constexpr int lane_rows = leaf_order / warp_size;
-
-// A thread's share of a block's strips. Threads past the last matrix repeat it, and write nothing.
-struct Seat {
-  int lane, team, matrix;
-  bool is_active;
-
-  OPRACK_DEVICE Seat(const Strips& strips, int present) {
-    const int group = threadIdx.x >> (__ffs(strips.lanes) - 1);
-    lane = threadIdx.x & (strips.lanes - 1);
-    team = group & (strips.teams - 1);
-    matrix = group >> (__ffs(strips.teams) - 1);
-    is_active = matrix < present;
-    matrix = min(matrix, present - 1);
-  }
-  OPRACK_DEVICE int row(int i) const { return lane + i * warp_size; }
-};
-
+// A lower triangle in shared memory, as one of a group of lanes sees it.
 template <class T>
-OPRACK_DEVICE void apply_triangle(const TriangularArguments& arguments, const Seat& seat,
-                                  const Aligned<T>* a, Aligned<T>* b) {
-  const Strips& strips = arguments.strips;
-  const int n = arguments.n;
-  const bool solves = arguments.solves;
-  const auto from_a = [&](int row, int column) {
-    return conjugate_if(arguments.a.conjugate, load<T>(a + row * strips.a.pitch + column));
-  };
-  const auto in_b = [&](int i, int j) {
-    return b + seat.row(i) * strips.b.pitch + j * strips.teams + seat.team;
-  };
-  const auto exists = [&](int i, int j) {
-    return seat.is_active && seat.row(i) < n && j * strips.teams + seat.team < strips.width;
-  };
-  T totals[lane_rows][team_columns], diagonal[lane_rows];
-#pragma unroll
-  for (int i = 0; i < lane_rows; ++i) {
-    const int row = min(seat.row(i), n - 1);
-    diagonal[i] = solves ? reciprocal(from_a(row, row)) : from_a(row, row);
-#pragma unroll
-    for (int j = 0; j < team_columns; ++j) {
-      totals[i][j] = exists(i, j) ? scale(arguments.alpha, load<T>(in_b(i, j))) : T{};
-    }
-  }
-  const auto with_diagonal = [&](int i, T x) {
-    return arguments.is_unit ? x : multiply(diagonal[i], x);
-  };
-  // Adds the multiples of row `step`, which is row i of its lane, to the rows below it.
-  const auto spread = [&](int i, int step, const T(&offered)[team_columns]) {
-    T x[team_columns];
-#pragma unroll
-    for (int j = 0; j < team_columns; ++j) x[j] = from_lane(offered[j], step, strips.lanes);
-#pragma unroll
-    for (int below = i; below < lane_rows; ++below) {
-      if (seat.row(below) <= step || seat.row(below) >= n) continue;
-      const T factor = from_a(seat.row(below), step);
-#pragma unroll
-      for (int j = 0; j < team_columns; ++j)
-        totals[below][j] = multiply_add(factor, x[j], totals[below][j]);
-    }
-  };
+struct LeafTriangle {
+  const TriangularArguments& arguments;
+  const Aligned<T>* a;
+  int n, pitch, lane, lanes;
 
-  T offered[team_columns];
-  if (solves) {
+  // Past the last row, and above the diagonal, it gives numbers that are never used.
+  OPRACK_DEVICE T at(int i, int column) const {
+    return conjugate_if(arguments.a.conjugate,
+                        load<T>(a + min(lane + i * warp_size, n - 1) * pitch + column));
+  }
+
+  // Replaces this lane's rows of some columns by those of the product or the solution.
+  template <bool solves, int height, int width>
+  OPRACK_DEVICE void apply(T (&totals)[height][width]) const {
 #pragma unroll
-    for (int i = 0; i < lane_rows; ++i) {
+    for (int turn = 0; turn < height; ++turn) {
+      const int i = solves ? turn : height - 1 - turn;
+      T diagonal = arguments.is_unit ? from_parts<T>(1) : at(i, min(lane + i * warp_size, n - 1));
+      if (solves) diagonal = reciprocal(diagonal);
+      T scaled[width], given[width];
+#pragma unroll
+      for (int j = 0; j < width; ++j) {
+        given[j] = totals[i][j];
+        scaled[j] = multiply(diagonal, given[j]);
+        if (!solves) totals[i][j] = scaled[j];
+      }
 #pragma unroll 2
       for (int step = i * warp_size; step < min(n - 1, (i + 1) * warp_size); ++step) {
+        T factors[height];
 #pragma unroll
-        for (int j = 0; j < team_columns; ++j) offered[j] = negate(with_diagonal(i, totals[i][j]));
-        spread(i, step, offered);
+        for (int below = i; below < height; ++below)
+          factors[below] = solves ? negate(at(below, step)) : at(below, step);
+#pragma unroll
+        for (int j = 0; j < width; ++j) {
+          const T x = from_lane(solves ? scaled[j] : given[j], step, lanes);
+          totals[i][j] = select(lane + i * warp_size > step,
+                                multiply_add(factors[i], x, totals[i][j]), totals[i][j]);
+          if (solves) scaled[j] = multiply(diagonal, totals[i][j]);
+#pragma unroll
+          for (int below = i + 1; below < height; ++below)
+            totals[below][j] = multiply_add(factors[below], x, totals[below][j]);
+        }
       }
 #pragma unroll
-      for (T& total : totals[i]) total = with_diagonal(i, total);
+      for (int j = 0; solves && j < width; ++j) totals[i][j] = scaled[j];
     }
+  }
+};
+
+template <class T, int height, int width>
+OPRACK_DEVICE void apply_to_strip(const TriangularArguments& arguments, const Seat& seat,
+                                  const Aligned<T>* a, Aligned<T>* b) {
+  const Strips& strips = arguments.strips;
+  T totals[height][width] = {};
+  const auto for_each = [&](auto action) {
+#pragma unroll
+    for (int i = 0; i < height; ++i) {
+#pragma unroll
+      for (int j = 0; j < width; ++j) {
+        const int column = j * strips.teams + seat.team;
+        if (seat.is_active && seat.row(i) < arguments.n && column < strips.width) {
+          action(totals[i][j], b + seat.row(i) * strips.b.pitch + column);
+        }
+      }
+    }
+  };
+  const T alpha = from_parts<T>(arguments.alpha.real, arguments.alpha.imag);
+  for_each([&](T& total, const Aligned<T>* address) { total = scale(alpha, load<T>(address)); });
+  const LeafTriangle<T> triangle{arguments,      a,         arguments.n,
+                                 strips.a.pitch, seat.lane, strips.lanes};
+  if (arguments.solves) {
+    triangle.template apply<true>(totals);
   } else {
-#pragma unroll
-    for (int i = lane_rows - 1; i >= 0; --i) {
-#pragma unroll
-      for (int j = 0; j < team_columns; ++j) {
-        offered[j] = totals[i][j];
-        totals[i][j] = with_diagonal(i, offered[j]);
-      }
-#pragma unroll 2
-      for (int step = i * warp_size; step < min(n - 1, (i + 1) * warp_size); ++step)
-        spread(i, step, offered);
-    }
+    triangle.template apply<false>(totals);
   }
-#pragma unroll
-  for (int i = 0; i < lane_rows; ++i) {
-#pragma unroll
-    for (int j = 0; j < team_columns; ++j) {
-      if (exists(i, j)) store(in_b(i, j), totals[i][j]);
-    }
-  }
+  for_each([](T total, Aligned<T>* address) { store(address, total); });
 }
 
-template <class T>
+template <class T, int height>
 __global__ void __launch_bounds__(staging_threads)
     triangular(const __grid_constant__ TriangularArguments arguments) {
   __shared__ StagedBatch batch;
@@ -120,8 +101,8 @@ __global__ void __launch_bounds__(staging_threads)
     StagedOperand<T>{strips.b, arguments.b, batch.offsets[1], present, first, width}.fetch(b);
     await_staging();
     if (__any_sync(all_lanes, seat.is_active)) {
-      apply_triangle(arguments, seat, a + seat.matrix * strips.a.area,
-                     b + seat.matrix * strips.b.area);
+      apply_to_strip<T, height, team_columns>(arguments, seat, a + seat.matrix * strips.a.area,
+                                              b + seat.matrix * strips.b.area);
     }
     __syncthreads();
     StagedOperand<T>{strips.out, arguments.out, batch.offsets[2], present, first, width}.for_each(
@@ -132,215 +113,97 @@ __global__ void __launch_bounds__(staging_threads)
   }
 }
 
-// Elimination with partial pivoting on [a b] in shared memory. It swaps no rows.
-template <class T>
-struct System {
-  const Strips& strips;
-  const Seat& seat;
-  int n;
-  Aligned<T>* matrix;
-  unsigned char* row_of_step;
-  int steps[lane_rows] = {leaf_order, leaf_order};  // at which this lane's rows gave a pivot
-
-  OPRACK_DEVICE Aligned<T>* at(int row, int column) const {
-    return matrix + row * strips.a.pitch + column;
-  }
-  OPRACK_DEVICE bool has_row(int i) const { return seat.is_active && seat.row(i) < n; }
-
-  // Clears column `step` in those of this lane's rows for which `changes(i)`, from column `first`
-  // on.
-  template <class Changes>
-  OPRACK_DEVICE void eliminate(int step, int pivot_row, int first, Changes changes) const {
-    constexpr int run = team_columns;
-    const int end = n + strips.width;
-    const T inverse = reciprocal(load<T>(at(pivot_row, step)));
-#pragma unroll
-    for (int i = 0; i < lane_rows; ++i) {
-      if (!has_row(i) || !changes(i)) continue;
-      const T multiplier = negate(multiply(load<T>(at(seat.row(i), step)), inverse));
-      Aligned<T>* mine = at(seat.row(i), 0);
-      const Aligned<T>* pivots = at(pivot_row, 0);
-#pragma unroll 1
-      for (int column = first + seat.team * run; column < end; column += strips.teams * run) {
-        T values[run];
-#pragma unroll
-        for (int j = 0; j < run; ++j) {
-          if (column + j < end)
-            values[j] =
-                multiply_add(multiplier, load<T>(pivots + column + j), load<T>(mine + column + j));
-        }
-#pragma unroll
-        for (int j = 0; j < run; ++j) {
-          if (column + j < end) store(mine + column + j, values[j]);
-        }
-      }
-    }
-  }
-
-  // Returns the status.
-  OPRACK_DEVICE int solve() {
-    int info = 0;
-    for (int step = 0; step < n; ++step) {
-      Candidate own;
-#pragma unroll
-      for (int i = 0; i < lane_rows; ++i) {
-        if (has_row(i) && steps[i] == leaf_order)
-          own.consider(pivot_key(load<T>(at(seat.row(i), step))), seat.row(i));
-      }
-      const Candidate best = best_lane(own.key, strips.lanes);
-      const int pivot_row = from_lane(own.place, best.place, strips.lanes);
-      if (best.key == zero_pivot && info == 0) info = step + 1;
-#pragma unroll
-      for (int i = 0; i < lane_rows; ++i) steps[i] = seat.row(i) == pivot_row ? step : steps[i];
-      if (seat.is_active && seat.team == 0 && seat.lane == 0) row_of_step[step] = pivot_row;
-      if (seat.is_active)
-        eliminate(step, pivot_row, step + 1, [&](int i) { return steps[i] > step; });
-      __syncthreads();
-    }
-    // From here a team keeps to its own columns.
-    for (int step = n - 1; step > 0; --step) {
-      if (seat.is_active && seat.team * team_columns < strips.width)
-        eliminate(step, row_of_step[step], n, [&](int i) { return steps[i] < step; });
-      __syncwarp();
-    }
-    __syncthreads();
-    return info;
-  }
-};
-
+// Each block solves `leaf_order` rows of one column, as soon as the rows above are known. It takes
+// its work by ticket, so those that it waits for have all begun.
 template <class T>
 __global__ void __launch_bounds__(staging_threads)
-    solve(const __grid_constant__ SystemArguments arguments) {
-  __shared__ StagedBatch batch;
-  __shared__ unsigned char rows_of_steps[lane_rows * staging_threads];
-  const InverseArguments& operands = arguments.operands;
-  const Strips& strips = arguments.strips;
-  const int n = operands.n;
-  const int present =
-      batch.locate(operands.batch, strips.count, operands.a, arguments.b, operands.out);
-  const Seat seat(strips, present);
-  const int64_t first = int64_t{blockIdx.y} * strips.width;
-  const int width = static_cast<int>(min(strips.columns - first, int64_t{strips.width}));
-  Aligned<T>* copies = dynamic_shared<T>();
-  StagedOperand<T>{strips.a, operands.a, batch.offsets[0], present}.fetch(copies);
-  StagedOperand<T>{strips.b, arguments.b, batch.offsets[1], present, first, width}.fetch(copies +
-                                                                                         n);
+    chain(const __grid_constant__ ChainArguments arguments) {
+  constexpr int sharers = staging_threads / leaf_order;
+  constexpr int run = leaf_order / sharers;
+  constexpr int pitch = odd_pitch(leaf_order);
+  __shared__ unsigned passed;
+  __shared__ Aligned<T> remainders[leaf_order];
+  const TriangularArguments& system = arguments.system;
+  if (threadIdx.x == 0) passed = atomicAdd(arguments.counters, 1);
+  __syncthreads();
+  const int tile = passed / arguments.problems;
+  const int problem = passed % arguments.problems;
+  const int columns = static_cast<int>(system.strips.columns);
+  unsigned* progress = arguments.counters + 1 + problem;
+  const int top = tile * leaf_order;
+  const int rows = min(system.n - top, leaf_order);
+  const int row = min(static_cast<int>(threadIdx.x / sharers), rows - 1);
+  const int first = threadIdx.x % sharers;
+  const Aligned<T>* a = address_of<T>(system.a, problem / columns, top + row, 0);
+  Aligned<T>* x = address_of<T>(system.out, problem / columns, 0, problem % columns);
+  const int64_t a_step = system.a.column_stride, x_step = system.out.row_stride;
+
+  Aligned<T>* diagonal = dynamic_shared<T>();
+  const bool has_row = threadIdx.x / sharers < rows;
+  for (int column = first; has_row && column <= row; column += sharers) {
+    __pipeline_memcpy_async(diagonal + row * pitch + column, a + (top + column) * a_step,
+                            sizeof(T));
+  }
+  T total = first == 0 ? load<T>(x + (top + row) * x_step) : T{};
   await_staging();
 
-  const int info = System<T>{strips, seat, n, copies + seat.matrix * strips.a.area,
-                             rows_of_steps + seat.matrix * n}
-                       .solve();
-  StagedOperand<T>{strips.out, operands.out, batch.offsets[2], present, first, width}.for_each(
-      [&](int matrix, int row, int column, Aligned<T>* address) {
-        const Aligned<T>* source =
-            copies + matrix * strips.a.area + rows_of_steps[matrix * n + row] * strips.a.pitch;
-        store(address, multiply(load<T>(source + n + column), reciprocal(load<T>(source + row))));
-      });
-  if (seat.is_active && seat.team == 0 && seat.lane == 0 && blockIdx.y == 0) {
-    report_info(operands, int64_t{blockIdx.x} * strips.count + seat.matrix, info);
-  }
-}
-
-// Thread (y, x) of a matrix holds the elements (y + i side, x + j side) with j <= i. Each step
-// passes its column through shared memory, in two buffers in turn.
-template <class T>
-__global__ void __launch_bounds__(staging_threads)
-    cholesky(const __grid_constant__ CholeskyArguments arguments) {
-  using R = sdk::real_t<T>;
-  constexpr int square = cholesky_square;
-  const InverseArguments& operands = arguments.operands;
-  const int n = operands.n;
-  const int side = arguments.side.value;
-  const int line = arguments.side.quotient(threadIdx.x);
-  const int slot = arguments.side.quotient(line);
-  const int near = threadIdx.x - line * side, far = line - slot * side;
-  const int x = operands.a.is_row_major() ? near : far;
-  const int y = operands.a.is_row_major() ? far : near;
-  const int64_t matrix = int64_t{blockIdx.x} * arguments.count + slot;
-  const bool exists = matrix < operands.batch;
-
-  T mine[square][square];
-  const Aligned<T>* a = address_of<T>(operands.a, exists ? matrix : 0, y, x);
+  for (int earlier = 0, known = 0; earlier < tile; ++earlier) {
+    const int left = earlier * leaf_order + first;
+    T factors[run], sum{};
 #pragma unroll
-  for (int i = 0; i < square; ++i) {
-#pragma unroll
-    for (int j = 0; j <= i; ++j) {
-      const bool is_read = exists && y + i * side < n && (j < i || x <= y);
-      mine[i][j] = is_read ? load<T>(a + offset_in_matrix(operands.a, i * side, j * side)) : T{};
-    }
-  }
-
-  int info = 0;
-#pragma unroll
-  for (int phase = 0; phase < square; ++phase) {
-#pragma unroll 1
-    for (int place = 0; place < min(side, n - phase * side); ++place) {
-      const int step = phase * side + place;
-      Aligned<T>* column =
-          dynamic_shared<T>() + slot * odd_pitch(2 * square * side) + step % 2 * square * side;
-      if (x == place) {
-#pragma unroll
-        for (int i = phase; i < square; ++i) store(column + y + i * side, mine[i][phase]);
-      }
+    for (int i = 0; i < run; ++i) factors[i] = load<T>(a + (left + i * sharers) * a_step);
+    if (known <= earlier) {
       __syncthreads();
-      const R pivot = real_part(load<T>(column + step));
-      if (!(pivot > 0) && info == 0) info = step + 1;
-      const R root = sqrt(pivot);
-      const R inverse = 1 / root;
-      T down[square];
-#pragma unroll
-      for (int i = phase; i < square; ++i)
-        down[i] = times_real(load<T>(column + y + i * side), inverse);
-#pragma unroll
-      for (int j = phase; j < square; ++j) {
-        const T across = conjugate_if(true, times_real(load<T>(column + x + j * side), -inverse));
-#pragma unroll
-        for (int i = j; i < square; ++i) {
-          if (j > phase || x > place) mine[i][j] = multiply_add(down[i], across, mine[i][j]);
-        }
+      while (threadIdx.x == 0 && known <= earlier) {
+        asm volatile("ld.acquire.gpu.b32 %0, [%1];" : "=r"(known) : "l"(progress) : "memory");
       }
-      if (x == place) {
-#pragma unroll
-        for (int i = phase; i < square; ++i) mine[i][phase] = down[i];
-        if (y == place) mine[phase][phase] = sdk::element_cast<T>(root);
-      }
+      if (threadIdx.x == 0) passed = known;
+      __syncthreads();
+      known = passed;
     }
+#pragma unroll
+    for (int i = 0; i < run; ++i) {
+      sum = multiply_add(conjugate_if(system.a.conjugate, factors[i]),
+                         load<T>(x + (left + i * sharers) * x_step), sum);
+    }
+    total = add(total, negate(sum));
   }
-  if (!exists) return;
+#pragma unroll
+  for (int distance = 1; distance < sharers; distance *= 2)
+    total = add(total, from_lane(total, threadIdx.x ^ distance));
+  if (first == 0) store(remainders + threadIdx.x / sharers, total);
+  __syncthreads();
+  if (threadIdx.x >= warp_size) return;
 
-  Aligned<T>* out = address_of<T>(operands.out, matrix, y, x);
+  const int lane = threadIdx.x;
+  T totals[lane_rows][1];
 #pragma unroll
-  for (int i = 0; i < square; ++i) {
+  for (int i = 0; i < lane_rows; ++i) totals[i][0] = load<T>(remainders + lane + i * warp_size);
+  LeafTriangle<T>{system, diagonal, rows, pitch, lane, warp_size}.template apply<true>(totals);
 #pragma unroll
-    for (int j = 0; j < square; ++j) {
-      if (y + i * side >= n || x + j * side >= n) continue;
-      store(out + offset_in_matrix(operands.out, i * side, j * side),
-            j < i || (j == i && x <= y) ? mine[i][j] : T{});
-    }
+  for (int i = 0; i < lane_rows; ++i) {
+    if (lane + i * warp_size < rows) store(x + (top + lane + i * warp_size) * x_step, totals[i][0]);
   }
-  if (x > 0 || y > 0) return;
-  const bool failed_earlier =
-      arguments.first_step > 0 && operands.has_info && *info_of(operands, matrix) != 0;
-  if (!failed_earlier) report_info(operands, matrix, info > 0 ? arguments.first_step + info : 0);
+  __syncwarp();
+  if (lane == 0)
+    asm volatile("st.release.gpu.b32 [%0], %1;" ::"l"(progress), "r"(tile + 1) : "memory");
 }
 
 }  // namespace
 
-DeviceFunction<TriangularArguments> triangular_leaf(oprack_dtype dtype, size_t shared_bytes) {
+DeviceFunction<TriangularArguments> triangular_leaf(oprack_dtype dtype, int n,
+                                                    size_t shared_bytes) {
   return with_compute_type(dtype, [=]<class T>(T) {
-    return DeviceFunction(triangular<T>, staging_threads, shared_bytes);
+    return DeviceFunction(n > warp_size ? triangular<T, lane_rows> : triangular<T, 1>,
+                          staging_threads, shared_bytes);
   });
 }
 
-DeviceFunction<SystemArguments> small_system(oprack_dtype dtype, int threads, size_t shared_bytes) {
-  return with_compute_type(
-      dtype, [=]<class T>(T) { return DeviceFunction(solve<T>, threads, shared_bytes); });
-}
-
-DeviceFunction<CholeskyArguments> cholesky_leaf(oprack_dtype dtype, int threads,
-                                                size_t shared_bytes) {
-  return with_compute_type(
-      dtype, [=]<class T>(T) { return DeviceFunction(cholesky<T>, threads, shared_bytes); });
+DeviceFunction<ChainArguments> chained_substitution(oprack_dtype dtype) {
+  return with_compute_type(dtype, []<class T>(T) {
+    return DeviceFunction(chain<T>, staging_threads,
+                          leaf_order * odd_pitch(leaf_order) * sizeof(T));
+  });
 }
 
 }  // namespace oprack::blas::cuda

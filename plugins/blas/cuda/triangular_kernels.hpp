@@ -32,7 +32,16 @@ struct TriangularArguments {
   Matrices a, b, out;
   Strips strips;
 };
-DeviceFunction<TriangularArguments> triangular_leaf(oprack_dtype dtype, size_t shared_bytes);
+DeviceFunction<TriangularArguments> triangular_leaf(oprack_dtype dtype, int n, size_t shared_bytes);
+
+// Solves in place in out, at any order, with one block for every `leaf_order` rows of each problem.
+// A problem is one column of one matrix.
+struct ChainArguments {
+  TriangularArguments system;
+  int problems = 0;
+  unsigned* counters = nullptr;  // a ticket, then each problem's progress; they start as zeros
+};
+DeviceFunction<ChainArguments> chained_substitution(oprack_dtype dtype);
 
 // The copies of a and b lie side by side, in rows of one pitch.
 struct SystemArguments {
@@ -42,16 +51,23 @@ struct SystemArguments {
 };
 DeviceFunction<SystemArguments> small_system(oprack_dtype dtype, int threads, size_t shared_bytes);
 
-// A thread of `cholesky_leaf` holds a square of this side, spread over the matrix.
+// A thread of a Cholesky factor holds a square of this side, spread over the matrix.
 inline constexpr int cholesky_square = 4;
+
+// The rows below the diagonal block that a block of `cholesky_panel` finishes.
+inline constexpr int panel_rows = 32;
 
 struct CholeskyArguments {
   InverseArguments operands;
-  int first_step = 0;  // above 0, the leaf is a later block, and earlier failures stand
-  Divisor side;        // a matrix's threads along each side
-  int count = 0;       // matrices in a block
+  int first_step = 0;                          // of a panel
+  Divisor side{leaf_order / cholesky_square};  // a matrix's threads along each side
+  int count = 1;                               // matrices in a block
 };
-DeviceFunction<CholeskyArguments> cholesky_leaf(oprack_dtype dtype, int threads,
-                                                size_t shared_bytes);
+// Finishes the rows below one diagonal block; the grid's second axis runs over them. Every block
+// factors the diagonal block for itself, so none may write it.
+DeviceFunction<CholeskyArguments> cholesky_panel(oprack_dtype dtype);
+// Factors every diagonal block, after all panels; the grid's second axis runs over them.
+DeviceFunction<CholeskyArguments> cholesky_diagonal(oprack_dtype dtype, int threads,
+                                                    size_t shared_bytes);
 
 }  // namespace oprack::blas::cuda

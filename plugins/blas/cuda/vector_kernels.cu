@@ -45,6 +45,15 @@ struct Nrm2 {
     R tiny, usual, huge;
   };
 
+  // Most runs need no scaling: if their plain sum is moderate, no square that matters was lost.
+  static OPRACK_DEVICE void take_plainly(State& sums, T a) {
+    sums.usual = fma(real_part(a), real_part(a), sums.usual);
+    if constexpr (sdk::is_complex<T>) sums.usual = fma(a.im, a.im, sums.usual);
+  }
+  static OPRACK_DEVICE bool is_sound(State sums) {
+    return sums.usual < limit * limit && sums.usual > 1 / (limit * limit);
+  }
+
   static OPRACK_DEVICE void take_part(State& sums, R x) {
     const bool is_huge = fabs(x) > limit, is_tiny = fabs(x) < 1 / limit;
     x *= is_huge ? down : is_tiny ? up : 1;
@@ -118,6 +127,17 @@ OPRACK_DEVICE typename Op::State reduce_part(const ReductionArguments& arguments
       if (has_b && counts(i)) y[i] = load<T>(b);
     }
     typename Op::State state{};
+    if constexpr (sdk::is_same<Op, Nrm2<T>>) {
+#pragma unroll
+      for (int i = 0; i < run; ++i) {
+        if (counts(i)) Op::take_plainly(state, x[i]);
+      }
+      if (Op::is_sound(state)) {
+        total.usual += state.usual;
+        return;
+      }
+      state = {};
+    }
 #pragma unroll
     for (int i = 0; i < run; ++i) {
       if (counts(i)) Op::take(state, x[i], conjugate_if(gemm.a.conjugate, y[i]), k + i * lanes);
@@ -177,7 +197,7 @@ __global__ void __launch_bounds__(vector_threads)
   const int slot = arguments.lanes_adjoin ? threadIdx.x >> lane_bits : threadIdx.x & (slots - 1);
   const int64_t line = int64_t{blockIdx.x} * slots + slot;
   const int64_t lines = gemm.batch * gemm.m;
-  const int64_t matrix = gemm.m == 1 ? line : line / gemm.m;
+  const int64_t matrix = gemm.m == 1 ? line : line < gemm.m ? 0 : line / gemm.m;
   const int64_t row = line - matrix * gemm.m;
   State* partials = static_cast<State*>(arguments.partials) + line;
 
@@ -207,7 +227,7 @@ __global__ void __launch_bounds__(vector_threads)
   const int lane_bits = __ffs(arguments.lanes) - 1;
   const int64_t item = (int64_t{blockIdx.x} * vector_threads + threadIdx.x) >> lane_bits;
   const int64_t runs = (arguments.m + run - 1) / run;
-  const int64_t matrix = item / runs;
+  const int64_t matrix = item < runs ? 0 : item / runs;
   const int64_t top = (item - matrix * runs) * run;
   if (matrix >= arguments.batch) return;
   const int rows = static_cast<int>(min(arguments.m - top, int64_t{run}));
@@ -227,7 +247,9 @@ __global__ void __launch_bounds__(vector_threads)
                                                        : ~0U);
     unsigned written = present;
     if (is_in_place && keeps_rest) written &= inside;
-    if (is_in_place && is_plain && arguments.terms == 0) written &= ~inside;
+    const unsigned on_diagonal =
+        arguments.diagonal != NewDiagonal::as_computed && diagonal >= 0 ? 1U << diagonal : 0;
+    if (is_in_place && is_plain && arguments.terms == 0) written &= ~inside | on_diagonal;
     if (written == 0) continue;
     const unsigned read = arguments.a.data ? written & (keeps_rest ? ~0U : inside) : 0;
 
@@ -236,9 +258,14 @@ __global__ void __launch_bounds__(vector_threads)
 #pragma unroll
     for (int i = 0; i < run; ++i)
       values[i] = read >> i & 1 ? load<T>(a + i * arguments.a.row_stride) : T{};
-    if (!is_plain) {
+    if (!is_plain || arguments.a.conjugate || arguments.diagonal == NewDiagonal::ones) {
+      const unsigned ones = arguments.diagonal == NewDiagonal::ones ? on_diagonal : 0;
 #pragma unroll
-      for (T& value : values) value = scale(arguments.beta, value);
+      for (int i = 0; i < run; ++i) {
+        const T value =
+            ones >> i & 1 ? from_parts<T>(1) : conjugate_if(arguments.a.conjugate, values[i]);
+        if (inside >> i & 1) values[i] = scale(arguments.beta, value);
+      }
     }
 #pragma unroll 1
     for (int term = 0; term < arguments.terms && inside != 0; ++term) {
@@ -261,7 +288,7 @@ __global__ void __launch_bounds__(vector_threads)
 #pragma unroll
     for (int i = 0; i < run; ++i) {
       if constexpr (sdk::is_complex<T>) {
-        if (arguments.has_real_diagonal && i == diagonal) values[i].im = 0;
+        if (arguments.diagonal == NewDiagonal::real && i == diagonal) values[i].im = 0;
       }
       if (written >> i & 1) store(out + i * arguments.out.row_stride, values[i]);
     }

@@ -44,6 +44,9 @@ struct ReductionArguments {
 };
 DeviceFunction<ReductionArguments> row_reduction(oprack_dtype dtype, Reduction kind);
 
+// A diagonal of ones is multiplied by beta too.
+enum class NewDiagonal { as_computed, real, ones };
+
 // alpha x y^T. The vectors are matrices of one column.
 struct OuterProduct {
   oprack_scalar alpha{};
@@ -60,7 +63,7 @@ struct UpdateArguments {
   OuterProduct products[2];
   Region region = Region::all;
   bool clears_rest = false;  // outside the region, out is 0 instead of a
-  bool has_real_diagonal = false;
+  NewDiagonal diagonal = NewDiagonal::as_computed;
   int lanes = 0;  // a block's threads along a row
 };
 

@@ -1,25 +1,17 @@
 // The operators that pass once over their operands: asum, nrm2, iamax, dot, gemv, trmv, ger, syr
 // and syr2.
-#include "cuda/triangular_kernels.hpp"
+#include "cuda/gemm.hpp"
 #include "cuda/vector_kernels.hpp"
 
 namespace oprack::blas::cuda {
 namespace {
 
-// Vectors as matrices of one column.
-Matrices columns_of(oprack_dtype dtype, int64_t stride, const sdk::Loop& batch, int operand) {
-  Matrices vectors({}, batch, operand);
-  vectors.dtype = dtype;
-  vectors.row_stride = stride;
-  return vectors;
-}
-
 // Shares rows among threads and blocks, in one way for each plan, so that results repeat.
 class RowReducer {
  public:
-  // With `defers_writing`, nothing is written before everything has been read.
+  // With `may_replace_b`, out may be b. Results then wait in the workspace until all has been read.
   RowReducer(const sdk::Request& request, Reduction kind, const ReductionArguments& given,
-             bool defers_writing = false)
+             bool may_replace_b = false)
       : function_(row_reduction(given.gemm.a.dtype, kind)),
         planned_(given),
         lines_(given.gemm.batch * given.gemm.m) {
@@ -34,18 +26,22 @@ class RowReducer {
     int& lanes = planned_.lanes;
     planned_.lanes_adjoin = line_step == 0 || std::abs(gemm.a.column_stride) <= line_step;
     if (planned_.lanes_adjoin) {
-      const bool is_plentiful = lines_ * warp_size >= ample_blocks * vector_threads / 2;
-      lanes = std::max(power_of_two_for(runs, warp_size),
-                       power_of_two_for(is_plentiful ? runs / brief : runs, vector_threads));
+      // Fewer lanes spend less on joining, so long as they fill the device and whole sectors.
+      lanes = power_of_two_for(runs, vector_threads);
+      while (lanes > 8 && lanes * brief > runs && blocks_with(lanes) >= 2 * ample_blocks)
+        lanes /= 2;
     } else {
       lanes = power_of_two_for(runs / brief, vector_threads / power_of_two_for(lines_, warp_size));
     }
     const int64_t blocks = blocks_with(lanes);
 
     const int64_t turns = sdk::ceil_div(runs, lanes);
-    const auto room = static_cast<int64_t>(request.workspace_limit() / partial_bytes / lines_);
-    if (defers_writing && room == 0)
-      sdk::unsupported("it needs a workspace of ", lines_ * partial_bytes, " bytes");
+    const int64_t part_bytes =
+        lines_ * (kind == Reduction::product ? sdk::size_of(gemm.a.dtype) : partial_bytes);
+    const auto room = static_cast<int64_t>(
+        std::min<uint64_t>(request.workspace_limit() / part_bytes, max_grid_yz));
+    if (may_replace_b && room == 0)
+      sdk::unsupported("it needs a workspace of ", part_bytes, " bytes");
     int64_t parts = 1;
     if (turns > 2 * brief && blocks < ample_blocks) {
       parts = std::max<int64_t>(
@@ -54,12 +50,10 @@ class RowReducer {
     const int64_t part_turns = sdk::ceil_div(turns, parts);
     planned_.parts = static_cast<int>(sdk::ceil_div(turns, part_turns));
     planned_.part_length = part_turns * lanes * run;
-    has_partials_ = planned_.parts > 1 || defers_writing;
+    if (planned_.parts > 1 || may_replace_b) workspace_bytes_ = planned_.parts * part_bytes;
   }
 
-  uint64_t workspace_bytes() const {
-    return has_partials_ ? planned_.parts * lines_ * partial_bytes : 0;
-  }
+  uint64_t workspace_bytes() const { return workspace_bytes_; }
 
  protected:
   // With the pointers of a launch whose inputs are a, b and c.
@@ -68,13 +62,14 @@ class RowReducer {
     Matrices* inputs[] = {&bound.gemm.a, &bound.gemm.b, &bound.gemm.c};
     for (int i = 0; i < input_count; ++i) inputs[i]->point_at(launch.input(i));
     bound.gemm.out.point_at(launch.output());
-    bound.partials = has_partials_ ? launch.workspace() : nullptr;
+    const bool replaces_b = workspace_bytes_ > 0 && bound.gemm.b.data == bound.gemm.out.data;
+    if (bound.parts > 1 || replaces_b) bound.partials = launch.workspace();
     return bound;
   }
 
   void run(ReductionArguments arguments, cudaStream_t stream) const {
     function_.launch(grid_of(blocks_with(arguments.lanes), arguments.parts), arguments, stream);
-    if (!has_partials_) return;
+    if (!arguments.partials) return;
     arguments.finishes = true;
     arguments.lanes_adjoin = false;
     arguments.lanes = power_of_two_for(arguments.parts / 4, vector_threads);
@@ -87,7 +82,7 @@ class RowReducer {
   DeviceFunction<ReductionArguments> function_;
   ReductionArguments planned_;
   int64_t lines_;
-  bool has_partials_ = false;
+  uint64_t workspace_bytes_ = 0;
 };
 
 template <Reduction kind>
@@ -118,39 +113,31 @@ struct VectorReduction : RowReducer {
 
 struct Gemv : RowReducer {
   explicit Gemv(const sdk::Request& request)
-      : RowReducer(request, Reduction::product, arguments_for(GemvProblem(request))) {}
+      : RowReducer(request, Reduction::product, {arguments_of(GemvProblem(request))}) {}
 
   void launch(const sdk::Launch& launch) const {
     ReductionArguments arguments = bind(launch, 3);
     arguments.gemm.bind_scalars(launch);
     run(arguments, stream_of(launch));
   }
-
-  static ReductionArguments arguments_for(const GemvProblem& problem) {
-    const auto vectors = [&](int64_t stride, int operand) {
-      return columns_of(problem.a.dtype, stride, problem.batch, operand);
-    };
-    return {.gemm = {.m = problem.m,
-                     .n = 1,
-                     .k = problem.n,
-                     .batch = problem.batch.count(),
-                     .a = {problem.a, problem.batch, GemvProblem::a_operand},
-                     .b = vectors(problem.x_stride, GemvProblem::x_operand),
-                     .c = vectors(problem.y_stride, GemvProblem::y_operand),
-                     .out = vectors(problem.out_stride, GemvProblem::out_operand)}};
-  }
 };
 
-// Its results wait in the workspace, since out may be x.
+// trmv, and trmm with one column.
 struct Trmv : RowReducer {
   static void supports(const sdk::Request& request) {
-    if (sdk::extent(request.output(), -1) <= leaf_order) sdk::unsupported("the matrices are small");
+    if (TriangularProblem(request).n > 1) sdk::unsupported("b has more than one column");
   }
 
   explicit Trmv(const sdk::Request& request)
-      : RowReducer(request, Reduction::product, arguments_for(TriangularProblem(request)), true) {}
+      : RowReducer(request, Reduction::product, arguments_for(TriangularProblem(request)), true),
+        has_alpha(TriangularProblem(request).has_alpha) {}
 
-  void launch(const sdk::Launch& launch) const { run(bind(launch, 2), stream_of(launch)); }
+  void launch(const sdk::Launch& launch) const {
+    ReductionArguments arguments = bind(launch, 2);
+    if (has_alpha) arguments.gemm.bind_scalars(launch);
+    arguments.is_unit &= arguments.gemm.k > 0;
+    run(arguments, stream_of(launch));
+  }
 
   static ReductionArguments arguments_for(const TriangularProblem& problem) {
     return {.gemm = {.m = problem.m,
@@ -164,6 +151,8 @@ struct Trmv : RowReducer {
             .region = region_of(problem.triangle),
             .is_unit = problem.diagonal == Diagonal::unit};
   }
+
+  bool has_alpha;
 };
 
 template <Update kind>
@@ -195,7 +184,7 @@ class RankUpdate {
     arguments.out.point_at(launch.output());
     if (!is_zero(alpha)) {
       arguments.terms = kind == Update::syr2 ? 2 : 1;
-      arguments.has_real_diagonal = kind != Update::ger && problem_.conjugate;
+      if (kind != Update::ger && problem_.conjugate) arguments.diagonal = NewDiagonal::real;
       auto& [first, second] = arguments.products;
       first.alpha = second.alpha = alpha;
       if (problem_.conjugate) second.alpha.imag = -alpha.imag;
@@ -221,8 +210,10 @@ OPRACK_KERNEL(VectorReduction<Reduction::asum>, .op = "blas.asum");
 OPRACK_KERNEL(VectorReduction<Reduction::nrm2>, .op = "blas.nrm2");
 OPRACK_KERNEL(VectorReduction<Reduction::iamax>, .op = "blas.iamax");
 OPRACK_KERNEL(VectorReduction<Reduction::product>, .op = "blas.dot");
-OPRACK_KERNEL(Gemv, .op = "blas.gemv", .in_place_inputs = 1 << gemm_c);
+OPRACK_KERNEL(Gemv, .op = "blas.gemv", .name = "rows", .in_place_inputs = 1 << gemm_c);
 OPRACK_KERNEL(Trmv, .op = "blas.trmv", .name = "rows", .priority = 10,
+              .in_place_inputs = 1 << triangular_b);
+OPRACK_KERNEL(Trmv, .op = "blas.trmm", .name = "rows", .priority = 20,
               .in_place_inputs = 1 << triangular_b);
 OPRACK_KERNEL(RankUpdate<Update::ger>, .op = "blas.ger", .in_place_inputs = addend_of(Update::ger));
 OPRACK_KERNEL(RankUpdate<Update::syr>, .op = "blas.syr", .in_place_inputs = addend_of(Update::syr));
