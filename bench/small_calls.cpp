@@ -11,7 +11,6 @@
 #include <cstdio>
 #include <functional>
 #include <random>
-#include <thread>
 
 #include "oprack/oprack.hpp"
 
@@ -212,7 +211,9 @@ void time_gemms(const Runtime& runtime, const char* library, const std::string& 
   for (Contender& contender : contenders) contender.prepare(cases);
   // Turns are short and many, so that a shared machine's changes of speed fall on all alike.
   for (int round = 0; round < 11; ++round) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(150));  // OpenBLAS's threads still spin
+    // OpenBLAS's threads still spin. Waiting asleep would leave the core slow for the next turn.
+    for (const auto end = Clock::now() + std::chrono::milliseconds(150); Clock::now() < end;) {
+    }
     for (Contender& contender : contenders) contender.sample(cases);
   }
   const char* before = "{";
