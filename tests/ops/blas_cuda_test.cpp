@@ -303,7 +303,7 @@ TEST_SUITE("large" * doctest::skip(is_other_device())) {
       const auto error_of_kernel = [&](const char* kernel) {
         const Array got = read(runtime().call("blas.gemm", {left, right}, {}, {.kernel = kernel}));
         Matrix errors = want;
-        for (int64_t i = 0; i < checked_rows * n; ++i) errors.values[i] -= got[i];
+        for (int64_t i = 0; i < std::ssize(errors.values); ++i) errors.values[i] -= got[i];
         return errors.frobenius_norm();
       };
       CHECK(error_of_kernel(nullptr) <= 2 * error_of_kernel("cublas"));

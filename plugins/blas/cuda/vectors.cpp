@@ -42,11 +42,13 @@ class RowReducer {
         std::min<uint64_t>(request.workspace_limit() / part_bytes, max_grid_yz));
     if (may_replace_b && room == 0)
       sdk::unsupported("it needs a workspace of ", part_bytes, " bytes");
-    int64_t parts = 1;
+    // A thread's own sum stays short, which bounds its rounding errors.
+    constexpr int most_turns = 64;
+    int64_t parts = sdk::ceil_div(turns, most_turns);
     if (turns > 2 * brief && blocks < ample_blocks) {
-      parts = std::max<int64_t>(
-          std::min({turns / 2, sdk::ceil_div(2 * ample_blocks, blocks), room}), 1);
+      parts = std::max(parts, std::min(turns / 2, sdk::ceil_div(2 * ample_blocks, blocks)));
     }
+    parts = std::max<int64_t>(std::min(parts, room), 1);
     const int64_t part_turns = sdk::ceil_div(turns, parts);
     planned_.parts = static_cast<int>(sdk::ceil_div(turns, part_turns));
     planned_.part_length = part_turns * lanes * run;
