@@ -76,8 +76,9 @@ class SplitFft : public ComplexFft<T> {
     for (int64_t line = 0; line < count_;
          ++line, from += height_ * width_, to += height_ * width_) {
       for_each_strip(width_, scratch, [&](int64_t column, int64_t count, char* own) {
-        first_.run_strided(from + column, {1, width_}, to + column * height_, {height_}, count, 1,
-                           own);
+        Complex<T>* rows = to + column * height_;
+        first_.run_strided(from + column, {1, width_}, rows, {height_}, count, 1, own,
+                           {reinterpret_cast<uintptr_t>(rows)});
         for (int64_t i = column; i < column + count; ++i) twiddle(to + i * height_, i);
       });
       for_each_strip(height_, scratch, [&](int64_t column, int64_t count, char* own) {

@@ -144,6 +144,10 @@ auto stage_function(int radix) {
   return radix == 8 ? run_stage<T, 8, is_first> : run_stage<T, 0, is_first>;
 }
 
+void advance(std::array<uintptr_t, 2>& addresses, size_t bytes) {
+  for (uintptr_t& address : addresses) address += address != 0 ? bytes : 0;
+}
+
 }  // namespace
 
 template <class T>
@@ -193,24 +197,21 @@ void LaneFft<T>::add_stage(int radix) {
 
 template <class T>
 void LaneFft<T>::run_strided(const Complex* from, Strides in, Complex* to, Strides out,
-                             int64_t count, T scale, char* scratch) const {
+                             int64_t count, T scale, char* scratch, Ahead ahead) const {
   auto* buffer = reinterpret_cast<Packet<T>*>(scratch);
   const int64_t step = (in.column == 1 && out.column == 1 ? 1 : groups_) * Packet<T>::count;
   for (int64_t line = 0; line < count; line += step) {
     const int64_t taken = std::min(step, count - line);
     load(from + line * in.row, in, taken, buffer);
-    const auto address = [&](const Complex* lines, Strides strides, int64_t first) -> uintptr_t {
-      if (strides.column != 1 || strides.row != lines_.length) return 0;
-      return reinterpret_cast<uintptr_t>(lines) + first * strides.row * sizeof(Complex);
-    };
     for (int64_t done = 0; done < taken; done += Packet<T>::count) {
       Packet<T>* data = buffer + done / Packet<T>::count * pitch();
-      const Ahead ahead{address(to, out, line + done), address(from, in, line + done + step)};
+
       if (chirp_) {
         convolve_with_chirp(data, buffer + groups_ * pitch(), ahead);
       } else {
         transform(data, stages_.size(), ahead);
       }
+      advance(ahead, lines_.length * sizeof(Packet<T>));
     }
     store(buffer, to + line * out.row, out, taken, scale);
   }
@@ -232,7 +233,7 @@ void LaneFft<T>::transform(Packet<T>* data, size_t stage_count, Ahead ahead) con
     Ahead moving = ahead;
     for (int j = 0; j < last.radix; ++j) {
       transform(data + j * last.span, stage_count - 1, moving);
-      for (uintptr_t& address : moving) address += address != 0 ? last.span * sizeof(Packet<T>) : 0;
+      advance(moving, last.span * sizeof(Packet<T>));
     }
   }
   run_stage_at(stage_count - 1);

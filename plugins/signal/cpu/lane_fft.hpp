@@ -36,9 +36,12 @@ class LaneFft : public ComplexFft<T> {
   void run(const Complex* from, Complex* to, char* scratch) const override {
     run_strided(from, {lines_.length}, to, {lines_.length}, lines_.count, 1, scratch);
   }
+  // Addresses from which to prefetch as many bytes as the lines have, so that memory is busy during
+  // the arithmetic; 0 for none.
+  using Ahead = std::array<uintptr_t, 2>;
   // A row is a line. The arrays need no alignment, and may be the same.
   void run_strided(const Complex* from, Strides in, Complex* to, Strides out, int64_t count,
-                   T scale, char* scratch) const;
+                   T scale, char* scratch, Ahead ahead = {}) const;
 
   // Joins `radix` transforms of the length `span` into one, in place.
   struct Stage {
@@ -51,9 +54,6 @@ class LaneFft : public ComplexFft<T> {
   };
 
  private:
-  // What the first two stages prefetch, so that memory is busy while they compute; 0 for nothing.
-  using Ahead = std::array<uintptr_t, 2>;
-
   // No power of two, so that groups share no cache set.
   int64_t pitch() const { return std::ssize(places_) + 4; }
 

@@ -23,6 +23,7 @@ class Mover {
   }
   void clear(void* to, Strides strides, int64_t rows, int64_t columns) const;
 
+  int64_t source_size() const { return from_size_; }
   const void* source(const void* from, int64_t offset) const {
     return static_cast<const char*>(from) + offset * from_size_;
   }

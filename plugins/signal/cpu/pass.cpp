@@ -122,6 +122,10 @@ class CpuPass : public Step {
     oprack_dtype buffer_dtype;
     int64_t pitch;         // of a line in the buffer
     bool has_whole_lines;  // with the buffer's dtype and length
+
+    bool is_dense() const {
+      return strides.column == 1 && strides.row > 0 && strides.row <= 2 * extent;
+    }
   };
 
   Side side_of(const Pass& pass, const sdk::Layout& layout, bool is_real, bool is_half) const {
@@ -182,18 +186,24 @@ class CpuPass : public Step {
     const Complex* source = gathers ? first : static_cast<const Complex*>(from);
     Complex* result = !scatters ? static_cast<Complex*>(to) : folds_ ? first : second;
 
-    if (folds_ && kind_ == Transform::rfft) {
-      fft_->run(source, second, scratch + inner_);
+    const Strides packed{points_};
+    const auto run_fft = [&](const Complex* in, Strides in_strides, Complex* out,
+                             Strides out_strides, T scale) {
+      if (!lanes_) return fft_->run(in, out, scratch + inner_);
+      const uintptr_t next_block = block_ * from_.strides.row * load_.source_size();
+      lanes_->run_strided(in, in_strides, out, out_strides, count, scale, scratch + inner_,
+                          {to_.is_dense() ? reinterpret_cast<uintptr_t>(to) : 0,
+                           from_.is_dense() ? reinterpret_cast<uintptr_t>(from) + next_block : 0});
+    };
+    if (!folds_) {
+      run_fft(source, gathers ? packed : from_.strides, result, scatters ? packed : to_.strides,
+              scatters ? 1 : static_cast<T>(scale_));
+    } else if (kind_ == Transform::rfft) {
+      run_fft(source, packed, second, packed, 1);
       fold_.run(second, points_, result, points_ + 1, count, line_team_);
-    } else if (folds_) {
-      fold_.run(source, points_ + 1, second, points_, count, line_team_);
-      fft_->run(second, result, scratch + inner_);
-    } else if (lanes_) {
-      lanes_->run_strided(source, gathers ? Strides{points_} : from_.strides, result,
-                          scatters ? Strides{points_} : to_.strides, count,
-                          scatters ? 1 : static_cast<T>(scale_), scratch + inner_);
     } else {
-      fft_->run(source, result, scratch + inner_);
+      fold_.run(source, points_ + 1, second, points_, count, line_team_);
+      run_fft(second, packed, result, packed, 1);
     }
     // Scattering a result onto itself scales it.
     if (scatters || (scale_ != 1 && !lanes_)) scatter(result, to, count);
