@@ -137,7 +137,8 @@ class InLanes {
                        " in a batch of ", size / 2);
     }
     const int64_t elements = method_.elements();
-    const auto cost = static_cast<double>((elements * (side / 4 + 4) + 100) * parts<T>);
+    const int64_t steps = (elements * (side / 4 + 4) + 100) * parts<T>;
+    const auto cost = static_cast<double>(steps);
     schedule_ = Schedule(request.host(), ceil_div(count_, size), cost,
                          round_up(elements * sizeof(Split<T>), line_bytes));
   }

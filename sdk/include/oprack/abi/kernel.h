@@ -53,8 +53,8 @@ typedef struct oprack_kernel {
   const char* name;        /* tells this library's kernels for one operator apart */
   uint32_t schema_version; /* calls that set a newer argument pass the kernel over */
   int32_t priority;        /* higher is asked first */
-  /* Bit i: the first output may be input i itself, with the same pointer and layout. The host
-   * refuses every other overlap. */
+  /* Bit OPRACK_MAX_OPERANDS * j + i: output j may be input i itself, with the same pointer and
+   * layout. The host refuses every other overlap. */
   uint64_t in_place_inputs;
 
   /* OPRACK_OK, or OPRACK_UNSUPPORTED with the reason. Cheap. Null takes every request. */
