@@ -16,7 +16,7 @@ oprack_add_pack(signal
   OPS ops/schemas.cpp
   CPU cpu/complex_fft.cpp cpu/convolve.cpp cpu/copy.cpp cpu/fftw.cpp cpu/lane_fft.cpp cpu/pass.cpp)
 
-# The kernels that only plan and order steps are compiled once, for the CPU's libraries and CUDA's.
+# The kernels that only plan and order steps are compiled once, for every device's library.
 add_library(signal_common OBJECT common/kernels.cpp)
 target_link_libraries(signal_common PRIVATE oprack::sdk signal_options PUBLIC ${CMAKE_DL_LIBS})
 target_compile_options(signal_common PRIVATE
@@ -43,6 +43,4 @@ if(OPRACK_HAS_CUDA)
   endif()
 endif()
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/npu/CMakeLists.txt)
-  add_subdirectory(npu)
-endif()
+add_subdirectory(npu)

@@ -239,7 +239,9 @@ TEST_CASE("operators keep to the vendor's dtypes, ranks and layouts") {
     void* x = packed(dtype, {1, 2, 2});
     CHECK(cann.prepare("aclnnBatchMatMul", x, x, x, int8_t{0}) == param_invalid);
     CHECK(cann.prepare("aclnnIsInf", x, packed(flag, {1, 2, 2})) == param_invalid);
-    CHECK(cann.prepare("aclnnTanh", x, x) == param_invalid);
+    for (const char* name : {"aclnnTanh", "aclnnExpm1", "aclnnLog10"}) {
+      CHECK(cann.prepare(name, x, x) == param_invalid);
+    }
   }
   void* high = packed(f32, Dims(9, 1));
   CHECK(cann.prepare("aclnnNeg", high, high) == param_invalid);

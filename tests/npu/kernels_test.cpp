@@ -90,12 +90,31 @@ TEST_CASE("operands go past CANN's rank, and past one block") {
   check_like_cpu("elementwise.mul", {wide, row});
 }
 
+TEST_CASE("reductions go past one block, and to the greatest rank") {
+  constexpr int64_t n = (1 << 20) + 5;
+  Array x = uniform_array(OPRACK_F32, {n}, 10);
+  x.set(n - 2, -3);
+  check_like_cpu("blas.iamax", {Placed(x)});
+  const Placed cube(uniform_array(OPRACK_I32, Shape(OPRACK_MAX_RANK, 2), 11, 0, 100),
+                    Order::fortran);
+  check_like_cpu("elementwise.reduce", {cube});
+}
+
+TEST_CASE("a batch of factorisations goes past one block, and its first failure is named") {
+  Array a(OPRACK_F32, {(1 << 19) + 3, 1, 1}, {4});
+  a.set(a.size() - 2, -1);
+  check_fails([&] { runtime().call("blas.cholesky", {Placed(a)}); }, OPRACK_DATA_ERROR,
+              {"index 524289"});
+}
+
 TEST_CASE("the workspace does not grow with the operands") {
-  const auto workspace_for = [](int64_t count) {
-    const Descriptor x(OPRACK_F16, {count});
-    return Plan(Operation(runtime(), "math.pow", {x, x}), device()).workspace_bytes();
+  const auto workspace_for = [](const char* op, int64_t count) {
+    const Descriptor x(OPRACK_F32, {count});
+    return Plan(Operation(runtime(), op, {x, x}), device()).workspace_bytes();
   };
-  CHECK(workspace_for(int64_t{1} << 33) == workspace_for(int64_t{1} << 22));
+  CHECK(workspace_for("math.pow", int64_t{1} << 33) == workspace_for("math.pow", 1 << 22));
+  // A tree keeps one more partial sum for each level.
+  CHECK(workspace_for("blas.dot", int64_t{1} << 33) < workspace_for("blas.dot", 1 << 22) + 4096);
 }
 
 TEST_CASE("two streams share a plan that has no workspace, and a launch does not wait") {

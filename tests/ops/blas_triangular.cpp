@@ -1,5 +1,6 @@
 // The triangular operators and the solvers: trmv, trmm, trsm, solve and cholesky.
 #include "ops/blas_family.hpp"
+#include "support/device_limits.hpp"
 
 namespace oprack::test {
 namespace {
@@ -102,6 +103,7 @@ TEST_CASE("trmv, trmm and trsm: every dtype, form and class of size") {
 }
 
 TEST_CASE("trmv, trmm and trsm: matrices of many blocks" * doctest::test_suite("large")) {
+  if (is_emulated()) return;
   for (int64_t number = 0; number < 4; ++number) {
     check_triangular(blas_dtypes[number], Form(number + 4 * (number % 2)), 1, 401 + number, 21);
     check_triangular(blas_dtypes[number], Form(number + 8), 1, 41, 700);
@@ -188,6 +190,7 @@ TEST_CASE("solve: batch axes that broadcast against each other") {
 }
 
 TEST_CASE("solve: matrices of many blocks" * doctest::test_suite("large")) {
+  if (is_emulated()) return;
   check_solve(normal_array(OPRACK_F32, {1, 523, 523}, 1), 1, 1);
   check_solve(shifted_matrices(OPRACK_F64, {3, 200, 200}), 3, 2);
   check_solve(normal_array(OPRACK_C64, {1, 301, 301}, 2), 1, 19);
@@ -261,6 +264,7 @@ TEST_CASE("cholesky: every dtype, triangle and class of size") {
 }
 
 TEST_CASE("cholesky: matrices of many blocks" * doctest::test_suite("large")) {
+  if (is_emulated()) return;
   check_cholesky(OPRACK_F32, 1, 421, "L");
   check_cholesky(OPRACK_F64, 3, 130, "U");
   check_cholesky(OPRACK_C64, 1, 290, "U");

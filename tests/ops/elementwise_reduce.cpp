@@ -3,6 +3,7 @@
 
 #include "oprack/sdk/layout.hpp"
 #include "ops/elementwise_support.hpp"
+#include "support/device_limits.hpp"
 
 namespace oprack::test {
 namespace {
@@ -206,7 +207,7 @@ TEST_CASE("reduce shares long axes out" * doctest::test_suite("large")) {
 }
 
 TEST_CASE("a sum of 2^28 values is accurate, and repeats its bits" * doctest::test_suite("large")) {
-  if (device().info().flags & OPRACK_DEVICE_EMULATED) return;
+  if (is_emulated()) return;
   // Equal terms are the worst case, as their roundings do not cancel. In turn, they stall at 2^21.
   constexpr int64_t side = 1 << 14;
   const Placed tenths(Array(OPRACK_F32, {side}, {0.1}));

@@ -97,7 +97,6 @@ TEST_CASE("convolve with long filters") {
 TEST_CASE("convolve in many segments, and directly at any length" * doctest::test_suite("large")) {
   check_convolve(OPRACK_F32, {2, 12000}, OPRACK_F32, {2, 530}, Order::padded);
   check_convolve(OPRACK_C64, {1, 9000}, OPRACK_C64, {1, 129});
-  if (std::string_view(device().info().kind) == "npu") return;
   check_convolve(OPRACK_C64, {2, 1500}, OPRACK_C64, {1, 600}, Order::row_major, "direct");
 }
 

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "ops/signal_support.hpp"
+#include "support/device_limits.hpp"
 
 namespace oprack::test {
 namespace {
@@ -272,6 +273,10 @@ void check_long(std::string_view op, Dtype real, int64_t lines, int64_t n, Order
 }
 
 TEST_CASE("long lines and many lines" * doctest::test_suite("large")) {
+  if (is_emulated()) {
+    check_long("rfft", OPRACK_F32, 1, 10007, Order::backwards);
+    return check_long("fft", OPRACK_F32, (1 << 19) + 1, 2, Order::row_major);
+  }
   for (const char* op : {"fft", "rfft"}) {
     check_long(op, OPRACK_F32, 1, 1 << 17, Order::row_major);
     check_long(op, OPRACK_F64, 1, 70070, Order::backwards);

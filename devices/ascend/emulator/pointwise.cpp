@@ -3,6 +3,8 @@
 
 #include <cmath>
 #include <complex>
+#include <cstring>
+#include <new>
 
 namespace emulator {
 namespace {
@@ -80,6 +82,22 @@ void binary(Executor& executor, Handle self, Handle other, Handle out, DtypeSet 
   map_elements(executor, {x, y}, z, formula, scalar);
 }
 
+// The same sums as the general loop gives, for the commonest work of all.
+template <class T>
+void add_reals(const Tensor& x, const Tensor& y, double alpha, const Tensor& out) {
+  Bytes sums = x.read();
+  const Bytes terms = y.read();
+  for (std::size_t at = 0; at < sums.size(); at += sizeof(T)) {
+    T sum;
+    T term;
+    std::memcpy(&sum, &sums[at], sizeof sum);
+    std::memcpy(&term, &terms[at], sizeof term);
+    sum = static_cast<T>(sum + term * alpha);
+    std::memcpy(&sums[at], &sum, sizeof sum);
+  }
+  out.write(sums);
+}
+
 void add_scaled(Executor& executor, Handle self, Handle other, const Number& alpha, Handle out) {
   const Format& format = tensors().at(self).format();
   const Bytes zero(format.size);
@@ -87,6 +105,12 @@ void add_scaled(Executor& executor, Handle self, Handle other, const Number& alp
   binary(
       executor, self, other, out, reals | complexes,
       [](const Elements& e) { return add(e[0], multiply(e[1], e[2])); }, alpha);
+  const Tensor& sums = tensors().at(out);
+  if (sums.dtype != Dtype::f32 && sums.dtype != Dtype::f64) return;
+  executor.set_task([x = tensors().at(self).broadcast_to(sums.dims),
+                     y = tensors().at(other).broadcast_to(sums.dims), alpha, sums] {
+    (sums.dtype == Dtype::f32 ? add_reals<float> : add_reals<double>)(x, y, alpha.re, sums);
+  });
 }
 
 }  // namespace
@@ -118,7 +142,8 @@ void map_elements(Executor& executor, std::vector<Tensor> inputs, const Tensor& 
     Elements elements{scalar, scalar, scalar};
     for (std::size_t i = 0, count = product(out.dims); i < count; ++i) {
       for (std::size_t k = 0; k < inputs.size(); ++k) {
-        elements[k] = formats[k].load(&data[k][i * formats[k].size]);
+        // Made in place: a copy would stall on the stores that made it.
+        new (&elements[k]) Number(formats[k].load(&data[k][i * formats[k].size]));
       }
       format.store(&results[i * format.size], formula(elements));
     }
@@ -147,6 +172,12 @@ REAL_FUNCTION(Atan, floats, std::atan)
 REAL_FUNCTION(Ceil, floats, std::ceil)
 REAL_FUNCTION(Floor, floats, std::floor)
 REAL_FUNCTION(Erfc, floats, std::erfc)
+REAL_FUNCTION(Erf, floats, std::erf)
+REAL_FUNCTION(Round, floats, std::nearbyint)
+REAL_FUNCTION(Expm1, core_floats, std::expm1)
+REAL_FUNCTION(Log1p, floats, std::log1p)
+REAL_FUNCTION(Log2, floats, std::log2)
+REAL_FUNCTION(Log10, core_floats, std::log10)
 COMPLEX_FUNCTION(Sqrt, std::sqrt)
 COMPLEX_FUNCTION(Exp, std::exp)
 COMPLEX_FUNCTION(Log, std::log)
@@ -155,6 +186,9 @@ COMPLEX_FUNCTION(Cos, std::cos)
 COMPLEX_FUNCTION(Tan, std::tan)
 COMPLEX_FUNCTION(Sinh, std::sinh)
 COMPLEX_FUNCTION(Cosh, std::cosh)
+COMPLEX_FUNCTION(Asinh, std::asinh)
+COMPLEX_FUNCTION(Acosh, std::acosh)
+COMPLEX_FUNCTION(Atanh, std::atanh)
 
 ACLNN_OPERATOR(IsInf, (Handle self, Handle out), (self, out)) {
   const Tensor flags = executor.output(out, booleans);
@@ -206,6 +240,11 @@ BINARY_OPERATOR(Minimum) {
 
 BINARY_OPERATOR(PowTensorTensor) {
   binary(executor, self, other, out, floats | integers | complexes, power);
+}
+
+BINARY_OPERATOR(Atan2) {
+  binary(executor, self, other, out, floats & ~set_of({Dtype::bf16}),
+         [](const Elements& e) { return real(std::atan2(e[0].re, e[1].re)); });
 }
 
 BINARY_OPERATOR(GeTensor) {

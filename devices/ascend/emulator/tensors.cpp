@@ -17,7 +17,9 @@ void for_each_run(const Tensor& tensor, Move move) {
   std::byte* at = device_bytes(tensor.storage, tensor.storage_size()) + tensor.offset * element;
   std::size_t outer = tensor.dims.size();
   std::int64_t run = 1;
-  for (; outer > 0 && tensor.strides[outer - 1] == run; --outer) run *= tensor.dims[outer - 1];
+  for (; outer > 0 && (tensor.strides[outer - 1] == run || tensor.dims[outer - 1] == 1); --outer) {
+    run *= tensor.dims[outer - 1];
+  }
   Dims index(outer);
   for (std::size_t done = 0; done < total; done += run * element) {
     move(at, done, run * element);

@@ -62,8 +62,7 @@ void multiply_by_parts(Queue& queue, const Array& out, const Factor& left, const
 
 Array load_conjugated(Queue& queue, const Factor& factor) {
   if (!factor.conjugated) return load(queue, factor.values, OPRACK_C64);
-  const Array out = queue.temporary(OPRACK_C64, factor.values);
-  convert(queue, out, factor.values);
+  const Array out = copy_of(queue, factor.values, OPRACK_C64);
   conjugate(queue, out, out);
   return out;
 }
@@ -127,8 +126,7 @@ class GemmSteps {
     // Taken first, because `out` may be `c`.
     std::optional<Array> addend;
     if (has_c_ && !equals(beta, 0)) {
-      addend = queue.temporary(dtype_, c);
-      convert(queue, *addend, c);
+      addend = copy_of(queue, c, dtype_);
       if (!equals(beta, 1)) scale(queue, *addend, *addend, beta);
     }
     store(queue, out, dtype_, [&](const Array& sum) {

@@ -1,12 +1,10 @@
 // inverse on the NPU: the vendor's pivoting routines, and a check that they do not make.
 #include "npu/asd_blas.hpp"
+#include "npu/searches.hpp"
 #include "ops/problem.hpp"
 
 namespace oprack::blas {
 namespace {
-
-using namespace sdk;
-using namespace sdk::ascend;
 
 // Neither routine says what it makes of a singular matrix: infinities, or the inverse of a part of
 // it. Either way the trace of a x, which is n for an inverse, is NaN or at least 1 too small. The
@@ -24,17 +22,6 @@ Array has_inverse(Queue& queue, const Array& a, const Array& x) {
   subtract(queue, gap, gap, queue.constant(real, whole(n)));
   const Array limit = queue.constant(real, number(0.5));
   return at_least(queue, limit, queue.map("Abs", gap));
-}
-
-void report_first_failure(Queue& queue, const Array& succeeded, int64_t first) {
-  const auto integer = [](int64_t value) { return Scalar{OPRACK_I64, whole(value)}; };
-  const Array reports = queue.temporary(OPRACK_I64, succeeded);
-  queue.call("Arange", integer(0), integer(reports.count()), integer(1), reports);
-  add(queue, reports, reports, queue.constant(OPRACK_I64, whole(queue.report_tag() + first)));
-  select(queue, reports, succeeded, queue.constant(OPRACK_I64, whole(INT64_MAX)), reports);
-  const Array least = queue.temporary(OPRACK_I64, 1);
-  queue.call("Min", reports, least);
-  queue.call("Minimum", queue.report(), least, queue.report());
 }
 
 void invert_block(Queue& queue, const Array& out, const Array& in, int64_t first,

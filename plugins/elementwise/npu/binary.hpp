@@ -5,8 +5,6 @@
 
 namespace oprack::elementwise::npu {
 
-inline bool is_wide_unsigned(const Array& x) { return without_wide_unsigned(x).dtype != x.dtype; }
-
 inline Array floor_quotient(Queue& queue, const Array& x, const Array& y) {
   constexpr int round_down = 2;
   const Array out = queue.temporary(x);
@@ -56,11 +54,6 @@ inline void divide(Queue& queue, const Array& out, const Array& x, const Array& 
   select(queue, out, defined, quotient(queue, x, divisor), queue.constant(x.dtype, whole(0)));
 }
 
-inline void choose(Queue& queue, const Array& out, const Array& x, const Array& y, bool greater) {
-  if (!is_wide_unsigned(x)) return queue.call(greater ? "Maximum" : "Minimum", x, y, out);
-  select(queue, out, at_least(queue, x, y), greater ? x : y, greater ? y : x);
-}
-
 // All three are flat and of one compute dtype. `out` may be either operand.
 inline void apply_binary(Queue& queue, BinaryOp op, const Array& out, const Array& x,
                          const Array& y) {
@@ -75,9 +68,9 @@ inline void apply_binary(Queue& queue, BinaryOp op, const Array& out, const Arra
     case BinaryOp::div:
       return divide(queue, out, x, y);
     case BinaryOp::max:
-      return choose(queue, out, x, y, true);
+      return maximum(queue, out, x, y);
     case BinaryOp::min:
-      return choose(queue, out, x, y, false);
+      return minimum(queue, out, x, y);
     case BinaryOp::pow:
       return power(queue, out, x, y);
   }

@@ -1,5 +1,7 @@
 // The elementwise pack's kernels for the NPU.
 #include "npu/binary.hpp"
+#include "npu/logic.hpp"
+#include "npu/reduce.hpp"
 #include "ops/chain.hpp"
 
 namespace oprack::elementwise::npu {
@@ -71,10 +73,31 @@ void as_complex(Queue& queue, const Operands& operands) {
   });
 }
 
-template <void (*steps)(Queue&, const Operands&)>
-struct Moving : Kernel {
-  explicit Moving(const Request& request) : Kernel(request, steps) {}
-};
+template <UnaryOp op>
+void unary(Queue& queue, const Array& out, const Arrays& x) {
+  copy(queue, out, apply_unary(queue, op, x[0]));
+}
+
+void take_real(Queue& queue, const Operands& operands) {
+  convert(queue, operands.outputs[0], real_part(operands.inputs[0]));
+}
+
+void take_imaginary(Queue& queue, const Operands& operands) {
+  const Array& x = operands.inputs[0];
+  if (!is_complex_dtype(x.dtype)) return clear(queue, operands.outputs[0]);
+  copy(queue, operands.outputs[0], imaginary_part(x));
+}
+
+void angle(Queue& queue, const Array& out, const Arrays& inputs) {
+  const Array& x = inputs[0];
+  const Array im =
+      is_complex_dtype(x.dtype) ? imaginary_part(x) : queue.constant(x.dtype, whole(0));
+  queue.call("Atan2", im, real_part(x), out);
+}
+
+void from_parts(Queue& queue, const Array& out, const Arrays& parts) {
+  queue.call("Complex", parts[0], parts[1], out);
+}
 
 #define NPU_KERNEL(name, Type, in_place) \
   OPRACK_KERNEL(Type, .op = "elementwise." name, .in_place_inputs = in_place, .flags = 0)
@@ -87,10 +110,30 @@ NPU_KERNEL("maximum", Arithmetic<BinaryOp::max>, 0b11);
 NPU_KERNEL("minimum", Arithmetic<BinaryOp::min>, 0b11);
 NPU_KERNEL("binary", Chained, 0b11);
 NPU_KERNEL("trinary", Chained, 0b111);
-NPU_KERNEL("permute", Moving<copy_or_cast>, 1);
-NPU_KERNEL("cast", Moving<copy_or_cast>, 1);
-NPU_KERNEL("as_complex", Moving<as_complex>, 0);
-NPU_KERNEL("as_real", Moving<as_real>, 0);
+NPU_KERNEL("permute", StepsKernel<copy_or_cast>, 1);
+NPU_KERNEL("cast", StepsKernel<copy_or_cast>, 1);
+NPU_KERNEL("as_complex", StepsKernel<as_complex>, 0);
+NPU_KERNEL("as_real", StepsKernel<as_real>, 0);
+NPU_KERNEL("neg", FormulaKernel<unary<UnaryOp::neg>>, 1);
+NPU_KERNEL("abs", FormulaKernel<unary<UnaryOp::abs>>, 1);
+NPU_KERNEL("conj", FormulaKernel<unary<UnaryOp::conj>>, 1);
+NPU_KERNEL("real", StepsKernel<take_real>, 1);
+NPU_KERNEL("imag", StepsKernel<take_imaginary>, 1);
+NPU_KERNEL("angle", FormulaKernel<angle>, 1);
+NPU_KERNEL("complex", FormulaKernel<from_parts>, 0);
+NPU_KERNEL("equal", FormulaKernel<equality<true>>, 0b11);
+NPU_KERNEL("not_equal", FormulaKernel<equality<false>>, 0b11);
+NPU_KERNEL("greater", FormulaKernel<ordering<exceeds>>, 0b11);
+NPU_KERNEL("less", FormulaKernel<reverse_ordering<exceeds>>, 0b11);
+NPU_KERNEL("greater_equal", FormulaKernel<ordering<at_least>>, 0b11);
+NPU_KERNEL("less_equal", FormulaKernel<reverse_ordering<at_least>>, 0b11);
+NPU_KERNEL("logical_and", FormulaKernel<logical_and>, 0b11);
+NPU_KERNEL("logical_or", FormulaKernel<logical_or>, 0b11);
+NPU_KERNEL("logical_xor", FormulaKernel<logical_xor>, 0b11);
+NPU_KERNEL("logical_not", FormulaKernel<logical_not>, 1);
+NPU_KERNEL("select", StepsKernel<select_bits>, 0b111);
+NPU_KERNEL("clamp", Clamp, 0b111);
+NPU_KERNEL("reduce", Reduce, 0);
 
 }  // namespace
 }  // namespace oprack::elementwise::npu

@@ -11,22 +11,6 @@ namespace oprack::elementwise::npu {
 using namespace sdk;
 using namespace sdk::ascend;
 
-inline Array negated(Queue& queue, const Array& x) {
-  const Array out = queue.temporary(x);
-  if (is_integer_dtype(x.dtype)) {
-    queue.call("Neg", as_signed(x), as_signed(out));
-  } else if (is_complex_dtype(x.dtype)) {
-    queue.call("Neg", pairs(x), pairs(out));
-  } else {
-    queue.call("Neg", x, out);
-  }
-  return out;
-}
-
-inline Array no_less_than(Queue& queue, const Array& x, double limit) {
-  return queue.map("Maximum", x, queue.constant(x.dtype, number(limit)));
-}
-
 // large sqrt(1 + (small / large)^2), which overflows only if the result does.
 inline Array modulus(Queue& queue, const Array& z) {
   const Array re = queue.map("Abs", real_part(z));
@@ -46,20 +30,6 @@ inline Array modulus(Queue& queue, const Array& z) {
   queue.call("Sqrt", out, out);
   multiply(queue, out, out, large);
   select(queue, out, infinite, infinity, out);
-  return out;
-}
-
-// With the exponential of whichever of x and -x cannot overflow.
-inline Array sigmoid(Queue& queue, const Array& x) {
-  const Array right = at_least(queue, real_part(x), queue.constant(real_dtype(x.dtype), whole(0)));
-  const Array one = queue.constant(x.dtype, whole(1));
-  const Array small = negated(queue, x);
-  select(queue, small, right, small, x);
-  queue.call("Exp", small, small);
-  const Array out = queue.temporary(x);
-  select(queue, out, right, one, small);
-  add(queue, small, small, one);
-  queue.call("Div", out, small, out);
   return out;
 }
 
@@ -115,31 +85,6 @@ inline Array gelu(Queue& queue, const Array& x) {
   return out;
 }
 
-// aclnnTanh takes neither f64 nor complex numbers.
-inline Array hyperbolic_tangent(Queue& queue, const Array& x) {
-  if (x.dtype == OPRACK_F32) return queue.map("Tanh", x);
-  if (is_complex_dtype(x.dtype)) {
-    // Swapping the parts on both sides turns tan into tanh.
-    const Array out = queue.temporary(x);
-    queue.call("Complex", imaginary_part(x), real_part(x), out);
-    const Array tangent = queue.map("Tan", out);
-    queue.call("Complex", imaginary_part(tangent), real_part(tangent), out);
-    return out;
-  }
-  constexpr double saturated = 20;
-  const Array clamped = no_less_than(queue, x, -saturated);
-  queue.call("Minimum", clamped, queue.constant(x.dtype, number(saturated)), clamped);
-  const Array out = queue.map("Sinh", clamped);
-  queue.call("Cosh", clamped, clamped);
-  queue.call("Div", out, clamped, out);
-  return out;
-}
-
-inline Array inverse_circular(Queue& queue, const char* name, const Array& x) {
-  if (is_complex_dtype(x.dtype)) unsupported("CANN has no complex asin, acos or atan");
-  return queue.map(name, x);
-}
-
 // `x` is flat, in a compute dtype that the schema allows for `op`. The result may be `x` itself.
 inline Array apply_unary(Queue& queue, UnaryOp op, const Array& x) {
   const bool is_complex = is_complex_dtype(x.dtype);
@@ -151,17 +96,10 @@ inline Array apply_unary(Queue& queue, UnaryOp op, const Array& x) {
       return negated(queue, x);
     case UnaryOp::abs:
       return never_negative ? x : is_complex ? modulus(queue, x) : queue.map("Abs", x);
-    case UnaryOp::conj: {
-      if (!is_complex) return x;
-      const Array out = queue.temporary(x);
-      conjugate(queue, out, x);
-      return out;
-    }
-    case UnaryOp::rcp: {
-      const Array out = queue.temporary(x);
-      queue.call("Div", queue.constant(x.dtype, whole(1)), x, out);
-      return out;
-    }
+    case UnaryOp::conj:
+      return conjugated(queue, x);
+    case UnaryOp::rcp:
+      return reciprocal(queue, x);
     case UnaryOp::sqrt:
       return queue.map("Sqrt", x);
     case UnaryOp::exp:
@@ -189,11 +127,11 @@ inline Array apply_unary(Queue& queue, UnaryOp op, const Array& x) {
     case UnaryOp::cosh:
       return queue.map("Cosh", x);
     case UnaryOp::asin:
-      return inverse_circular(queue, "Asin", x);
+      return arcsine(queue, x);
     case UnaryOp::acos:
-      return inverse_circular(queue, "Acos", x);
+      return arccosine(queue, x);
     case UnaryOp::atan:
-      return inverse_circular(queue, "Atan", x);
+      return arctangent(queue, x);
     case UnaryOp::ceil:
       return is_float_dtype(x.dtype) ? queue.map("Ceil", x) : x;
     case UnaryOp::floor:

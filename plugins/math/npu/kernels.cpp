@@ -1,13 +1,10 @@
 // The math pack's kernels for the NPU.
 #include <bit>
 
-#include "oprack/sdk/ascend.hpp"
+#include "npu/functions.hpp"
 
-namespace oprack::math {
+namespace oprack::math::npu {
 namespace {
-
-using namespace sdk;
-using namespace sdk::ascend;
 
 // aclnnIsInf and aclnnNeTensor take no f64.
 void is_inf(Queue& queue, const Array& out, const Array& x) {
@@ -18,8 +15,7 @@ void is_inf(Queue& queue, const Array& out, const Array& x) {
 
 void is_nan(Queue& queue, const Array& out, const Array& x) {
   if (x.dtype != OPRACK_F64) return queue.call("NeTensor", x, x, out);
-  const Array ordered = at_least(queue, x, x);
-  queue.call("NeTensor", ordered, queue.constant(OPRACK_BOOL, whole(1)), out);
+  copy(queue, out, nan_places(queue, x));
 }
 
 void is_finite(Queue& queue, const Array& out, const Array& x) { queue.call("IsFinite", x, out); }
@@ -86,6 +82,47 @@ OPRACK_KERNEL(IsNan, .op = "math.is_nan", .in_place_inputs = 1, .flags = 0);
 OPRACK_KERNEL(IsFinite, .op = "math.is_finite", .in_place_inputs = 1, .flags = 0);
 OPRACK_KERNEL(Pow, .op = "math.pow", .in_place_inputs = 0b11, .flags = 0);
 OPRACK_KERNEL(Pows, .op = "math.pows", .in_place_inputs = 1, .flags = 0);
+OPRACK_KERNEL(NanToNum, .op = "math.nan_to_num", .in_place_inputs = 1, .flags = 0);
+OPRACK_KERNEL(FormulaKernel<angle_of>, .op = "math.atan2", .in_place_inputs = 0b11, .flags = 0);
+
+#define FUNCTION(name, formula) \
+  OPRACK_KERNEL(FormulaKernel<formula>, .op = "math." #name, .in_place_inputs = 1, .flags = 0)
+#define VENDOR_FUNCTION(name, vendor_name)                              \
+  void vendor_##name(Queue& queue, const Array& out, const Arrays& x) { \
+    apply_to_inexact(queue, vendor_name, out, x[0]);                    \
+  }                                                                     \
+  FUNCTION(name, vendor_##name)
+
+VENDOR_FUNCTION(exp, "Exp");
+VENDOR_FUNCTION(log, "Log");
+VENDOR_FUNCTION(log2, "Log2");
+VENDOR_FUNCTION(log1p, "Log1p");
+VENDOR_FUNCTION(sqrt, "Sqrt");
+VENDOR_FUNCTION(sin, "Sin");
+VENDOR_FUNCTION(cos, "Cos");
+VENDOR_FUNCTION(tan, "Tan");
+VENDOR_FUNCTION(sinh, "Sinh");
+VENDOR_FUNCTION(cosh, "Cosh");
+VENDOR_FUNCTION(asinh, "Asinh");
+VENDOR_FUNCTION(acosh, "Acosh");
+VENDOR_FUNCTION(atanh, "Atanh");
+VENDOR_FUNCTION(erf, "Erf");
+VENDOR_FUNCTION(erfc, "Erfc");
+VENDOR_FUNCTION(floor, "Floor");
+VENDOR_FUNCTION(ceil, "Ceil");
+VENDOR_FUNCTION(round, "Round");
+FUNCTION(exp2, power_of_two);
+FUNCTION(expm1, result_of<exp_minus_one>);
+FUNCTION(log10, decimal_logarithm);
+FUNCTION(rsqrt, inverse_root);
+FUNCTION(cbrt, result_of<cube_root>);
+FUNCTION(asin, result_of<arcsine>);
+FUNCTION(acos, result_of<arccosine>);
+FUNCTION(atan, result_of<arctangent>);
+FUNCTION(tanh, result_of<hyperbolic_tangent>);
+FUNCTION(sigmoid, result_of<sigmoid>);
+FUNCTION(trunc, result_of<truncated>);
+FUNCTION(sign, sign_of);
 
 }  // namespace
-}  // namespace oprack::math
+}  // namespace oprack::math::npu

@@ -1,15 +1,25 @@
 // Arithmetic with oprack's rules, where CANN's differ or are not stated.
 //
-// Arrays here are packed, of rank 7 at most, and of a compute dtype. An output may be an input.
+// Arrays here have rank 7 at most, no negative stride and a compute dtype. Inputs broadcast. An
+// output may be an input, and must be packed but for `add` and `subtract`.
 #pragma once
 
 #include "oprack/sdk/ascend/blocks.hpp"
 
 namespace oprack::sdk::ascend {
 
-// A new array of bool from GeTensor or NeTensor. Either side may be one element.
+// A temporary of the shape to which `x` and `y` broadcast.
+inline Array temporary_for(Queue& queue, oprack_dtype dtype, const Array& x, const Array& y) {
+  Array like = x.rank >= y.rank ? x : y;
+  for (int back = 1; back <= std::min(x.rank, y.rank); ++back) {
+    like.shape[like.rank - back] = std::max(extent(x, -back), extent(y, -back));
+  }
+  return queue.temporary(dtype, like);
+}
+
+// A new array of bool from GeTensor or NeTensor.
 inline Array compare(Queue& queue, const char* name, const Array& x, const Array& y) {
-  const Array out = queue.temporary(OPRACK_BOOL, x.count() >= y.count() ? x : y);
+  const Array out = temporary_for(queue, OPRACK_BOOL, x, y);
   queue.call(name, x, y, out);
   return out;
 }
@@ -52,6 +62,18 @@ inline void multiply(Queue& queue, const Array& out, const Array& x, const Array
              without_wide_unsigned(y), without_wide_unsigned(out));
 }
 
+// A new array. One factor may be real and the other complex: it scales both parts.
+inline Array product_of(Queue& queue, const Array& x, const Array& y) {
+  if (x.dtype != y.dtype && is_complex_dtype(y.dtype)) return product_of(queue, y, x);
+  const Array out = temporary_for(queue, x.dtype, x, y);
+  if (x.dtype == y.dtype) {
+    multiply(queue, out, x, y);
+  } else {
+    multiply(queue, pairs(out), pairs(x), with_axis(y, -1));
+  }
+  return out;
+}
+
 inline bool equals(const oprack_scalar& scalar, double value) {
   return scalar.real == value && scalar.imag == 0;
 }
@@ -68,6 +90,24 @@ inline void scale(Queue& queue, const Array& out, const Array& x, const oprack_s
 inline void conjugate(Queue& queue, const Array& out, const Array& z) {
   const Queue::Scope scope(queue);
   multiply(queue, pairs(out), pairs(z), pairs(queue.constant(z.dtype, number(1, -1))));
+}
+
+// It is `x` itself if that is real.
+inline Array conjugated(Queue& queue, const Array& x) {
+  if (!is_complex_dtype(x.dtype)) return x;
+  const Array out = queue.temporary(x);
+  conjugate(queue, out, x);
+  return out;
+}
+
+// A new array of i64 that counts from `first`.
+inline Array counting(Queue& queue, int64_t count, int64_t first = 0) {
+  const auto integer = [](int64_t value) { return Scalar{OPRACK_I64, whole(value)}; };
+  const Array out = queue.temporary(OPRACK_I64, count);
+  queue.call("Arange", integer(0), integer(count), integer(1), out);
+  if (first != 0 || queue.planning())
+    add(queue, out, out, queue.constant(OPRACK_I64, whole(first)));
+  return out;
 }
 
 }  // namespace oprack::sdk::ascend

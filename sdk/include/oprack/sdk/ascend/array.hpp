@@ -55,8 +55,11 @@ inline Array as_unsigned(const Array& x) {
 }
 
 // Most operators take no unsigned dtype but u8. Wrapping arithmetic is the same on signed ones.
+inline bool is_wide_unsigned(const Array& x) {
+  return x.dtype.code == OPRACK_CODE_UINT && x.dtype.bits > 8;
+}
 inline Array without_wide_unsigned(const Array& x) {
-  return x.dtype.code == OPRACK_CODE_UINT && x.dtype.bits > 8 ? as_signed(x) : x;
+  return is_wide_unsigned(x) ? as_signed(x) : x;
 }
 
 inline Array transposed(Array x) {
@@ -71,6 +74,32 @@ inline Array slice(Array x, int axis, int64_t start, int64_t length) {
   x.advance(start * x.strides[axis]);
   x.shape[axis] = std::min(length, x.shape[axis] - start);
   return x;
+}
+
+// With a new axis, along which the values repeat. -1 makes it the last.
+inline Array with_axis(Array x, int axis, int64_t length = 1) {
+  if (axis < 0) axis += x.rank + 1;
+  for (int later = x.rank++; later > axis; --later) {
+    x.shape[later] = x.shape[later - 1];
+    x.strides[later] = x.strides[later - 1];
+  }
+  x.shape[axis] = length;
+  x.strides[axis] = 0;
+  return x;
+}
+
+// With its last `count` axes moved to the front.
+inline Array leading(Array x, int count) {
+  std::rotate(x.shape, x.shape + x.rank - count, x.shape + x.rank);
+  std::rotate(x.strides, x.strides + x.rank - count, x.strides + x.rank);
+  return x;
+}
+
+// The first element of `x`, in the shape of `like`.
+inline Array repeated(const Array& x, const Array& like) {
+  Array view = reshaped(x, shape_of(like));
+  std::fill_n(view.strides, view.rank, 0);
+  return view;
 }
 
 inline Array reversed(Array x, int axis) {

@@ -104,6 +104,12 @@ inline void copy(Queue& queue, const Array& to, const Array& from) {
   });
 }
 
+// Takes any rank and strides, and any dtype but c32.
+inline void clear(Queue& queue, const Array& out) {
+  const Queue::Scope scope(queue);
+  copy(queue, out, repeated(queue.constant(out.dtype, whole(0)), out));
+}
+
 // `x` with the strides of a packed array, copied only if it is not one.
 inline Array packed(Queue& queue, const Array& x) {
   if (is_packed(x)) return reshaped(x, shape_of(x));

@@ -9,12 +9,16 @@ namespace oprack::sdk::ascend {
 
 inline void convert(Queue& queue, const Array& to, const Array& from);
 
-// `x` packed and in `dtype`. It is `x` itself if that is so already, so do not write to it.
-inline Array load(Queue& queue, const Array& x, oprack_dtype dtype) {
-  if (x.dtype == dtype && dtype != OPRACK_BOOL) return packed(queue, x);
+// A new, packed array with the values of `x`.
+inline Array copy_of(Queue& queue, const Array& x, oprack_dtype dtype) {
   const Array out = queue.temporary(dtype, x);
   convert(queue, out, x);
   return out;
+}
+
+// `x` packed and in `dtype`. It is `x` itself if that is so already, so do not write to it.
+inline Array load(Queue& queue, const Array& x, oprack_dtype dtype) {
+  return x.dtype == dtype && dtype != OPRACK_BOOL ? packed(queue, x) : copy_of(queue, x, dtype);
 }
 
 // Calls `write` with a packed array of `dtype` and makes that the value of `out`.

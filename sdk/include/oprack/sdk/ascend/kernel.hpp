@@ -103,36 +103,51 @@ struct PointwiseOptions {
   oprack_dtype result{};     // what the formula writes, if not the output's compute dtype
 };
 
-// A kernel that works element by element, for operands of any rank, strides and size.
-class PointwiseKernel : public Kernel {
- public:
-  // Sees one block at a time, as flat arrays. `out` may be the memory of an input, so write it
-  // last, and write no input.
-  using Formula = std::function<void(Queue&, const Array& out, const Arrays& inputs)>;
+// Sees one block at a time, as flat arrays. `out` may be the memory of an input, so write it last,
+// and write no input.
+using Formula = std::function<void(Queue&, const Array& out, const Arrays& inputs)>;
 
-  PointwiseKernel(const Request& request, const Formula& formula, PointwiseOptions options = {})
-      : Kernel(request, [formula, options](Queue& queue, const Operands& operands) {
-          Arrays all = operands.inputs;
-          all.insert(all.begin(), operands.outputs[0]);
-          for_each_block(queue, all, {}, [&](const Arrays& block, int64_t) {
-            apply(queue, formula, options, block);
-          });
-        }) {}
-
- private:
-  static void apply(Queue& queue, const Formula& formula, const PointwiseOptions& options,
-                    const Arrays& block) {
+// For operands of one shape, and of any rank, strides and size.
+inline void pointwise(Queue& queue, const Array& output, Arrays operands, const Formula& formula,
+                      const PointwiseOptions& options = {}) {
+  operands.insert(operands.begin(), output);
+  for_each_block(queue, operands, {}, [&](const Arrays& block, int64_t) {
     Arrays inputs(block.begin() + 1, block.end());
     for (Array& x : inputs) {
       x = flat(load(queue, x, options.widen_inputs ? compute_dtype(x.dtype) : x.dtype));
     }
     const bool is_default = options.result == oprack_dtype{};
-    store(queue, block[0], is_default ? compute_dtype(block[0].dtype) : options.result,
+    store(queue, block[0], is_default ? compute_dtype(output.dtype) : options.result,
           [&](const Array& out) {
             const Queue::Scope scope(queue);
             formula(queue, flat(out), inputs);
           });
-  }
+  });
+}
+
+// A kernel that works element by element.
+struct PointwiseKernel : Kernel {
+  PointwiseKernel(const Request& request, const Formula& formula, PointwiseOptions options = {})
+      : Kernel(request, [formula, options](Queue& queue, const Operands& operands) {
+          pointwise(queue, operands.outputs[0], operands.inputs, formula, options);
+        }) {}
 };
+
+// Kernels that need nothing from the request but its operands.
+template <void (*steps)(Queue&, const Operands&)>
+struct StepsKernel : Kernel {
+  explicit StepsKernel(const Request& request) : Kernel(request, steps) {}
+};
+
+template <void (*formula)(Queue&, const Array& out, const Arrays& inputs)>
+struct FormulaKernel : PointwiseKernel {
+  explicit FormulaKernel(const Request& request) : PointwiseKernel(request, formula) {}
+};
+
+// The formula of a function that returns its result.
+template <Array (*function)(Queue&, const Array&)>
+void result_of(Queue& queue, const Array& out, const Arrays& inputs) {
+  copy(queue, out, function(queue, inputs[0]));
+}
 
 }  // namespace oprack::sdk::ascend

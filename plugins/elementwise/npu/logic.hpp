@@ -1,0 +1,86 @@
+// Comparisons, logical operators, and choices between values.
+#pragma once
+
+#include "npu/unary.hpp"
+
+namespace oprack::elementwise::npu {
+
+// In a dtype that aclnnGeTensor takes.
+inline Array comparable(Queue& queue, const Array& x) {
+  if (x.dtype == OPRACK_BOOL) return as_unsigned(x);
+  return x.dtype == OPRACK_I16 ? load(queue, x, OPRACK_I32) : x;
+}
+
+template <Array (*holds)(Queue&, const Array&, const Array&)>
+void ordering(Queue& queue, const Array& out, const Arrays& inputs) {
+  const Array x = comparable(queue, inputs[0]);
+  copy(queue, out, holds(queue, x, comparable(queue, inputs[1])));
+}
+
+template <Array (*holds)(Queue&, const Array&, const Array&)>
+void reverse_ordering(Queue& queue, const Array& out, const Arrays& inputs) {
+  ordering<holds>(queue, out, {inputs[1], inputs[0]});
+}
+
+inline Array equal_places(Queue& queue, const Array& x, const Array& y) {
+  if (!is_complex_dtype(x.dtype) && !is_complex_dtype(y.dtype)) {
+    const Array left = comparable(queue, x);
+    return matches(queue, left, comparable(queue, y));
+  }
+  const auto imaginary = [&](const Array& z) {
+    return is_complex_dtype(z.dtype) ? imaginary_part(z) : queue.constant(z.dtype, whole(0));
+  };
+  const Array of_real = matches(queue, real_part(x), real_part(y));
+  return both(queue, of_real, matches(queue, imaginary(x), imaginary(y)));
+}
+
+template <bool wanted>
+void equality(Queue& queue, const Array& out, const Arrays& inputs) {
+  const Array equal = equal_places(queue, inputs[0], inputs[1]);
+  copy(queue, out, wanted ? equal : inverted(queue, equal));
+}
+
+inline void join_truths(Queue& queue, const char* name, const Array& out, const Arrays& inputs) {
+  const Array x = load(queue, inputs[0], OPRACK_BOOL);
+  queue.call(name, x, load(queue, inputs[1], OPRACK_BOOL), out);
+}
+
+inline void logical_and(Queue& queue, const Array& out, const Arrays& inputs) {
+  join_truths(queue, "Minimum", out, inputs);
+}
+inline void logical_or(Queue& queue, const Array& out, const Arrays& inputs) {
+  join_truths(queue, "Maximum", out, inputs);
+}
+inline void logical_xor(Queue& queue, const Array& out, const Arrays& inputs) {
+  join_truths(queue, "NeTensor", out, inputs);
+}
+inline void logical_not(Queue& queue, const Array& out, const Arrays& inputs) {
+  join_truths(queue, "NeTensor", out, {inputs[0], queue.constant(OPRACK_BOOL, whole(1))});
+}
+
+// On integers, which keep the payload of a NaN.
+inline void select_bits(Queue& queue, const Operands& operands) {
+  const auto words = [](const Array& x) {
+    return as_signed(x.dtype == OPRACK_C128 ? pairs(x) : with_axis(x, -1));
+  };
+  const Array& output = operands.outputs[0];
+  pointwise(queue, output, operands.inputs,
+            [&](Queue&, const Array& out, const Arrays& x) {
+              select(queue, words(out), with_axis(x[0], -1), words(x[1]), words(x[2]));
+            },
+            {.widen_inputs = false, .result = output.dtype});
+}
+
+struct Clamp : PointwiseKernel {
+  explicit Clamp(const Request& request)
+      : PointwiseKernel(request, [has_low = request.has_input(clamp_low),
+                                  has_high = request.has_input(clamp_high)](
+                                     Queue& queue, const Array& out, const Arrays& x) {
+          if (!has_low && !has_high) return copy(queue, out, x[0]);
+          const Array raised = !has_low ? x[0] : has_high ? queue.temporary(out) : out;
+          if (has_low) maximum(queue, raised, x[0], x[1]);
+          if (has_high) minimum(queue, out, raised, x.back());
+        }) {}
+};
+
+}  // namespace oprack::elementwise::npu

@@ -1,0 +1,187 @@
+// The signal pack's steps for the NPU, and its direct convolution.
+#include "common/convolution.hpp"
+#include "npu/fourier.hpp"
+
+namespace oprack::signal {
+namespace {
+
+class QueuedStep : public Step {
+ public:
+  using Work = std::function<void(Queue&, const Array& to, const Array& from)>;
+
+  QueuedStep(const sdk::Request& request, const sdk::Layout& to, const sdk::Layout& from, Work work)
+      : cann_(cann_of(request)), to_(to), from_(from), work_(std::move(work)) {
+    constexpr uintptr_t made_up = uintptr_t{1} << 44;
+    Queue queue(cann_, {});
+    work_(queue, {to, made_up}, {from, 2 * made_up});
+    bytes_ = queue.peak_bytes();
+  }
+
+  uint64_t workspace_bytes() const override { return bytes_; }
+
+  void run(const void* from, void* to, char* workspace, void* stream) const override {
+    oprack_launch launch{};
+    launch.stream = stream;
+    Queue queue(cann_, launch, workspace, bytes_);
+    work_(queue, array_at(to, to_), array_at(from, from_));
+  }
+
+ private:
+  Cann cann_;
+  sdk::Layout to_;
+  sdk::Layout from_;
+  Work work_;
+  uint64_t bytes_ = 0;
+};
+
+// Both arrays have one shape.
+void deliver(Queue& queue, const Copy& step, const Array& to, const Array& from) {
+  if (step.multiplies) {
+    pointwise(queue, to, {to, from},
+              [&](Queue&, const Array& out, const Arrays& x) { multiply(queue, out, x[0], x[1]); });
+  } else if (step.scale != 1) {
+    pointwise(queue, to, {from}, [&](Queue&, const Array& out, const Arrays& x) {
+      scale(queue, out, load(queue, x[0], out.dtype), number(step.scale));
+    });
+  } else {
+    (to.dtype == from.dtype ? copy : convert)(queue, to, from);
+  }
+}
+
+// Cuts `to`, from `axis` on, into the boxes that come from one box of `from` or are padding.
+void copy_boxes(Queue& queue, const Copy& step, const Array& to, const Array& from, int axis = 0) {
+  if (to.count() == 0) return;
+  if (axis == to.rank) return deliver(queue, step, to, from);
+  const int64_t length = to.shape[axis];
+  const int64_t start = step.start[axis];
+  const int64_t first = std::clamp<int64_t>(-start, 0, length);
+  const int64_t end = std::clamp(from.shape[axis] - start, first, length);
+  copy_boxes(queue, step, slice(to, axis, first, end - first),
+             slice(from, axis, first + start, end - first), axis + 1);
+  const Array after = slice(to, axis, end, length);
+  if (step.wraps)
+    return copy_boxes(queue, step, after, slice(from, axis, 0, length - end), axis + 1);
+  for (const Array& padding : {slice(to, axis, 0, first), after}) {
+    if (padding.count() > 0) clear(queue, padding);
+  }
+}
+
+// Fills in the negative frequencies of a real signal's spectrum, whose axes are [frequency, line].
+void mirror(Queue& queue, const Array& x, int64_t length) {
+  clear(queue, imaginary_part(slice(x, 0, 0, 1)));
+  if (length % 2 == 0) clear(queue, imaginary_part(slice(x, 0, length / 2, 1)));
+  const int64_t count = (length - 1) / 2;
+  if (count == 0) return;
+  const Array negative = slice(x, 0, length - count, count);
+  copy(queue, negative, reversed(slice(x, 0, 1, count), 0));
+  conjugate(queue, negative, negative);
+}
+
+// The transformed axis is the first of both arrays.
+void transform_lines(Queue& queue, const Pass& pass, const Fourier& fourier, const Array& to,
+                     const Array& from) {
+  const int64_t lines = to.count() / to.shape[0];
+  const int64_t rows = fourier.padded_length();
+  const Array x =
+      reshaped(queue.temporary(sdk::complex_dtype(pass.part_dtype()), rows * lines), {rows, lines});
+  if (from.shape[0] < rows) queue.fill(slice(x, 0, from.shape[0], rows), whole(0));
+  if (from.shape[0] > 0) convert(queue, reshaped(x, sdk::shape_of(from)), from);
+  if (pass.kind == Transform::irfft) mirror(queue, x, pass.axes[0].length);
+  const Array results = slice(fourier(queue, x), 0, 0, to.shape[0]);
+  if (pass.scale != 1) scale(queue, results, results, number(pass.scale));
+  convert(queue, to, reshaped(results, sdk::shape_of(to)));
+}
+
+Array with_axis_last(Array x, int axis) {
+  std::swap(x.shape[axis], x.shape[x.rank - 1]);
+  std::swap(x.strides[axis], x.strides[x.rank - 1]);
+  return x;
+}
+
+// Adds the share of one tap at a time, to the results that it takes part in.
+void convolve_by_taps(Queue& queue, const Convolution& problem, const Arrays& block) {
+  const auto gather = [&](const Array& x) {
+    const int64_t length = sdk::extent(x, -1);
+    return reshaped(load(queue, leading(x, 1), sdk::compute_dtype(x.dtype)),
+                    {length, x.count() / length});
+  };
+  const Array samples = gather(block[Convolution::signal_operand]);
+  const Array taps = gather(block[Convolution::filter_operand]);
+  const Array output = leading(block[Convolution::out_operand], 1);
+  store(queue, output, sdk::compute_dtype(output.dtype), [&](const Array& out) {
+    const Array sums = reshaped(out, {problem.kept.count, samples.shape[1]});
+    queue.fill(sums, whole(0));
+    for (int64_t tap = 0; tap < problem.taps; ++tap) {
+      const Queue::Scope scope(queue);
+      const int64_t skipped = std::max<int64_t>(problem.kept.first - tap, 0);
+      const Array reached =
+          slice(sums, 0, skipped + tap - problem.kept.first, problem.samples - skipped);
+      const Array factors = slice(samples, 0, skipped, reached.shape[0]);
+      add(queue, reached, reached, product_of(queue, factors, slice(taps, 0, tap, 1)));
+    }
+  });
+}
+
+// Each result is an inner product. No result may need padding.
+void convolve_by_results(Queue& queue, const Convolution& problem, const Arrays& block) {
+  Array windows = with_axis(block[Convolution::signal_operand], -1, problem.taps);
+  windows.shape[windows.rank - 2] = problem.kept.count;
+  windows.strides[windows.rank - 1] = sdk::stride(windows, -2);
+  const Array taps = with_axis(block[Convolution::filter_operand], -2, problem.kept.count);
+  for_each_groups(queue, block[Convolution::out_operand], {windows, reversed(taps, taps.rank - 1)},
+                  [&](const Array& out, const Groups& groups) {
+                    groups.fold(queue, out, sum, [&](const Arrays& x, int64_t) {
+                      return product_of(queue, x[0], x[1]);
+                    });
+                  });
+}
+
+struct DirectConvolution : Kernel {
+  explicit DirectConvolution(const sdk::Request& request)
+      : Kernel(request, [problem = Convolution(request)](Queue& queue, const Operands& operands) {
+          const Arrays all{operands.outputs[0], operands.inputs[problem.signal_input],
+                           operands.inputs[1 - problem.signal_input]};
+          const Blocking blocking{
+              .core_axes = 1,
+              .max_count = std::max<int64_t>(block_elements / problem.samples, 1),
+              .max_rank = 4};
+          // Only the mode `valid` gives fewer results than there are taps.
+          const auto convolve =
+              problem.kept.count < problem.taps ? convolve_by_results : convolve_by_taps;
+          for_each_block(queue, all, blocking,
+                         [&](const Arrays& block, int64_t) { convolve(queue, problem, block); });
+        }) {}
+};
+
+OPRACK_KERNEL(DirectConvolution, .op = "signal.convolve", .name = "direct", .flags = 0);
+
+}  // namespace
+
+// A direct convolution of this length queues about as many operators as three transforms do.
+const DeviceTraits device_traits{.axes_per_pass = 1, .direct_products = 64};
+
+std::unique_ptr<Step> plan_copy(const sdk::Request& request, const Copy& copy) {
+  return std::make_unique<QueuedStep>(request, copy.to, copy.from,
+                                      [copy](Queue& queue, const Array& to, const Array& from) {
+                                        copy_boxes(queue, copy, to, from);
+                                      });
+}
+
+std::unique_ptr<Step> plan_pass(const sdk::Request& request, const Pass& pass) {
+  const Fourier fourier(request.host(), sdk::complex_dtype(pass.part_dtype()), pass.axes[0].length,
+                        is_inverse(pass.kind));
+  const auto work = [pass, fourier](Queue& queue, const Array& to, const Array& from) {
+    const int axis = pass.axes[0].axis;
+    const Blocking blocking{
+        .core_axes = 1,
+        .max_count = std::max<int64_t>(block_elements / fourier.padded_length(), 1)};
+    for_each_block(queue, {with_axis_last(to, axis), with_axis_last(from, axis)}, blocking,
+                   [&](const Arrays& block, int64_t) {
+                     transform_lines(queue, pass, fourier, leading(block[0], 1),
+                                     leading(block[1], 1));
+                   });
+  };
+  return std::make_unique<QueuedStep>(request, pass.to, pass.from, work);
+}
+
+}  // namespace oprack::signal
