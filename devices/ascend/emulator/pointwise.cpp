@@ -82,20 +82,32 @@ void binary(Executor& executor, Handle self, Handle other, Handle out, DtypeSet 
   map_elements(executor, {x, y}, z, formula, scalar);
 }
 
-// The same sums as the general loop gives, for the commonest work of all.
-template <class T>
-void add_reals(const Tensor& x, const Tensor& y, double alpha, const Tensor& out) {
-  Bytes sums = x.read();
-  const Bytes terms = y.read();
-  for (std::size_t at = 0; at < sums.size(); at += sizeof(T)) {
-    T sum;
-    T term;
-    std::memcpy(&sum, &sums[at], sizeof sum);
-    std::memcpy(&term, &terms[at], sizeof term);
-    sum = static_cast<T>(sum + term * alpha);
-    std::memcpy(&sums[at], &sum, sizeof sum);
+template <class T, class Combine>
+void combine_as(const Tensor& x, const Tensor& y, const Tensor& out, Combine combine) {
+  Bytes results = x.read();
+  const Bytes others = y.read();
+  for (std::size_t at = 0; at < results.size(); at += sizeof(T)) {
+    T value;
+    T other;
+    std::memcpy(&value, &results[at], sizeof value);
+    std::memcpy(&other, &others[at], sizeof other);
+    value = static_cast<T>(combine(value, other));
+    std::memcpy(&results[at], &value, sizeof value);
   }
-  out.write(sums);
+  out.write(results);
+}
+
+// Sums and products in f32 and f64 are most of the work, so they get a loop with the same results
+// and no calls.
+template <class Combine>
+void hasten(Executor& executor, Handle self, Handle other, Handle out, Combine combine) {
+  const Tensor& z = tensors().at(out);
+  if (z.dtype != Dtype::f32 && z.dtype != Dtype::f64) return;
+  executor.set_task([x = tensors().at(self).broadcast_to(z.dims),
+                     y = tensors().at(other).broadcast_to(z.dims), z, combine] {
+    if (z.dtype == Dtype::f32) return combine_as<float>(x, y, z, combine);
+    combine_as<double>(x, y, z, combine);
+  });
 }
 
 void add_scaled(Executor& executor, Handle self, Handle other, const Number& alpha, Handle out) {
@@ -105,18 +117,11 @@ void add_scaled(Executor& executor, Handle self, Handle other, const Number& alp
   binary(
       executor, self, other, out, reals | complexes,
       [](const Elements& e) { return add(e[0], multiply(e[1], e[2])); }, alpha);
-  const Tensor& sums = tensors().at(out);
-  if (sums.dtype != Dtype::f32 && sums.dtype != Dtype::f64) return;
-  executor.set_task([x = tensors().at(self).broadcast_to(sums.dims),
-                     y = tensors().at(other).broadcast_to(sums.dims), alpha, sums] {
-    (sums.dtype == Dtype::f32 ? add_reals<float> : add_reals<double>)(x, y, alpha.re, sums);
-  });
+  hasten(executor, self, other, out,
+         [factor = alpha.re](double x, double y) { return x + y * factor; });
 }
 
-}  // namespace
-
-void map_elements(Executor& executor, std::vector<Tensor> inputs, const Tensor& out,
-                  Formula formula, const Number& scalar) {
+void broadcast(std::vector<Tensor>& inputs, const Tensor& out) {
   Dims shape;
   for (Tensor& input : inputs) {
     if (input.dims.size() > shape.size()) {
@@ -130,6 +135,13 @@ void map_elements(Executor& executor, std::vector<Tensor> inputs, const Tensor& 
     input = input.broadcast_to(out.dims);
   }
   require_argument(shape == out.dims, "the output's shape is not that of the inputs");
+}
+
+}  // namespace
+
+void map_elements(Executor& executor, std::vector<Tensor> inputs, const Tensor& out,
+                  Formula formula, const Number& scalar) {
+  broadcast(inputs, out);
   executor.set_task([inputs = std::move(inputs), out, formula, scalar] {
     std::array<Bytes, 3> data;
     std::array<Format, 3> formats{};
@@ -215,6 +227,7 @@ ACLNN_OPERATOR(Sub, (Handle self, Handle other, Handle alpha, Handle out),
 BINARY_OPERATOR(Mul) {
   binary(executor, self, other, out, reals | complexes,
          [](const Elements& e) { return multiply(e[0], e[1]); });
+  hasten(executor, self, other, out, [](double x, double y) { return x * y; });
 }
 
 BINARY_OPERATOR(Div) { binary(executor, self, other, out, floats | complexes, divide); }
@@ -270,8 +283,18 @@ ACLNN_OPERATOR(SWhere, (Handle condition, Handle self, Handle other, Handle out)
   const Tensor z = executor.output(out, dtypes);
   require_same_dtype(x, y);
   require_same_dtype(x, z);
-  map_elements(executor, {flags, x, y}, z,
-               [](const Elements& e) { return e[0].whole != 0 ? e[1] : e[2]; });
+  std::vector<Tensor> inputs{flags, x, y};
+  broadcast(inputs, z);
+  executor.set_task([inputs, z] {
+    const Bytes chosen = inputs[0].read();
+    const Bytes yes = inputs[1].read();
+    Bytes results = inputs[2].read();
+    const std::size_t size = z.format().size;
+    for (std::size_t i = 0; i < chosen.size(); ++i) {
+      if (chosen[i] != std::byte{0}) copy_bytes(&results[i * size], &yes[i * size], size);
+    }
+    z.write(results);
+  });
 }
 
 ACLNN_OPERATOR(Complex, (Handle re, Handle im, Handle out), (re, im, out)) {

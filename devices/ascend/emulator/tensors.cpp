@@ -1,8 +1,6 @@
 // The calls that create and destroy descriptors, and strided reads and writes.
 #include "tensors.hpp"
 
-#include <cstring>
-
 namespace emulator {
 namespace {
 
@@ -66,14 +64,14 @@ bool Tensor::contiguous() const {
 Bytes Tensor::read() const {
   Bytes packed(packed_size());
   for_each_run(*this, [&](const std::byte* at, std::size_t done, std::size_t size) {
-    std::memcpy(&packed[done], at, size);
+    copy_bytes(&packed[done], at, size);
   });
   return packed;
 }
 
 void Tensor::write(const Bytes& packed) const {
   for_each_run(*this, [&](std::byte* at, std::size_t done, std::size_t size) {
-    std::memcpy(at, &packed[done], size);
+    copy_bytes(at, &packed[done], size);
   });
 }
 

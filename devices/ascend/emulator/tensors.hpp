@@ -1,6 +1,7 @@
 // Descriptors of tensors, scalars and integer lists, and the data that a tensor views.
 #pragma once
 
+#include <cstring>
 #include <vector>
 
 #include "entry.hpp"
@@ -13,6 +14,17 @@ using Dims = std::vector<std::int64_t>;
 using Bytes = std::vector<std::byte>;
 
 std::int64_t product(const Dims& dims);
+
+// memcpy, with no call for the sizes of common elements.
+inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
+  if (size == 4) {
+    std::memcpy(to, from, 4);
+  } else if (size == 8) {
+    std::memcpy(to, from, 8);
+  } else {
+    std::memcpy(to, from, size);
+  }
+}
 
 struct Tensor {
   Dtype dtype;

@@ -202,7 +202,7 @@ class UpdateSteps {
       add(queue, total, total, term(queue, in[y_of_row], in[x_of_column], alpha));
     }
     if (problem_.conjugate) {
-      const Array real = copy_of(queue, packed(queue, real_part(total)), total.dtype);
+      const Array real = copy_of(queue, real_part(total), total.dtype);
       select(queue, total, compare(queue, "NeTensor", in[row], in[column]), total, real);
     }
     const Array inside = problem_.triangle == Triangle::lower
