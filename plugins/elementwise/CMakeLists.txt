@@ -5,16 +5,14 @@ if(NOT TARGET oprack::sdk)
   oprack_find_cuda()
 endif()
 
-file(GLOB reduce_schema CONFIGURE_DEPENDS ops/reduce*.cpp)
-file(GLOB cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
 oprack_add_pack(elementwise
-  SUMMARY "Arithmetic, comparisons, casts and permutations, element by element"
-  OPS ops/schemas.cpp ops/steps.cpp ${reduce_schema}
-  CPU ${cpu_sources}
+  SUMMARY "Arithmetic, comparisons, casts, permutations and reductions"
+  OPS ops/schemas.cpp ops/steps.cpp ops/reduce_schema.cpp
+  CPU cpu/reduce.cpp
   FORMULAS ops/arithmetic.cpp ops/comparisons.cpp ops/functions.hpp
   PROGRAMS ops/conversions.cpp ops/programs.cpp ops/steps.cpp)
 
-if(OPRACK_HAS_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
+if(OPRACK_HAS_CUDA)
   add_subdirectory(cuda)
 endif()
 add_subdirectory(npu)

@@ -291,8 +291,9 @@ TEST_SUITE("large" * doctest::skip(is_other_device())) {
   // Tensor cores truncate their sums, which shows most where the terms share a sign.
   TEST_CASE("cuda gemm: default precision errs at most twice as much as cuBLAS") {
     constexpr int64_t checked_rows = 8;
-    for (const auto& [n, k] :
+    for (const auto& sizes :
          {std::array<int64_t, 2>{1449, 1449}, {2048, 1024}, {2048, 2048}, {2048, 4096}}) {
+      const int64_t n = sizes[0], k = sizes[1];
       CAPTURE(k);
       const Array a = uniform_array(OPRACK_C64, {n, k}, 1, 0, 1),
                   b = uniform_array(OPRACK_C64, {k, n}, 2, 0, 1);
