@@ -91,7 +91,10 @@ finding_packs() {
 }
 
 our_packs_on() {
-  ok "$oprack" check blas elementwise math "${@:2}" --device "$1" --timeout 300
+  local packs=(blas elementwise math)
+  ok "$oprack" list packs
+  if grep -qw signal <<<"$output"; then packs+=(signal); fi
+  ok "$oprack" check "${packs[@]}" "${@:2}" --device "$1" --timeout 300
   echo "$output"
   for op in blas.gemm blas.inverse elementwise.trinary elementwise.cast math.pow; do
     says "^ok +$op on $1"
