@@ -212,7 +212,7 @@ struct MiddleWidenedGemm : WidenedGemm {
     const GemmProblem problem(request);
     const auto [shorter, longer] = std::minmax(problem.m, problem.n);
     if (problem.precision == Precision::fast || problem.batch.count() > 1 || shorter < 64 ||
-        longer > 1152 || 2 * problem.k < longer || problem.k > 4 * shorter) {
+        longer > 960 || 2 * problem.k < longer || problem.k > 4 * shorter) {
       sdk::unsupported("it is not one nearly cubic product of middle size at default precision");
     }
   }
