@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,11 +31,9 @@ class Case:
     # They are made late, so that one which fails loses only its own column.
     peers: dict[str, Callable[[torch.Tensor], Contender]] = field(default_factory=dict)
 
-    untouched_bytes: int = 0  # of the inputs, such as a triangle that is never read
-
     @property
     def operand_bytes(self) -> int:
-        return sum(tensor.nbytes for tensor in (*self.inputs, self.output)) - self.untouched_bytes
+        return sum(tensor.nbytes for tensor in (*self.inputs, self.output))
 
     def add_peer(self, name: str, call: Callable[[torch.Tensor], object]) -> None:
         """`call` takes a preallocated output, which it uses if it can."""
@@ -107,7 +106,9 @@ def gemm(device: str, dtype: torch.dtype, shape: tuple[int, ...], precision: str
 def inverse(device: str, dtype: torch.dtype, batch: int, n: int) -> Case:
     """No peer takes c32, so they get the same values as c64."""
     noise = torch.view_as_complex(torch.randn(batch, n, n, 2, device=device))
-    given = (noise + 5 * torch.eye(n, device=device)).to(dtype)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "ComplexHalf support is experimental")
+        given = (noise + 5 * torch.eye(n, device=device)).to(dtype)
     a = given.to(torch.complex64)
     probes = probes_for(a).expand(batch, n, -1)
     want = torch.linalg.solve(widened(a), probes)

@@ -98,11 +98,19 @@ def scaling_section(runs: list[Json]) -> str:
     )
 
 
+def merged(runs: list[Json]) -> Json:
+    """Of a row that several runs have, the first's counts."""
+    rows: dict[str, Json] = {}
+    for row in (row for run in runs for row in run["rows"]):
+        rows.setdefault(row["name"], row)
+    return {**runs[0], "rows": list(rows.values())}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="bench/publish",
-        description=f"Rewrites a section of docs/{PAGE.name}. One file of results gives tables and "
-        "a chart; several, for different thread counts, give a table of scaling.",
+        description=f"Rewrites a section of docs/{PAGE.name}. Results for one thread count give "
+        "tables and a chart; those for several give a table of scaling.",
     )
     parser.add_argument("section", help="as in the page's <!-- results: SECTION -->")
     parser.add_argument("results", nargs="+", type=Path, help="from bench/run --json")
@@ -114,6 +122,9 @@ def main() -> int:
     marks = rf"<!-- results: {re.escape(options.section)} -->\n(.*?)<!-- end -->"
     if not (found := re.search(marks, page, re.DOTALL)):
         parser.error(f"{PAGE} has no section {options.section}")
-    text = scaling_section(runs) if len(runs) > 1 else results_section(options.section, runs[0])
+    if len({run["threads"] for run in runs}) > 1:
+        text = scaling_section(runs)
+    else:
+        text = results_section(options.section, merged(runs))
     PAGE.write_text(f"{page[: found.start(1)]}{text}\n{page[found.end(1) :]}")
     return 0

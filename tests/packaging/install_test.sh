@@ -149,14 +149,14 @@ old_string_abi() {
 packs_alone() {
   only_if_slow
   install_and_move
-  for folder in plugins/{blas,elementwise,math} devices/{ascend,cuda}; do
+  for folder in plugins/{blas,elementwise,math,signal} devices/{ascend,cuda}; do
     local pack=${folder#*/}
     cp -r "$source_tree/$folder" .
-    rm -r "$libraries/oprack/packs/$pack"
+    rm -rf "$libraries/oprack/packs/$pack"
     build "$pack" "-DOPRACK_CUDA=$HAS_CUDA"
     ok "$CMAKE" --install "$pack/build" --prefix "$prefix"
   done
-  OPRACK_NPU_EMULATOR=1 ok "$oprack" check ascend blas cuda elementwise math --timeout 300
+  OPRACK_NPU_EMULATOR=1 ok "$oprack" check ascend blas cuda elementwise math signal --timeout 300
   says '^ok +blas.gemm on cpu' '^ok +math.pow on npu'
   for pack in quick toy; do example_alone $pack; done
 }
