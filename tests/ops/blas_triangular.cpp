@@ -135,6 +135,32 @@ TEST_CASE("trmm and trsm: zero scalars, tiny diagonals, and values that are not 
   }
 }
 
+TEST_CASE("trmm: NaN in b reaches only the elements that depend on it") {
+  constexpr int64_t count = 2, width = 37, bad_column = 33;
+  for (const Dtype dtype : {OPRACK_F32, OPRACK_C128}) {
+    for (const int64_t m : {9, 70}) {
+      for (const char* uplo : {"L", "U"}) {
+        const bool is_lower = *uplo == 'L';
+        const Array a = with_triangle(Array(dtype, {count, m, m}, {1}), *uplo, poison, poison);
+        Array b(dtype, {count, m, width}, {1});
+        b.set((m + m / 2) * width + bad_column, poison);
+        const auto check = [&](const std::vector<Array>& got) {
+          int64_t wrong = 0;
+          for (int64_t at = 0; at < b.size(); ++at) {
+            const int64_t row = at / width % m;
+            const bool depends = at >= m * width && at % width == bad_column &&
+                                 (is_lower ? row >= m / 2 : row <= m / 2);
+            const double want = 2.0 * static_cast<double>(is_lower ? row + 1 : m - row);
+            wrong += depends ? !std::isnan(got[0][at].real()) : got[0][at] != want;
+          }
+          CHECK(wrong == 0);
+        };
+        check_call({"blas.trmm", {a, b}, {{"alpha", 2}, {"uplo", uplo}, {"diag", "U"}}, 1}, check);
+      }
+    }
+  }
+}
+
 // Row i of a dominant matrix goes to row (i + shift) % n, so that only pivoting finds the peaks.
 Array shifted_matrices(Dtype dtype, const Shape& shape) {
   const int64_t n = shape.back();

@@ -108,6 +108,26 @@ class Chain : LowerForm {
   uint64_t scratch_offset_;
 };
 
+// In a product with a filled triangle, an infinity or NaN in b meets the zeros too. The last row
+// depends on all of b, so it shows which columns that has spoilt.
+class Repair : LowerForm {
+ public:
+  Repair(const Triangular& given, const Block& b, const Block& out)
+      : LowerForm(given, b, out),
+        function_(column_repair(out.matrices().dtype)),
+        grid_(grid_of(blocks_for(planned_.batch * out.width(), staging_threads))) {}
+
+  void operator()(const sdk::Launch& launch, const oprack_scalar& alpha) const {
+    TriangularArguments arguments = bind(launch);
+    arguments.alpha = alpha;
+    function_.launch(grid_, arguments, stream_of(launch));
+  }
+
+ private:
+  DeviceFunction<TriangularArguments> function_;
+  dim3 grid_;
+};
+
 // What the kernels of trmv, trmm and trsm share.
 class TriangularCall {
  protected:
@@ -197,7 +217,9 @@ class FilledProduct : TriangularCall {
         filled_(triangular_.a.in_workspace_at(own_bytes_)),
         spare_b_(b_.in_workspace_at(own_bytes_)),
         apart_(own_bytes_),
-        in_place_(own_bytes_) {
+        in_place_(own_bytes_),
+        repair_apart_(triangular_, b_, out_),
+        repair_in_place_(triangular_, spare_b_, out_) {
     if (apart_.workspace_bytes() > request.workspace_limit())
       sdk::unsupported("it needs a workspace of ", own_bytes_, " bytes");
     // Narrower bands skip more zeros, but each must fill the device.
@@ -227,9 +249,10 @@ class FilledProduct : TriangularCall {
       fill.clears_rest = true;
       if (triangular_.diagonal == Diagonal::unit) fill.diagonal = NewDiagonal::ones;
       update_.launch(fill, stream_of(launch));
-      if (!is_in_place(launch)) return apart_.launch(launch);
-      update_.launch(copy_of(b_, spare_b_, launch), stream_of(launch));
-      in_place_.launch(launch);
+      const bool overwrites_b = is_in_place(launch);
+      if (overwrites_b) update_.launch(copy_of(b_, spare_b_, launch), stream_of(launch));
+      (overwrites_b ? in_place_ : apart_).launch(launch);
+      (overwrites_b ? repair_in_place_ : repair_apart_)(launch, alpha);
     });
   }
 
@@ -237,6 +260,7 @@ class FilledProduct : TriangularCall {
   int64_t own_bytes_ = 0;
   Block filled_, spare_b_;
   Sequence apart_, in_place_;
+  Repair repair_apart_, repair_in_place_;
 };
 
 using Product = Blocked<Triangular::multiplies>;

@@ -189,7 +189,39 @@ __global__ void __launch_bounds__(staging_threads)
     asm volatile("st.release.gpu.b32 [%0], %1;" ::"l"(progress), "r"(tile + 1) : "memory");
 }
 
+template <class T>
+__global__ void __launch_bounds__(staging_threads)
+    repair(const __grid_constant__ TriangularArguments p) {
+  const int64_t own = int64_t{blockIdx.x} * staging_threads + threadIdx.x;
+  const int64_t columns = p.strips.columns;
+  const int lane = static_cast<int>(threadIdx.x) % warp_size;
+  const bool is_spoilt =
+      own < p.batch * columns &&
+      !isfinite(magnitude(load<T>(address_of<T>(p.out, own / columns, p.n - 1, own % columns))));
+  // The warp takes its spoilt columns in turn, with a row in each lane.
+  for (unsigned left = __ballot_sync(all_lanes, is_spoilt); left != 0; left &= left - 1) {
+    const int64_t index = own - lane + __ffs(static_cast<int>(left)) - 1;
+    const int64_t matrix = index / columns, column = index % columns;
+    const Aligned<T>* b = address_of<T>(p.b, matrix, 0, column);
+    __syncwarp();
+    for (int row = lane; row < p.n; row += warp_size) {
+      const Aligned<T>* a = address_of<T>(p.a, matrix, row, 0);
+      T sum = p.is_unit ? load<T>(b + row * p.b.row_stride) : T{};
+      for (int k = 0; k < row + !p.is_unit; ++k) {
+        sum = multiply_add(conjugate_if(p.a.conjugate, load<T>(a + k * p.a.column_stride)),
+                           load<T>(b + k * p.b.row_stride), sum);
+      }
+      store(address_of<T>(p.out, matrix, row, column), scale(p.alpha, sum));
+    }
+  }
+}
+
 }  // namespace
+
+DeviceFunction<TriangularArguments> column_repair(oprack_dtype dtype) {
+  return with_compute_type(dtype,
+                           []<class T>(T) { return DeviceFunction(repair<T>, staging_threads); });
+}
 
 DeviceFunction<TriangularArguments> triangular_leaf(oprack_dtype dtype, int n,
                                                     size_t shared_bytes) {

@@ -34,6 +34,10 @@ struct TriangularArguments {
 };
 DeviceFunction<TriangularArguments> triangular_leaf(oprack_dtype dtype, int n, size_t shared_bytes);
 
+// Computes again each column of the product whose last element is not finite, from the triangle
+// alone. A thread looks at one column of one matrix.
+DeviceFunction<TriangularArguments> column_repair(oprack_dtype dtype);
+
 // Solves in place in out, at any order, with one block for every `leaf_order` rows of each problem.
 // A problem is one column of one matrix.
 struct ChainArguments {
