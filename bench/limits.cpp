@@ -16,6 +16,9 @@
 #include <vector>
 
 #include <sys/mman.h>
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 namespace {
 
@@ -68,18 +71,31 @@ double copy(char* bytes, size_t count) {
   return static_cast<double>(count);
 }
 
+#ifdef __x86_64__
+// Stores that pass the caches by go on beside the loads, so together they can beat either alone.
+[[gnu::target("avx2")]] double read_and_stream(char* bytes, size_t count) {
+  auto* vectors = reinterpret_cast<__m256i*>(bytes);
+  const size_t length = count / (6 * sizeof(__m256i)) * 2;
+  for (size_t i = 0; i < length; ++i) {
+    _mm256_stream_si256(vectors + i, vectors[length + i] | vectors[2 * length + i]);
+  }
+  _mm_sfence();
+  return static_cast<double>(count);
+}
+#endif
+
+using MemoryLoop = double (*)(char*, size_t);
+
 struct Loops {
   double (*multiply_add)();
-  double (*read)(const char*, size_t);
+  std::vector<MemoryLoop> memory;
 };
 
 Loops widest_loops() {
 #ifdef __x86_64__
   struct Avx2 {
     [[gnu::target("avx2,fma")]] static double arithmetic() { return multiply_add<Floats8>(); }
-    [[gnu::target("avx2")]] static double memory(const char* at, size_t n) {
-      return read<Words8>(at, n);
-    }
+    [[gnu::target("avx2")]] static double memory(char* at, size_t n) { return read<Words8>(at, n); }
   };
   struct Avx512 {
     [[gnu::target("avx512f")]] static double arithmetic() { return multiply_add<Floats16>(); }
@@ -89,17 +105,18 @@ Loops widest_loops() {
     return !variant || std::strcmp(variant, name) == 0;
   };
   if (allowed("avx512") && __builtin_cpu_supports("avx512f")) {
-    return {Avx512::arithmetic, Avx2::memory};
+    return {Avx512::arithmetic, {Avx2::memory, copy, read_and_stream}};
   }
-  if (allowed("avx2") && __builtin_cpu_supports("avx2")) return {Avx2::arithmetic, Avx2::memory};
+  if (allowed("avx2") && __builtin_cpu_supports("avx2"))
+    return {Avx2::arithmetic, {Avx2::memory, copy, read_and_stream}};
 #endif
   return {[] { return multiply_add<Floats4>(); },
-          [](const char* at, size_t n) { return read<Words4>(at, n); }};
+          {[](char* at, size_t n) { return read<Words4>(at, n); }, copy}};
 }
 
 // The best rate of `work`, which all threads run together, and which returns how much it did.
 double best_rate(int threads, const std::function<double(int)>& work) {
-  constexpr auto long_enough = std::chrono::milliseconds(100);
+  constexpr auto long_enough = std::chrono::milliseconds(70);
   constexpr auto shortest_sample = std::chrono::milliseconds(3);
   const auto begin = Clock::now();
   auto start = begin;
@@ -141,10 +158,12 @@ double memory_rate(int threads, size_t bytes) {
   if (!buffer) throw std::bad_alloc();
   madvise(buffer.get(), size, MADV_HUGEPAGE);
   std::memset(buffer.get(), 1, size);
-  const Loops loops = widest_loops();
-  const auto part = [&](int thread) { return buffer.get() + thread * share; };
-  return std::max(best_rate(threads, [&](int thread) { return loops.read(part(thread), share); }),
-                  best_rate(threads, [&](int thread) { return copy(part(thread), share); }));
+  double best = 0;
+  for (const MemoryLoop loop : widest_loops().memory) {
+    const auto work = [&](int thread) { return loop(buffer.get() + thread * share, share); };
+    best = std::max(best, best_rate(threads, work));
+  }
+  return best;
 }
 
 }  // namespace
