@@ -14,7 +14,8 @@ endif()
 oprack_add_pack(signal
   SUMMARY "Fourier transforms, convolution and windows"
   OPS ops/schemas.cpp
-  CPU cpu/complex_fft.cpp cpu/convolve.cpp cpu/copy.cpp cpu/fftw.cpp cpu/lane_fft.cpp cpu/pass.cpp)
+  CPU cpu/complex_fft.cpp cpu/convolve.cpp cpu/copy.cpp cpu/fftw.cpp cpu/lane_fft.cpp cpu/pass.cpp
+    cpu/row_fft.cpp cpu/stages.cpp)
 
 # The kernels that only plan and order steps are compiled once, for every device's library.
 add_library(signal_common OBJECT common/kernels.cpp)

@@ -113,6 +113,13 @@ TEST_CASE("transforms of short lengths, smooth and prime") {
   check_each(OPRACK_F64, {{17 * 19}});
 }
 
+TEST_CASE("transforms of contiguous lines that end within a tile or a register") {
+  for (const int64_t n : {256, 263, 264, 268, 526, 528, 536}) {
+    check_each(OPRACK_F32, {{5, n}, {-1}, {n}, "ortho"});
+    check_each(OPRACK_F64, {{2, n}, {-1}, {n}});
+  }
+}
+
 TEST_CASE("transforms of half precision, and of real input") {
   check_each(OPRACK_F16, {{5, 24}});
   check_each(OPRACK_F16, {{3, 6, 7}, {1, 2}, {5, 9}, "ortho"});
@@ -170,16 +177,19 @@ TEST_CASE("a transform reads a broadcast batch") {
 }
 
 TEST_CASE("fft and ifft run in place") {
-  for (const Order order : {Order::row_major, Order::column_major, Order::backwards}) {
-    const Array values = normal_array(OPRACK_C64, {8, 32}, 3);
-    const Values want = transformed({values.shape(), values.values()}, 1, 32, "fft");
-    const Placed x(values, order);
-    runs_here([&] {
-      runtime().call("signal.fft", {x}, {}, {.out = {x}});
-      check_transformed(x.read(), want.items, 32);
-      runtime().call("signal.ifft", {x}, {}, {.out = {x}});
-      check_transformed(x.read(), values.values(), 32 * 32);
-    });
+  for (const int64_t n : {32, 256, 263}) {
+    const Array values = normal_array(OPRACK_C64, {8, n}, 3);
+    const Values want = transformed({values.shape(), values.values()}, 1, n, "fft");
+    const auto points = static_cast<double>(n);
+    for (const Order order : {Order::row_major, Order::column_major, Order::backwards}) {
+      const Placed x(values, order);
+      runs_here([&] {
+        runtime().call("signal.fft", {x}, {}, {.out = {x}});
+        check_transformed(x.read(), want.items, points);
+        runtime().call("signal.ifft", {x}, {}, {.out = {x}});
+        check_transformed(x.read(), values.values(), points * points);
+      });
+    }
   }
 }
 
@@ -286,6 +296,8 @@ TEST_CASE("long lines and many lines" * doctest::test_suite("large")) {
     check_long(op, OPRACK_F32, 9, 12288, Order::row_major);
     check_long(op, OPRACK_F64, 9, 2 * 1009, Order::row_major);
     check_long(op, OPRACK_F32, 21, 1009, Order::column_major);
+    check_long(op, OPRACK_F32, 21, 1009, Order::row_major);
+    check_long(op, OPRACK_F32, 7, 1000, Order::shifted);
     check_long(op, OPRACK_F64, 6, 1024, Order::row_major);
     check_long(op, OPRACK_F32, 1031, 64, Order::row_major);
     check_long(op, OPRACK_F32, 41, 4096, Order::row_major);

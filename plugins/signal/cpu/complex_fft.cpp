@@ -78,11 +78,12 @@ class SplitFft : public ComplexFft<T> {
       for_each_strip(width_, scratch, [&](int64_t column, int64_t count, char* own) {
         Complex<T>* rows = to + column * height_;
         first_.run_strided(from + column, {1, width_}, rows, {height_}, count, 1, own,
-                           {reinterpret_cast<uintptr_t>(rows)});
+                           {.output = reinterpret_cast<uintptr_t>(rows)});
         for (int64_t i = column; i < column + count; ++i) twiddle(to + i * height_, i);
       });
       for_each_strip(height_, scratch, [&](int64_t column, int64_t count, char* own) {
-        second_.run_strided(to + column, {1, height_}, to + column, {1, height_}, count, 1, own);
+        second_.run_strided(to + column, {1, height_}, to + column, {1, height_}, count, 1, own,
+                            {});
       });
     }
   }
@@ -210,7 +211,7 @@ Chirp<T>::Chirp(int64_t length, bool inverse, const Team& team)
 
 template <class T>
 std::unique_ptr<ComplexFft<T>> ComplexFft<T>::plan(const Lines& lines, const Team& team) {
-  const int64_t size = LaneFft<T>::size_for(lines.length);
+  const int64_t size = staged_length<T>(lines.length);
   const bool is_short = size <= LaneFft<T>::largest_size;
   if (is_short && lines.count >= Packet<T>::count) return std::make_unique<LaneFft<T>>(lines, team);
   if (size != lines.length) return std::make_unique<ChirpFft<T>>(lines, team);

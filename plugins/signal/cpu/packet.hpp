@@ -47,9 +47,15 @@ struct Packet {
   friend Packet operator-(Packet a, Packet b) { return {a.parts - b.parts}; }
   friend Packet operator*(Packet a, T factor) { return {a.parts * factor}; }
   friend Packet operator*(Packet a, Packet b) {
-    const Parts real = shuffle(b.parts, b.parts, [](int i) { return i & ~1; });
-    const Parts imaginary = shuffle(b.parts, b.parts, [](int i) { return i | 1; });
-    return {a.parts * real - a.times_minus_i().parts * imaginary};
+    return {a.parts * b.reals() - a.times_minus_i().parts * b.imaginaries()};
+  }
+
+  // Each twice over.
+  Parts reals() const {
+    return shuffle(parts, parts, [](int i) { return i & ~1; });
+  }
+  Parts imaginaries() const {
+    return shuffle(parts, parts, [](int i) { return i | 1; });
   }
 
   Packet conjugate() const {

@@ -4,6 +4,7 @@
 #include "common/steps.hpp"
 #include "cpu/fftw.hpp"
 #include "cpu/lane_fft.hpp"
+#include "cpu/row_fft.hpp"
 
 namespace oprack::signal {
 namespace cpu {
@@ -89,10 +90,14 @@ class CpuPass : public Step {
                scale_),
         blocks_team_(host, sdk::element_count(pass.to) * std::bit_width<uint64_t>(length_) / 2),
         line_team_(blocks_team_.alone()) {
-    choose_blocks(pass);
+    const bool by_rows =
+        from_.strides.column == 1 && to_.strides.column == 1 && RowFft<T>::suits(points_);
+    choose_blocks(pass, by_rows);
     if (folds_) fold_ = Fold<T>(length_, is_inverse(kind_), pass.scale);
-    fft_ = ComplexFft<T>::plan({points_, block_, is_inverse(kind_)}, line_team_);
-    lanes_ = dynamic_cast<const LaneFft<T>*>(fft_.get());
+    const Lines lines{points_, block_, is_inverse(kind_)};
+    fft_ = by_rows ? std::make_unique<RowFft<T>>(lines, line_team_)
+                   : ComplexFft<T>::plan(lines, line_team_);
+    strided_ = dynamic_cast<const StridedFft<T>*>(fft_.get());
     for (uint64_t& buffer : buffers_)
       buffer = scratch_.add(block_ * (points_ + 1) * sizeof(Complex));
     inner_ = scratch_.add(fft_->scratch_bytes());
@@ -140,7 +145,7 @@ class CpuPass : public Step {
   }
 
   // The lines lie in rows, along the axis on which they are closest together.
-  void choose_blocks(const Pass& pass) {
+  void choose_blocks(const Pass& pass, bool by_rows) {
     sdk::Layout from = pass.from;
     sdk::Layout to = pass.to;
     from.shape[pass.axes[0].axis] = to.shape[pass.axes[0].axis] = 1;
@@ -160,7 +165,8 @@ class CpuPass : public Step {
       return std::abs(side.strides.row) < std::abs(side.strides.column);
     };
     int64_t wanted = std::max<int64_t>(block_bytes / sizeof(Complex) / points_, 1);
-    if (points_ <= LaneFft<T>::largest_size) wanted = std::max<int64_t>(wanted, Packet<T>::count);
+    if (!by_rows && points_ <= LaneFft<T>::largest_size)
+      wanted = std::max<int64_t>(wanted, Packet<T>::count);
     if (points_ < long_line && (is_across(from_) || is_across(to_)))
       wanted = std::max(wanted, LaneFft<T>::strip);
     block_ = std::min<int64_t>(std::bit_floor<uint64_t>(wanted), row_lines_);
@@ -172,15 +178,16 @@ class CpuPass : public Step {
   // Whether the transform can work on these lines of an operand where they are.
   bool is_usable(const Side& side, const void* lines, int64_t count) const {
     if (!side.has_whole_lines) return false;
-    if (lanes_ && !folds_) return true;
-    return side.strides.column == 1 && (block_ == 1 || side.strides.row == side.pitch) &&
-           count == block_ && reinterpret_cast<uintptr_t>(lines) % FftwPlan::alignment == 0;
+    if (strided_ && !folds_) return true;
+    if (side.strides.column != 1 || (block_ > 1 && side.strides.row != side.pitch)) return false;
+    return strided_ ||
+           (count == block_ && reinterpret_cast<uintptr_t>(lines) % FftwPlan::alignment == 0);
   }
 
   void transform(const void* from, void* to, int64_t count, char* scratch) const {
     Complex* first = complex_array<T>(scratch, buffers_[0]);
     Complex* second = complex_array<T>(scratch, buffers_[1]);
-    const bool gathers = (from == to && !lanes_) || !is_usable(from_, from, count);
+    const bool gathers = (from == to && !strided_) || !is_usable(from_, from, count);
     const bool scatters = !is_usable(to_, to, count);
     if (gathers) gather(from, first, count);
     const Complex* source = gathers ? first : static_cast<const Complex*>(from);
@@ -189,11 +196,12 @@ class CpuPass : public Step {
     const Strides packed{points_};
     const auto run_fft = [&](const Complex* in, Strides in_strides, Complex* out,
                              Strides out_strides, T scale) {
-      if (!lanes_) return fft_->run(in, out, scratch + inner_);
+      if (!strided_) return fft_->run(in, out, scratch + inner_);
       const uintptr_t next_block = block_ * from_.strides.row * load_.source_size();
-      lanes_->run_strided(in, in_strides, out, out_strides, count, scale, scratch + inner_,
-                          {to_.is_dense() ? reinterpret_cast<uintptr_t>(to) : 0,
-                           from_.is_dense() ? reinterpret_cast<uintptr_t>(from) + next_block : 0});
+      strided_->run_strided(
+          in, in_strides, out, out_strides, count, scale, scratch + inner_,
+          {to_.is_dense() ? reinterpret_cast<uintptr_t>(to) : 0,
+           from_.is_dense() ? reinterpret_cast<uintptr_t>(from) + next_block : 0});
     };
     if (!folds_) {
       run_fft(source, gathers ? packed : from_.strides, result, scatters ? packed : to_.strides,
@@ -206,7 +214,7 @@ class CpuPass : public Step {
       run_fft(second, packed, result, packed, 1);
     }
     // Scattering a result onto itself scales it.
-    if (scatters || (scale_ != 1 && !lanes_)) scatter(result, to, count);
+    if (scatters || (scale_ != 1 && !strided_)) scatter(result, to, count);
   }
 
   void gather(const void* from, Complex* buffer, int64_t count) const {
@@ -245,7 +253,7 @@ class CpuPass : public Step {
   int64_t block_ = 1;  // lines
   Fold<T> fold_;
   std::unique_ptr<ComplexFft<T>> fft_;
-  const LaneFft<T>* lanes_ = nullptr;  // fft_, if it is of that kind
+  const StridedFft<T>* strided_ = nullptr;  // fft_, if it is of that kind
   WorkspaceLayout scratch_;
   uint64_t buffers_[2] = {};
   uint64_t inner_ = 0;

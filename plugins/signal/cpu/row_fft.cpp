@@ -1,0 +1,143 @@
+// The four-step method, with one dimension as long as a packet.
+#include "cpu/row_fft.hpp"
+
+#include "cpu/butterflies.hpp"
+
+namespace oprack::signal::cpu {
+namespace {
+
+// Calls `body` with the start of each run of `lanes` items. The last may overlap the one before it.
+template <int lanes, class Body>
+[[gnu::always_inline]] inline void for_each_run(int64_t count, Body body) {
+  for (int64_t next = 0; next < count; next += lanes) body(std::min(next, count - lanes));
+}
+
+template <class T>
+[[gnu::always_inline]] inline void twiddle(Packet<T>* tile, const Packet<T>* twiddles) {
+  unrolled<Packet<T>::count - 1>([&](int i) { tile[i + 1] = rotated(tile[i + 1], twiddles[i]); });
+}
+
+}  // namespace
+
+template <class T>
+RowFft<T>::RowFft(const Lines& lines, const Team& team)
+    : StridedFft<T>(lines),
+      stages_(staged_length<T>(lines.length) / lanes),
+      offsets_(stages_.length()) {
+  const int64_t rows = stages_.length();
+  const bool inverse = lines.inverse && !has_chirp();
+  // One packet of zeros serves for all the padding.
+  const int64_t zeros = sdk::ceil_div(lines.length, lanes);
+  for (int64_t row = 0; row < rows; ++row) {
+    offsets_[stages_.places()[inverse ? Stages<T>::reversed(row, rows) : row]] =
+        static_cast<int32_t>(std::min(row, zeros) * lanes);
+  }
+  const Roots roots(rows * lanes, inverse);
+  for_each_run<lanes>(rows, [&](int64_t row) {
+    for (int column = 1; column < lanes; ++column) {
+      Packet<T>& packet = twiddles_.emplace_back();
+      for (int i = 0; i < lanes; ++i) packet.set(i, roots.at<T>((row + i) * column));
+    }
+  });
+  if (!has_chirp()) return;
+  const Chirp<T> chirp(lines.length, lines.inverse, team);
+  for_each_run<lanes>(lines.length,
+                      [&](int64_t j) { factors_.push_back(Packet<T>::load(&chirp.factors[j])); });
+  for_each_run<lanes>(rows, [&](int64_t row) {
+    for (int i = 0; i < lanes; ++i)
+      response_.push_back(Packet<T>::load(&chirp.response[i * rows + row]));
+  });
+}
+
+template <class T>
+void RowFft<T>::run_strided(const Complex* from, Strides in, Complex* to, Strides out,
+                            int64_t count, T scale, char* scratch, Ahead ahead) const {
+  auto* data = reinterpret_cast<Packet<T>*>(scratch);
+  const int64_t bytes = this->lines().length * sizeof(Complex);
+  const int64_t passes = (has_chirp() ? 2 : 1) * stages_.count() + 1;
+  Prefetcher prefetcher(ahead, bytes, passes * stages_.length());
+  for (int64_t line = 0; line < count; ++line) {
+    if (has_chirp()) {
+      convolve_with_chirp(from + line * in.row, to + line * out.row, scale, data, prefetcher);
+    } else {
+      transform(from + line * in.row, to + line * out.row, scale, data, prefetcher);
+    }
+  }
+}
+
+// Calls `body(tile, row, results)` for each tile, which starts at `row`. Packet i of the results is
+// the spectrum from `i * rows + row` on.
+template <class T>
+template <class Body>
+[[gnu::flatten]] void RowFft<T>::transform_rows(const Packet<T>* data, Prefetcher& prefetcher,
+                                                Body body) const {
+  Prefetcher ahead = prefetcher;  // a copy stays in registers
+  const Packet<T>* twiddles = twiddles_.data();
+  int64_t tile = 0;
+  for_each_run<lanes>(stages_.length(), [&](int64_t row) {
+    ahead.advance(lanes);
+    Packet<T> x[lanes], results[lanes];
+    unrolled<lanes>([&](int i) { x[i] = data[row + i]; });
+    Packet<T>::transpose(x);
+    twiddle(x, twiddles + tile * (lanes - 1));
+    even_butterfly<lanes>(x, results);
+    body(tile++, row, results);
+  });
+  prefetcher = ahead;
+}
+
+template <class T>
+void RowFft<T>::transform(const Complex* from, Complex* to, T scale, Packet<T>* data,
+                          Prefetcher& prefetcher) const {
+  const int64_t rows = stages_.length();
+  // For an inverse, all results of a butterfly but the first change places.
+  const int64_t step = this->lines().inverse ? -rows : rows;
+  Complex* others = this->lines().inverse ? to + rows * lanes : to;
+  stages_.run(data, prefetcher, {from, offsets_.data()});
+  transform_rows(data, prefetcher, [=](int64_t, int64_t row, const Packet<T>* results) {
+    unrolled<lanes>(
+        [&](int i) { (results[i] * scale).store((i == 0 ? to : others) + i * step + row); });
+  });
+}
+
+// The way back is a forward transform of the conjugates that takes the rows first, so each tile of
+// the spectrum is made, multiplied and sent back while it is in registers.
+template <class T>
+void RowFft<T>::convolve_with_chirp(const Complex* from, Complex* to, T scale, Packet<T>* data,
+                                    Prefetcher& prefetcher) const {
+  const int64_t rows = stages_.length();
+  const int64_t length = this->lines().length;
+  const int32_t* places = stages_.places();
+  const Packet<T>* twiddles = twiddles_.data();
+  const Packet<T>* response = response_.data();
+  Packet<T>* spare = data + rows;
+  auto* samples = reinterpret_cast<Complex*>(spare);
+
+  spare[length / lanes] = spare[length / lanes + 1] = Packet<T>{};
+  const Packet<T>* factors = factors_.data();
+  for_each_run<lanes>(length, [&](int64_t j) {
+    rotated(Packet<T>::load(from + j), *factors++).store(samples + j);
+  });
+  stages_.run(data, prefetcher, {samples, offsets_.data()});
+
+  transform_rows(data, prefetcher, [=](int64_t tile, int64_t row, Packet<T>* results) {
+    unrolled<lanes>(
+        [&](int i) { results[i] = rotated(results[i], response[tile * lanes + i]).conjugate(); });
+    Packet<T> x[lanes];
+    even_butterfly<lanes>(results, x);
+    twiddle(x, twiddles + tile * (lanes - 1));
+    Packet<T>::transpose(x);
+    unrolled<lanes>([&](int i) { spare[places[row + i]] = x[i]; });
+  });
+
+  stages_.run(spare, prefetcher);
+  factors = factors_.data();
+  for_each_run<lanes>(length, [&](int64_t k) {
+    (rotated(Packet<T>::load(samples + k).conjugate(), *factors++) * scale).store(to + k);
+  });
+}
+
+template class RowFft<float>;
+template class RowFft<double>;
+
+}  // namespace oprack::signal::cpu
