@@ -140,6 +140,12 @@ TEST_CASE("inverse: matrices of many blocks" * doctest::test_suite("large")) {
   for (const Dtype dtype : {OPRACK_F32, OPRACK_C64}) check_every_kernel(dtype, 1, 523);
 }
 
+TEST_CASE("inverse: large batches of matrices with ragged strips" * doctest::test_suite("large")) {
+  for (const Dtype dtype : matrix_dtypes) check_every_kernel(dtype, 19, 29);
+  check_every_kernel(OPRACK_F32, 1027, 35);
+  check_every_kernel(OPRACK_C64, 259, 48);
+}
+
 TEST_CASE("inverse: every order, and in place") {
   for (const Dtype dtype : {OPRACK_F16, OPRACK_F64, OPRACK_C64}) {
     for (const int64_t n : {7, 20, 70}) {

@@ -1,12 +1,14 @@
 // The inverse kernel for batches of small matrices: each SIMD lane holds a matrix of its own.
+#include <array>
 #include <bit>
 
 #include "cpu/elimination.hpp"
+#include "cpu/lookahead.hpp"
 
 namespace oprack::blas {
 namespace {
 
-constexpr int64_t largest_size = 32;
+constexpr int64_t largest_size = 48;
 
 template <class T>
 class InverseInLanes {
@@ -14,16 +16,21 @@ class InverseInLanes {
   explicit InverseInLanes(const sdk::Request& request)
       : problem_(request), count_(problem_.batch.count()), schedule_(request.host()) {
     const int64_t n = problem_.n;
-    // Idle lanes cost as much as busy ones, which only the smallest matrices can afford.
-    if (n > largest_size || (n > 4 && 2 * count_ < group)) {
-      sdk::unsupported("it needs n of at most 4, or at most ", largest_size, " in a batch of ",
-                       group / 2);
-    }
+    if (n > largest_size) sdk::unsupported("it needs n of at most ", largest_size);
+    // Idle lanes cost as much as busy ones, which only the smallest matrices can afford. The
+    // largest must also keep every thread busy.
+    const int64_t least = n <= 4    ? 0
+                          : n <= 32 ? group / 2
+                                    : 4 * group * request.host().thread_count();
+    if (count_ < least) sdk::unsupported("it needs a batch of ", least, " at this size");
     reads_in_place_ = has_vector_rows<T>(problem_.a) && problem_.batch.rank == 1;
     const auto bytes = static_cast<int64_t>(n * n * sizeof(Split<T>));
-    strips_end_ = bytes > cache_bytes(request.host(), 1) ? n - n % strip : 0;
+    // Matrices that crowd the level 1 cache take a strip of columns on each pass, not one.
+    uses_strips_ = bytes > (24 << 10);
+    // An odd stride spreads a column over all sets of the cache.
+    stride_ = uses_strips_ ? n | 1 : n;
     ScratchLayout scratch;
-    scratch.add<Split<T>>(n * n);
+    scratch.add<Split<T>>(n * stride_);
     stage_offset_ = scratch.add<T>(reads_in_place_ ? 0 : group * n * round_up(n, lanes<T>));
     const auto cost = static_cast<double>((n + 8) * n * n * parts<T> + 100);
     schedule_ = Schedule(request.host(), ceil_div(count_, group), cost, scratch.bytes());
@@ -38,7 +45,9 @@ class InverseInLanes {
       T* stage = array_at<T>(scratch, stage_offset_);
       V origins[largest_size];
       read(launch, first, count, stage, matrices);
-      const V info = invert(matrices, origins);
+      for (int64_t i = 0; i < problem_.n; ++i) origins[i] = broadcast(static_cast<Real>(i));
+      const V info = uses_strips_ ? invert_in_strips(launch, first, matrices, origins)
+                                  : invert(matrices, origins);
       write(launch, first, count, stage, matrices, origins);
       for (int64_t lane = 0; lane < count; ++lane) {
         problem_.report(launch, first + lane, static_cast<int32_t>(info[lane]));
@@ -49,8 +58,21 @@ class InverseInLanes {
  private:
   using Real = real_t<T>;
   using V = Vec<T>;
+  using Mask = decltype(V{} == V{});
   static constexpr int64_t group = lanes<Real>;
-  static constexpr int strip = 4;  // columns
+  static constexpr int64_t strip = 8;  // columns
+  // The sums of a tile take half the registers.
+  static constexpr int tile_height = panel_vectors, tile_width = 4 / parts<T>;
+
+  struct Upcoming {
+    Lookahead input, output;
+  };
+
+  // Each lane's pivot row for one column, and the set of them all without the column's own row.
+  struct Pivots {
+    V row;
+    uint64_t others;
+  };
 
   // With each matrix as one column of real numbers, filling the lanes is a transposition.
   void read(const sdk::Launch& launch, int64_t first, int64_t count, T* stage,
@@ -68,104 +90,175 @@ class InverseInLanes {
                   {stage + lane * matrix_stride, row_stride});
       }
     }
-    const int64_t rows_at_once = row_stride == n ? n : 1;
+    const int64_t rows_at_once = row_stride == n && stride_ == n ? n : 1;
     for (int64_t i = 0; i < n; i += rows_at_once) {
       gather<Real>({reals(source + i * row_stride), 1, matrix_stride * parts<T>},
-                   rows_at_once * n * parts<T>, count, {matrices[i * n].scalars(), group});
+                   rows_at_once * n * parts<T>, count, {matrices[i * stride_].scalars(), group});
     }
   }
 
-  // Swaps row k with each lane's pivot row.
-  void swap_rows(Split<T>* matrices, V* origins, int64_t k, V pivots) const {
-    const int64_t n = problem_.n;
-    uint64_t rows = 0;
-    for (int64_t lane = 0; lane < group; ++lane)
-      rows |= uint64_t{1} << static_cast<int>(pivots[lane]);
-    for (rows &= ~(uint64_t{1} << k); rows != 0; rows &= rows - 1) {
+  OPRACK_INLINE static void swap_where(Mask chosen, V& x, V& y) {
+    const V old_x = x, old_y = y;
+    x = chosen ? old_y : old_x;
+    y = chosen ? old_x : old_y;
+  }
+  OPRACK_INLINE static void swap_where(Mask chosen, Split<T>& x, Split<T>& y) {
+    OPRACK_UNROLL
+    for (int part = 0; part < parts<T>; ++part) swap_where(chosen, x.part[part], y.part[part]);
+  }
+
+  // Moves each lane's pivot row out of the columns from `top` on. Row k takes its place, and is
+  // cleared.
+  template <int columns>
+  OPRACK_INLINE static void take_pivot_row(Split<T>* top, int64_t stride, int64_t k,
+                                           const Pivots& pivots, Split<T> (&taken)[columns]) {
+    Split<T> held[columns];
+    OPRACK_UNROLL
+    for (int j = 0; j < columns; ++j) {
+      held[j].set(top[k * stride + j]);
+      top[k * stride + j].set({});
+    }
+    for (uint64_t rows = pivots.others; rows != 0; rows &= rows - 1) {
       const int i = std::countr_zero(rows);
-      const auto chosen = pivots == static_cast<Real>(i);
-      const auto swap = [chosen](V& x, V& y) {
-        const V old_x = x, old_y = y;
-        x = chosen ? old_y : old_x;
-        y = chosen ? old_x : old_y;
-      };
-      swap(origins[k], origins[i]);
-      for (int64_t j = 0; j < n; ++j) {
-        for (int part = 0; part < parts<T>; ++part) {
-          swap(matrices[k * n + j].part[part], matrices[i * n + j].part[part]);
-        }
-      }
+      const auto chosen = pivots.row == row_numbers[i];
+      OPRACK_UNROLL
+      for (int j = 0; j < columns; ++j) swap_where(chosen, held[j], top[i * stride + j]);
     }
+    OPRACK_UNROLL
+    for (int j = 0; j < columns; ++j) taken[j].set(held[j]);
   }
 
-  // Eliminates column `first + column` within the `width` columns from `first` on, and returns
-  // where the pivot was 0.
-  OPRACK_INLINE auto eliminate_column(Split<T>* matrices, V* origins, int64_t first, int64_t width,
-                                      int64_t column) const {
-    const int64_t n = problem_.n, k = first + column;
+  // Loading a number is cheaper than converting it.
+  static constexpr auto row_numbers = [] {
+    std::array<Real, largest_size> numbers{};
+    for (int i = 0; i < largest_size; ++i) numbers[i] = static_cast<Real>(i);
+    return numbers;
+  }();
+
+  // Finds each lane's pivot for column k, and swaps it into row k within `width` columns.
+  OPRACK_INLINE Pivots bring_pivots(Split<T>* matrices, V* origins, int64_t stride, int64_t first,
+                                    int64_t width, int64_t k) const {
+    const int64_t n = problem_.n;
     V row = broadcast(static_cast<Real>(k));
     PivotSearch<T> search{row};
-    for (int64_t i = k; i < n; ++i, row += 1) search.offer(matrices[i * n + k].magnitude(), row);
-    swap_rows(matrices, origins, k, search.row);
+    for (int64_t i = k; i < n; ++i, row += 1)
+      search.offer(matrices[i * stride + k].magnitude(), row);
+    Pivots pivots{search.row, 0};
+    for (int64_t lane = 0; lane < group; ++lane) {
+      pivots.others |= uint64_t{1} << static_cast<int>(search.row[lane]);
+    }
+    pivots.others &= ~(uint64_t{1} << k);
+    for (uint64_t rows = pivots.others; rows != 0; rows &= rows - 1) {
+      const int i = std::countr_zero(rows);
+      const auto chosen = pivots.row == row_numbers[i];
+      swap_where(chosen, origins[k], origins[i]);
+      for (int64_t j = first; j < first + width; ++j) {
+        swap_where(chosen, matrices[k * stride + j], matrices[i * stride + j]);
+      }
+    }
+    return pivots;
+  }
 
-    Split<T>* const pivot_row = matrices + k * n + first;
-    const auto is_singular = pivot_row[column].magnitude() == 0;
+  // Eliminates one of the `width` columns from `top` on with row k.
+  OPRACK_INLINE void eliminate_column(Split<T>* top, int64_t stride, int64_t width, int64_t column,
+                                      int64_t k, V& info) const {
+    const int64_t n = problem_.n;
+    Split<T>* const pivot_row = top + k * stride;
+    const auto is_first_zero = (info == 0) & (pivot_row[column].magnitude() == 0);
+    info = is_first_zero ? broadcast(static_cast<Real>(k + 1)) : info;
     const Divisor<T> divisor(pivot_row[column]);
-    eliminate_rows(pivot_row + n, n - 1 - k, width, column, pivot_row, divisor, n);
-    eliminate_rows(matrices + first, k, width, column, pivot_row, divisor, n);
+    eliminate_rows(pivot_row + stride, n - 1 - k, width, column, pivot_row, divisor, stride);
+    eliminate_rows(top, k, width, column, pivot_row, divisor, stride);
     const Split<T> reciprocal = divisor.reciprocal();
     for (int64_t j = 0; j < width; ++j) {
       pivot_row[j].set(Split<T>{}.plus_product(reciprocal, pivot_row[j]));
     }
     pivot_row[column].set(reciprocal);
-    return is_singular;
   }
 
-  // Applies the transformation that is left in an eliminated strip to all other columns.
-  void update(Split<T>* matrices, int64_t first) const {
-    const int64_t n = problem_.n;
-    Split<T> pivot_rows[largest_size][strip];
-    for (int64_t j = 0; j < n; ++j) {
-      if (j >= first && j < first + strip) continue;
+  // Adds `factors` times `depth` pivot rows to a tile.
+  template <int rows, int columns>
+  OPRACK_INLINE static void update_tile(Split<T>* tile, const Split<T>* factors, int64_t stride,
+                                        const Split<T> (*pivot_rows)[columns], int64_t depth) {
+    Split<T> sums[rows][columns];
+    OPRACK_UNROLL
+    for (int i = 0; i < rows; ++i) {
       OPRACK_UNROLL
-      for (int p = 0; p < strip; ++p) {
-        pivot_rows[j][p].set(matrices[(first + p) * n + j]);
-        matrices[(first + p) * n + j].set({});
-      }
+      for (int j = 0; j < columns; ++j) sums[i][j].set(tile[i * stride + j]);
     }
-    for (Split<T>* row = matrices; row != matrices + n * n; row += n) {
-      Split<T> factors[strip];
+    int64_t p = 0;
+    do {
       OPRACK_UNROLL
-      for (int p = 0; p < strip; ++p) factors[p].set(row[first + p]);
-      // Two columns at a time, since the sums of one wait on each other.
-      for (int64_t other = 0; other < n - strip; other += 2) {
-        const int64_t j = other < first ? other : other + strip;
-        const int64_t next = std::min(j + 1, n - 1);
-        Split<T> left = row[j], right = row[next];
+      for (int i = 0; i < rows; ++i) {
         OPRACK_UNROLL
-        for (int p = 0; p < strip; ++p) {
-          left = left.plus_product(factors[p], pivot_rows[j][p]);
-          right = right.plus_product(factors[p], pivot_rows[next][p]);
-        }
-        row[j].set(left);
-        row[next].set(right);
+        for (int j = 0; j < columns; ++j)
+          sums[i][j].set(sums[i][j].plus_product(factors[i * stride + p], pivot_rows[p][j]));
       }
+    } while (++p < depth);
+    OPRACK_UNROLL
+    for (int i = 0; i < rows; ++i) {
+      OPRACK_UNROLL
+      for (int j = 0; j < columns; ++j) tile[i * stride + j].set(sums[i][j]);
     }
   }
 
-  // Returns `info`. `origins` receives the row of the input that ended in each place. Matrices that
-  // outgrow the level 1 cache take a strip of columns on each pass, not one.
+  // Applies the swaps and the transformation of the strip at `first` to columns [begin, end).
+  template <int columns = tile_width>
+  [[gnu::noinline]] void update(Split<T>* matrices, int64_t first, int64_t depth,
+                                const Pivots* pivots, int64_t begin, int64_t end,
+                                Upcoming& upcoming) const {
+    const int64_t n = problem_.n, stride = stride_;
+    const Split<T>* const factors = matrices + first;
+    // This pace fetches a whole group while it is inverted.
+    const int64_t lines = ceil_div(depth * tile_height * columns * int64_t{sizeof(Split<T>)},
+                                   line_bytes * (n - depth));
+    for (; begin + columns <= end; begin += columns) {
+      Split<T>* const top = matrices + begin;
+      Split<T> pivot_rows[strip][columns];
+      for (int64_t p = 0; p < depth; ++p)
+        take_pivot_row(top, stride, first + p, pivots[p], pivot_rows[p]);
+      int64_t i = 0;
+      for (; i + tile_height <= n; i += tile_height) {
+        upcoming.input.fetch(lines);
+        upcoming.output.fetch(lines);
+        update_tile<tile_height>(top + i * stride, factors + i * stride, stride, pivot_rows, depth);
+      }
+      for (; i < n; ++i)
+        update_tile<1>(top + i * stride, factors + i * stride, stride, pivot_rows, depth);
+    }
+    if constexpr (columns > 1) {
+      if (begin < end) update<1>(matrices, first, depth, pivots, begin, end, upcoming);
+    }
+  }
+
+  // Returns `info`. `origins` follows the rows of the input through the swaps.
   V invert(Split<T>* matrices, V* origins) const {
     const int64_t n = problem_.n;
     V info{};
-    for (int64_t i = 0; i < n; ++i) origins[i] = broadcast(static_cast<Real>(i));
     for (int64_t k = 0; k < n; ++k) {
-      const bool is_in_strip = k < strips_end_;
-      const int64_t first = is_in_strip ? k - k % strip : 0;
-      const auto is_singular =
-          eliminate_column(matrices, origins, first, is_in_strip ? strip : n, k - first);
-      info = ((info == 0) & is_singular) ? broadcast(static_cast<Real>(k + 1)) : info;
-      if (is_in_strip && k == first + strip - 1) update(matrices, first);
+      bring_pivots(matrices, origins, n, 0, n, k);
+      eliminate_column(matrices, n, n, k, k, info);
+    }
+    return info;
+  }
+
+  // The same for the group that begins with matrix `index`, a strip at a time.
+  [[gnu::noinline]] V invert_in_strips(const sdk::Launch& launch, int64_t index, Split<T>* matrices,
+                                       V* origins) const {
+    const int64_t n = problem_.n;
+    Upcoming upcoming{
+        {problem_, launch, InverseProblem::a_operand, index + group, index + 2 * group},
+        {problem_, launch, InverseProblem::out_operand, index, index + group}};
+    V info{};
+    for (int64_t first = 0; first < n; first += strip) {
+      const int64_t width = std::min(strip, n - first);
+      Pivots pivots[strip];
+      for (int64_t p = 0; p < width; ++p) {
+        pivots[p] = bring_pivots(matrices, origins, stride_, first, width, first + p);
+        eliminate_column(matrices + first, stride_, width, p, first + p, info);
+      }
+      update(matrices, first, width, pivots, 0, first, upcoming);
+      update(matrices, first, width, pivots, first + width, n, upcoming);
     }
     return info;
   }
@@ -186,10 +279,10 @@ class InverseInLanes {
       }
     }
     for (int64_t i = 0; i < n; ++i) {
+      const Split<T>* const row = matrices + i * stride_;
       for (int64_t lane = 0; lane < count; ++lane) {
 #pragma GCC unroll 4
-        for (int64_t j = 0; j < n; ++j)
-          columns[lane][j][i * row_stride] = matrices[i * n + j].lane(lane);
+        for (int64_t j = 0; j < n; ++j) columns[lane][j][i * row_stride] = row[j].lane(lane);
       }
     }
     for (int64_t lane = 0; rounds && lane < count; ++lane) {
@@ -200,7 +293,8 @@ class InverseInLanes {
   InverseBatch problem_;
   int64_t count_;
   bool reads_in_place_;
-  int64_t strips_end_;  // the columns before it are eliminated in strips
+  bool uses_strips_;
+  int64_t stride_;  // between the rows of a group
   int64_t stage_offset_;
   Schedule schedule_;
 };
