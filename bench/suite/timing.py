@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import torch
 
-ROUNDS = 3
-SECONDS_PER_TURN = {"cpu": 0.1, "cuda": 0.03}
+# A shared processor changes speed from second to second, so its turns are many and short.
+ROUNDS = {"cpu": 7, "cuda": 3}
+SECONDS_PER_TURN = {"cpu": 0.03, "cuda": 0.03}
 SHORTEST_SAMPLE = 200e-6
 
 
@@ -75,7 +76,7 @@ def take_turn(contender: Contender, device: str) -> list[float]:
 
 def median_times(contenders: Sequence[Contender], device: str) -> dict[str, float]:
     samples: dict[str, list[float]] = {contender.name: [] for contender in contenders}
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS[device]):
         for contender in contenders:
             samples[contender.name] += take_turn(contender, device)
     return {name: statistics.median(times) for name, times in samples.items()}

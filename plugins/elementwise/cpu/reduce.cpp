@@ -1,5 +1,6 @@
 // reduce on the CPU: small pieces are joined in SIMD registers, and their results in a tree.
 #include <cstring>
+#include <utility>
 
 #include "oprack/sdk/kernel.hpp"
 #include "oprack/sdk/vec/memory.hpp"
@@ -8,7 +9,9 @@
 namespace oprack::elementwise {
 namespace {
 
-constexpr int registers = 4;  // independent sums, to hide the latency of joining
+constexpr int registers = 4;  // loaded together, to hide the latency of joining
+constexpr int streams = 4;    // rows that are read side by side
+constexpr int64_t page_bytes = 4096;
 constexpr int64_t prefetch_bytes = 2048;
 
 // A matrix with no gaps in its rows. Each function that takes one gives packed values.
@@ -37,35 +40,58 @@ OPRACK_INLINE void prefetch(const Element* at, int64_t ahead) {
   }
 }
 
-// Joins each row into one value.
-template <class J>
-void join_along(const Piece& piece, int64_t flip_code, void* values) {
+// Joins each of `count` rows into one value, reading them side by side.
+template <class J, int count>
+OPRACK_INLINE void join_rows(const Piece& piece, J joiner, int64_t first, void* values) {
   constexpr int lanes = Vec<J>::lanes;
-  const J joiner(flip_code);
-  for (int64_t row = 0; row < piece.rows; ++row) {
-    const auto* x = static_cast<const typename J::Element*>(piece.data) + row * piece.pitch;
-    const auto take = [&](Vec<J>& sum, int64_t at) {
-      sum = join<J>(sum, joiner.flipped(sdk::load(x + at)));
-    };
-    Vec<J> sums[registers] = {J::identity(), J::identity(), J::identity(), J::identity()};
-    int64_t i = 0;
-    for (; i + registers * lanes <= piece.columns; i += registers * lanes) {
-      prefetch<registers * lanes>(x + i, prefetch_bytes / sizeof *x);
+  const auto* rows = static_cast<const typename J::Element*>(piece.data) + first * piece.pitch;
+  const auto two_at = [&](const auto* x) {
+    return join<J>(joiner.flipped(sdk::load(x)), joiner.flipped(sdk::load(x + lanes)));
+  };
+  Vec<J> sums[count];
 #pragma GCC unroll 4
-      for (int r = 0; r < registers; ++r) take(sums[r], i + r * lanes);
+  for (Vec<J>& sum : sums) sum = J::identity();
+  int64_t done = 0;
+  for (; done + registers * lanes <= piece.columns; done += registers * lanes) {
+#pragma GCC unroll 4
+    for (int row = 0; row < count; ++row) {
+      const auto* x = rows + row * piece.pitch + done;
+      if (count == 1) prefetch<registers * lanes>(x, prefetch_bytes / sizeof *x);
+      sums[row] = join<J>(sums[row], join<J>(two_at(x), two_at(x + 2 * lanes)));
     }
-    for (; i + lanes <= piece.columns; i += lanes) take(sums[0], i);
+  }
+#pragma GCC unroll 1
+  for (int row = 0; row < count; ++row) {
+    const auto* x = rows + row * piece.pitch;
+    Vec<J> sum = sums[row];
+    int64_t i = done;
+    for (; i + lanes <= piece.columns; i += lanes)
+      sum = join<J>(sum, joiner.flipped(sdk::load(x + i)));
 
     typename J::Value each[lanes];
-    sdk::store(each, join<J>(join<J>(sums[0], sums[1]), join<J>(sums[2], sums[3])));
+    sdk::store(each, sum);
 #pragma GCC unroll 6
     for (int half = lanes / 2; half > 0; half /= 2) {
       for (int lane = 0; lane < half; ++lane) each[lane] = J::join(each[lane], each[lane + half]);
     }
     typename J::Value value = each[0];
     for (; i < piece.columns; ++i) value = J::join(value, joiner.flipped(sdk::widen(x[i])));
-    static_cast<typename J::Value*>(values)[row] = joiner.flipped(value);
+    static_cast<typename J::Value*>(values)[first + row] = joiner.flipped(value);
   }
+}
+
+// Joins each row into one value.
+template <class J>
+void join_along(const Piece& given, int64_t flip_code, void* values) {
+  const J joiner(flip_code);
+  const Piece piece = given;
+  int64_t row = 0;
+  // Rows in different pages keep more misses in flight than one row does.
+  if (piece.columns * static_cast<int64_t>(sizeof(typename J::Element)) >= page_bytes) {
+    for (; row + streams <= piece.rows; row += streams)
+      join_rows<J, streams>(piece, joiner, row, values);
+  }
+  for (; row < piece.rows; ++row) join_rows<J, 1>(piece, joiner, row, values);
 }
 
 template <class J, int count>
@@ -291,12 +317,25 @@ class Reduce {
     functions_.store_values(values, tile.width, tile.out, kept().out_stride, dtype_);
   }
 
+  // Whether the leaves are whole, follow each other in memory, and give one value each.
+  bool are_side_by_side(int64_t begin, int64_t end) const {
+    return is_along_ && !gathers_ && width_ == 1 &&
+           (begin % leaves_in_row_ + end - begin) * leaf_length_ <= reduced().extent;
+  }
+
   void join_leaves(const Tile& tile, int64_t begin, int64_t end, char* values) const {
     if (end - begin == 1) return join_leaf(tile, begin, values);
     alignas(64) char partial[branches * tile_bytes];
     int64_t size = 1;
     while (size * branches < end - begin) size *= branches;
     int64_t count = 0;
+    if (size == 1 && are_side_by_side(begin, end)) {
+      const Stretch at = stretch_at(loops_.reduced, leaves_in_row_, leaf_length_, begin);
+      count = end - std::exchange(begin, end);
+      functions_.along(
+          {tile.x + at.offset * functions_.element_size, count, leaf_length_, leaf_length_},
+          choice_.flip_code, partial);
+    }
     for (; begin < end; begin += size) {
       join_leaves(tile, begin, std::min(begin + size, end), partial + count++ * part_bytes());
     }
