@@ -2,6 +2,7 @@
 #include "oprack/values.h"
 
 #include "api/boundary.hpp"
+#include "oprack/sdk/nested.hpp"
 #include "pack/attribute_value.hpp"
 
 using namespace oprack;
@@ -23,7 +24,7 @@ oprack_value oprack_value_dtype(oprack_dtype dtype) {
   return {OPRACK_KIND_DTYPE, dtype, {}, nullptr, nullptr, 0};
 }
 
-oprack_value oprack_value_text(const char* text) { return text_value(text); }
+oprack_value oprack_value_text(const char* text) { return sdk::attribute(nullptr, text).value; }
 
 oprack_value oprack_value_integers(const int64_t* items, int64_t count) {
   return {OPRACK_KIND_INTEGER_LIST, {}, {}, nullptr, items, count};

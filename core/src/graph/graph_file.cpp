@@ -3,6 +3,7 @@
 
 #include "graph/graph.hpp"
 #include "oprack/io.h"
+#include "oprack/sdk/nested.hpp"
 #include "runtime/context.hpp"
 #include "runtime/toml_file.hpp"
 
@@ -84,7 +85,7 @@ void read_step(Graph& graph, const toml::table& table) {
   std::vector<oprack_named_value> attributes;
   attributes.reserve(texts.size());
   for (const auto& [name, text] : texts) {
-    attributes.push_back({name.c_str(), text_value(text.c_str())});
+    attributes.push_back(sdk::attribute(name.c_str(), text.c_str()));
   }
 
   const toml::node* options = table.get("options");

@@ -29,10 +29,6 @@ class AttributeValue {
 // The value of a numeric attribute. It allocates nothing when `given` is a number.
 oprack_scalar number_for(const oprack_attribute& attribute, const oprack_value& given);
 
-constexpr oprack_value text_value(const char* text) {
-  return {OPRACK_KIND_STRING, {}, {}, text, nullptr, 0};
-}
-
 std::optional<oprack_scalar> find_scalar(std::string_view text);
 bool is_whole(const oprack_scalar& scalar);
 std::string scalar_text(const oprack_scalar& scalar);

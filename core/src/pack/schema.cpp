@@ -8,6 +8,7 @@
 #include "oprack/sdk/dtype.hpp"
 #include "oprack/sdk/dtype_list.hpp"
 #include "oprack/sdk/growth.hpp"
+#include "oprack/sdk/nested.hpp"
 #include "oprack/sdk/text.hpp"
 #include "pack/manifest.hpp"
 
@@ -111,7 +112,9 @@ void Schema::read_attribute(const oprack_attribute& given) {
     }
     rule.scalar_index = scalar_count++;
   }
-  if (given.default_value) rule.default_value.emplace(given, text_value(given.default_value));
+  if (given.default_value) {
+    rule.default_value.emplace(given, sdk::attribute(given.name, given.default_value).value);
+  }
   attributes.push_back(std::move(rule));
 }
 
