@@ -1,0 +1,11 @@
+# The runner's error bounds judge the results. They are compiled again, as a build may lack it.
+set(judges call.cpp comparison.cpp host_values.cpp output.cpp reference.cpp samples.cpp)
+list(TRANSFORM judges PREPEND ${PROJECT_SOURCE_DIR}/runner/)
+
+add_test_program(property_test drawn_call.cpp memory.cpp mutations.cpp property_test.cpp ${judges})
+target_include_directories(property_test PRIVATE ${PROJECT_SOURCE_DIR}/runner)
+add_test_run_everywhere(property_test)
+
+oprack_add_pack(planted OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/property_packs NO_INSTALL)
+oprack_add_library(planted cpu DEVICE cpu SOURCES planted_pack.cpp)
+add_dependencies(property_test planted_pack)

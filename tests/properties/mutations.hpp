@@ -1,0 +1,24 @@
+// Random changes to a drawn call: those that must not change its result, and those that spoil it.
+#pragma once
+
+#include "properties/drawn_call.hpp"
+
+namespace oprack::test {
+
+// Gives the operands other strides and origins.
+void scatter(DrawnCall& call, Device place, Random& random);
+
+// After that, one of these two may follow.
+
+// Lays some operands over others.
+void overlap(DrawnCall& call, Random& random);
+// Makes one axis of an operand reach past 2^31 elements, or 2^32, if the device has the room.
+void stretch(DrawnCall& call, Device place, Random& random);
+
+// Whether an output shares its block, so that the call may be refused.
+bool may_overlap(const DrawnCall& call);
+
+// Breaks one rule of the schema. It returns the name of the argument that is then at fault.
+std::string spoil(DrawnCall& call, Random& random);
+
+}  // namespace oprack::test
