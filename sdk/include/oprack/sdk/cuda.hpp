@@ -38,7 +38,13 @@ inline size_t shared_memory_limit() {
 
 inline void load_function(const void* function, size_t shared_bytes) {
   cudaFuncAttributes attributes{};
-  check(cudaFuncGetAttributes(&attributes, function), "loading a kernel");
+  const cudaError_t status = cudaFuncGetAttributes(&attributes, function);
+  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||
+      status == cudaErrorUnsupportedPtxVersion) {
+    cudaGetLastError();  // or the next kernel's launch would report it
+    unsupported("it was built for another GPU: ", cudaGetErrorString(status));
+  }
+  check(status, "loading a kernel");
   if (shared_bytes <= static_cast<size_t>(attributes.maxDynamicSharedSizeBytes)) return;
   // All plans share this setting, so it goes straight to its greatest value.
   check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
