@@ -36,7 +36,7 @@ endforeach()
 function(write_package_files folder pack_folder functions_folder)
   configure_file(cmake/oprackConfig.cmake.in ${folder}/oprackConfig.cmake @ONLY)
   write_basic_package_version_file(${folder}/oprackConfigVersion.cmake
-    COMPATIBILITY SameMajorVersion)
+    COMPATIBILITY AnyNewerVersion)
 endfunction()
 
 write_package_files(${staged} ${CMAKE_INSTALL_LIBDIR}/oprack/packs "\${CMAKE_CURRENT_LIST_DIR}")

@@ -14,8 +14,9 @@ target_compile_options(oprack PRIVATE -O2 -ffp-contract=off $<$<CXX_COMPILER_ID:
 # Never unmapped: tensors handed out through DLPack, and fork handlers, point into it.
 target_link_options(oprack PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/oprack.map" LINKER:-z,nodelete)
+# The SONAME does not follow the release, since every release serves the programs of those before.
 set_target_properties(oprack PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  VERSION 1.${PROJECT_VERSION} SOVERSION 1
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/oprack.map)
 set_source_files_properties(src/api/runtime.cpp PROPERTIES

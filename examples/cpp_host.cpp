@@ -1,5 +1,5 @@
-// Inverts complex matrices that the host owns, and multiplies back to check. Usage: cpp_host
-// [DEVICE]
+// Inverts complex matrices that the host owns, and multiplies back to check.
+// Usage: cpp_host [DEVICE]
 #include <array>
 #include <complex>
 #include <cstdio>

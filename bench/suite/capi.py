@@ -57,6 +57,7 @@ class Catalog(ctypes.Structure):
     """The first fields of oprack_catalog."""
 
     _fields_ = (
+        ("struct_size", c_uint32),
         ("folder_count", c_int32),
         ("pack_count", c_int32),
         ("operator_count", c_int32),

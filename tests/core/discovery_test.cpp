@@ -106,6 +106,11 @@ TEST_CASE("descriptors that are longer or shorter than expected are accepted") {
   CHECK(older.schema("answer.get").outputs[0]->scaled_by == nullptr);
 }
 
+TEST_CASE("a schema may not grow by a scalar, which older callers would not pass") {
+  check_fails([] { answer_of(Runtime(isolated({built_pack("answer_late_scalar")}))); },
+              OPRACK_PACK_ERROR, {"gain is given at launch, so a later version cannot add it"});
+}
+
 TEST_CASE("a host's options may be longer or shorter than the core's") {
   struct {
     oprack_options known;

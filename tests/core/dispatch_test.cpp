@@ -101,7 +101,7 @@ TEST_CASE("a plan takes new scalars, checks its pointers, and outlives its runti
   float y[2];
   plan.execute({x.data()}, {y});
   CHECK(y[1] == 6);
-  Scalar scalars[] = {{-2, 0, 0}, {0, 0, 0}};
+  const Scalar scalars[] = {{-2, 0, 0}};
   plan.execute({x.data()}, {y}, {.scalars = scalars});
   CHECK(y[1] == -4);
 
@@ -114,8 +114,6 @@ TEST_CASE("a plan takes new scalars, checks its pointers, and outlives its runti
   refuses(x.data<float>() + 1, y, {}, "x must be aligned to 16 bytes");
   refuses(x.data(), x.data<float>() + 1, {}, "out overlaps x");
   refuses(x.data(), y, {.workspace = x.data<char>() + 4}, "workspace must be aligned");
-  scalars[1].real = 1;
-  refuses(x.data(), y, {.scalars = scalars}, "planned kernel is older");
 }
 
 TEST_CASE("a prepared call, and a repeated one-shot call, allocate nothing") {

@@ -4,17 +4,17 @@
 
 #include "oprack/runtime.h"
 
-/* The core writes these structs, and only adds fields at their ends. */
-
 typedef struct oprack_library_info {
+  uint32_t struct_size;
+  int32_t is_driver;
   const char* file;
   const char* device; /* "" for a library of schemas alone */
   const char* variant;
   const char* skipped; /* the reason, or null */
-  int32_t is_driver;
 } oprack_library_info;
 
 typedef struct oprack_pack_info {
+  uint32_t struct_size;
   const char* name;
   const char* version;
   const char* summary;
@@ -26,12 +26,14 @@ typedef struct oprack_pack_info {
 } oprack_pack_info;
 
 typedef struct oprack_kernel_info {
+  uint32_t struct_size;
   const char* name; /* "pack.variant.kernel", by which it can be forced */
   const char* device;
   const char* skipped; /* the reason, or null */
 } oprack_kernel_info;
 
 typedef struct oprack_operator_info {
+  uint32_t struct_size;
   const char* name; /* "pack.operator" */
   const char* pack;
   const char* summary;
@@ -43,12 +45,15 @@ typedef struct oprack_operator_info {
 
 /* One for each device, and one for each kind that has none. */
 typedef struct oprack_device_entry {
+  uint32_t struct_size;
   const char* name;               /* "cpu" or "cuda:0"; the kind alone if absent */
   const oprack_device_info* info; /* null if absent */
   const char* absent;             /* the reason, or null */
 } oprack_device_entry;
 
+/* A snapshot: it and all that it points to stay as they are until it is released. */
 typedef struct oprack_catalog {
+  uint32_t struct_size;
   int32_t folder_count;
   int32_t pack_count;
   int32_t operator_count;

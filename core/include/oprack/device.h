@@ -34,7 +34,8 @@ OPRACK_API oprack_status oprack_device_memory_use(oprack_device* device, uint64_
                                                   uint64_t* cached_bytes);
 
 /* A host's own source of device memory. `allocate` returns null when it has none; its memory is
- * aligned to 256 bytes and ready for any stream. `free` is called once no queued work uses it. */
+ * aligned to 256 bytes and ready for any stream. `free` is called once no queued work uses it, and
+ * `user` must last until then. */
 typedef struct oprack_allocator {
   uint32_t struct_size;
   void* user;

@@ -15,6 +15,7 @@ class Catalog : public oprack_catalog {
         context_(context.shared_from_this()),
         registry_(context.registry()),
         probes_(probes) {
+    struct_size = sizeof(oprack_catalog);
     list_devices();
     list_packs();
     list_operators();
@@ -51,13 +52,13 @@ class Catalog : public oprack_catalog {
     for (const std::string& kind : kinds) {
       try {
         for (const auto& device : context_->devices.family(kind).devices()) {
-          entries.push_back(
-              keep(oprack_device_entry{device->name().c_str(), &device->info(), nullptr}));
+          entries.push_back(keep(oprack_device_entry{
+              sizeof(oprack_device_entry), device->name().c_str(), &device->info(), nullptr}));
           present_.emplace(kind, device.get());
         }
       } catch (const sdk::Error& error) {
-        entries.push_back(
-            keep(oprack_device_entry{keep_text(kind), nullptr, keep_text(error.what())}));
+        entries.push_back(keep(oprack_device_entry{sizeof(oprack_device_entry), keep_text(kind),
+                                                   nullptr, keep_text(error.what())}));
       }
     }
     publish(std::move(entries), devices, device_count);
@@ -87,7 +88,8 @@ class Catalog : public oprack_catalog {
 
     std::vector<const oprack_pack_info*> entries;
     for (const Pack& pack : registry_->found().packs) {
-      oprack_pack_info info{pack.name.c_str(),
+      oprack_pack_info info{sizeof info,
+                            pack.name.c_str(),
                             pack.version.c_str(),
                             pack.summary.c_str(),
                             pack.folder.c_str(),
@@ -98,9 +100,9 @@ class Catalog : public oprack_catalog {
       std::vector<const oprack_library_info*> libraries;
       for (const LibraryManifest& library : pack.libraries) {
         skipped_[&library] = info.skipped ? info.skipped : reason(why_skipped(library));
-        libraries.push_back(keep(
-            oprack_library_info{keep_text(library.file.filename()), library.device.c_str(),
-                                library.variant.c_str(), skipped_[&library], library.is_driver}));
+        libraries.push_back(keep(oprack_library_info{
+            sizeof(oprack_library_info), library.is_driver, keep_text(library.file.filename()),
+            library.device.c_str(), library.variant.c_str(), skipped_[&library]}));
         info.operator_count += static_cast<int32_t>(library.operators.size());
       }
       publish(std::move(libraries), info.libraries, info.library_count);
@@ -113,14 +115,15 @@ class Catalog : public oprack_catalog {
     std::vector<const oprack_operator_info*> entries;
     for (const auto& [name, op] : registry_->operators()) {
       oprack_operator_info info{
-          name.c_str(), op.library->pack.c_str(), op.summary.c_str(), 0, 0, nullptr, nullptr};
+          sizeof info, name.c_str(), op.library->pack.c_str(), op.summary.c_str(), 0, 0,
+          nullptr,     nullptr};
       std::vector<const char*> kinds;
       for (const std::string& kind : op.device_kinds()) kinds.push_back(keep_text(kind));
       std::vector<const oprack_kernel_info*> kernels;
       for (const KernelEntry& kernel : op.kernels) {
         kernels.push_back(
-            keep(oprack_kernel_info{keep_text(kernel.full_name()), kernel.library->device.c_str(),
-                                    skipped_[kernel.library]}));
+            keep(oprack_kernel_info{sizeof(oprack_kernel_info), keep_text(kernel.full_name()),
+                                    kernel.library->device.c_str(), skipped_[kernel.library]}));
       }
       publish(std::move(kinds), info.devices, info.device_count);
       publish(std::move(kernels), info.kernels, info.kernel_count);

@@ -36,13 +36,13 @@ LaunchChecks::LaunchChecks(const Binding& binding, const oprack_kernel* kernel)
     if (rule.scalar_index < 0) continue;
     scalars_.push_back(value ? value->view().number : oprack_scalar{});
     if (!value) missing_scalar_ = rule.raw.name;
-    add_scalar_checks(rule, kernel);
+    add_scalar_checks(rule);
   }
   check_absent_inputs();
   check_scalars(scalars_.data());
 }
 
-void LaunchChecks::add_scalar_checks(const AttributeRule& rule, const oprack_kernel* kernel) {
+void LaunchChecks::add_scalar_checks(const AttributeRule& rule) {
   const auto demand = [&](Demand wanted, const auto&... message) {
     scalar_checks_.push_back(
         {rule.scalar_index, wanted, sdk::concat(rule.raw.name, " must be ", message...)});
@@ -57,9 +57,6 @@ void LaunchChecks::add_scalar_checks(const AttributeRule& rule, const oprack_ker
     demand(Demand::real, "real");
   } else if (follows_result && !sdk::is_complex_dtype(result)) {
     demand(Demand::real, "real, as the result is ", result, " (cast for a complex one)");
-  }
-  if (kernel && rule.raw.since_version > std::max(kernel->schema_version, 1U)) {
-    demand(Demand::as_default, "left as it is, since the planned kernel is older than it");
   }
 }
 
@@ -83,12 +80,9 @@ void LaunchChecks::check_absent_inputs() {
 void LaunchChecks::check_scalars(const oprack_scalar* scalars) const {
   for (const ScalarCheck& check : scalar_checks_) {
     const oprack_scalar& given = scalars[check.index];
-    const oprack_scalar& planned = scalars_[check.index];
     bool passes = given.imag == 0;
     if (check.demand == Demand::whole) passes = is_whole(given);
     if (check.demand == Demand::zero) passes &= given.real == 0;
-    if (check.demand == Demand::as_default)
-      passes = given.real == planned.real && given.imag == planned.imag;
     if (!passes) [[unlikely]]
       sdk::invalid_argument(check.message, ", but is ", scalar_text(given));
   }

@@ -49,14 +49,14 @@ class LaunchChecks {
     }
   };
 
-  enum class Demand { real, whole, zero, as_default };
+  enum class Demand { real, whole, zero };
   struct ScalarCheck {
     int index;
     Demand demand;
     std::string message;
   };
 
-  void add_scalar_checks(const AttributeRule& rule, const oprack_kernel* kernel);
+  void add_scalar_checks(const AttributeRule& rule);
   void check_absent_inputs();
   // The usual launch passes this, with no call.
   bool are_plainly_right(const void* const* inputs, void* const* outputs) const {

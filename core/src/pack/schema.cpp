@@ -110,6 +110,9 @@ void Schema::read_attribute(const oprack_attribute& given) {
       sdk::invalid_argument(given.name,
                             " is given at launch, so it must be a number that always has a value");
     }
+    if (given.since_version > 1) {
+      sdk::invalid_argument(given.name, " is given at launch, so a later version cannot add it");
+    }
     rule.scalar_index = scalar_count++;
   }
   if (given.default_value) {

@@ -192,10 +192,8 @@ class Reduce {
         choice_(dtype_, request.choice<ReduceOp>(reduce_op)),
         functions_(choice_.visit([](auto joiner) { return Functions(joiner); })),
         loops_(SplitAxes(request), request.output()) {
-    const int64_t threads = host_.thread_count();
     const int64_t bytes = sdk::element_count(request.input(0)) * functions_.element_size;
-    tasks_ = threads > 1 ? std::clamp<int64_t>(bytes / task_bytes, 1, 8 * threads) : 1;
-    if (tasks_ > threads) tasks_ -= tasks_ % threads;
+    tasks_ = host_.task_count(bytes, task_bytes);
     choose_axes();
     choose_leaves();
     if (tiles_ < tasks_) parts_ = std::min(sdk::ceil_div(tasks_, tiles_), leaves_);

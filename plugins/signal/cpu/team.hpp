@@ -9,12 +9,8 @@ namespace oprack::signal::cpu {
 class Team {
  public:
   // A team for about `work` moves of an element: all threads, or one if more would not pay.
-  Team(const sdk::Host& host, int64_t work) : host_(host) {
-    const int64_t threads = host.thread_count();
-    // Several tasks for each thread even out their speeds.
-    tasks_ = threads > 1 ? std::clamp<int64_t>(work / task_work, 1, 8 * threads) : 1;
-    if (tasks_ > threads) tasks_ -= tasks_ % threads;
-  }
+  Team(const sdk::Host& host, int64_t work)
+      : host_(host), tasks_(host.task_count(work, task_work)) {}
 
   const sdk::Host& host() const { return host_; }
   Team alone() const { return {host_, 0}; }

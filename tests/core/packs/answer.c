@@ -63,12 +63,26 @@ static const WITH_TAIL(oprack_operand) output = {{.struct_size = SIZE(oprack_ope
                                                  1};
 static const oprack_operand* const outputs[] = {&output.known};
 
+#ifdef LATE_SCALAR
+static const oprack_attribute gain = {.struct_size = sizeof gain,
+                                      .flags = OPRACK_ARGUMENT_AT_LAUNCH,
+                                      .name = "gain",
+                                      .default_value = "1",
+                                      .kind = OPRACK_KIND_REAL,
+                                      .since_version = 2};
+static const oprack_attribute* const attributes[] = {&gain};
+#endif
+
 static const WITH_TAIL(oprack_schema) schema = {{.struct_size = SIZE(oprack_schema, infer),
                                                  .version = 1,
                                                  .name = "get",
                                                  .summary = "A number",
                                                  .output_count = 1,
                                                  .outputs = outputs,
+#ifdef LATE_SCALAR
+                                                 .attribute_count = 1,
+                                                 .attributes = attributes,
+#endif
                                                  .infer = PAST_END(Infer)},
                                                 1};
 static const oprack_schema* const schemas[] = {&schema.known};

@@ -29,7 +29,7 @@ OPRACK_OPERATOR(scale, schema) {
                   .default_value = "1",
                   .at_launch = true,
                   .like_output = true})
-      .attribute({.name = "offset", .default_value = "0", .at_launch = true, .since_version = 2})
+      .attribute({.name = "offset", .default_value = "0", .since_version = 2})
       .data_error("element {} is negative");
 }
 
@@ -39,7 +39,10 @@ enum class Way { slow, quick };
 template <Way way>
 class Scale {
  public:
-  explicit Scale(const Request& request) : in_(request.input(0)), out_(request.output()) {}
+  explicit Scale(const Request& request)
+      : in_(request.input(0)),
+        out_(request.output()),
+        offset_(way == Way::slow ? 0 : request.number(1).real) {}
   uint64_t workspace_bytes() const { return way == Way::slow ? 1000 : 0; }
 
   void launch(const Launch& launch) const {
@@ -47,18 +50,18 @@ class Scale {
       std::fill_n(launch.workspace<char>(), workspace_bytes(), 1);
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
-    const double offset = way == Way::slow ? 0 : launch.scalar(1).real;
     for (int64_t i = element_count(in_) - 1; i >= 0; --i) {
       const float x = launch.input<float>(0)[offset_of(in_, i)];
       if (x < 0) launch.report_data_error(i);
       launch.output<float>()[offset_of(out_, i)] =
-          static_cast<float>(launch.scalar(0).real * x + offset);
+          static_cast<float>(launch.scalar(0).real * x + offset_);
     }
   }
 
  private:
   Layout in_;
   Layout out_;
+  double offset_;
 };
 OPRACK_KERNEL(Scale<Way::slow>, .op = "probe.scale", .name = "slow", .priority = 1,
               .in_place_inputs = 1);

@@ -22,6 +22,9 @@ typedef struct oprack_dtype {
 } oprack_dtype;
 
 #ifdef __cplusplus
+extern "C++" constexpr bool operator==(oprack_dtype a, oprack_dtype b) {
+  return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
+}
 #define OPRACK_DTYPE(code, bits) (oprack_dtype{code, bits, 1})
 #else
 #define OPRACK_DTYPE(code, bits) ((oprack_dtype){code, bits, 1})

@@ -17,8 +17,9 @@ typedef oprack_status (*oprack_program_reader)(void* context, const oprack_progr
 typedef struct oprack_fusion {
   uint32_t struct_size;
   /* Calls `read` once, with a program that gives the same bits as the kernel would. Its inputs,
-   * outputs and scalars are those of a launch, in order, though it may view an operand's memory
-   * through another layout. It compiles nothing, and may answer OPRACK_UNSUPPORTED. Any thread. */
+   * outputs and scalars are those of a launch, in order, less any input that was left out. It may
+   * view an operand's memory through another layout. It compiles nothing, and may answer
+   * OPRACK_UNSUPPORTED. Any thread. */
   oprack_status (*describe)(const oprack_request* request, oprack_program_reader read,
                             void* context, oprack_error* error);
 } oprack_fusion;

@@ -21,7 +21,7 @@ enum {
 typedef oprack_status (*oprack_task)(void* context, int64_t index, int32_t worker,
                                      oprack_error* error);
 
-/* A call of another operator on the host's device. Outputs are given, not inferred. */
+/* A call of another operator on the host's device, lent to `plan_nested`. Outputs are given. */
 typedef struct oprack_nested_request {
   uint32_t struct_size;
   int32_t input_count;
@@ -37,8 +37,8 @@ typedef struct oprack_nested_request {
 typedef struct oprack_host oprack_host;
 struct oprack_host {
   uint32_t struct_size;
-  uint32_t abi_version;
-  void* core; /* the core's own */
+  uint32_t abi_version; /* the newest that the core has */
+  void* core;           /* the core's own */
   const oprack_device_info* device;
   int32_t thread_count;
 

@@ -54,19 +54,20 @@ typedef struct oprack_kernel {
   uint32_t schema_version; /* calls that set a newer argument pass the kernel over */
   int32_t priority;        /* higher is asked first */
   /* Bit OPRACK_MAX_OPERANDS * j + i: output j may be input i itself, with the same pointer and
-   * layout. The host refuses every other overlap. */
+   * layout; so j is below 4. The host refuses every other overlap. */
   uint64_t in_place_inputs;
 
-  /* OPRACK_OK, or OPRACK_UNSUPPORTED with the reason. Cheap. Null takes every request. */
+  /* OPRACK_OK, or OPRACK_UNSUPPORTED with the reason. Cheap; any thread. Null takes all. */
   oprack_status (*supports)(const oprack_request* request, oprack_error* error);
-  /* Does all loading and compiling. It too may answer OPRACK_UNSUPPORTED. Any thread. */
+  /* Does all loading and compiling. It too may answer OPRACK_UNSUPPORTED. Threads may plan at once.
+   * After a failure `destroy` is not called. */
   oprack_status (*plan)(const oprack_request* request, oprack_planned* planned,
                         oprack_error* error);
   /* Never allocates, locks or waits, unless a vendor's library does. Thread-safe. */
   oprack_status (*launch)(const void* plan, const oprack_launch* launch, oprack_error* error);
-  /* May be null. Work that the plan queued on any stream has ended by then. */
+  /* May be null. Any thread. Work that the plan queued on any stream has ended by then. */
   void (*destroy)(void* plan);
-  /* The table of a named extension, or null. May itself be null. */
+  /* The table of a named extension, which lives as long as the process, or null. May be null. */
   const void* (*extension)(const char* name);
 } oprack_kernel;
 

@@ -7,7 +7,8 @@
 #define OPRACK_MAX_RANK 16
 
 /* Element (i, j, ...) lies `i * strides[0] + j * strides[1] + ...` elements past the operand's
- * pointer. A stride may be negative; 0 repeats an element. Entries past `rank` mean nothing. */
+ * pointer. A stride may be negative; 0 repeats an element. Entries past `rank` mean nothing.
+ * It never grows, so it may be copied as a plain value. */
 typedef struct oprack_layout {
   uint32_t struct_size;
   oprack_dtype dtype;

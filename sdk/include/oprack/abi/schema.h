@@ -13,7 +13,8 @@
 enum {
   /* An input or attribute that may be left out, and is then a null pointer. */
   OPRACK_ARGUMENT_OPTIONAL = 1,
-  /* A number that may change between launches of one plan. */
+  /* A number that may change between launches of one plan. Callers list these with no count, so
+   * only a schema's first version may have them. */
   OPRACK_ARGUMENT_AT_LAUNCH = 2,
   /* A number that the core checks against the first output's dtype: real for a real dtype, and
    * whole for an integer one. */
@@ -26,7 +27,7 @@ typedef struct oprack_operand {
   const char* name;
   const char* help;
   /* An input lists what it takes, with spaces between: dtype names and the classes `any`,
-   * `integer`, `float` and `complex`.
+   * `integer`, `float` and `complex`. A class never gains a dtype.
    * An output gives a rule: `common` (the dtype that the inputs of group 0 share), `real` or
    * `complex` (that dtype's counterpart), `$name` (a dtype attribute), or a dtype name. */
   const char* dtypes;
@@ -37,7 +38,7 @@ typedef struct oprack_operand {
   /* For an optional input: the attribute that multiplies it, which must be 0 in its absence. */
   const char* scaled_by;
   uint32_t dtype_group;   /* inputs of one group share a dtype */
-  uint32_t since_version; /* the schema version that added it */
+  uint32_t since_version; /* the schema version that added it; 0 counts as 1 */
 } oprack_operand;
 
 typedef struct oprack_attribute {
@@ -66,8 +67,7 @@ typedef struct oprack_arguments {
 } oprack_arguments;
 
 enum {
-  /* A real dtype may stand beside the complex one of its precision, which is then the common one.
-   */
+  /* A real dtype may stand beside the complex one of its precision, which is then common. */
   OPRACK_SCHEMA_MIXES_REAL_AND_COMPLEX = 1,
   /* The core lines the inputs' loop axes up with the output's by the schema's modes attribute. */
   OPRACK_SCHEMA_ALIGNS_BY_MODES = 2
@@ -75,7 +75,9 @@ enum {
 
 typedef struct oprack_schema {
   uint32_t struct_size;
-  uint32_t version; /* from 1; a later version only adds optional arguments, at the end */
+  /* From 1. A later version only adds, at the end: inputs and attributes that may be left out,
+   * dtypes and choices. So a kernel declines a dtype or choice that it does not know. */
+  uint32_t version;
   const char* name; /* without the pack's name */
   const char* summary;
   const char* details; /* may be null */

@@ -32,7 +32,8 @@ enum {
   OPRACK_KIND_MODES = 8         /* items: for each operand in turn, a count and that many labels */
 };
 
-/* Borrows `text` and `items`. */
+/* Borrows `text` and `items`. One that a pack receives has the schema's kind, and the `integer` of
+ * its number is that of oprack_scalar_integer(). */
 typedef struct oprack_value {
   oprack_kind kind;
   oprack_dtype dtype;

@@ -1,9 +1,12 @@
-/* The ABI's version, and the rules by which its structs grow.
+/* The ABI's version, and how to read a struct that another version wrote.
  *
- * A struct that begins with `struct_size` only ever gains fields at its end. Its writer sets the
- * size that it was compiled with. Its reader never demands an equal size: fields past the given
- * size read as zero, and zero always means "as before". Arrays of such structs hold pointers.
- * A struct without `struct_size` is a plain value and never changes.
+ * A struct that begins with `struct_size` only ever gains fields at its end. Whoever makes or
+ * copies one sets the size that they were compiled with, and nobody reads or writes past that size:
+ * a field beyond it counts as zero, and zero always means "as before". Arrays of such structs hold
+ * pointers. A struct without `struct_size` is a plain value and never changes.
+ *
+ * Leave the bits of `flags` that have no name at zero. Text is UTF-8, and ends with a zero byte.
+ * No callback may throw or jump out.
  */
 #ifndef OPRACK_ABI_VERSION_H_
 #define OPRACK_ABI_VERSION_H_

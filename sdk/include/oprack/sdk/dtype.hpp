@@ -37,6 +37,14 @@ constexpr bool is_float_dtype(oprack_dtype dtype) {
 }
 constexpr bool is_complex_dtype(oprack_dtype dtype) { return dtype.code == OPRACK_CODE_COMPLEX; }
 
+// Whether a word of a schema's list, a name or a class such as `float`, stands for the dtype.
+constexpr bool stands_for(std::string_view word, const NamedDtype& named) {
+  return word == "any" || word == named.name || word == named.long_name ||
+         (word == "integer" && is_integer_dtype(named.dtype)) ||
+         (word == "float" && is_float_dtype(named.dtype)) ||
+         (word == "complex" && is_complex_dtype(named.dtype));
+}
+
 // The dtype of a complex number's parts; any other dtype is returned as it is.
 constexpr oprack_dtype real_dtype(oprack_dtype dtype) {
   if (!is_complex_dtype(dtype)) return dtype;
@@ -74,11 +82,7 @@ inline constexpr oprack_dtype dtype_of = [] {
 
 }  // namespace oprack::sdk
 
-// These two are global, as the struct is, so that argument-dependent lookup finds them.
-constexpr bool operator==(oprack_dtype a, oprack_dtype b) {
-  return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
-}
-
+// Global, as the struct is, so that argument-dependent lookup finds it.
 inline std::string to_text(oprack_dtype dtype) {
   for (const auto& named : oprack::sdk::named_dtypes) {
     if (named.dtype == dtype) return named.name;

@@ -6,13 +6,9 @@
 
 namespace oprack::sdk {
 
-// Whether a word of such a list, which is a name or a class such as `float`, covers the dtype.
+// As stands_for(), in any case.
 inline bool covers(std::string_view word, const NamedDtype& named) {
-  const std::string lower = lower_case(word);
-  return lower == named.name || lower == named.long_name || word == "any" ||
-         (word == "integer" && is_integer_dtype(named.dtype)) ||
-         (word == "float" && is_float_dtype(named.dtype)) ||
-         (word == "complex" && is_complex_dtype(named.dtype));
+  return stands_for(lower_case(word), named);
 }
 
 }  // namespace oprack::sdk

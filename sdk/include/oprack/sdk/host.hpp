@@ -1,6 +1,7 @@
 // The services that the core lends to a pack.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 
@@ -30,6 +31,14 @@ class Host {
     const void* table = raw_->extension(raw_, name);
     if (!table) unsupported("the ", device().kind, " driver lacks the extension ", name);
     return *static_cast<const Table*>(table);
+  }
+
+  // Into how many tasks to cut `work`, if one needs `least_work` to be worth waking a thread.
+  // Several for each thread even out their speeds, and each thread then gets as many.
+  int64_t task_count(int64_t work, int64_t least_work) const {
+    const int64_t threads = thread_count();
+    const int64_t tasks = threads > 1 ? std::clamp<int64_t>(work / least_work, 1, 8 * threads) : 1;
+    return tasks > threads ? tasks - tasks % threads : tasks;
   }
 
   // Runs `task(index, worker)` for each index below `count`. A task may throw.

@@ -139,9 +139,9 @@ inline void destroy_program(void* plan) {
                                                         oprack_program_reader read, void* context,
                                                         oprack_error* error) {
   return guard(error, [&] {
-    const Request call(*request);
-    if (inputs_with_gaps(call) > 0) unsupported("an input is left out before one that is given");
-    build(call).lend([&](const oprack_program& program) { checked(read, context, &program); });
+    build(Request(*request)).lend([&](const oprack_program& program) {
+      checked(read, context, &program);
+    });
   });
 }
 

@@ -17,11 +17,7 @@ constexpr DtypeSet dtype_set(std::string_view list) {
   DtypeSet set = 0;
   DtypeSet bit = 1;
   for (const NamedDtype& named : named_dtypes) {
-    const bool is_meant = word == "any" || word == named.name || word == named.long_name ||
-                          (word == "integer" && is_integer_dtype(named.dtype)) ||
-                          (word == "float" && is_float_dtype(named.dtype)) ||
-                          (word == "complex" && is_complex_dtype(named.dtype));
-    if (is_meant) set |= bit;
+    if (stands_for(word, named)) set |= bit;
     bit *= 2;
   }
   if (set == 0) invalid_argument("a word in the list is neither a dtype nor a class of dtypes");

@@ -1,4 +1,5 @@
 // The instructions that the NPU's pointwise kernel runs on each tile. It is plain C++17.
+// Packs hand them to the driver, so they are ABI: an opcode is only ever added, at the end.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
 // Arithmetic on a tile's lanes. It computes nothing: it records instructions while a plan is made.
+// The fields of Recorder, Lanes and Value pass between a pack and the driver, and never change.
 #pragma once
 
 #include <bit>
