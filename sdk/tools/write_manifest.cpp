@@ -10,11 +10,13 @@
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <locale>
 #include <set>
 #include <span>
 
 #include "oprack/abi/library.h"
 #include "oprack/sdk/error.hpp"
+#include "oprack/sdk/file_replacement.hpp"
 #include "oprack/sdk/growth.hpp"
 #include "oprack/sdk/hash.hpp"
 #include "oprack/sdk/text.hpp"
@@ -24,7 +26,32 @@ namespace {
 namespace fs = std::filesystem;
 using namespace oprack::sdk;
 
+// Readers of TOML, JSON and Python all refuse other text, so the pack's author hears of it first.
+void require_utf8(std::string_view text) {
+  using Decoder = std::codecvt<char32_t, char8_t, std::mbstate_t>;
+  const std::u8string bytes(text.begin(), text.end());
+  std::mbstate_t state{};
+  const int valid = std::use_facet<Decoder>(std::locale::classic())
+                        .length(state, bytes.data(), bytes.data() + bytes.size(), bytes.size());
+  if (valid == std::ssize(text)) return;
+  invalid_argument("the pack's text is not UTF-8 after '", text.substr(0, valid),
+                   "'; save its source files as UTF-8");
+}
+
+void require_utf8_help(const oprack_schema& schema) {
+  const auto check_each = [](const auto* const* arguments, int32_t count) {
+    for (int32_t i = 0; arguments && i < count; ++i) {
+      if (arguments[i]) require_utf8(or_empty(at_current_size(arguments[i]).help));
+    }
+  };
+  require_utf8(or_empty(schema.details));
+  check_each(schema.inputs, schema.input_count);
+  check_each(schema.outputs, schema.output_count);
+  check_each(schema.attributes, schema.attribute_count);
+}
+
 std::string toml_string(std::string_view text) {
+  require_utf8(text);
   std::string result = "\"";
   for (const char letter : text) {
     if (letter == '"' || letter == '\\' || letter == 0x7f ||
@@ -54,11 +81,15 @@ oprack_library descriptor_of(const fs::path& file) {
   return at_current_size(library);
 }
 
-std::string hashed_name(const fs::path& file) {
+std::string bytes_of(const fs::path& file) {
   std::string bytes(fs::file_size(file), '\0');
   if (!std::ifstream(file, std::ios::binary).read(bytes.data(), std::ssize(bytes))) {
     invalid_argument("cannot read ", file.string());
   }
+  return bytes;
+}
+
+std::string hashed_name(const fs::path& file, std::string_view bytes) {
   char digits[17];
   std::snprintf(digits, sizeof digits, "%016" PRIx64, stable_hash(bytes));
   return concat(file.stem().string(), "-", digits, ".so");
@@ -88,6 +119,7 @@ std::string contents_table(const oprack_library& library, const fs::path& file,
   if (library.schema_count > 0) {
     text += concat("\n[", table, ".operators]\n");
     for (const oprack_schema* schema : std::span(library.schemas, library.schema_count)) {
+      require_utf8_help(at_current_size(schema));
       text += concat(toml_string(or_empty(schema->name)), " = ",
                      toml_string(or_empty(schema->summary)), "\n");
     }
@@ -107,31 +139,27 @@ std::string pack_table(const oprack_library& library, std::set<std::string> serv
 
 void write_pack(const fs::path& folder, std::span<char*> built_libraries) {
   fs::create_directories(folder);
-  const fs::path partial = folder / ".partial";
   std::string libraries, contents;
   std::set<std::string> served;
   std::set<fs::path> current;
   for (const fs::path built : built_libraries) {
     const oprack_library library = descriptor_of(built);
-    const fs::path file = folder / hashed_name(built);
-    if (!fs::exists(file) || fs::file_size(file) != fs::file_size(built)) {
-      fs::copy_file(built, partial, fs::copy_options::overwrite_existing);
-      fs::rename(partial, file);
+    const std::string bytes = bytes_of(built);
+    const fs::path file = folder / hashed_name(built, bytes);
+    contents += contents_table(library, file, served);
+    if (!fs::exists(file) || fs::file_size(file) != bytes.size()) {
+      replace_file(file, bytes);
+      fs::permissions(file, fs::status(built).permissions());
     }
     libraries += library_table(library, file);
-    contents += contents_table(library, file, served);
     current.insert(file);
   }
 
-  std::ofstream stream(partial);
   // Start-up parses only what comes before [contents]. TOML has no end mark of its own, and a
   // manifest that was cut short must not pass for whole.
-  stream << pack_table(descriptor_of(built_libraries.front()), served) << libraries
-         << "\n[contents]\n"
-         << contents << "\n[end]\n";
-  stream.close();
-  if (!stream) invalid_argument("cannot write ", partial.string());
-  fs::rename(partial, folder / "pack.toml");
+  replace_file(folder / "pack.toml",
+               concat(pack_table(descriptor_of(built_libraries.front()), served), libraries,
+                      "\n[contents]\n", contents, "\n[end]\n"));
 
   for (const fs::path& file : fs::directory_iterator(folder)) {
     const std::string stem = file.stem().string();

@@ -1,6 +1,7 @@
 // What needs no GPU: checks of programs, the reuse of code, the search for libraries, the disk
 // cache.
 #include <cuda.h>
+#include <sys/resource.h>
 
 #include <fstream>
 
@@ -52,7 +53,8 @@ TEST_CASE("a program that breaks the rules is refused before it becomes source")
   Chain chain({5}, {{4}, {2}}, {{4}});
   const auto generate = [&] { source_of(chain); };
   SUBCASE("a function's name") {
-    for (const char* name : {"", "f(); g", "f, g", "f<1", "f>", "::f", "f//", "f\n"}) {
+    for (const char* name :
+         {"", "f(); g", "f, g", "f<1", "f>", "::f", "f//", "f*/", "f\\", "f\"", "f\xff", "f\n"}) {
       chain.subkernels[0].function = name;
       check_throws(generate, OPRACK_PACK_ERROR, {"is not the name of a function"});
     }
@@ -134,6 +136,25 @@ TEST_CASE("the disk cache drops its least recently used entries, and no other fi
   CHECK(fs::exists(folder + "/notes.kernel"));
   check_throws([&] { cuda::DiskCache(folder + "/notes.kernel/cuda", 1000).store("key", code); },
                OPRACK_IO_ERROR, {"cannot write to", "notes.kernel"});
+}
+
+TEST_CASE("a write that fails halfway leaves the disk cache as it was") {
+  const std::string folder = scratch_folder();
+  const cuda::DiskCache cache(folder, 1 << 20);
+  const std::string key = "../\"*/\n\xff";
+  cache.store(key, "old");
+  rlimit usual{};
+  REQUIRE(getrlimit(RLIMIT_FSIZE, &usual) == 0);
+  for (const rlim_t bytes : {0, 1000}) {
+    const rlimit small{bytes, usual.rlim_max};
+    REQUIRE(setrlimit(RLIMIT_FSIZE, &small) == 0);
+    oprack_error error;
+    const auto status = sdk::guard(&error, [&] { cache.store(key, std::string(2000, 'c')); });
+    setrlimit(RLIMIT_FSIZE, &usual);
+    CHECK(status == OPRACK_IO_ERROR);
+  }
+  CHECK(cache.find(key) == "old");
+  CHECK(std::distance(fs::directory_iterator(folder), {}) == 1);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shlex
 import subprocess
 import tempfile
@@ -27,16 +28,23 @@ class RunnerTest(unittest.TestCase):
     def setUp(self) -> None:
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.binary = BINARY
+        self.limits: dict[int, int] = {}  # on the command, by resource
 
     def start(
         self, line: str, status: int = 0, environment: Mapping[str, str] | None = None
     ) -> "subprocess.CompletedProcess[str]":
+        def set_limits() -> None:
+            for kind, most in self.limits.items():
+                resource.setrlimit(kind, (most, most))
+
         done = subprocess.run(
             [self.binary, *shlex.split(line)],
             cwd=self.folder,
             env={**os.environ, **(environment or {})},
             capture_output=True,
             text=True,
+            errors="replace",
+            preexec_fn=set_limits if self.limits else None,
             check=False,
         )
         self.assertEqual(done.returncode, status, f"oprack {line}\n{done.stdout}{done.stderr}")

@@ -11,8 +11,8 @@ namespace oprack::io {
 InputFile::InputFile(const std::string& path)
     : path_(path), file_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY)) {
   struct stat status {};
-  if (!file_.is_open() || fstat(file_.get(), &status) != 0) core::file_error("read", path_);
-  if (S_ISDIR(status.st_mode)) core::file_error("read", path_, EISDIR);
+  if (!file_.is_open() || fstat(file_.get(), &status) != 0) sdk::file_error("read", path_);
+  if (S_ISDIR(status.st_mode)) sdk::file_error("read", path_, EISDIR);
   if (S_ISREG(status.st_mode)) unread_ = status.st_size;
 }
 
@@ -21,7 +21,7 @@ uint64_t InputFile::read_some(char* target, uint64_t count) {
   while (done < count) {
     const ssize_t arrived = ::read(file_.get(), target + done, count - done);
     if (arrived == 0) break;
-    if (arrived < 0 && errno != EINTR) core::file_error("read", path_);
+    if (arrived < 0 && errno != EINTR) sdk::file_error("read", path_);
     done += std::max<ssize_t>(arrived, 0);
   }
   if (unread_) *unread_ -= std::min(*unread_, done);

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "io/file_descriptor.hpp"
+#include "oprack/sdk/file_descriptor.hpp"
 
 namespace oprack::io {
 
@@ -30,7 +30,7 @@ class InputFile {
   uint64_t read_some(char* target, uint64_t count);
 
   std::string path_;
-  core::FileDescriptor file_;
+  sdk::FileDescriptor file_;
   std::optional<uint64_t> unread_;  // known for a regular file
   std::string drained_;             // all that was left in a pipe
 };

@@ -7,6 +7,8 @@
 
 #include <mutex>
 
+#include "oprack/sdk/held_signals.hpp"
+
 namespace oprack::core {
 namespace {
 
@@ -47,6 +49,7 @@ Log::Log(oprack_log_level threshold, oprack_log_sink sink, void* user)
 Log::~Log() = default;
 
 void Log::emit(oprack_log_level level, const std::string& message) const {
+  const sdk::HarmlessWrites harmless;  // standard error may be a closed pipe
   logger_->log(spdlog_levels[level], spdlog::string_view_t(message));
 }
 

@@ -1,8 +1,6 @@
 // An entry is a checksum of the rest, the whole key, a zero byte, and the code.
 #include "pointwise/disk_cache.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cinttypes>
 #include <filesystem>
@@ -10,6 +8,7 @@
 #include <vector>
 
 #include "oprack/sdk/error.hpp"
+#include "oprack/sdk/file_replacement.hpp"
 #include "oprack/sdk/hash.hpp"
 
 namespace oprack::cuda {
@@ -32,21 +31,10 @@ std::string hash_text(std::string_view bytes) {
 }
 
 // Entries, and the temporary files of a writer that died.
-bool is_ours(const fs::path& path) { return path.filename().string().find(suffix) == hash_digits; }
-
-std::error_code write_whole(const std::string& path, const std::string& contents) {
-  std::string temporary = path + ".XXXXXX";
-  const int descriptor = mkstemp(temporary.data());
-  if (descriptor < 0) return {errno, std::generic_category()};
-  errno = ENOSPC;  // a short write sets no error
-  const bool is_written =
-      write(descriptor, contents.data(), contents.size()) == std::ssize(contents);
-  if (close(descriptor) == 0 && is_written && std::rename(temporary.c_str(), path.c_str()) == 0) {
-    return {};
-  }
-  const std::error_code error(errno, std::generic_category());
-  unlink(temporary.c_str());
-  return error;
+bool is_ours(const fs::path& path) {
+  const std::string name = path.filename();
+  return name.find(suffix) == hash_digits ||
+         name.starts_with(sdk::FileReplacement::temporary_prefix);
 }
 
 }  // namespace
@@ -77,8 +65,8 @@ void DiskCache::store(std::string_view key, std::string_view code) const {
   const std::string body = sdk::concat(key, '\0', code);
   std::error_code error;
   fs::create_directories(folder_, error);
-  if (!error) error = write_whole(path_of(key), hash_text(body) + body);
   if (error) sdk::fail(OPRACK_IO_ERROR, "cannot write to ", folder_, ": ", error.message());
+  sdk::replace_file(path_of(key), hash_text(body) + body);
   trim();
 }
 

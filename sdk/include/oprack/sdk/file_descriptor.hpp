@@ -8,7 +8,7 @@
 
 #include "oprack/sdk/error.hpp"
 
-namespace oprack::core {
+namespace oprack::sdk {
 
 class FileDescriptor {
  public:
@@ -29,8 +29,7 @@ class FileDescriptor {
 };
 
 [[noreturn]] inline void file_error(const char* action, const std::string& path, int code = errno) {
-  sdk::fail(OPRACK_IO_ERROR, "cannot ", action, " ", path, ": ",
-            std::generic_category().message(code));
+  fail(OPRACK_IO_ERROR, "cannot ", action, " ", path, ": ", std::generic_category().message(code));
 }
 
-}  // namespace oprack::core
+}  // namespace oprack::sdk
