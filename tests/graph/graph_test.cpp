@@ -140,6 +140,16 @@ TEST_CASE("a group stops growing at the engines' limit") {
   if (fuses_here()) CHECK(holds(reason_of(compiled, 14), "at most 16 tensors"));
 }
 
+TEST_CASE("a step fuses though an input is left out before one that is given") {
+  if (!fuses_here()) return;
+  Graph graph(runtime());
+  graph.step("elementwise.add", {"x", "x"}, {"twice"});
+  graph.step("elementwise.clamp", {"twice", "", "high"}, {"y"}).output("y");
+  const CompiledGraph compiled(graph, device());
+  check_close(read(compiled.run({vector_of({-4, 1, 3}), vector_of({5})})[0]), {-8, 2, 5});
+  CHECK(compiled.explain()->launch_count == 1);
+}
+
 TEST_CASE("a file has constants, parameters, views and steps in any order") {
   const CompiledGraph compiled(Graph(runtime(), file_with(R"(
     outputs = ["y", "flat", "x"]

@@ -125,6 +125,16 @@ TEST_CASE("an output may be an input only where that is safe") {
     graph.output("y");
     refused({x}, "y overlaps x");
   }
+  SUBCASE("among the gaps of another output") {
+    graph.step("elementwise.add", {"twice", "x"}, {"y"}).step("elementwise.add", {"y", "x"}, {"z"});
+    graph.output("twice").output("y").output("z");
+    const Tensor rows = tensor_of(Array(OPRACK_F32, {6, 2}));
+    const Tensor ends = rows.slice(0, 0, 6, 5);
+    refused({ends, rows.slice(0, 1, 3), rows.slice(0, 4, 6)}, "z overlaps twice");
+    if (is_on("npu")) return;
+    CompiledGraph(graph, device()).run_into({x}, {ends, rows.slice(0, 1, 3), rows.slice(0, 3, 5)});
+    check_close(read(rows), {0, 2, 0, 3, 6, 9, 0, 4, 8, 12, 4, 6});
+  }
   SUBCASE("a constant") {
     const Tensor weights = diagonal(1);
     graph.constant("w", weights).step("elementwise.add", {"twice", "w"}, {"y"}).output("y");

@@ -66,25 +66,28 @@ void Flow::name_inputs() {
       step.reads.push_back(name.empty() ? none : values_.at(name));
     }
     for (const Step::Parameter& parameter : step.parameters) {
-      if (!sdk::contains(parameters, parameter.name)) parameters.push_back(parameter.name);
+      const bool is_new = parameter_indices_.emplace(parameter.name, parameters.size()).second;
+      if (is_new) parameters.push_back(parameter.name);
     }
   }
 }
 
-void Flow::name_outputs(const std::vector<Output>& wanted) {
-  for (const Output& output : wanted) {
-    const auto known = values_.find(output.name);
+void Flow::name_outputs(const std::map<std::string, Output>& wanted) {
+  std::vector<const std::pair<const std::string, Output>*> in_order(wanted.size());
+  for (const auto& entry : wanted) in_order[entry.second.index] = &entry;
+  for (const auto* entry : in_order) {
+    const auto& [name, output] = *entry;
+    const auto known = values_.find(name);
     if (known == values_.end()) {
       sdk::fail(OPRACK_NOT_FOUND, output.place, output.place.empty() ? "" : ": ",
-                "no step makes the output '", output.name, "'",
-                sdk::suggestion(output.name, names));
+                "no step makes the output '", name, "'", sdk::suggestion(name, names));
     }
     int value = known->second;
     const int maker = makers_[value];
     if (maker == none || is_view(steps[maker].schema())) {
       const std::string place = maker == none ? output.place : steps[maker].place;
-      FlowStep copy{{0, place, Call(copy_schema()), {output.name}, {output.name}}, {value}};
-      value = add_value(output.name, static_cast<int>(steps.size()));
+      FlowStep copy{{0, place, Call(copy_schema()), {name}, {name}}, {value}};
+      value = add_value(name, static_cast<int>(steps.size()));
       copy.writes = {value};
       steps.push_back(std::move(copy));
     }
@@ -105,15 +108,18 @@ void Flow::sort_steps() {
     }
     if (unmet[index] == 0) ready.insert(index);
   }
-  std::vector<FlowStep> sorted;
+  std::vector<int> order;
   while (!ready.empty()) {
     const int index = ready.extract(ready.begin()).value();
-    sorted.push_back(steps[index]);
+    order.push_back(index);
     for (const int follower : followers[index]) {
       if (--unmet[follower] == 0) ready.insert(follower);
     }
   }
-  if (sorted.size() < steps.size()) refuse_cycle(unmet);
+  if (order.size() < steps.size()) refuse_cycle(unmet);
+  std::vector<FlowStep> sorted;
+  sorted.reserve(steps.size());
+  for (const int index : order) sorted.push_back(std::move(steps[index]));
   steps = std::move(sorted);
 }
 
@@ -122,17 +128,19 @@ void Flow::refuse_cycle(const std::vector<int>& unmet) const {
   const auto is_awaited = [&](int value) {
     return value != none && makers_[value] != none && unmet[makers_[value]] > 0;
   };
-  std::vector<int> path;
-  int value =
-      steps[std::ranges::find_if(unmet, [](int count) { return count > 0; }) - unmet.begin()]
-          .writes.front();
-  for (; !sdk::contains(path, value);
-       value = *std::ranges::find_if(steps[makers_[value]].reads, is_awaited)) {
-    path.push_back(value);
-  }
-  std::string text;
-  for (auto link = std::ranges::find(path, value); link != path.end(); ++link) {
-    text += names[*link] + " needs ";
+  const auto awaited_by = [&](int value) {
+    return *std::ranges::find_if(steps[makers_[value]].reads, is_awaited);
+  };
+  const auto waiting = std::ranges::find_if(unmet, [](int count) { return count > 0; });
+  int value = steps[waiting - unmet.begin()].writes.front();
+  for (std::set<int> seen; seen.insert(value).second;) value = awaited_by(value);
+
+  constexpr int most_shown = 16;
+  std::string text = names[value] + " needs ";
+  int shown = 1;
+  for (int link = awaited_by(value); link != value && shown <= most_shown;
+       link = awaited_by(link)) {
+    text += (shown++ < most_shown ? names[link] : "...") + " needs ";
   }
   sdk::invalid_argument(steps[makers_[value]].place, ": the steps form a cycle: ", text,
                         names[value]);
@@ -147,13 +155,13 @@ void Flow::mark_needed() {
 }
 
 int Flow::parameter_index(std::string_view name) const {
-  const auto found = std::ranges::find(parameters, name);
-  if (found == parameters.end()) {
+  const auto found = parameter_indices_.find(name);
+  if (found == parameter_indices_.end()) {
     sdk::invalid_argument(title(), " has no parameter '", name, "' (it has ",
                           parameters.empty() ? "none" : sdk::join(parameters), ")",
                           sdk::suggestion(name, parameters));
   }
-  return static_cast<int>(found - parameters.begin());
+  return found->second;
 }
 
 void Flow::refuse_missing_input(int index) const {

@@ -40,12 +40,13 @@ class Flow {
   int add_value(const std::string& name, int maker);
   void name_results();
   void name_inputs();
-  void name_outputs(const std::vector<Output>& wanted);
+  void name_outputs(const std::map<std::string, Output>& wanted);
   void sort_steps();
   [[noreturn]] void refuse_cycle(const std::vector<int>& unmet) const;
   void mark_needed();
 
   std::map<std::string, int> values_;
+  std::map<std::string, int, std::less<>> parameter_indices_;
   std::vector<int> makers_;  // by value: the step, as numbered before sorting
 };
 

@@ -7,8 +7,13 @@
 namespace oprack::core::graph {
 namespace {
 
-// Bounds the time that grouping takes.
-constexpr size_t most_steps = 4096;
+constexpr size_t most_steps = 16'384;
+constexpr size_t most_constants = 16'384;
+constexpr size_t most_outputs = 65'536;
+
+void check_room(size_t count, size_t most, const char* what) {
+  if (count == most) sdk::unsupported("a graph has at most ", most, " ", what);
+}
 
 // So that every name can be typed as NAME=VALUE.
 std::string checked_name(const char* given, const char* what) {
@@ -82,7 +87,7 @@ void Graph::add_step(const oprack_graph_step& given, const std::string& line) {
   const int number = static_cast<int>(steps.size()) + 1;
   const std::string place = sdk::concat(line, line.empty() ? "" : ", ", "step ", number);
   const Schema* schema = at_place(place, [&] {
-    if (steps.size() == most_steps) sdk::unsupported("a graph has at most ", most_steps, " steps");
+    check_room(steps.size(), most_steps, "steps");
     const Schema* view = find_view(required(given.op, "op"));
     return view ? view : &context.libraries.schema(*registry, given.op);
   });
@@ -101,6 +106,7 @@ void Graph::add_step(const oprack_graph_step& given, const std::string& line) {
 }
 
 void Graph::add_constant(const char* name, Constant constant) {
+  check_room(constants.size(), most_constants, "constants");
   if (&constant.tensor.device->context() != &context) {
     sdk::invalid_argument("the constant ", sdk::or_empty(name), " belongs to another runtime");
   }
@@ -111,11 +117,11 @@ void Graph::add_constant(const char* name, Constant constant) {
 
 void Graph::add_output(const char* name, const std::string& line) {
   at_place(line, [&] {
-    std::string checked = checked_name(name, "an output");
-    if (std::ranges::count(outputs, checked, &Output::name) > 0) {
-      sdk::invalid_argument("the output ", checked, " is listed twice");
+    check_room(outputs.size(), most_outputs, "outputs");
+    const Output output{static_cast<int>(outputs.size()), line};
+    if (!outputs.emplace(checked_name(name, "an output"), output).second) {
+      sdk::invalid_argument("the output ", name, " is listed twice");
     }
-    outputs.push_back({std::move(checked), line});
   });
 }
 

@@ -54,7 +54,7 @@ struct Constant {
 };
 
 struct Output {
-  std::string name;
+  int index;  // in the order given
   std::string place;
 };
 
@@ -72,7 +72,7 @@ struct Graph {
   std::string file;                          // empty if it was not read from one
   std::vector<Step> steps;
   std::map<std::string, Constant> constants;
-  std::vector<Output> outputs;
+  std::map<std::string, Output> outputs;
   Options options;
 };
 

@@ -2,6 +2,7 @@
 // then neighbours that only share a loop, which saves launches.
 #include "graph/grouping.hpp"
 
+#include <deque>
 #include <set>
 
 namespace oprack::core::graph {
@@ -13,6 +14,8 @@ constexpr int most_scalars = 32;
 constexpr size_t most_subkernels = 64;
 // How many earlier groups of its loop shape a group tries to join.
 constexpr size_t most_neighbours = 8;
+// How many readers the search for a cycle follows, so that grouping takes linear time.
+constexpr size_t most_links = 1024;
 
 bool has(const Members& members, int node) { return std::ranges::binary_search(members, node); }
 
@@ -27,6 +30,8 @@ class Grouper {
   explicit Grouper(Dataflow& dataflow) : dataflow_(dataflow), nodes_(dataflow.nodes) {
     for (int node = 0; node < std::ssize(nodes_); ++node) {
       group_of_.push_back(node);
+      order_.push_back(node);
+      position_.push_back(node);
       members_.push_back(nodes_[node].is_idle ? Members() : Members{node});
     }
   }
@@ -112,24 +117,52 @@ class Grouper {
     return groups;
   }
 
+  size_t reader_count(const Members& members) const {
+    size_t count = 0;
+    for (const int node : members) {
+      for (const Place& write : nodes_[node].writes) {
+        count += dataflow_.storages[write.storage].readers.size();
+      }
+    }
+    return count;
+  }
+
   Members merged(int a, int b) const {
     Members both(members_[a].size() + members_[b].size());
     std::ranges::merge(members_[a], members_[b], both.begin());
     return both;
   }
 
-  // Whether another group would have to run both after these two and before them.
-  bool would_form_cycle(int a, int b) const {
-    std::vector<bool> is_seen(nodes_.size());
-    for (std::vector<int> open = followers(merged(a, b)); !open.empty();) {
-      const int group = open.back();
-      open.pop_back();
-      if (group == a || group == b) return true;
-      if (is_seen[group]) continue;
-      is_seen[group] = true;
-      for (const int follower : followers(members_[group])) open.push_back(follower);
+  // How the earlier of two groups in `order_` leads towards the later one.
+  struct Paths {
+    std::set<int> groups;  // itself, and those before the later one that depend on it
+    const char* obstacle = "";
+  };
+
+  Paths paths_between(int a, int b) const {
+    if (position_[a] > position_[b]) std::swap(a, b);
+    Paths paths{{a}};
+    size_t links = 0;
+    for (std::deque<int> open{a}; !open.empty(); open.pop_front()) {
+      const int group = open.front();
+      links += reader_count(members_[group]);
+      if (links > most_links) return {{}, "too many other steps depend on it"};
+      for (const int follower : followers(members_[group])) {
+        if (follower == b && group != a) return {{}, "another launch must come between them"};
+        if (position_[follower] >= position_[b]) continue;
+        if (paths.groups.insert(follower).second) open.push_back(follower);
+      }
     }
-    return false;
+    return paths;
+  }
+
+  // Reorders the groups so that these two, which can merge, stand side by side.
+  void bring_together(int a, int b) {
+    const std::set<int> dependents = paths_between(a, b).groups;
+    const auto [first, last] = std::minmax({position_[a], position_[b]});
+    std::stable_partition(order_.begin() + first, order_.begin() + last + 1,
+                          [&](int group) { return !dependents.contains(group); });
+    for (int at = first; at <= last; ++at) position_[order_[at]] = at;
   }
 
   // Empty if the groups can merge.
@@ -158,11 +191,12 @@ class Grouper {
       return sdk::concat("one kernel holds at most ", most_operands, " tensors, ", most_scalars,
                          " scalars and ", most_subkernels, " sub-kernels");
     }
-    return would_form_cycle(a, b) ? "another launch must come between them" : "";
+    return paths_between(a, b).obstacle;
   }
 
   bool try_merge(int into, int from) {
     if (into == from || !obstacle(into, from).empty()) return false;
+    bring_together(into, from);
     members_[into] = merged(into, from);
     for (const int node : std::exchange(members_[from], {})) group_of_[node] = into;
     return true;
@@ -172,6 +206,9 @@ class Grouper {
   std::vector<Node>& nodes_;
   std::vector<int> group_of_;     // by node
   std::vector<Members> members_;  // by group; empty once it has merged into another
+  // The groups, each after those that feed it. This keeps the search for a cycle short.
+  std::vector<int> order_;
+  std::vector<int> position_;  // by group
 };
 
 }  // namespace

@@ -23,7 +23,13 @@ Layout without_unit_axes(const Layout& given) {
 class Binder {
  public:
   Binder(const Flow& flow, const Signature& signature)
-      : flow_(flow), signature_(signature), values_(flow.names.size()) {
+      : flow_(flow),
+        signature_(signature),
+        values_(flow.names.size()),
+        output_indices_(flow.names.size(), none) {
+    for (int index = 0; index < std::ssize(flow.outputs); ++index) {
+      output_indices_[flow.outputs[index]] = index;
+    }
     for (int value = 0; value < std::ssize(flow.constants); ++value) {
       values_[value] = add_constant(value, flow.constants[value].tensor);
     }
@@ -48,6 +54,11 @@ class Binder {
   }
 
  private:
+  struct Conversion {
+    Tensor tensor;
+    Place place;
+  };
+
   Place add_storage(Storage storage) {
     made_.storages.push_back(std::move(storage));
     return {static_cast<int>(made_.storages.size()) - 1, 0, made_.storages.back().layout};
@@ -76,6 +87,17 @@ class Binder {
     return found;
   }
 
+  // A literal is read once for each dtype, however many steps use it.
+  const Conversion& converted(int value, oprack_dtype dtype) {
+    for (auto [known, end] = conversions_.equal_range(value); known != end; ++known) {
+      if (known->second.tensor.layout.dtype == dtype) return known->second;
+    }
+    const Tensor tensor = at_place("the constant " + flow_.names[value], [&] {
+      return parse_tensor(flow_.device, flow_.constants[value].literal, dtype);
+    });
+    return conversions_.emplace(value, Conversion{tensor, add_constant(value, tensor)})->second;
+  }
+
   void add_read(Node& node, size_t input) {
     const int value = node.step->reads[input];
     Place& read = node.reads.emplace_back(value == none ? Place() : values_[value]);
@@ -83,22 +105,15 @@ class Binder {
     if (is_constant(value)) constant = flow_.constants[value].tensor;
     const auto dtype = is_literal(value) ? dtype_beside(*node.step, input) : std::nullopt;
     if (dtype && *dtype != read.layout.dtype) {
-      const Tensor converted = at_place("the constant " + flow_.names[value], [&] {
-        return parse_tensor(flow_.device, flow_.constants[value].literal, *dtype);
-      });
-      constant = converted;
-      read = add_constant(value, converted);
+      const Conversion& conversion = converted(value, *dtype);
+      constant = conversion.tensor;
+      read = conversion.place;
     }
     if (value != none) node.call.inputs[input] = read.layout;
   }
 
-  int output_index(int value) const {
-    const auto found = std::ranges::find(flow_.outputs, value);
-    return found == flow_.outputs.end() ? none : static_cast<int>(found - flow_.outputs.begin());
-  }
-
   void add_write(Node& node, int value, const Layout& layout) {
-    const int index = output_index(value);
+    const int index = output_indices_[value];
     values_[value] =
         add_storage({index == none ? Kind::intermediate : Kind::output, flow_.names[value], layout,
                      index, nullptr, static_cast<int>(made_.nodes.size()) - 1});
@@ -117,7 +132,7 @@ class Binder {
                               *signature_.parameters[flow_.parameter_index(parameter.name)]);
     }
     for (size_t output = 0; output < step.writes.size(); ++output) {
-      const int index = output_index(step.writes[output]);
+      const int index = output_indices_[step.writes[output]];
       if (index == none || !signature_.outputs[index]) continue;
       node.call.outputs[output] = signature_.outputs[index]->value.layout;
     }
@@ -199,9 +214,9 @@ class Binder {
   }
 
   static void take_program(Node& node, sdk::CheckedProgram program) {
+    std::erase_if(node.reads, [](const Place& read) { return read.storage == none; });
     bool fits =
         program.inputs.size() <= node.reads.size() && program.outputs.size() == node.writes.size();
-    for (size_t i = 0; fits && i < program.inputs.size(); ++i) fits = node.reads[i].storage != none;
     for (const sdk::CheckedStep& step : program.steps) {
       fits &= step.subkernel.scalar_count <= node.step->schema().scalar_count - step.first_scalar;
     }
@@ -223,6 +238,8 @@ class Binder {
   const Signature& signature_;
   const oprack_pointwise* const engine_ = engine_of(flow_.device);
   std::vector<Place> values_;
+  std::vector<int> output_indices_;             // by value
+  std::multimap<int, Conversion> conversions_;  // by value
   Dataflow made_;
 };
 

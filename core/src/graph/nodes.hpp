@@ -48,7 +48,8 @@ struct Node {
   Call call;
   std::vector<Layout> results = {};
   std::vector<std::optional<Tensor>> constants = {};  // by input
-  // As the kernel sees them. A program's have its loop's shape, less any axes of extent 1.
+  // As the kernel sees them. A program's have its loop's shape, less any axes of extent 1, and
+  // none of them is left out.
   std::vector<Place> reads = {};
   std::vector<Place> writes = {};
 

@@ -16,12 +16,10 @@ Player::Player(std::shared_ptr<const Flow> flow, const Signature& signature)
     : flow_(std::move(flow)),
       device_(flow_->device),
       schedule_(*flow_, signature),
+      overlap_check_(schedule_),
       bases_(schedule_.zero_base() + 2),
       scalars_(schedule_.scalars) {
   find_parameters(signature);
-  for (const Storage& storage : schedule_.dataflow.storages) {
-    if (storage.kind == Storage::Kind::constant) constants_.push_back(&storage);
-  }
   for (const Launch& launch : schedule_.launches) {
     stopwatches_.push_back(launch.is_timed ? std::make_unique<Stopwatch>(device_) : nullptr);
     can_report_ |= schedule_.leader(launch).step->schema().raw.data_error != nullptr;
@@ -71,28 +69,6 @@ bool Player::is_for(const Signature& signature) const {
   });
 }
 
-void Player::check_overlap(const Signature& call) const {
-  for (size_t output = 0; output < call.outputs.size(); ++output) {
-    const Tensor& written = call.outputs[output]->value;
-    const auto keep_apart = [&](const Storage& other, const char* data) {
-      if (!may_share_bytes(written.layout, written.data, other.layout, data)) return;
-      sdk::invalid_argument(flow_->title(), ": the output ", schedule_.outputs[output]->name,
-                            " overlaps ", other.name, " in memory; write to another tensor");
-    };
-    for (size_t input = 0; input < call.inputs.size(); ++input) {
-      const char* data = call.inputs[input]->value.data;
-      const Sharing allowed = schedule_.sharing[output][input];
-      if (allowed == Sharing::freely) continue;
-      if (allowed == Sharing::in_place && data == written.data) continue;
-      keep_apart(*schedule_.inputs[input], data);
-    }
-    for (size_t other = 0; other < output; ++other) {
-      keep_apart(*schedule_.outputs[other], call.outputs[other]->value.data);
-    }
-    for (const Storage* constant : constants_) keep_apart(*constant, constant->address);
-  }
-}
-
 void Player::load(const Signature& call, void* workspace, const Stream& stream) {
   const auto& nodes = schedule_.dataflow.nodes;
   for (const ScalarUse& use : scalar_uses_) {
@@ -107,7 +83,7 @@ void Player::load(const Signature& call, void* workspace, const Stream& stream) 
       nodes[use.node].checks()->check_scalars(&scalars_[schedule_.first_scalars[use.node]]);
     });
   }
-  check_overlap(call);
+  overlap_check_.run(call);
 
   auto base = bases_.begin();
   const auto put = [&](const void* address) { *base++ = reinterpret_cast<uintptr_t>(address); };

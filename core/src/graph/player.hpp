@@ -1,6 +1,7 @@
 // Runs a schedule on the buffers of each call, with no allocation. One thread at a time.
 #pragma once
 
+#include "graph/overlap_check.hpp"
 #include "graph/recordings.hpp"
 #include "graph/schedule.hpp"
 
@@ -40,7 +41,6 @@ class Player {
   void find_parameters(const Signature& signature);
   bool is_recordable() const;
   Recordings::Call loaded_call();
-  void check_overlap(const Signature& call) const;
   void play_launch(size_t index, Stream& stream, bool may_wait);
   void queue(const Launch& launch, void* stream, int64_t* report) const;
   void* pointer_to(const Address& address) const {
@@ -50,9 +50,9 @@ class Player {
   const std::shared_ptr<const Flow> flow_;
   Device& device_;
   const Schedule schedule_;
+  OverlapCheck overlap_check_;
   std::vector<std::pair<int, GivenValue>> planned_parameters_;
   std::vector<ScalarUse> scalar_uses_;
-  std::vector<const Storage*> constants_;
   bool can_report_ = false;
 
   std::vector<uintptr_t> bases_;  // and last, where data errors are reported

@@ -32,10 +32,6 @@ Schedule::Schedule(const Flow& of, const Signature& signature)
   }
   for (const Members& members : group_nodes(dataflow)) add_launch(members);
   lay_out_memory();
-  for (const Storage* output : outputs) {
-    std::vector<Sharing>& row = sharing.emplace_back();
-    for (const Storage* input : inputs) row.push_back(find_sharing(*output, *input));
-  }
 }
 
 void Schedule::add_launch(const Members& members) {
@@ -120,7 +116,7 @@ void Schedule::lay_out_memory() {
   workspace_bytes = arena.bytes();
 }
 
-Sharing Schedule::find_sharing(const Storage& output, const Storage& input) const {
+Sharing Schedule::sharing(const Storage& output, const Storage& input) const {
   const int written = launch_of_[output.maker];
   const int read = last_read(input);
   if (written == none || read < written) return Sharing::freely;

@@ -45,6 +45,7 @@ class Schedule {
   const Node& leader(const Launch& launch) const { return dataflow.nodes[launch.members.front()]; }
   int workspace_base() const { return static_cast<int>(inputs.size() + outputs.size()); }
   int zero_base() const { return workspace_base() + 1; }
+  Sharing sharing(const Storage& output, const Storage& input) const;
   // Empty if the device generates no code for it.
   std::string source_of(const Launch& launch) const;
 
@@ -54,9 +55,8 @@ class Schedule {
   std::vector<Launch> launches;
   std::vector<const Storage*> inputs;
   std::vector<const Storage*> outputs;
-  std::vector<std::vector<Sharing>> sharing;  // by output, then input
-  std::vector<oprack_scalar> scalars;         // with 0 or the default for a parameter
-  std::vector<int> first_scalars;             // by node
+  std::vector<oprack_scalar> scalars;  // with 0 or the default for a parameter
+  std::vector<int> first_scalars;      // by node
   uint64_t workspace_bytes = 0;
 
  private:
@@ -64,7 +64,6 @@ class Schedule {
   void plan_program(Launch& launch);
   int option_of(const Launch& launch, Option option) const;
   void lay_out_memory();
-  Sharing find_sharing(const Storage& output, const Storage& input) const;
   int last_read(const Storage& storage) const;
 
   std::vector<int> launch_of_;  // by node
