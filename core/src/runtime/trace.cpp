@@ -15,6 +15,12 @@ constexpr size_t entry_limit = 200'000;
 // Past any thread's id, so that streams get tracks of their own.
 constexpr int64_t first_stream_track = int64_t{1} << 23;
 
+// Only single values go through nlohmann-json. Its trees are large, and allocate as they end.
+template <class Value>
+std::string json_text(const Value& value) {
+  return nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 }  // namespace
 
 struct Trace::Span::Open {
@@ -66,35 +72,29 @@ void Trace::start() {
 }
 
 void Trace::stop(const std::function<void(const std::string&)>& save) {
-  using nlohmann::json;
   const std::lock_guard lock(mutex_);
   if (!is_on_) sdk::invalid_argument("no trace is being recorded");
   int64_t dropped = dropped_;
 
-  json events = json::array();
+  std::string events;
+  const pid_t process = getpid();
+  const auto add = [&](char phase, std::string_view name, int64_t track, const std::string& rest) {
+    events += sdk::concat(events.empty() ? "" : ",", R"({"ph":")", phase, R"(","name":)",
+                          json_text(name), R"(,"pid":)", process, R"(,"tid":)", track, rest, "}");
+  };
   const auto add_span = [&](const Entry& entry, int64_t track, double begin, double length) {
-    json& event = events.emplace_back();
-    event["ph"] = "X";
-    event["cat"] = entry.category;
-    event["name"] = entry.name;
-    event["pid"] = getpid();
-    event["tid"] = track;
-    event["ts"] = begin * 1e6;
-    event["dur"] = length * 1e6;
-    event["args"]["detail"] = entry.detail;
+    add('X', entry.name, track,
+        sdk::concat(R"(,"cat":)", json_text(entry.category), R"(,"ts":)", json_text(begin * 1e6),
+                    R"(,"dur":)", json_text(length * 1e6), R"(,"args":{"detail":)",
+                    json_text(entry.detail), "}"));
   };
   std::map<const void*, int64_t> tracks;
   const auto track_of = [&](const void* stream, const Device& device) {
     const auto [place, is_new] = tracks.emplace(stream, first_stream_track + std::ssize(tracks));
     if (is_new) {
       const bool is_emulated = device.info().flags & OPRACK_DEVICE_EMULATED;
-      json& event = events.emplace_back();
-      event["ph"] = "M";
-      event["name"] = "thread_name";
-      event["pid"] = getpid();
-      event["tid"] = place->second;
-      event["args"]["name"] =
-          sdk::concat(device.name(), is_emulated ? " (emulated)" : "", " stream");
+      const auto name = sdk::concat(device.name(), is_emulated ? " (emulated)" : "", " stream");
+      add('M', "thread_name", place->second, R"(,"args":{"name":)" + json_text(name) + "}");
     }
     return place->second;
   };
@@ -112,12 +112,10 @@ void Trace::stop(const std::function<void(const std::string&)>& save) {
       ++dropped;  // the timeline up to a device's fault is worth keeping
     }
   }
-  json file;
-  file["traceEvents"] = std::move(events);
-  file["otherData"]["dropped_spans"] = dropped;
-  save(file.dump(-1, ' ', false, json::error_handler_t::replace) + "\n");
+  save(sdk::concat(R"({"otherData":{"dropped_spans":)", dropped, R"(},"traceEvents":[)", events,
+                   "]}\n"));
   is_on_ = false;
-  entries_.clear();
+  entries_ = std::vector<Entry>();
   dropped_ = 0;
 }
 
