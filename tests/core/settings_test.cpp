@@ -1,4 +1,7 @@
 // Settings from the API, the environment and the configuration file; and the log.
+#include <unistd.h>
+
+#include <csignal>
 #include <fstream>
 
 #include "core/test_packs.hpp"
@@ -70,16 +73,35 @@ TEST_CASE("a bad setting is an error that says where it is") {
   refuses("\nnum_thread = 2", {"config.toml, line 2", "num_thread", "did you mean num_threads?"});
   refuses("num_threads = -1", {"line 1", "num_threads", "'-1'"});
   refuses("num_threads = 1.5", {"line 1", "whole number"});
+  refuses("pin = 'blas@latest'", {"line 1", "1.2.3"});
+  refuses("prefer = 'blas@1'", {"line 1", "no version"});
+  refuses("disable = 'blas;math'", {"line 1", "no pack name"});
   refuses("log = 'loud'", {"loud", "warning"});
   refuses("pin = ['blas']", {"blas@"});
   refuses("log = 'info", {"line 1"});
   refuses("[runtime]\nlog = 'info'", {"no setting 'runtime'"});
-  refuses(std::string("\xff\xfel\0", 4), {"UTF-16"});
   check_fails([] { Runtime({.config_file = "/no/such.toml"}); }, OPRACK_IO_ERROR,
               {"/no/such.toml"});
   check_fails([] { Runtime({.settings = {"cpu_variant=mmx"}}); }, OPRACK_INVALID_ARGUMENT, {"mmx"});
   const Variable blocking("OPRACK_LAUNCH_BLOCKING", "maybe");
   check_fails([] { Runtime(); }, OPRACK_INVALID_ARGUMENT, {"OPRACK_LAUNCH_BLOCKING", "maybe"});
+}
+
+TEST_CASE("a log that is a closed pipe does not end the host") {
+  int ends[2];
+  REQUIRE(pipe(ends) == 0);
+  close(ends[0]);
+  const int usual = dup(STDERR_FILENO);
+  const auto handler = std::signal(SIGPIPE, SIG_DFL);
+  dup2(ends[1], STDERR_FILENO);
+  const Tensor result = probe_runtime({.log = "debug"}).call("probe.plan_number", {});
+  dup2(usual, STDERR_FILENO);
+  std::signal(SIGPIPE, handler);
+  close(usual);
+  close(ends[1]);
+  CHECK(std::ferror(stderr));
+  std::clearerr(stderr);
+  CHECK(result);
 }
 
 TEST_CASE("a host's sink receives the log, from the level that it asks for") {

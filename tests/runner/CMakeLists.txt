@@ -1,5 +1,8 @@
 oprack_add_pack(flawed OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/runner_packs NO_INSTALL)
 oprack_add_library(flawed cpu DEVICE cpu SOURCES flawed_pack.cpp)
+oprack_add_pack(odd SUMMARY "Text that is hard to quote"
+  OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/odd_packs NO_INSTALL)
+oprack_add_library(odd cpu DEVICE cpu SOURCES odd_pack.cpp)
 
 if(NOT TARGET oprack_runner OR CMAKE_CROSSCOMPILING)
   return()

@@ -67,7 +67,7 @@ class Search {
   enum class Standing { preferred, own, foreign };
 
   Standing standing(const LibraryManifest& library) const {
-    if (sdk::contains(device_.context().settings.words("prefer"), library.pack))
+    if (sdk::contains(device_.context().settings.words("prefer"), sdk::lower_case(library.pack)))
       return Standing::preferred;
     return library.pack == op_.library->pack ? Standing::own : Standing::foreign;
   }

@@ -1,6 +1,4 @@
 // Reads a graph from TOML.
-#include <charconv>
-
 #include "graph/graph.hpp"
 #include "oprack/io.h"
 #include "oprack/sdk/nested.hpp"
@@ -10,25 +8,15 @@
 namespace oprack::core::graph {
 namespace {
 
-std::string line_of(const toml::node& node) {
-  const toml::source_region& place = node.source();
-  return sdk::concat(place.path ? *place.path : "", ", line ", place.begin.line);
-}
-
 void check_keys(const toml::table& table, std::initializer_list<std::string_view> known,
                 const std::string& owner) {
-  for (const auto& [key, value] : table) {
-    if (sdk::contains(known, key.str())) continue;
-    fail_at(value.source(), owner, " has no key '", key.str(), "' (it has ", sdk::join(known), ")",
-            sdk::suggestion(key.str(), known));
-  }
+  const std::vector<std::string> faults = unknown_keys(table, known, owner);
+  if (!faults.empty()) sdk::invalid_argument(faults.front());
 }
 
 const char* text_of(const toml::node& node, std::string_view what) {
   if (!node.is_string()) fail_at(node.source(), what, " must be text in quotes");
-  const std::string& text = node.as_string()->get();
-  if (sdk::contains(text, '\0')) fail_at(node.source(), what, " holds a null character");
-  return text.c_str();
+  return node.as_string()->get().c_str();
 }
 
 const toml::table& table_of(const toml::node& node, std::string_view what) {
@@ -50,13 +38,7 @@ std::vector<const char*> names_of(const toml::node* node, std::string_view what)
 
 // As it would be typed on the command line.
 std::string value_text(const toml::node& node, std::string_view what) {
-  if (node.is_string()) return text_of(node, what);
-  if (node.is_integer()) return std::to_string(node.as_integer()->get());
-  if (node.is_boolean()) return node.as_boolean()->get() ? "1" : "0";
-  if (node.is_floating_point()) {
-    char digits[32];
-    return {digits, std::to_chars(digits, std::end(digits), node.as_floating_point()->get()).ptr};
-  }
+  if (std::optional<std::string> text = scalar_text(node)) return *std::move(text);
   if (!node.is_array()) fail_at(node.source(), what, " must be a number, a list or text");
   std::vector<std::string> items;
   for (const toml::node& item : *node.as_array()) items.push_back(value_text(item, what));
@@ -93,7 +75,7 @@ void read_step(Graph& graph, const toml::table& table) {
                   static_cast<int32_t>(outputs.size()), static_cast<int32_t>(attributes.size()),
                   text_of(*table.get("op"), its("op")), inputs.data(), outputs.data(),
                   attributes.data(), options ? text_of(*options, its("options")) : nullptr},
-                 line_of(table));
+                 line_of(table.source()));
 }
 
 void read_constants(Graph& graph, const toml::table& table) {
@@ -103,7 +85,7 @@ void read_constants(Graph& graph, const toml::table& table) {
   for (const auto& [key, value] : table) {
     const std::string name(key.str());
     const std::string text = value_text(value, "the constant " + name);
-    at_place(sdk::concat(line_of(value), ", constant ", name), [&] {
+    at_place(sdk::concat(line_of(value.source()), ", constant ", name), [&] {
       Constant constant{
           parse_tensor(graph.context.devices.cpu(), text, {}, sequence++, folder.c_str())};
       oprack_dtype open{};
@@ -124,7 +106,7 @@ Graph read_graph_file(Context& context, const std::string& path) {
   graph.file = path;
   if (const toml::node* options = file.get("options")) {
     const char* text = text_of(*options, "options");
-    at_place(line_of(*options), [&] { graph.options.set(text); });
+    at_place(line_of(options->source()), [&] { graph.options.set(text); });
   }
   if (const toml::node* steps = file.get("step")) {
     if (!steps->is_array_of_tables()) fail_at(steps->source(), "each step begins with [[step]]");
@@ -134,7 +116,8 @@ Graph read_graph_file(Context& context, const std::string& path) {
     read_constants(graph, table_of(*constants, "constants"));
   }
   const toml::node* outputs = file.get("outputs");
-  for (const char* name : names_of(outputs, "outputs")) graph.add_output(name, line_of(*outputs));
+  for (const char* name : names_of(outputs, "outputs"))
+    graph.add_output(name, line_of(outputs->source()));
   if (graph.outputs.empty()) {
     sdk::invalid_argument(path, " names no outputs; put outputs = [\"NAME\"] on its first line");
   }

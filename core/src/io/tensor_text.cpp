@@ -9,6 +9,7 @@
 #include "io/literal.hpp"
 #include "io/scanner.hpp"
 #include "io/tensor_file.hpp"
+#include "runtime/user_paths.hpp"
 
 namespace oprack::io {
 namespace {
@@ -94,7 +95,8 @@ bool is_literal(const Fields& fields) {
 }
 
 std::string path_from(std::string_view name, const char* folder) {
-  return folder && !name.starts_with('/') ? sdk::concat(folder, "/", name) : std::string(name);
+  const std::string path = core::with_home_expanded(name);
+  return folder && !path.starts_with('/') ? sdk::concat(folder, "/", path) : path;
 }
 
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }

@@ -42,7 +42,7 @@ std::vector<fs::path> pack_folders_in(const fs::path& folder, std::error_code& p
 // Whether "name" or "name@version" means this pack.
 bool is_named_by(const Pack& pack, std::string_view entry) {
   const size_t at = entry.find('@');
-  return entry.substr(0, at) == pack.name &&
+  return entry.substr(0, at) == sdk::lower_case(pack.name) &&
          (at == std::string_view::npos ||
           parse_version(entry.substr(at + 1)) == parse_version(pack.version));
 }
@@ -52,7 +52,7 @@ std::string exclusion(const Pack& pack, const Settings& settings) {
     if (is_named_by(pack, entry)) return sdk::concat("the settings disable ", entry);
   }
   for (const std::string_view entry : settings.words("pin")) {
-    if (entry.starts_with(pack.name + "@") && !is_named_by(pack, entry)) {
+    if (entry.starts_with(sdk::lower_case(pack.name) + "@") && !is_named_by(pack, entry)) {
       return sdk::concat("the settings pin ", entry);
     }
   }
@@ -76,6 +76,17 @@ void skip_losers(std::vector<Pack>& packs) {
   }
 }
 
+// It is no error, since one file may serve machines that have different packs.
+void report_absent_packs(const std::vector<Pack>& packs, const Settings& settings, const Log& log) {
+  std::set<std::string, std::less<>> present;
+  for (const Pack& pack : packs) present.insert(sdk::lower_case(pack.name));
+  for (const std::string_view name : settings.named_packs()) {
+    if (present.contains(name)) continue;
+    log.write(OPRACK_LOG_WARNING, "the settings name the pack '", name, "', which is not installed",
+              sdk::suggestion(name, present));
+  }
+}
+
 }  // namespace
 
 Discovery discover_packs(const Settings& settings, const Log& log) {
@@ -90,7 +101,7 @@ Discovery discover_packs(const Settings& settings, const Log& log) {
     for (const fs::path& at :
          problem ? std::vector<fs::path>() : pack_folders_in(real_folder, problem)) {
       if (!seen.insert(at).second) continue;
-      Pack& pack = found.packs.emplace_back(read_pack(at));
+      Pack& pack = found.packs.emplace_back(read_pack(at, log));
       if (pack.skipped.empty()) pack.skipped = exclusion(pack, settings);
     }
     if (problem && !sdk::contains(defaults, folder)) {
@@ -99,6 +110,7 @@ Discovery discover_packs(const Settings& settings, const Log& log) {
     }
   }
   skip_losers(found.packs);
+  report_absent_packs(found.packs, settings, log);
   for (const Pack& pack : found.packs) {
     log.write(pack.skipped.empty() ? OPRACK_LOG_DEBUG : OPRACK_LOG_INFO, "pack ", pack.name, " in ",
               pack.folder.native(),

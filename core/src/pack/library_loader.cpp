@@ -44,7 +44,7 @@ void check_against_manifest(const LoadedLibrary& library, const LibraryManifest&
   check("the pack", sdk::or_empty(descriptor.pack), manifest.pack);
   check("the version", sdk::or_empty(descriptor.version), manifest.version);
   check("the ABI", std::to_string(descriptor.abi_version), std::to_string(manifest.abi));
-  check("the device", sdk::or_empty(descriptor.device), manifest.device);
+  check("the device", sdk::lower_case(sdk::or_empty(descriptor.device)), manifest.device);
   check("the needs", sdk::or_empty(descriptor.needs), manifest.needs);
   check("the driver", library.driver ? "yes" : "no", manifest.is_driver ? "yes" : "no");
 

@@ -16,13 +16,17 @@ namespace fs = std::filesystem;
 
 constexpr int64_t manifest_format = 1;
 
+[[noreturn]] void refuse_type(const toml::node& node, std::string_view key) {
+  fail_at(node.source(), "the value of '", key, "' has the wrong type");
+}
+
 template <class T>
 T field(const toml::table& table, std::string_view key, std::optional<T> fallback = std::nullopt) {
   const toml::node* node = table.get(key);
   if (!node && fallback) return *fallback;
   if (!node) fail_at(table.source(), "the key '", key, "' is missing");
   std::optional<T> value = node->value_exact<T>();
-  if (!value) fail_at(node->source(), "the value of '", key, "' has the wrong type");
+  if (!value) refuse_type(*node, key);
   return *value;
 }
 
@@ -30,7 +34,34 @@ std::string optional_text(const toml::table& table, std::string_view key) {
   return field<std::string>(table, key, "");
 }
 
-LibraryManifest read_library(const Pack& pack, const toml::table& table) {
+void report_unknown_keys(const toml::table& table, std::initializer_list<std::string_view> known,
+                         std::string_view owner, const Log& log) {
+  for (const std::string& message : unknown_keys(table, known, owner)) {
+    log.write(OPRACK_LOG_WARNING, "a key is ignored: ", message);
+  }
+}
+
+// Null if the key is absent.
+template <class T>
+const T* part(const toml::table& table, std::string_view key) {
+  const toml::node* node = table.get(key);
+  if (node && !node->is<T>()) refuse_type(*node, key);
+  return node ? node->as<T>() : nullptr;
+}
+
+// A part of a kernel's full name, which reaches command lines and comments in generated source.
+void check_label(const toml::node& node, std::string_view label) {
+  std::string plain = sdk::concat('x', label);
+  std::replace(plain.begin(), plain.end(), '-', '_');
+  if (is_plain_name(plain)) return;
+  fail_at(node.source(), "'", label,
+          "' cannot name a variant or a kernel, as a name is letters, digits, _ and -");
+}
+
+LibraryManifest read_library(const Pack& pack, const toml::table& table, const Log& log) {
+  report_unknown_keys(
+      table, {"file", "bytes", "abi", "device", "variant", "needs", "driver", "extensions"},
+      "a library", log);
   const fs::path name = field<std::string>(table, "file");
   if (name.empty() || name != name.filename()) {
     fail_at(table.source(), "'file' must name a file in the pack's own folder");
@@ -41,8 +72,9 @@ LibraryManifest read_library(const Pack& pack, const toml::table& table) {
   library.file = pack.folder / name;
   library.bytes = field<int64_t>(table, "bytes");
   library.abi = field<int64_t>(table, "abi");
-  library.device = optional_text(table, "device");
+  library.device = sdk::lower_case(optional_text(table, "device"));
   library.variant = optional_text(table, "variant");
+  check_label(table, library.variant);
   library.needs = optional_text(table, "needs");
   library.is_driver = field<bool>(table, "driver", false);
   if (library.is_driver && !is_plain_name(library.device)) {
@@ -52,7 +84,7 @@ LibraryManifest read_library(const Pack& pack, const toml::table& table) {
 }
 
 void read_library_contents(const Pack& pack, LibraryManifest& library, const toml::table& table) {
-  if (const auto* kernels = table.get_as<toml::array>("kernels")) {
+  if (const auto* kernels = part<toml::array>(table, "kernels")) {
     if (!is_plain_name(library.device)) {
       fail_at(table.source(), "a library with kernels must name its kind of device");
     }
@@ -62,10 +94,11 @@ void read_library_contents(const Pack& pack, LibraryManifest& library, const tom
       if (const auto owner = pack_of(parts[0]); !serves(pack, owner)) {
         fail_at(entry.source(), "'extends' does not name ", owner);
       }
+      check_label(entry, parts[1]);
       library.kernels.push_back({std::string(parts[0]), std::string(parts[1])});
     }
   }
-  if (const auto* operators = table.get_as<toml::table>("operators")) {
+  if (const auto* operators = part<toml::table>(table, "operators")) {
     for (const auto& [op, summary] : *operators) {
       if (!is_plain_name(op.str())) fail_at(op.source(), "'", op.str(), "' is no operator name");
       library.operators.emplace(op.str(), summary.value_or(""));
@@ -81,9 +114,9 @@ toml::table parse_manifest(const Pack& pack, std::string_view text) {
   }
 }
 
-void read_manifest(Pack& pack) {
+void read_manifest(Pack& pack, const Log& log) {
   const fs::path file = pack.folder / manifest_name;
-  if (std::error_code ignored; !fs::exists(file, ignored)) {
+  if (std::error_code ignored; !fs::is_regular_file(file, ignored)) {
     sdk::invalid_argument("it is half-copied: ", manifest_name, " is missing");
   }
   pack.unread_manifest = read_toml_text(file);
@@ -98,6 +131,10 @@ void read_manifest(Pack& pack) {
   if (!has_plain_end && !table.contains("end")) {
     sdk::invalid_argument("it is half-copied: ", manifest_name, " is cut short");
   }
+  report_unknown_keys(table,
+                      {"format", "name", "version", "summary", "machine", "extends", "library",
+                       "contents", "extensions", "end"},
+                      "a manifest", log);
   const auto name = field<std::string>(table, "name");
   if (!is_plain_name(name)) fail_at(table["name"].node()->source(), "'", name, "' is no pack name");
   pack.name = name;
@@ -106,18 +143,18 @@ void read_manifest(Pack& pack) {
     fail_at(table["version"].node()->source(), "the version must have the form 1.2.3");
   }
   pack.summary = optional_text(table, "summary");
-  pack.machine = optional_text(table, "machine");
+  pack.machine = sdk::lower_case(optional_text(table, "machine"));
   const std::string extends = optional_text(table, "extends");
   for (const std::string_view other : sdk::words(extends)) pack.extends.emplace_back(other);
   const auto* libraries = table.get_as<toml::array>("library");
   if (!libraries || !libraries->is_array_of_tables())
     fail_at(table.source(), "it has no [[library]]");
   for (const toml::node& library : *libraries) {
-    pack.libraries.push_back(read_library(pack, *library.as_table()));
+    pack.libraries.push_back(read_library(pack, *library.as_table(), log));
   }
 }
 
-void check_usable(Pack& pack) {
+void check_usable(Pack& pack, const Log& log) {
   utsname system{};
   uname(&system);
   if (!pack.machine.empty() && pack.machine != system.machine) {
@@ -135,7 +172,7 @@ void check_usable(Pack& pack) {
                             " bytes, not ", library.bytes);
     }
     const std::string too_new = abi_obstacle(library);
-    if (!too_new.empty()) read_contents(pack);
+    if (!too_new.empty()) read_contents(pack, log);
     if (!too_new.empty() && !library.operators.empty()) sdk::invalid_argument(too_new);
     any_fits |= too_new.empty();
   }
@@ -144,27 +181,30 @@ void check_usable(Pack& pack) {
 
 }  // namespace
 
-Pack read_pack(const fs::path& folder) {
+Pack read_pack(const fs::path& folder, const Log& log) {
   Pack pack;
   pack.folder = folder;
   pack.name = folder.filename();
   try {
-    read_manifest(pack);
-    check_usable(pack);
+    read_manifest(pack, log);
+    check_usable(pack, log);
   } catch (const sdk::Error& error) {
     pack.skipped = error.what();
   }
   return pack;
 }
 
-void read_contents(Pack& pack) {
+void read_contents(Pack& pack, const Log& log) {
   if (pack.unread_manifest.empty()) return;
   try {
     const toml::table table = parse_manifest(pack, pack.unread_manifest);
     for (LibraryManifest& library : pack.libraries) {
       const auto* contents = table["contents"][library.file.filename().native()].as_table();
       library.kernels.clear();  // of an attempt that ran out of memory
-      if (contents) read_library_contents(pack, library, *contents);
+      if (!contents) continue;
+      report_unknown_keys(*contents, {"kernels", "operators", "extensions"}, "a library's contents",
+                          log);
+      read_library_contents(pack, library, *contents);
     }
   } catch (const sdk::Error& error) {
     if (pack.skipped.empty()) pack.skipped = error.what();

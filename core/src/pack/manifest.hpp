@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/log.hpp"
+
 namespace oprack::core {
 
 inline constexpr const char* manifest_name = "pack.toml";
@@ -50,11 +52,12 @@ struct Pack {
   std::string unread_manifest;       // its text as it was found, until read_contents()
 };
 
-// Never throws for a bad folder: the pack comes back skipped, with the reason.
-Pack read_pack(const std::filesystem::path& folder);
+// Never throws for a bad folder: the pack comes back skipped, with the reason. An unknown key is
+// only logged, since a newer SDK may have written it.
+Pack read_pack(const std::filesystem::path& folder, const Log& log);
 // Fills in the operators and kernels, once. They are most of a manifest, so parsing them waits
 // until they are needed. If they are damaged, the pack is skipped.
-void read_contents(Pack& pack);
+void read_contents(Pack& pack, const Log& log);
 
 inline std::string_view pack_of(std::string_view op) { return op.substr(0, op.find('.')); }
 // Whether the pack may have kernels for the operators of the one named `owner`.

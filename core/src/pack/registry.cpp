@@ -4,6 +4,19 @@
 #include "oprack/sdk/text.hpp"
 
 namespace oprack::core {
+namespace {
+
+// Its name is unknown, so it may be the one that is missing.
+std::string unreadable_pack_in(const std::vector<Pack>& packs) {
+  for (const Pack& pack : packs) {
+    if (!pack.version.empty()) continue;
+    return sdk::concat(" (the pack in ", pack.folder.string(), " is skipped, because ",
+                       pack.skipped, ")");
+  }
+  return {};
+}
+
+}  // namespace
 
 std::string KernelEntry::full_name() const {
   return sdk::concat(library->pack, ".",
@@ -20,12 +33,12 @@ std::vector<std::string> OperatorEntry::device_kinds() const {
   return kinds;
 }
 
-Registry::Registry(Discovery found) : found_(std::move(found)) {
+Registry::Registry(Discovery found, const Log& log) : log_(log), found_(std::move(found)) {
   for (Pack& pack : found_.packs) {
     unindexed_.insert(pack.name);
     for (const LibraryManifest& library : pack.libraries) {
       if (!library.is_driver || library.device == "cpu") continue;
-      read_contents(pack);
+      read_contents(pack, log_);
       if (pack.skipped.empty()) drivers_.emplace(library.device, &library);
     }
   }
@@ -37,7 +50,7 @@ void Registry::index(std::string_view owner) const {
   std::vector<const LibraryManifest*> libraries;
   for (Pack& pack : found_.packs) {
     if (!serves(pack, owner)) continue;
-    read_contents(pack);
+    read_contents(pack, log_);
     if (!pack.skipped.empty()) continue;
     for (const LibraryManifest& library : pack.libraries) libraries.push_back(&library);
   }
@@ -96,6 +109,7 @@ const OperatorEntry& Registry::find(std::string_view op) const {
   } else {
     if (!pack && pack_name != op) cause = sdk::concat(": no pack '", pack_name, "' is installed");
     cause += sdk::suggestion(op, names);
+    if (!pack) cause += unreadable_pack_in(found_.packs);
   }
   sdk::fail(OPRACK_NOT_FOUND, "there is no operator '", op, "'", cause);
 }

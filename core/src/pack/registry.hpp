@@ -29,7 +29,7 @@ struct OperatorEntry {
 
 class Registry {
  public:
-  explicit Registry(Discovery found);
+  Registry(Discovery found, const Log& log);
   Registry(const Registry&) = delete;
   Registry& operator=(const Registry&) = delete;
 
@@ -45,6 +45,7 @@ class Registry {
   void index(std::string_view owner) const;
   void index_all() const;
 
+  const Log& log_;
   mutable std::mutex mutex_;
   mutable Discovery found_;
   mutable std::set<std::string, std::less<>> unindexed_;  // names of packs

@@ -26,7 +26,7 @@ std::shared_ptr<const Registry> Context::registry() const {
 
 void Context::rescan() {
   const std::lock_guard one_scan_at_a_time(rescan_mutex_);
-  auto found = std::make_shared<const Registry>(discover_packs(settings, log));
+  auto found = std::make_shared<const Registry>(discover_packs(settings, log), log);
   {
     const std::lock_guard lock(registry_mutex_);
     registry_ = std::move(found);

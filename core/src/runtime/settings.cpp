@@ -6,11 +6,12 @@
 #include <array>
 #include <charconv>
 #include <climits>
-#include <cstdlib>
 #include <span>
 
 #include "oprack/sdk/text.hpp"
+#include "pack/manifest.hpp"
 #include "runtime/toml_file.hpp"
+#include "runtime/user_paths.hpp"
 
 namespace oprack::core {
 namespace {
@@ -48,6 +49,19 @@ const Key& key_named(std::string_view name) {
   sdk::invalid_argument("there is no setting '", name, "'", sdk::suggestion(name, keys));
 }
 
+void check_pack_entry(const Key& key, std::string_view entry) {
+  const size_t at = entry.find('@');
+  const std::string_view name = entry.substr(0, at);
+  if (!is_plain_name(name)) sdk::invalid_argument(key.name, ": '", name, "' is no pack name");
+  if (at == std::string_view::npos) {
+    if (key.name == "pin") sdk::invalid_argument("pin needs a version, as in '", name, "@1.2.0'");
+  } else if (key.name == "prefer") {
+    sdk::invalid_argument("prefer takes a pack's name with no version, so '", name, "'");
+  } else if (!parse_version(entry.substr(at + 1))) {
+    sdk::invalid_argument(key.name, ": the version in '", entry, "' must have the form 1.2.3");
+  }
+}
+
 std::string canonical_value(const Key& key, std::string_view given) {
   std::string value = sdk::lower_case(sdk::trim(given));
   if (key.form == Form::count) {
@@ -70,34 +84,20 @@ std::string canonical_value(const Key& key, std::string_view given) {
     }
   } else if (key.form == Form::pack_names) {
     std::replace(value.begin(), value.end(), ',', ' ');
-    for (const std::string_view entry : sdk::words(value)) {
-      if (key.name == "pin" && entry.find('@') == std::string_view::npos) {
-        sdk::invalid_argument("pin needs a version, as in '", entry, "@1.2.0'");
-      }
-    }
+    for (const std::string_view entry : sdk::words(value)) check_pack_entry(key, entry);
   }
   return value;
 }
 
-// Null if it is unset or empty, or if the process has raised rights.
-const char* variable(const char* name) {
-  const char* value = secure_getenv(name);
-  return value && *value ? value : nullptr;
-}
-
-// Empty if the user has no home.
-fs::path user_path(const char* xdg_variable, const char* under_home, const char* name) {
-  const char* xdg = variable(xdg_variable);
-  if (xdg && *xdg == '/') return fs::path(xdg) / name;
-  const char* home = variable("HOME");
-  return home && *home == '/' ? fs::path(home) / under_home / name : fs::path();
-}
-
 fs::path resolve(std::string_view given, const fs::path& base) {
-  if (const char* home = variable("HOME"); home && given.starts_with("~/")) {
-    return fs::path(home) / given.substr(2);
-  }
-  return fs::absolute(base / given).lexically_normal();
+  return fs::absolute(base / with_home_expanded(given)).lexically_normal();
+}
+
+// In the settings, the case of a pack's name does not matter.
+std::string with_pack_in_lower_case(std::string_view key) {
+  const size_t dot = key.find('.');
+  if (dot == std::string_view::npos) return std::string(key);
+  return sdk::concat(sdk::lower_case(key.substr(0, dot)), key.substr(dot));
 }
 
 // Found as the library loads, since its name may be relative to that moment's working directory.
@@ -109,11 +109,9 @@ const auto core_file = [] {
 }();
 
 std::string text_of(const toml::node& node) {
-  if (const auto* text = node.as_string()) return text->get();
-  if (const auto* number = node.as_integer()) return std::to_string(number->get());
-  if (const auto* flag = node.as_boolean()) return flag->get() ? "1" : "0";
+  if (std::optional<std::string> text = scalar_text(node)) return *std::move(text);
   const auto* list = node.as_array();
-  if (!list) sdk::invalid_argument("the value must be text, a whole number, true, false or a list");
+  if (!list) sdk::invalid_argument("the value must be text, a number, true, false or a list");
   std::vector<std::string> items;
   for (const toml::node& item : *list) items.push_back(text_of(item));
   return sdk::join(items, " ");
@@ -218,7 +216,7 @@ void Settings::read_file(const fs::path& file) {
 void Settings::offer(std::string_view key, std::string_view value, const fs::path& base) {
   // A key with a dot belongs to a pack, which checks it.
   if (key.find('.') != std::string_view::npos) {
-    values_.emplace(key, value);
+    values_.emplace(with_pack_in_lower_case(key), value);
     return;
   }
   const Key& known = key_named(key);
@@ -234,7 +232,10 @@ void Settings::offer(std::string_view key, std::string_view value, const fs::pat
 }
 
 const char* Settings::find(std::string_view key) const {
-  const auto found = values_.find(key);
+  auto found = values_.find(key);
+  if (found == values_.end() && sdk::contains(key, '.')) {
+    found = values_.find(with_pack_in_lower_case(key));
+  }
   return found == values_.end() ? nullptr : found->second.c_str();
 }
 
@@ -247,6 +248,18 @@ int Settings::count(std::string_view key) const {
 
 std::vector<std::string_view> Settings::words(std::string_view key) const {
   return sdk::words(sdk::or_empty(find(key)));
+}
+
+std::set<std::string_view> Settings::named_packs() const {
+  std::set<std::string_view> names;
+  for (const Key& key : keys) {
+    if (key.form != Form::pack_names) continue;
+    for (const auto entry : words(key.name)) names.insert(entry.substr(0, entry.find('@')));
+  }
+  for (const auto& [key, value] : values_) {
+    if (sdk::contains(key, '.')) names.insert(pack_of(key));
+  }
+  return names;
 }
 
 oprack_log_level Settings::log_level() const {

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,8 @@ class Settings {
   // 0 if the key is not set.
   int count(std::string_view key) const;
   std::vector<std::string_view> words(std::string_view key) const;
+  // Every pack that a setting names or belongs to, in lower case.
+  std::set<std::string_view> named_packs() const;
   oprack_log_level log_level() const;
 
   // Absolute, in search order.

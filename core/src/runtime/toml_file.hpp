@@ -3,9 +3,16 @@
 
 #define TOML_HEADER_ONLY 0
 #define TOML_ENABLE_FORMATTERS 0
+// Some of toml++'s assertions fail on malformed text, such as "[=", just before it reports the
+// error. They must neither abort nor, as NDEBUG would have it, become the optimiser's assumptions.
+#define TOML_ASSERT(expression) static_assert(true)
+#pragma push_macro("NDEBUG")
+#undef NDEBUG
 #include <toml++/toml.h>
+#pragma pop_macro("NDEBUG")
 
 #include <filesystem>
+#include <optional>
 
 #include "oprack/sdk/error.hpp"
 
@@ -18,9 +25,20 @@ inline toml::table read_toml(const std::filesystem::path& file) {
   return parse_toml(read_toml_text(file), file);
 }
 
+// Such as "chain.toml, line 4".
+std::string line_of(const toml::source_region& place);
+
 template <class... Parts>
 [[noreturn]] void fail_at(const toml::source_region& place, const Parts&... parts) {
-  sdk::invalid_argument(place.path ? *place.path : "", ", line ", place.begin.line, ": ", parts...);
+  sdk::invalid_argument(line_of(place), ": ", parts...);
 }
+
+// Text, a number or a truth value as it would be typed on the command line; else nothing.
+std::optional<std::string> scalar_text(const toml::node& node);
+
+// A message for each of the first few keys of `table` that are not among `known`.
+std::vector<std::string> unknown_keys(const toml::table& table,
+                                      std::initializer_list<std::string_view> known,
+                                      std::string_view owner);
 
 }  // namespace oprack::core

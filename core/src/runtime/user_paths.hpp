@@ -1,0 +1,31 @@
+// The environment's variables, and the paths that begin at the user's home.
+#pragma once
+
+#include <cstdlib>
+#include <filesystem>
+#include <string_view>
+
+namespace oprack::core {
+
+// Null if it is unset or empty, or if the process has raised rights.
+inline const char* variable(const char* name) {
+  const char* value = secure_getenv(name);
+  return value && *value ? value : nullptr;
+}
+
+// Empty if the user has no home.
+inline std::filesystem::path user_path(const char* xdg_variable, const char* under_home,
+                                       const char* name) {
+  const char* xdg = variable(xdg_variable);
+  if (xdg && *xdg == '/') return std::filesystem::path(xdg) / name;
+  const char* home = variable("HOME");
+  return home && *home == '/' ? std::filesystem::path(home) / under_home / name : "";
+}
+
+// A shell expands `~` neither in a file nor, as a rule, after `=`.
+inline std::string with_home_expanded(std::string_view path) {
+  const char* home = path == "~" || path.starts_with("~/") ? variable("HOME") : nullptr;
+  return home ? home + std::string(path.substr(1)) : std::string(path);
+}
+
+}  // namespace oprack::core
