@@ -13,16 +13,12 @@ if(OPRACK_HAS_PTO)
   oprack_add_pto_binary(ascend_driver pointwise_binary vector pto/pointwise_kernel.cpp)
 endif()
 
-add_library(oprack_npu_emulator_headers INTERFACE)
-target_include_directories(oprack_npu_emulator_headers INTERFACE emulator/include)
-install(DIRECTORY emulator/include/ TYPE INCLUDE)
-
 # The emulator lies inside the pack's folder, so it is installed and moved with the driver.
 add_library(oprack_npu_emulator MODULE
   emulator/asd_blas.cpp emulator/binaries.cpp emulator/entry.cpp emulator/executor.cpp
   emulator/matrices.cpp emulator/memory.cpp emulator/movement.cpp emulator/numbers.cpp
   emulator/pointwise.cpp emulator/streams.cpp emulator/tensors.cpp)
-target_link_libraries(oprack_npu_emulator PRIVATE oprack_npu_emulator_headers ${CMAKE_DL_LIBS})
+target_link_libraries(oprack_npu_emulator PRIVATE oprack::sdk ${CMAKE_DL_LIBS})
 target_link_options(oprack_npu_emulator PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/emulator/exports.map")
 target_compile_features(oprack_npu_emulator PRIVATE cxx_std_20)

@@ -37,9 +37,6 @@ function(oprack_add_pto_binary target name core source)
     set(chip_file ".incbin \"${stem}.chip\"")
   endif()
   if(OPRACK_PTO_SIMULATOR_COMPILER)
-    # Outside oprack's own tree the emulator's header is installed beside the SDK's.
-    set(emulator oprack_npu_emulator_headers)
-    set(emulator_folder "$<TARGET_PROPERTY:${emulator},INTERFACE_INCLUDE_DIRECTORIES>")
     # The chip neither fuses a product with a sum, nor minds an integer that overflows.
     add_custom_command(OUTPUT ${stem}.simulator
       COMMAND ${OPRACK_PTO_SIMULATOR_COMPILER} -std=c++20 -O2 -ffp-contract=off -fwrapv
@@ -47,7 +44,6 @@ function(oprack_add_pto_binary target name core source)
               -Wall -Wextra -Wshadow -Wno-pass-failed
               $<$<BOOL:${OPRACK_WARNINGS_AS_ERRORS}>:-Werror>
               -DNDEBUG -D__CPU_SIM -DPTO_COMM_NOT_SUPPORTED "${includes}"
-              $<$<TARGET_EXISTS:${emulator}>:-I${emulator_folder}>
               -MMD -MF ${stem}.simulator.d ${source} -o ${stem}.simulator
       DEPENDS ${source} DEPFILE ${stem}.simulator.d
       COMMENT "Building ${name} for the PTO simulator" COMMAND_EXPAND_LISTS VERBATIM)

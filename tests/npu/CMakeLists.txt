@@ -1,5 +1,5 @@
 add_library(npu_example_binary MODULE example/emulated_binary.c)
-target_link_libraries(npu_example_binary PRIVATE oprack_npu_emulator_headers)
+target_link_libraries(npu_example_binary PRIVATE oprack::sdk)
 set_target_properties(npu_example_binary PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 
