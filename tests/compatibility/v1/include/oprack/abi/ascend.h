@@ -1,0 +1,26 @@
+/* The device extension "ascend/1": CANN's entry points, from the libraries that the driver opened.
+ *
+ * A pack never links CANN. It asks here, and so runs on the chip and on the emulator alike. The
+ * device's context is current in every callback of a kernel, and a launch's stream is an
+ * aclrtStream. Both functions may be called from any thread.
+ */
+#ifndef OPRACK_ABI_ASCEND_H_
+#define OPRACK_ABI_ASCEND_H_
+
+#include "oprack/abi/status.h"
+
+#define OPRACK_ASCEND_EXTENSION "ascend/1"
+
+typedef struct oprack_ascend oprack_ascend;
+struct oprack_ascend {
+  uint32_t struct_size;
+  void* driver; /* the provider's own */
+  /* A function of the runtime, the operator libraries or asdBlas (by its mangled name), or null.
+   * The first request may open a library. The address is good for the life of the process. */
+  void* (*find)(const oprack_ascend* self, const char* symbol);
+  /* Describes the code that a call has just returned on this thread, with CANN's own text. */
+  oprack_status (*explain)(const oprack_ascend* self, const char* call, int32_t code,
+                           oprack_error* error);
+};
+
+#endif

@@ -1,0 +1,74 @@
+/* One way to run an operator on one kind of device.
+ * The device is current on the calling thread during each callback. */
+#ifndef OPRACK_ABI_KERNEL_H_
+#define OPRACK_ABI_KERNEL_H_
+
+#include "oprack/abi/schema.h"
+
+struct oprack_host;
+
+/* What to plan, lent for the length of a callback. It has passed the schema's checks, and the loop
+ * axes of all operands have one shape, with stride 0 where an input is broadcast. Some output has
+ * elements, though an input may be empty, and no output repeats an element. */
+typedef struct oprack_request {
+  uint32_t struct_size;
+  const struct oprack_host* host; /* outlives the plan */
+  void* state;                    /* from the library's `init`; outlives the plan */
+  const oprack_arguments* arguments;
+  uint64_t workspace_limit; /* bytes; a plan that asks for more is passed over */
+} oprack_request;
+
+/* The host zeroes it and sets `struct_size`; `plan` fills in the rest. */
+typedef struct oprack_planned {
+  uint32_t struct_size;
+  void* plan; /* immutable, free of operand pointers, and shared by threads and streams */
+  uint64_t workspace_bytes;
+} oprack_planned;
+
+/* Lent for the length of `launch`. The host has checked alignment and overlap. */
+typedef struct oprack_launch {
+  uint32_t struct_size;
+  const void* const* inputs; /* element (0, 0, ...) of each; null for one left out */
+  void* const* outputs;
+  const oprack_scalar* scalars; /* the attributes given at launch, in the schema's order */
+  void* workspace;              /* on the device, aligned to 256 bytes, holding anything */
+  void* stream;                 /* the driver's own handle; null on the CPU */
+  /* Device memory, set if the schema has a `data_error`. A kernel reports one by storing the
+   * lesser of `*report` and `report_tag | index` there, atomically; the index is below 2^47. */
+  int64_t* report;
+  int64_t report_tag;
+} oprack_launch;
+
+enum {
+  /* `launch` only queues work, so a device graph may capture it. */
+  OPRACK_KERNEL_CAPTURABLE = 1,
+  /* `launch` may wait for the device. */
+  OPRACK_KERNEL_WAITS = 2
+};
+
+typedef struct oprack_kernel {
+  uint32_t struct_size;
+  uint32_t flags;
+  const char* op;          /* "pack.operator", of this pack or another */
+  const char* name;        /* tells this library's kernels for one operator apart */
+  uint32_t schema_version; /* calls that set a newer argument pass the kernel over */
+  int32_t priority;        /* higher is asked first */
+  /* Bit OPRACK_MAX_OPERANDS * j + i: output j may be input i itself, with the same pointer and
+   * layout; so j is below 4. The host refuses every other overlap. */
+  uint64_t in_place_inputs;
+
+  /* OPRACK_OK, or OPRACK_UNSUPPORTED with the reason. Cheap; any thread. Null takes all. */
+  oprack_status (*supports)(const oprack_request* request, oprack_error* error);
+  /* Does all loading and compiling. It too may answer OPRACK_UNSUPPORTED. Threads may plan at once.
+   * After a failure `destroy` is not called. */
+  oprack_status (*plan)(const oprack_request* request, oprack_planned* planned,
+                        oprack_error* error);
+  /* Never allocates, locks or waits, unless a vendor's library does. Thread-safe. */
+  oprack_status (*launch)(const void* plan, const oprack_launch* launch, oprack_error* error);
+  /* May be null. Any thread. Work that the plan queued on any stream has ended by then. */
+  void (*destroy)(void* plan);
+  /* The table of a named extension, which lives as long as the process, or null. May be null. */
+  const void* (*extension)(const char* name);
+} oprack_kernel;
+
+#endif

@@ -1,0 +1,100 @@
+/* What an operator takes and gives. Checks, help and signatures all derive from it.
+ * Everything here is owned by the pack and lives as long as the process. */
+#ifndef OPRACK_ABI_SCHEMA_H_
+#define OPRACK_ABI_SCHEMA_H_
+
+#include "oprack/abi/layout.h"
+#include "oprack/abi/status.h"
+#include "oprack/abi/value.h"
+
+#define OPRACK_MAX_OPERANDS 16   /* inputs, and outputs, of one operator */
+#define OPRACK_MAX_ATTRIBUTES 32 /* of one operator */
+
+enum {
+  /* An input or attribute that may be left out, and is then a null pointer. */
+  OPRACK_ARGUMENT_OPTIONAL = 1,
+  /* A number that may change between launches of one plan. Callers list these with no count, so
+   * only a schema's first version may have them. */
+  OPRACK_ARGUMENT_AT_LAUNCH = 2,
+  /* A number that the core checks against the first output's dtype: real for a real dtype, and
+   * whole for an integer one. */
+  OPRACK_ARGUMENT_LIKE_OUTPUT = 4
+};
+
+typedef struct oprack_operand {
+  uint32_t struct_size;
+  uint32_t flags;
+  const char* name;
+  const char* help;
+  /* An input lists what it takes, with spaces between: dtype names and the classes `any`,
+   * `integer`, `float` and `complex`. A class never gains a dtype.
+   * An output gives a rule: `common` (the dtype that the inputs of group 0 share), `real` or
+   * `complex` (that dtype's counterpart), `$name` (a dtype attribute), or a dtype name. */
+  const char* dtypes;
+  /* The trailing axes that the operator works on, as in NumPy's gufuncs: names, fixed extents or
+   * `*` for any extent, with commas between, as "n,n"; "" for an elementwise operand. The axes
+   * before them are the loop, which broadcasts. Null leaves the whole shape to `infer`. */
+  const char* axes;
+  /* For an optional input: the attribute that multiplies it, which must be 0 in its absence. */
+  const char* scaled_by;
+  uint32_t dtype_group;   /* inputs of one group share a dtype */
+  uint32_t since_version; /* the schema version that added it; 0 counts as 1 */
+} oprack_operand;
+
+typedef struct oprack_attribute {
+  uint32_t struct_size;
+  uint32_t flags;
+  const char* name;
+  const char* help;
+  /* As a user would type it. Null makes the attribute required, unless it is optional. */
+  const char* default_value;
+  /* Of an enum, with spaces between and `|` before an alias: "add max|maximum". Case is ignored. */
+  const char* choices;
+  oprack_kind kind;
+  uint32_t since_version;
+} oprack_attribute;
+
+/* A call's operands and attributes, in the schema's order, lent for the length of a callback.
+ * Each count is the full schema's, so a kernel built for another version checks it. */
+typedef struct oprack_arguments {
+  uint32_t struct_size;
+  int32_t input_count;
+  int32_t output_count;
+  int32_t attribute_count;
+  const oprack_layout* const* inputs;
+  const oprack_layout* const* outputs;
+  const oprack_value* const* attributes; /* null for one that is given at launch */
+} oprack_arguments;
+
+enum {
+  /* A real dtype may stand beside the complex one of its precision, which is then common. */
+  OPRACK_SCHEMA_MIXES_REAL_AND_COMPLEX = 1,
+  /* The core lines the inputs' loop axes up with the output's by the schema's modes attribute. */
+  OPRACK_SCHEMA_ALIGNS_BY_MODES = 2
+};
+
+typedef struct oprack_schema {
+  uint32_t struct_size;
+  /* From 1. A later version only adds, at the end: inputs and attributes that may be left out,
+   * dtypes and choices. So a kernel declines a dtype or choice that it does not know. */
+  uint32_t version;
+  const char* name; /* without the pack's name */
+  const char* summary;
+  const char* details; /* may be null */
+  uint32_t flags;
+  int32_t input_count;
+  int32_t output_count;
+  int32_t attribute_count;
+  const oprack_operand* const* inputs;
+  const oprack_operand* const* outputs;
+  const oprack_attribute* const* attributes;
+  /* The message for a data error that a kernel reports, with `{}` for its index; or null. */
+  const char* data_error;
+  /* The rules that the data above cannot state; may be null. It runs after them, on any thread,
+   * and sees the inputs as the caller gave them. It sets each extent of `outputs` that is still -1
+   * (and the rank, where `axes` is null), and may change their dtypes. */
+  oprack_status (*infer)(const oprack_arguments* arguments, oprack_layout* const* outputs,
+                         oprack_error* error);
+} oprack_schema;
+
+#endif

@@ -1,0 +1,47 @@
+/* What the NPU emulator has beyond CANN's calls: controls for tests, and its kernel binaries. */
+#ifndef OPRACK_NPU_EMULATOR_H
+#define OPRACK_NPU_EMULATOR_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Makes the nth call of `name` from now fail, counting from 1. "*" stands for every call that
+ * acquires or queues something, and "task" for queued work as it runs. One fault is pending at a
+ * time; the result is how many calls the one before still had to go, or 0 if it happened. */
+int64_t oprack_emulator_inject(const char* name, int64_t nth);
+
+/* How often the process has called an entry point, such as "aclrtMalloc". */
+int64_t oprack_emulator_calls(const char* name);
+
+/* What is alive now, such as "event x1, stream x2", or "". Valid until the next call. */
+const char* oprack_emulator_leaks(void);
+
+/* The emulator cannot run AI Core code. To it a kernel binary is a shared library for the host
+ * that exports one oprack_emulator_kernel under each kernel's name. */
+
+typedef struct oprack_emulator_block {
+  uint32_t index;
+  uint32_t count;
+  /* The host's view of a range of device memory. Null, and a fault on the stream, unless the
+   * range lies inside one live allocation. */
+  void* (*memory)(const void* device_address, size_t size);
+  /* Gives the stream an AI Core exception with this text, once the block returns. */
+  void (*fault)(const char* text);
+} oprack_emulator_block;
+
+typedef struct oprack_emulator_kernel {
+  uint32_t argument_count;
+  const size_t* argument_sizes;
+  /* Called once for each block, with a pointer to a copy of each argument. */
+  void (*run)(const oprack_emulator_block* block, void* const* arguments);
+} oprack_emulator_kernel;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
