@@ -43,6 +43,7 @@ add_dependencies(frozen_host frozen_pack)
 add_test(NAME compatibility.host COMMAND frozen_host ${packs})
 
 add_test_program(samples_test samples_test.cpp)
-target_compile_definitions(samples_test PRIVATE FROZEN_FOLDER="${frozen}" FROZEN_PACKS="${packs}")
+target_compile_definitions(samples_test PRIVATE FROZEN_FOLDER="${frozen}" FROZEN_PACKS="${packs}"
+  HAS_SIGNAL=$<TARGET_EXISTS:signal_pack>)
 add_dependencies(samples_test frozen_pack)
 add_test_run(samples_test cpu)

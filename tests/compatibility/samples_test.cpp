@@ -170,7 +170,8 @@ TEST_CASE("each operator keeps its arguments, in order, with their defaults and 
   const std::string table = text_of(FROZEN_FOLDER "/operators.txt");
   REQUIRE(!table.empty());
   for (const std::string_view row : sdk::words(table, '\n')) {
-    if (row.starts_with('#')) continue;
+    const bool is_built = HAS_SIGNAL || !row.starts_with("signal.");
+    if (row.starts_with('#') || !is_built) continue;
     const std::string line(row);
     CAPTURE(line);
     const auto parts = sdk::split(row, ';');
