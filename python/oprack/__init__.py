@@ -8,7 +8,8 @@ from oprack import _native, ops
 from oprack._dtypes import LONG_DTYPE_NAMES, Spec, dtype_name
 from oprack._fusion import Fused, Graph, fuse
 from oprack._native import DataError
-from oprack._operator import Operator, operator, operators, rescan
+from oprack._operator import Operator, operator, operators
+from oprack._packs import rescan
 from oprack._runtime import configure, devices, synchronize
 from oprack._schema import Attribute, Operand, Schema
 from oprack._tensor import Tensor

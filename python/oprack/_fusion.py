@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, overload
 
-from oprack import _hooks, _native, _operator, _tracing
+from oprack import _hooks, _native, _tracing
 from oprack._dtypes import Spec
 from oprack._tensor import Tensor
 from oprack._tracing import Program, Trace
@@ -42,7 +42,6 @@ class Fused(_native.Callable):
             if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
         )
         self._attach()
-        _operator.graph_users.add(self)
 
     def _attach(self) -> None:
         _native.attach_fused(self, self.__name__, self._positional, self._capacity)
@@ -84,6 +83,7 @@ class Fused(_native.Callable):
             if isinstance(value, Spec):
                 return trace.add_input(name, _hooks.plain_spec(value, self.__name__, name))
             if _hooks.fixed_argument(value) is not None:
+                trace.fixed_arguments.append(value)
                 return value
             return trace.add_input(name, _hooks.spec_of(value, self.__name__, name))
 
@@ -152,8 +152,15 @@ class _GraphRunner(_native.Callable):
     """Takes a graph file's inputs in order, and then the text of each parameter."""
 
     def __init__(self, path: Path) -> None:
-        self.title = path.name
+        self.title = os.fsencode(path.name).decode(errors="replace")
         self.graph = _native.Graph.from_file(os.fsencode(path))
+        self._take_calls()
+
+    def _attach(self) -> None:
+        self.graph = self.graph.afresh()
+        self._take_calls()
+
+    def _take_calls(self) -> None:
         _native.attach_fused(self, self.title, tuple(self.graph.inputs), DEFAULT_CACHE_SIZE)
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
@@ -180,10 +187,6 @@ class Graph:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
-        self._attach()
-        _operator.graph_users.add(self)
-
-    def _attach(self) -> None:
         self._runner = _GraphRunner(self.path)
         self.inputs = tuple(self._runner.graph.inputs)
         self.outputs = tuple(self._runner.graph.outputs)

@@ -1,6 +1,7 @@
 """What the extension leaves to Python: everything that is rare, or met for the first time."""
 
 import enum
+import itertools
 import numbers
 import operator
 import sys
@@ -13,9 +14,11 @@ from oprack._dtypes import numpy_dtype as numpy_dtype  # noqa: PLC0414
 from oprack._tensor import Tensor
 
 MAX_RANK = 16
+MAX_LIST_LENGTH = 1 << 16
 DLPACK_CUDA_TYPES = (_tensor.DLPACK_CUDA, 13)  # the second is managed memory
 
 start_runtime = _runtime.start
+drop_plans_at_exit = _runtime.drop_plans_at_exit
 tensor_of = Tensor._of
 
 
@@ -115,15 +118,21 @@ def plain_attribute(value: Any, is_dtype: bool, title: str, name: str) -> object
             f"{title}: {name} is an attribute, so it can neither be traced nor have a gradient"
         )
     if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, numbers.Complex):
+        rank = getattr(value, "ndim", 0)
+        if rank > 1:
+            return value
+        value = (value[: MAX_LIST_LENGTH + 1] if rank else value).tolist()
+    if isinstance(value, numbers.Complex) and not isinstance(value, bool):
         return _plain_number(value)
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
-        try:
-            return [operator.index(item) for item in value]
-        except TypeError:
-            pass
-    return value
+    if not isinstance(value, Iterable) or isinstance(value, str | bytes):
+        return value
+    try:
+        items = [operator.index(item) for item in itertools.islice(value, MAX_LIST_LENGTH + 1)]
+    except TypeError:
+        return value
+    if len(items) > MAX_LIST_LENGTH:
+        raise ValueError(f"{title}: {name} has more than {MAX_LIST_LENGTH} items")
+    return items
 
 
 def plain_spec(spec: tuple[Any, ...], title: str, name: str) -> Spec:
@@ -143,13 +152,16 @@ def spec_of(tensor: object, title: str, name: str) -> Spec:
 
 def fixed_argument(value: object) -> str | None:
     """Text that tells this argument of a fused function from any other; None for a tensor."""
-    if value is None or isinstance(value, str | numbers.Number | type | enum.Enum | range):
-        return f"{type(value).__name__} {value!r}"
-    if isinstance(value, tuple | list):
-        items = [fixed_argument(item) for item in value]
-        return None if None in items else f"{type(value).__name__} {items}"
+    if isinstance(value, type | enum.Enum):
+        # A class that is defined again, as in a notebook, has the old one's name.
+        return f"at {id(value)}"
     if is_instance(value, "numpy", "generic"):
         return f"{type(value).__name__} {_plain_number(value)!r}"
+    if value is None or isinstance(value, str | numbers.Number | range):
+        return f"{type(value).__name__} {value!r}"
+    if isinstance(value, tuple | list):
+        items = [fixed_argument(item) or "" for item in value]
+        return f"{type(value).__name__} [{', '.join(items)}]" if all(items) else None
     is_dtype = is_instance(value, "numpy", "dtype") or is_instance(value, "torch", "dtype")
     return repr(value) if is_dtype else None
 

@@ -1,28 +1,28 @@
 """Operators. A plain call never runs Python code; this is what surrounds it."""
 
 import importlib
-import weakref
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 from oprack import _dtypes, _native, _tracing
 from oprack._dtypes import Spec
-from oprack._schema import docstring_of, read_schema, signature_of
+from oprack._schema import docstring_of, python_name, read_schema, signature_of
 from oprack._tensor import Tensor
 
-
-class Rescanned(Protocol):
-    def _attach(self) -> None:
-        """Starts afresh, with the packs that are now in use."""
-
+# What reading an operator raises if it is gone, or if its pack is broken.
+LOAD_ERRORS = (LookupError, OSError, RuntimeError, ValueError)
 
 _operators: dict[str, "Operator"] = {}
-graph_users: "weakref.WeakSet[Rescanned]" = weakref.WeakSet()
 
 
-class _Direct(_native.Callable):
+class _Form(_native.Callable):
+    """Another way to call an operator: directly, or for its results' dtypes and shapes."""
+
     def __init__(self, op: "Operator") -> None:
         self._op = op
+
+    def _attach(self) -> None:
+        self._op._attach()
 
     def _divert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise TypeError(f"{self._op.name}: a direct call needs tensors that have values")
@@ -42,9 +42,10 @@ class Operator(_native.Callable):
         self.name = name
         pack, _, self.__name__ = name.partition(".")
         self.__qualname__ = self.__name__
-        self.__module__ = f"oprack.ops.{pack}"
-        self.direct: Callable[..., Any] = _Direct(self)
-        self._inference = _native.Callable()
+        self.__module__ = f"oprack.ops.{python_name(pack)}"
+        self._direct = _Form(self)
+        self.direct: Callable[..., Any] = self._direct
+        self._inference = _Form(self)
         self._attach()
 
     def _attach(self) -> None:
@@ -52,12 +53,11 @@ class Operator(_native.Callable):
         self.__signature__ = signature_of(self.schema)
         self.__doc__ = docstring_of(self.schema)
         parameters = tuple(self.__signature__.parameters)
-        assert isinstance(self.direct, _Direct)
         _native.attach_operator(self, self.name, parameters, False)
-        _native.attach_operator(self.direct, self.name, parameters, True)
+        _native.attach_operator(self._direct, self.name, parameters, True)
         _native.attach_inference(self._inference, self.name, parameters)
 
-    def infer(self, *args: Any, **kwargs: Any) -> tuple[Spec, ...]:
+    def infer(self, /, *args: Any, **kwargs: Any) -> tuple[Spec, ...]:
         """The dtype and shape of each result, for a call whose tensors are given as Specs."""
         return tuple(Spec(*output) for output in self._inference(*args, **kwargs)[1])
 
@@ -101,17 +101,10 @@ def operators() -> list[str]:
     return sorted(_native.operator_names())
 
 
-def rescan() -> None:
-    """Searches the pack path again, so that later calls run packs that were added or rebuilt."""
-    from oprack import ops
-
-    _native.rescan()
-    present = set(operators())
+def refresh_operators() -> None:
+    """Reads their schemas again, and forgets those that are gone or broken."""
     for name, op in list(_operators.items()):
-        if name in present:
+        try:
             op._attach()
-        else:
-            del _operators[name]
-    ops._refill()
-    for user in list(graph_users):
-        user._attach()
+        except LOAD_ERRORS:
+            _operators.pop(name, None)

@@ -39,7 +39,7 @@ def start(
 ) -> bool:
     """False if the runtime has started already."""
     folders = [os.path.abspath(path) for path in pack_paths] + installed_pack_folders()
-    return _native.start(folders, os.fspath(config_file), list(settings))
+    return _native.start(list(map(os.fsencode, folders)), os.fsencode(config_file), list(settings))
 
 
 def configure(
@@ -69,6 +69,11 @@ def devices() -> list[str]:
 def synchronize(device: object) -> None:
     """Waits for the work that oprack has queued on the device."""
     _native.synchronize(str(device))
+
+
+def drop_plans_at_exit() -> None:
+    """Python never frees an operator that PyTorch holds, nor so the device memory of its plans."""
+    atexit.register(_native.detach_all)
 
 
 def _wait_for_other_threads() -> None:

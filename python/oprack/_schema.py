@@ -54,7 +54,7 @@ class Schema:
     aligns_by_modes: bool
 
 
-def _default(kind: str, text: str | None) -> _Default:
+def parse_attribute(kind: str, text: str | None) -> _Default:
     if text is None:
         return None
     if kind == "integer_list":
@@ -79,7 +79,13 @@ def read_schema(op: str) -> Schema:
         names = tuple(choice.split("|")[0] for choice in (choices or "").split())
         described.append(
             Attribute(
-                name, help_text or "", kind, _default(kind, default), names, optional, at_launch
+                name,
+                help_text or "",
+                kind,
+                parse_attribute(kind, default),
+                names,
+                optional,
+                at_launch,
             )
         )
     return Schema(

@@ -2,6 +2,7 @@
 
 import json
 import math
+import numbers
 import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
@@ -33,6 +34,7 @@ class Program(NamedTuple):
     captured: Sequence[object] = ()
     output_specs: Sequence[Spec] = ()  # if there are none, the core works out this and the next
     can_meet_bad_data: bool = False
+    fixed_arguments: Sequence[object] = ()  # held, since the call's key may have their addresses
 
 
 def value_text(value: Any, title: str, name: str, is_dtype: bool = False) -> str:
@@ -43,7 +45,7 @@ def value_text(value: Any, title: str, name: str, is_dtype: bool = False) -> str
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, int | float | complex) or is_instance(value, "numpy", "generic")
+    return isinstance(value, numbers.Complex) or is_instance(value, "numpy", "generic")
 
 
 def trace_among(values: Iterable[object]) -> "Trace | None":
@@ -63,6 +65,7 @@ class Trace:
         self.constants: dict[str, str] = {}
         self.tensors: list[str] = []
         self.captured: dict[int, tuple[object, Traced]] = {}
+        self.fixed_arguments: list[object] = []
         self.outputs: list[Traced] = []
         self.gives_tuple = False
         self.can_meet_bad_data = False
@@ -113,7 +116,8 @@ class Trace:
 
     def record(self, op: "Operator", arguments: dict[str, Any]) -> Any:
         schema = op.schema
-        if arguments.pop("out", None) is not None:
+        out = list(op.__signature__.parameters)[len(schema.inputs) + len(schema.attributes)]
+        if arguments.pop(out, None) is not None:
             raise TypeError(f"{op.name}: out= has no meaning within {self.title}, which is fused")
         keywords = [python_name(operand.name) for operand in schema.inputs]
         tensors = {
@@ -171,6 +175,7 @@ class Trace:
             captured=[tensor for tensor, _ in self.captured.values()],
             output_specs=[output._spec for output in self.outputs],
             can_meet_bad_data=self.can_meet_bad_data,
+            fixed_arguments=self.fixed_arguments,
         )
 
     def toml(self, options: str, constants: dict[str, str]) -> str:

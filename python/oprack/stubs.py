@@ -1,6 +1,7 @@
 """Writes type stubs for packs, from their schemas: python -m oprack.stubs FOLDER [PACK...]."""
 
 import argparse
+import cmath
 import inspect
 import textwrap
 from collections.abc import Sequence
@@ -36,6 +37,12 @@ def _attribute_type(attribute: oprack.Attribute) -> str:
     )
 
 
+def _literal(default: object) -> str:
+    """Python has none for an infinity or NaN."""
+    is_special = isinstance(default, float | complex) and not cmath.isfinite(default)
+    return "..." if is_special else repr(default)
+
+
 def _operator_stub(op: oprack.Operator) -> str:
     schema, name = op.schema, python_name(op.__name__)
     count = len(schema.outputs)
@@ -44,8 +51,9 @@ def _operator_stub(op: oprack.Operator) -> str:
         "Output" if count == 1 else f"builtins.tuple[{', '.join(['Output | None'] * count)}]",
         "builtins.object",
     ]
-    lines = ["self"]
-    for parameter, hint in zip(inspect.signature(op).parameters.values(), types):
+    parameters = inspect.signature(op).parameters
+    lines = ["_self" if "self" in parameters else "self"]
+    for parameter, hint in zip(parameters.values(), types):
         if parameter.kind == parameter.KEYWORD_ONLY and "*" not in lines:
             lines.append("*")
         if parameter.default is parameter.empty:
@@ -53,12 +61,7 @@ def _operator_stub(op: oprack.Operator) -> str:
         elif parameter.default is None:
             lines.append(f"{parameter.name}: {hint} | None = None")
         else:
-            is_literal = "inf" not in repr(parameter.default) and "nan" not in repr(
-                parameter.default
-            )
-            lines.append(
-                f"{parameter.name}: {hint} = {repr(parameter.default) if is_literal else '...'}"
-            )
+            lines.append(f"{parameter.name}: {hint} = {_literal(parameter.default)}")
     result = "Any" if count == 1 else f"builtins.tuple[{', '.join(['Any'] * count)}]"
     text = (op.__doc__ or "").replace("\\", "\\\\").replace('"""', "'''")
     body = "".join(f"    {line},\n" for line in lines)
@@ -71,7 +74,7 @@ def _operator_stub(op: oprack.Operator) -> str:
 
 def write(folder: Path, packs: Sequence[str] = ()) -> None:
     """Writes FOLDER/oprack/ops/PACK.pyi for these packs, or for all, and an index of them."""
-    packs = packs or dir(oprack.ops)
+    packs = [python_name(pack) for pack in packs] or dir(oprack.ops)
     target = folder / "oprack" / "ops"
     target.mkdir(parents=True, exist_ok=True)
     for pack in packs:
@@ -80,7 +83,7 @@ def write(folder: Path, packs: Sequence[str] = ()) -> None:
         (target / f"{pack}.pyi").write_text(_HEADER + "".join(stubs), encoding="utf-8")
     index = ["from typing import Any", ""]
     index += [f"from . import {pack} as {pack}" for pack in packs]
-    index += ["", "def _refill() -> None: ...", "def __getattr__(pack: str) -> Any: ...", ""]
+    index += ["", "def __getattr__(pack: str) -> Any: ...", ""]
     (target / "__init__.pyi").write_text("\n".join(index), encoding="utf-8")
 
 

@@ -42,9 +42,15 @@ void AttributeValues::add(const oprack_attribute& attribute, int scalar_index, P
   if (attribute.kind == OPRACK_KIND_ENUM && PyBool_Check(object)) {
     value = oprack_value_text(object == Py_True ? "true" : "false");
   } else if (!read(object, value)) {
-    texts_.push_back(hook("plain_attribute")(
-        nb::handle(object), attribute.kind == OPRACK_KIND_DTYPE, title_, attribute.name));
+    texts_.push_back(hook("plain_attribute", nb::handle(object),
+                          attribute.kind == OPRACK_KIND_DTYPE, title_, attribute.name));
     if (!read(texts_.back().ptr(), value)) refuse("a number, text or a list of 64-bit integers");
+  }
+
+  // A number may be as large as a uint64_t, but one that stands for a list may not.
+  if (attribute.kind == OPRACK_KIND_INTEGER_LIST && value.kind == OPRACK_KIND_INTEGER &&
+      static_cast<double>(value.number.integer) != value.number.real) {
+    refuse("a list of 64-bit integers");
   }
 
   const bool is_text = value.kind == OPRACK_KIND_STRING;

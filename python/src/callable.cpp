@@ -3,6 +3,8 @@
 
 #include <structmember.h>
 
+#include <unordered_set>
+
 namespace oprack::python {
 namespace {
 
@@ -14,6 +16,11 @@ struct Callable {
 
 PyTypeObject* callable_type = nullptr;
 
+std::unordered_set<Callable*>& attached() {
+  static auto& all = *new std::unordered_set<Callable*>;
+  return all;
+}
+
 Callable& callable_of(nb::handle object) {
   if (!PyObject_TypeCheck(object.ptr(), callable_type)) type_error("it is not a Callable");
   return *reinterpret_cast<Callable*>(object.ptr());
@@ -21,8 +28,9 @@ Callable& callable_of(nb::handle object) {
 
 PyObject* enter(PyObject* self, PyObject* const* values, size_t flagged_count, PyObject* keywords) {
   try {
-    const std::shared_ptr<Callee> callee = reinterpret_cast<Callable*>(self)->callee;
-    if (!callee) type_error("this object was never initialised");
+    const std::shared_ptr<Callee>& current = reinterpret_cast<Callable*>(self)->callee;
+    while (!current) call_python(nb::getattr(self, "_attach"));
+    const std::shared_ptr<Callee> callee = current;
     const auto count = static_cast<size_t>(PyVectorcall_NARGS(flagged_count));
     return callee->call({self, values, count, keywords}).release().ptr();
   } catch (nb::python_error& error) {
@@ -53,7 +61,9 @@ PyObject* create(PyTypeObject* type, PyObject* /*args*/, PyObject* /*kwargs*/) {
 
 void destroy(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
-  std::destroy_at(&reinterpret_cast<Callable*>(self)->callee);
+  auto* callable = reinterpret_cast<Callable*>(self);
+  if (callable->callee) attached().erase(callable);
+  std::destroy_at(&callable->callee);
   type->tp_free(self);
   Py_DECREF(type);
 }
@@ -67,11 +77,21 @@ nb::object Arguments::pass_to(const char* method) const {
   for (size_t i = 0; i < keyword_count(); ++i) {
     kwargs[nb::handle(keyword(i))] = nb::handle(values[positional_count + i]);
   }
-  return nb::getattr(self, method)(owned(PyList_AsTuple(args.ptr())), kwargs);
+  return call_python(nb::getattr(self, method), owned(PyList_AsTuple(args.ptr())), kwargs);
 }
 
 void attach(nb::handle callable, std::shared_ptr<Callee> callee) {
-  callable_of(callable).callee.swap(callee);
+  Callable& target = callable_of(callable);
+  attached().insert(&target);
+  target.callee.swap(callee);
+}
+
+void detach_all() {
+  // Destroying a callee can run Python code, so it waits until the set is empty.
+  std::vector<std::shared_ptr<Callee>> dropped;
+  dropped.reserve(attached().size());
+  for (Callable* callable : attached()) dropped.push_back(std::move(callable->callee));
+  attached().clear();
 }
 
 void define_callable(nb::module_& module) {
@@ -87,6 +107,7 @@ void define_callable(nb::module_& module) {
   const nb::handle type = owned(PyType_FromSpec(&spec)).release();
   callable_type = reinterpret_cast<PyTypeObject*>(type.ptr());
   module.attr("Callable") = type;
+  module.def("detach_all", detach_all);
   module.def("cache_size", [](nb::handle callable) {
     const auto& callee = callable_of(callable).callee;
     return callee ? callee->cache_size() : 0;

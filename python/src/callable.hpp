@@ -27,6 +27,8 @@ class Callee {
 
 // Calls that are under way finish with the callee that they began with.
 void attach(nb::handle callable, std::shared_ptr<Callee> callee);
+// Drops every callee, with its plans. A callable's next call asks its `_attach` for a new one.
+void detach_all();
 
 // Whether work on so many elements is worth letting go of the GIL, and then queuing for it.
 constexpr bool is_long_work(int64_t elements) { return elements > 16384; }

@@ -82,8 +82,8 @@ bool Frame::read_plain(Operand& operand, PyObject* object) {
 
 bool Frame::read_with_help(Operand& operand, bool is_written) {
   const std::string label = sdk::concat(title_, ": ", operand.name);
-  const nb::object answer = hook("substitute")(nb::handle(operand.given), label.c_str(), is_written,
-                                               routing_ == Routing::direct);
+  const nb::object answer = hook("substitute", nb::handle(operand.given), label.c_str(), is_written,
+                                 routing_ == Routing::direct);
   if (answer.is_none()) return false;
   operand.substitute = answer.attr("value");
   operand.is_copy = nb::cast<bool>(answer.attr("is_copy"));
@@ -171,7 +171,9 @@ nb::object Frame::after_launch(bool as_tuple) {
   const auto finish = [&](Operand& output) {
     if (!output.given) return std::move(output.substitute);
     if (output.is_copy) {
-      if (PyObject_SetItem(output.given, Py_Ellipsis, output.object())) throw nb::python_error();
+      if (into_python(PyObject_SetItem, output.given, Py_Ellipsis, output.object()) != 0) {
+        throw nb::python_error();
+      }
     } else if (output.kind == Kind::torch) {
       note_pytorch_write(output.given);
     } else if (output.is_foreign && output.device != cpu()) {

@@ -157,7 +157,7 @@ class FusedCallee : public Callee {
         key.add_scalar(scalar);
         return true;
       }
-      if (const nb::object text = hook("fixed_argument")(nb::handle(object)); !text.is_none()) {
+      if (const nb::object text = hook("fixed_argument", nb::handle(object)); !text.is_none()) {
         key.add(other);
         key.add_text(nb::cast<const char*>(text));
         return true;

@@ -8,8 +8,6 @@
 namespace oprack::python {
 namespace {
 
-nb::object text_or_none(const char* text) { return text ? nb::object(nb::str(text)) : nb::none(); }
-
 template <class Item, class Describe>
 nb::list list_of(const Item* const* items, int32_t count, Describe describe) {
   nb::list described;
@@ -49,7 +47,8 @@ nb::list operator_names() {
 nb::list describe_packs() {
   const Catalog catalog = runtime().catalog();
   return list_of(catalog->packs, catalog->pack_count, [](const oprack_pack_info& pack) {
-    return nb::make_tuple(pack.name, text_or_none(pack.summary), text_or_none(pack.skipped));
+    return nb::make_tuple(text_or_none(pack.name), text_or_none(pack.summary),
+                          text_or_none(pack.skipped));
   });
 }
 
@@ -68,6 +67,18 @@ void synchronize(const char* name) {
   const Device device = runtime().device(name);
   const WithoutGil unlocked;
   device.synchronize();
+}
+
+bool start(const nb::list& pack_paths, const nb::bytes& config_file,
+           std::vector<std::string> settings) {
+  Options options{.config_file = path_in(config_file), .settings = std::move(settings)};
+  for (const nb::handle path : pack_paths) options.pack_paths.emplace_back(path_in(path));
+  return start_runtime(options);
+}
+
+void rescan() {
+  runtime().rescan();
+  detach_all();
 }
 
 void translate_errors(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -90,13 +101,8 @@ void define_module(nb::module_& module) {
   module.attr("long_dtype_names") = long_names;
   module.attr("DataError") = nb::handle(data_error_type());
   module.attr("version") = oprack_version();
-  module.def("start", [](std::vector<std::string> pack_paths, std::string config_file,
-                         std::vector<std::string> settings) {
-    return start_runtime({.pack_paths = std::move(pack_paths),
-                          .config_file = std::move(config_file),
-                          .settings = std::move(settings)});
-  });
-  module.def("rescan", [] { runtime().rescan(); });
+  module.def("start", start);
+  module.def("rescan", rescan);
   module.def("operator_names", operator_names);
   module.def("packs", describe_packs);
   module.def("schema", describe_schema);

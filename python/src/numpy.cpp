@@ -39,7 +39,7 @@ PyArray_Descr* new_descriptor(oprack_dtype dtype, const char* title, const char*
   for (size_t i = 0; i < std::size(descriptors); ++i) {
     if (!(sdk::named_dtypes[i].dtype == dtype)) continue;
     if (!descriptors[i]) {
-      nb::object found = hook("numpy_dtype")(sdk::named_dtypes[i].name, title, name);
+      nb::object found = hook("numpy_dtype", sdk::named_dtypes[i].name, title, name);
       descriptors[i] = reinterpret_cast<PyArray_Descr*>(found.release().ptr());
     }
     Py_INCREF(descriptors[i]);

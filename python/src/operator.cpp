@@ -33,8 +33,7 @@ class Signature {
   Signature(std::string full_name, const nb::tuple& parameters)
       : name(std::move(full_name)), schema(runtime().schema(name.c_str())) {
     for (const nb::handle parameter : parameters) keywords_.push_back(nb::borrow(parameter));
-    if (std::ssize(keywords_) != out_slot() + 1 + takes_device())
-      type_error(name, ": its schema has changed");
+    if (std::ssize(keywords_) != out_slot() + 1 + takes_device()) refuse_as_replaced();
     for (int i = 0; i < schema.output_count; ++i) output_names.push_back(schema.outputs[i]->name);
     for (int i = 0; i < schema.input_count; ++i) {
       if (!(schema.inputs[i]->flags & OPRACK_ARGUMENT_OPTIONAL)) required_.push_back(i);
@@ -111,6 +110,11 @@ class Signature {
   }
 
   Operation operation(Frame& frame, const AttributeValues& attributes) const {
+    const oprack_schema& latest = runtime().schema(name.c_str());
+    if (latest.input_count != schema.input_count || latest.output_count != schema.output_count ||
+        latest.attribute_count != schema.attribute_count) {
+      refuse_as_replaced();
+    }
     std::vector<Descriptor> descriptors(frame.size());
     for (size_t i = 0; i < frame.size(); ++i) {
       if (frame[i].kind == Kind::absent) continue;
@@ -130,6 +134,10 @@ class Signature {
   std::vector<oprack_scalar> default_scalars;
 
  private:
+  [[noreturn]] void refuse_as_replaced() const {
+    sdk::fail(OPRACK_PACK_ERROR, name, ": another thread's rescan changed its arguments meanwhile");
+  }
+
   void note_attribute(int index) {
     const oprack_attribute& attribute = *schema.attributes[index];
     const int slot = schema.input_count + index;
@@ -298,7 +306,7 @@ class InferenceCallee : public Callee {
 
  private:
   void read_spec(nb::handle spec, Operand& operand) const {
-    const nb::object plain = hook("plain_spec")(spec, signature_.name, operand.name);
+    const nb::object plain = hook("plain_spec", spec, signature_.name, operand.name);
     operand.kind = Kind::tensor;
     operand.layout = layout_of(plain);
   }

@@ -36,11 +36,10 @@ struct Parts {
 };
 Parts torch;
 
-template <class... Objects>
-nb::object call(PyObject* function, Objects... arguments) {
-  PyObject* list[] = {nullptr, arguments...};
-  return owned(PyObject_Vectorcall(function, list + 1,
-                                   sizeof...(arguments) | PY_VECTORCALL_ARGUMENTS_OFFSET, nullptr));
+// Calls arguments[0].method(*arguments[1:-1], dtype=arguments[-1]).
+nb::object call_with_dtype(PyObject* method, std::span<PyObject* const> arguments) {
+  return owned(into_python(PyObject_VectorcallMethod, method, arguments.data(),
+                           arguments.size() - 1, torch.dtype_keyword));
 }
 
 bool is_true(const nb::object& object) { return object.ptr() == Py_True; }
@@ -79,7 +78,7 @@ bool read_memory(PyObject* object, Operand& operand) {
 
 void adopt(nb::object made, Operand& operand) {
   if (!is_pytorch_type(made.ptr()) || !read_memory(made.ptr(), operand)) {
-    read_capsule(hook("pytorch_capsule")(made), operand);
+    read_capsule(hook("pytorch_capsule", made), operand);
   }
   operand.substitute = std::move(made);
 }
@@ -121,11 +120,11 @@ bool is_pytorch_type(PyObject* object) {
 bool is_pytorch_watching() {
   static PyObject* const level = interned("_current_level");
   return PyLong_AsLong(owned(PyObject_GetAttr(torch.forward_mode, level)).ptr()) >= 0 ||
-         PyLong_AsLong(call(torch.dispatch_depth).ptr()) > 0;
+         PyLong_AsLong(call_python(torch.dispatch_depth).ptr()) > 0;
 }
 
 bool is_recording_gradients() {
-  return torch.is_grad_enabled && is_true(call(torch.is_grad_enabled));
+  return torch.is_grad_enabled && is_true(call_python(torch.is_grad_enabled));
 }
 
 bool read_pytorch(PyObject* object, Operand& operand, bool may_drop_gradient) {
@@ -134,8 +133,8 @@ bool read_pytorch(PyObject* object, Operand& operand, bool may_drop_gradient) {
       is_recording_gradients()) {
     return false;
   }
-  if (!read_memory(object, operand) || is_true(call(torch.is_neg, object))) return false;
-  if (sdk::is_complex_dtype(operand.layout.dtype) && is_true(call(torch.is_conj, object))) {
+  if (!read_memory(object, operand) || is_true(call_python(torch.is_neg, object))) return false;
+  if (sdk::is_complex_dtype(operand.layout.dtype) && is_true(call_python(torch.is_conj, object))) {
     return false;
   }
   operand.kind = Kind::torch;
@@ -147,12 +146,11 @@ void make_pytorch(const Operand& like, const Layout& layout, Operand& operand) {
   if (layout.dtype == like.layout.dtype && is_pytorch_type(like.object()) &&
       std::ranges::equal(sdk::shape_of(layout), sdk::shape_of(like.layout)) &&
       sdk::is_packed(like.layout)) {
-    return adopt(call(torch.empty_like, like.object()), operand);
+    return adopt(call_python(torch.empty_like, like.object()), operand);
   }
   const nb::tuple shape = tuple_of(sdk::shape_of(layout));
   PyObject* arguments[] = {like.object(), shape.ptr(), pytorch_dtype(layout.dtype)};
-  adopt(owned(PyObject_VectorcallMethod(torch.new_empty, arguments, 2, torch.dtype_keyword)),
-        operand);
+  adopt(call_with_dtype(torch.new_empty, arguments), operand);
 }
 
 // A kernel fills it in, which waits for nothing and can be captured. It is given the element's
@@ -168,8 +166,7 @@ void upload_to_pytorch(const Operand& like, Operand& number) {
   const nb::tuple shape = tuple_of({});
   PyObject* arguments[] = {like.object(), shape.ptr(), value.ptr(),
                            pytorch_dtype(is_wide ? OPRACK_C128 : OPRACK_I64)};
-  adopt(owned(PyObject_VectorcallMethod(torch.new_full, arguments, 3, torch.dtype_keyword)),
-        number);
+  adopt(call_with_dtype(torch.new_full, arguments), number);
   number.layout.dtype = dtype;
 }
 
@@ -185,14 +182,14 @@ const Stream& pytorch_stream(const Operand& like, Stream& for_one_call) {
       return found->second;
     }
   }
-  const nb::object answer = hook("pytorch_stream")(nb::handle(like.object()));
+  const nb::object answer = hook("pytorch_stream", nb::handle(like.object()));
   native = reinterpret_cast<void*>(nb::cast<uintptr_t>(answer[0]));
   if (!nb::cast<bool>(answer[1])) return for_one_call = Stream(device, native);
   return pooled.try_emplace({like.device, native}, device, native).first->second;
 }
 
 void note_pytorch_write(PyObject* tensor) {
-  call(torch.increment_version, owned(PyTuple_Pack(1, tensor)).ptr());
+  call_python(torch.increment_version, owned(PyTuple_Pack(1, tensor)));
 }
 
 }  // namespace oprack::python

@@ -17,6 +17,10 @@ void release_for_emulator() {
   delete std::exchange(started, nullptr);
 }
 
+PyObject* decode(const char* text) {
+  return PyUnicode_DecodeUTF8(text, static_cast<Py_ssize_t>(std::strlen(text)), "replace");
+}
+
 PyObject* exception_type(oprack_status status) {
   switch (status) {
     case OPRACK_INVALID_ARGUMENT:
@@ -45,7 +49,10 @@ bool start_runtime(const Options& options) {
   started = new Runtime(options);
   cpu_device = started->device().handle();
   // The emulator reports whatever is not released.
-  if (sdk::or_empty(started->setting("npu_emulator")) == "1") Py_AtExit(release_for_emulator);
+  if (sdk::or_empty(started->setting("npu_emulator")) == "1") {
+    Py_AtExit(release_for_emulator);
+    hook("drop_plans_at_exit");
+  }
   return true;
 }
 
@@ -55,16 +62,24 @@ StreamPool& pooled_streams() {
 }
 
 const Runtime& runtime() {
-  if (!started) hook("start_runtime")();
+  if (!started) hook("start_runtime");
   return *started;
 }
 
 oprack_device* cpu() { return cpu_device ? cpu_device : runtime().device().handle(); }
 
-nb::object hook(const char* name) {
+nb::object find_hook(const char* name) {
   static PyObject* hooks = nullptr;
   if (!hooks) hooks = nb::module_::import_("oprack._hooks").release().ptr();
   return nb::getattr(hooks, name);
+}
+
+nb::object text_or_none(const char* text) { return text ? owned(decode(text)) : nb::none(); }
+
+const char* path_in(nb::handle bytes) {
+  char* path = nullptr;
+  if (PyBytes_AsStringAndSize(bytes.ptr(), &path, nullptr) != 0) throw nb::python_error();
+  return path;
 }
 
 PyObject* data_error_type() {
@@ -75,10 +90,8 @@ PyObject* data_error_type() {
   return type;
 }
 
-void set_python_error(oprack_status status, const char* message) {
-  // A message may quote a path, or be cut short within a character.
-  const nb::object text = nb::steal(
-      PyUnicode_DecodeUTF8(message, static_cast<Py_ssize_t>(std::strlen(message)), "replace"));
+void set_python_error(oprack_status status, const char* message) noexcept {
+  const nb::object text = nb::steal(decode(message));
   if (text.is_valid()) PyErr_SetObject(exception_type(status), text.ptr());
 }
 
@@ -96,7 +109,10 @@ nb::tuple spec_of(const Layout& layout) {
 
 Layout layout_of(nb::handle spec) {
   std::vector<int64_t> shape;
-  for (const nb::handle extent : nb::object(spec[1])) shape.push_back(nb::cast<int64_t>(extent));
+  for (const nb::handle extent : nb::object(spec[1])) {
+    shape.push_back(PyLong_AsLongLong(extent.ptr()));
+    if (PyErr_Occurred()) throw nb::python_error();
+  }
   return sdk::packed_layout(parse_dtype(nb::cast<const char*>(spec[0])), shape);
 }
 

@@ -1,7 +1,9 @@
 // What every part of the extension needs: the runtime, the package's Python side, errors, the GIL.
 #pragma once
 
+#include <cxxabi.h>
 #include <nanobind/nanobind.h>
+#include <unistd.h>
 
 #include <map>
 
@@ -23,9 +25,6 @@ bool start_runtime(const Options& options);
 using StreamPool = std::map<std::pair<oprack_device*, void*>, Stream>;
 StreamPool& pooled_streams();
 
-// A function of oprack._hooks, which handles whatever is rare.
-nb::object hook(const char* name);
-
 // A name that is never freed.
 inline PyObject* interned(const char* text) { return PyUnicode_InternFromString(text); }
 
@@ -35,6 +34,38 @@ inline nb::object owned(PyObject* result) {
   return nb::steal(result);
 }
 
+// Calls a function of Python's C API that may run Python code. At exit, Python ends a daemon thread
+// there by unwinding its stack, and our frames would release their objects without the GIL. So the
+// thread sleeps instead, as it does from Python 3.14 on.
+template <class Function, class... Arguments>
+auto into_python(Function function, Arguments... arguments) {
+  try {
+    return function(arguments...);
+  } catch (const abi::__forced_unwind&) {
+    while (true) pause();
+  }
+}
+
+template <class... Objects>
+nb::object call_python(nb::handle function, const Objects&... arguments) {
+  PyObject* list[] = {nullptr, nb::handle(arguments).ptr()...};
+  return owned(into_python(PyObject_Vectorcall, function.ptr(), list + 1,
+                           sizeof...(arguments) | PY_VECTORCALL_ARGUMENTS_OFFSET, nullptr));
+}
+
+nb::object find_hook(const char* name);
+
+// Calls a function of oprack._hooks, which handles whatever is rare.
+template <class... Values>
+nb::object hook(const char* name, Values&&... values) {
+  return call_python(find_hook(name), nb::cast(std::forward<Values>(values))...);
+}
+
+// Text from a pack or a path need not be valid UTF-8, and a message may end within a character.
+nb::object text_or_none(const char* text);
+// Refuses a zero byte, at which the core would take the path to end.
+const char* path_in(nb::handle bytes);
+
 template <class... Parts>
 [[noreturn]] void type_error(const Parts&... parts) {
   sdk::fail(OPRACK_INVALID_DTYPE, parts...);
@@ -42,7 +73,7 @@ template <class... Parts>
 
 PyObject* data_error_type();
 // Makes a failure of the core, or of the binding, Python's current exception.
-void set_python_error(oprack_status status, const char* message);
+void set_python_error(oprack_status status, const char* message) noexcept;
 
 nb::tuple tuple_of(std::span<const int64_t> numbers);
 // Between a layout and Python's (dtype, shape).

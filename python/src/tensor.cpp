@@ -95,6 +95,10 @@ Handle share_object(nb::handle object) {
     return nb::cast<Handle>(nb::getattr(frame[0].object(), "_handle"));
   frame.find_stream();
   if (frame.stream()) order_streams(frame.device(), nullptr, frame.stream_handle());
+  // A PyTorch tensor can be given other memory, as by `x.data = y`. Its alias keeps this memory.
+  if (frame[0].kind == Kind::torch) {
+    frame[0].substitute = call_python(nb::getattr(frame[0].object(), "detach"));
+  }
   return share(frame[0]);
 }
 
@@ -125,7 +129,7 @@ Handle of_bytes(nb::handle spec, const nb::bytes& values) {
 }
 
 void save(const Handle& handle, const nb::bytes& path) {
-  const char* text = path.c_str();
+  const char* text = path_in(path);
   const WithoutGil unlocked;
   check(oprack_tensor_save(handle.tensor.handle(), text, OPRACK_FORMAT_BY_SUFFIX));
 }
@@ -217,7 +221,7 @@ bool read_tensor(PyObject* object, Operand& operand) {
 void make_tensor(oprack_device* device, const Layout& layout, Operand& operand) {
   Handle handle{Tensor(Device(device), layout.dtype, sdk::shape_of(layout))};
   operand.data = handle.tensor.data();
-  operand.substitute = hook("tensor_of")(nb::cast(std::move(handle)));
+  operand.substitute = hook("tensor_of", std::move(handle));
 }
 
 // Through pinned memory, which outlives the copy without anybody waiting for it.

@@ -2,6 +2,9 @@ if(NOT TARGET oprack_python)
   return()
 endif()
 
+oprack_add_pack(lambda OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/python_packs NO_INSTALL)
+oprack_add_library(lambda cpu DEVICE cpu SOURCES awkward_pack.cpp)
+
 # Each entry pays some seconds to import PyTorch, so they are few.
 function(add_python_test name device)
   add_test(NAME python_test.${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}

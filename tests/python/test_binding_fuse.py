@@ -1,5 +1,6 @@
 """Fused functions and graph files."""
 
+import fractions
 import pickle
 
 import numpy as np
@@ -57,6 +58,7 @@ def test_constants_keep_their_values():
     flags = np.array([True, False])
     assert_same(oprack.fuse(lambda x: x & True)(flags), flags)
     assert_same(oprack.fuse(lambda x: np.float64(2) * x)(np.float32([1])), np.float32([2]))
+    assert_same(oprack.fuse(lambda x: x * fractions.Fraction(1, 2))(np.ones(1)), np.array([0.5]))
     assert_same(oprack.fuse(lambda x: x // 2)(np.int8([-3])), np.int8([-2]))
 
 
@@ -95,6 +97,22 @@ def test_a_trace_serves_one_dtype_shape_and_set_of_other_values():
     assert (len(traced), scaled.cached) == (5, 3)
     scaled.clear_cache()
     assert scaled.cached == 0
+
+
+def test_classes_of_one_name_have_a_trace_each():
+    scaled = oprack.fuse(lambda x, settings: x * settings.gain)
+    for gain in range(4):
+        assert_same(scaled(X, type("Settings", (), {"gain": gain})), X * gain)
+
+
+def test_nested_lists_as_arguments():
+    first, nested = oprack.fuse(lambda x, _: -x), ["'"]
+    for _ in range(100):
+        nested = [nested]
+    assert_same(first(X, nested), -X)
+    nested.append(nested)
+    with pytest.raises(RecursionError):
+        first(X, nested)
 
 
 def test_captured_tensors_are_read_on_each_call_and_fused_functions_nest():

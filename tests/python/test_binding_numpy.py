@@ -2,6 +2,7 @@
 
 import fractions
 import inspect
+import itertools
 import pydoc
 import sys
 
@@ -91,8 +92,15 @@ def test_integer_lists_and_operators_with_no_input():
         assert_same(signal.fftshift(x, axes=axes), want)
     assert_same(signal.hann(4, periodic=True).round(4), np.float32([0, 0.5, 1, 0.5]))
     assert_same(signal.hann(3, device="cpu").round(4), np.float32([0, 1, 0]))
-    with pytest.raises(TypeError, match="axes must be a number, text or a list"):
-        signal.fftshift(x, axes=[0.5])
+    for axes in ([0.5], np.broadcast_to(0, (2**20, 2**20))):
+        with pytest.raises(TypeError, match="axes must be a number, text or a list"):
+            signal.fftshift(x, axes=axes)
+    for axes in (2**64 - 1, 2**64):
+        with pytest.raises(TypeError, match="axes must be a list of 64-bit integers"):
+            signal.fftshift(x, axes=axes)
+    for axes in (itertools.count(), np.broadcast_to(0, 2**40)):
+        with pytest.raises(ValueError, match="axes has more than 65536 items"):
+            signal.fftshift(x, axes=axes)
 
 
 def test_several_outputs():
@@ -178,6 +186,11 @@ ERRORS = [
     (lambda: elementwise.neg(np.broadcast_to(A[0, 0], (2**26, 2**26))), MemoryError, None),
     (lambda: oprack.operator("blas.gem"), LookupError, "did you mean blas.gemm"),
     (lambda: oprack.ops.blass, AttributeError, "no pack 'blass'.*blas"),
+    (lambda: oprack.ops.sys, AttributeError, "no pack 'sys'"),
+    (lambda: blas.gem, AttributeError, "did you mean blas.gemm"),
+    (lambda: oprack.Tensor.empty((2.5,), "f32"), TypeError, "integer"),
+    (lambda: blas.inverse.infer(Spec("f32", (2**70, 1))), OverflowError, "too large"),
+    (lambda: oprack.Tensor(A).save("absent/a.npy\0b"), ValueError, "null byte"),
 ]
 
 

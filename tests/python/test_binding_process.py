@@ -1,5 +1,6 @@
 """The binding within a process: threads, fork, exit, settings, packs from wheels, and stubs."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from oprack.ops import blas
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "python"
 MATH_PACK = next(oprack.__main__.prefix().glob("lib*/oprack/packs/math"))
+AWKWARD_PACK = oprack.__main__.prefix() / "tests" / "python_packs" / "lambda"
 
 
 def test_threads_share_operators_and_fused_functions():
@@ -81,13 +83,38 @@ def test_fork_and_exit_while_other_threads_work():
     """)
 
 
+@pytest.mark.parametrize("call", ["oprack.Tensor(swapped)", "oprack.fuse(lambda x: -x)(swapped)"])
+def test_exit_while_daemon_threads_run_python_code_within_a_call(call):
+    run_python(f"""
+        import sys, threading, time
+        import numpy as np, oprack
+
+        sys.setswitchinterval(1e-4)
+        swapped = np.ones(3, ">f8")
+        started = threading.Barrier(9)
+
+        def work():
+            started.wait()
+            while True:
+                {call}
+
+        {call}
+        for _ in range(8):
+            threading.Thread(target=work, daemon=True).start()
+        started.wait()
+        time.sleep(0.02)
+    """)
+
+
 @pytest.mark.parametrize("place", ["npu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_exit_with_live_tensors_and_queued_work(place):
     run_python(
         """
-        import sys
+        import ctypes, sys
         import numpy as np, oprack
 
+        # As PyTorch does, so that Python never frees it.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(oprack.ops.blas.gemm))
         here = oprack.Tensor(np.ones((64, 64), "f4"))
         there = here.to(sys.argv[1])
         kept = [here.__dlpack__(), np.from_dlpack(here), oprack.fuse(lambda x: x @ x)(there)]
@@ -140,6 +167,76 @@ def test_a_pack_is_found_through_an_entry_point_and_by_a_rescan(tmp_path):
         assert math_is_mapped_from(f"{folder}/oprack_newer/math/")
         """,
         tmp_path.resolve(),
+    )
+
+
+@pytest.mark.parametrize("call", ["sqrt", "sqrt.direct", "fused", "graph"])
+def test_a_rescan_renews_each_kind_of_call_though_a_pack_is_broken_and_a_file_gone(call, tmp_path):
+    (tmp_path / "packs").mkdir()
+    for name in ("blas", "math"):
+        shutil.copytree(MATH_PACK.with_name(name), tmp_path / "later" / name)
+    for library in (tmp_path / "later" / "blas").glob("*.so"):
+        library.write_text("half-copied")
+    run_python(
+        f"""
+        import os, sys
+        import numpy as np, oprack
+
+        def new_kernels_are_open():
+            return f"{{os.getcwd()}}/packs/math/libmath_cpu" in open("/proc/self/maps").read()
+
+        os.chdir(sys.argv[1])
+        oprack.configure(pack_path="packs", log="off")
+        x = np.ones((1, 1))
+        gemm, sqrt = oprack.ops.blas.gemm, oprack.ops.math.sqrt
+        fused = oprack.fuse(lambda x: sqrt(x))
+        fused.save("sqrt.toml", x)
+        graph = oprack.Graph("sqrt.toml")
+        os.remove("sqrt.toml")
+        assert gemm(x, x) == {call}(x) == 1
+
+        os.rename("later", "packs")
+        oprack.rescan()
+        assert not new_kernels_are_open()
+        assert {call}(x) == 1 and new_kernels_are_open()
+        for use, error in ((lambda: gemm(x, x), RuntimeError), (lambda: oprack.ops.blas.gemm, AttributeError)):
+            try:
+                use()
+                sys.exit("no error")
+            except error as raised:
+                assert "libblas_ops" in str(raised)
+        """,
+        tmp_path.resolve(),
+    )
+
+
+@pytest.mark.skipif(not AWKWARD_PACK.exists(), reason="only a build tree has the pack")
+def test_names_and_text_from_packs_stay_text(tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    shutil.copytree(AWKWARD_PACK, folder / "lambda")
+    (folder / "broken").mkdir()
+    (folder / "broken" / "pack.toml").write_text("name = ")
+    run_python(
+        """
+        import ast, inspect, pathlib, sys
+        import numpy as np, oprack, oprack.stubs
+
+        folder = pathlib.Path(sys.argv[1])
+        oprack.configure(pack_path=folder, log="off")
+        op, x = oprack.ops.lambda_.in_, np.array(2.0)
+        assert str(inspect.signature(op)) == "(self, out, if_=inf, *, out_=None)"
+        assert op(self=x, out=x, if_=1, out_=np.array(0.0)) == 4
+        assert op.infer(self=x, out=x) == (("f64", ()),)
+        assert oprack.fuse(lambda x: op(x, out=x))(x) == 4
+
+        oprack.stubs.write(folder, ["lambda"])
+        for stub in (folder / "oprack" / "ops").iterdir():
+            compile(stub.read_bytes(), "stub", "exec")
+        tree = ast.parse((folder / "oprack" / "ops" / "lambda_.pyi").read_bytes())
+        (call,) = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
+        assert len(call.body) == 1 and "Caf\\ufffd '''; import os \\\\" in ast.get_docstring(call)
+        """,
+        folder,
     )
 
 

@@ -5,6 +5,7 @@ import torch
 import torch.autograd.forward_ad as forward_mode
 import torch.utils.flop_counter
 from binding_support import Producer, whole_numbers
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import oprack
 from oprack import _pytorch
@@ -181,6 +182,15 @@ def test_dlpack_both_ways(device):
     assert isinstance(result, oprack.Tensor)
     assert_same(torch.from_dlpack(result), x + 1)
     assert_same(torch.from_dlpack(result.to("cpu")), x.cpu() + 1)
+
+
+def test_a_shared_tensor_keeps_memory_that_pytorch_replaces(device):
+    x = torch.ones(3, device=device)
+    memory = StorageWeakRef(x.untyped_storage())
+    shared = oprack.Tensor(x)
+    x.data = torch.zeros(3, device=device)  # as Module.to and Module.half do
+    assert not memory.expired()
+    assert shared.numpy().tolist() == [1, 1, 1]
 
 
 @oprack.fuse

@@ -1,5 +1,6 @@
 """Every operator as a torch.library operator: opcheck, symbolic shapes and torch.compile."""
 
+import dataclasses
 import itertools
 import os
 import subprocess
@@ -17,7 +18,7 @@ import oprack
 import oprack.torch
 from oprack.ops import blas, elementwise, math, signal
 from oprack.torch import _shapes
-from oprack.torch._arguments import as_tuple, torch_attribute
+from oprack.torch._arguments import as_tuple, signature, torch_attribute
 from oprack.torch._gradients import DERIVATIVES
 
 
@@ -240,6 +241,17 @@ a = torch.eye(2, requires_grad=True)
 oprack.ops.blas.inverse(a).sum().backward()
 assert a.grad.equal(-torch.ones(2, 2))"""
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_argument_may_be_named_as_a_keyword_is():
+    schema = math.pows.schema
+    renamed = dataclasses.replace(
+        schema,
+        inputs=(dataclasses.replace(schema.inputs[0], name="in"),),
+        attributes=(dataclasses.replace(schema.attributes[0], name="if"),),
+    )
+    parsed = torch._C.parse_schema(f"op{signature(renamed)}")
+    assert [argument.name for argument in parsed.arguments] == ["in_", "if_"]
 
 
 def test_an_operator_that_cannot_be_registered_is_a_warning(monkeypatch):

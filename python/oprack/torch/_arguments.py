@@ -25,10 +25,11 @@ def signature(schema: Schema) -> str:
     parameters, may_be_absent = [], False
     for operand in schema.inputs:
         may_be_absent |= operand.optional
-        parameters.append(
-            f"Tensor? {operand.name}=None" if may_be_absent else f"Tensor {operand.name}"
-        )
-    parameters += [f"{TORCH_TYPES[each.kind]}? {each.name}=None" for each in schema.attributes]
+        name = _schema.python_name(operand.name)
+        parameters.append(f"Tensor? {name}=None" if may_be_absent else f"Tensor {name}")
+    for attribute in schema.attributes:
+        name = _schema.python_name(attribute.name)
+        parameters.append(f"{TORCH_TYPES[attribute.kind]}? {name}=None")
     if not schema.inputs:
         parameters += ["*", "Device? device=None"]
     return f"({', '.join(parameters)}) -> ({', '.join('Tensor' for _ in schema.outputs)})"
@@ -47,7 +48,7 @@ def torch_attribute(title: str, attribute: Attribute, value: Any) -> Any:
     if value is None:
         return None
     if isinstance(value, str):
-        value = _schema._default(attribute.kind, value)
+        value = _schema.parse_attribute(attribute.kind, value)
     if not isinstance(value, bool | list | tuple):
         value = _hooks.plain_attribute(value, attribute.kind == "dtype", title, attribute.name)
     if attribute.kind == "dtype":

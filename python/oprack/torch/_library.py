@@ -9,6 +9,8 @@ import torch
 
 import oprack
 from oprack import Operator
+from oprack._operator import LOAD_ERRORS
+from oprack._schema import python_name
 from oprack.torch._arguments import input_values, signature
 from oprack.torch._autograd import autograd_kernel
 from oprack.torch._batching import batching_rule, broadcasts
@@ -26,8 +28,8 @@ def library_of(pack: str) -> torch.library.Library:
 
 def define(op: Operator) -> Any:
     schema = op.schema
-    pack, _, name = op.name.partition(".")
-    library = library_of(pack)
+    name = python_name(op.__name__)
+    library = library_of(op.name.partition(".")[0])
 
     def kernel(*arguments: Any, device: torch.device | None = None) -> Any:
         placing = {} if schema.inputs else {"device": device or torch.get_default_device()}
@@ -70,8 +72,9 @@ def register() -> None:
     for name in oprack.operators():
         try:
             overload_of(oprack.operator(name))
-        except (LookupError, OSError, RuntimeError, ValueError) as error:
+        # PyTorch's namespace has attributes of its own, such as `name`, that hide an operator.
+        except (*LOAD_ERRORS, AttributeError) as error:
             warnings.warn(f"{name} is not registered with PyTorch: {error}", stacklevel=2)
-    for pack in {name.partition(".")[0] for name in _overloads}:
+    for pack in dir(oprack.ops):
         # Dynamo reads a module's attributes, but cannot follow the import that makes one.
         getattr(oprack.ops, pack)
