@@ -1,8 +1,6 @@
 // Compares two tensors element by element, and finds the worst.
 #include "comparison.hpp"
 
-#include <cfloat>
-
 #include "output.hpp"
 
 namespace oprack::runner {
@@ -15,12 +13,12 @@ bool overflowed(double got, double want, double threshold) {
   return std::isinf(got) && std::abs(want) >= threshold && std::signbit(got) == std::signbit(want);
 }
 
-// A reference in f64 gives f64's largest value where an operator gives the largest of its dtype.
-Number with_own_largest(Number got, Number want, double threshold) {
+// `want`, saturated where it may be and `got` is.
+Number saturated_like(Number got, Number want, const Tolerance& tolerance) {
   const auto part = [&](double mine, double wanted) {
-    const bool are_largest =
-        std::abs(wanted) == DBL_MAX && std::isfinite(mine) && std::abs(mine) >= threshold;
-    return are_largest ? std::copysign(mine, wanted) : wanted;
+    const bool is_saturated = std::isfinite(mine) && std::abs(mine) >= *tolerance.overflow &&
+                              sdk::contains(tolerance.may_saturate, wanted);
+    return is_saturated ? std::copysign(mine, wanted) : wanted;
   };
   return {part(got.real(), want.real()), part(got.imag(), want.imag())};
 }
@@ -59,8 +57,7 @@ Comparison compare_values(const HostValues& got, const HostValues& want,
   const bool is_whole = !is_inexact(got.dtype()) && !is_inexact(want.dtype());
   const auto difference_at = [&](int64_t i) -> Difference {
     const Number x = got[i];
-    const Number y =
-        tolerance.overflow ? with_own_largest(x, want[i], *tolerance.overflow) : want[i];
+    const Number y = tolerance.overflow ? saturated_like(x, want[i], tolerance) : want[i];
     if (!is_finite(x) || !is_finite(y)) return {specials_match(x, y, tolerance) ? 0 : INFINITY, 0};
     return {
         is_whole ? static_cast<double>(std::abs(got.whole(i) - want.whole(i))) : magnitude(x - y),

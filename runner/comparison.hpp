@@ -17,6 +17,8 @@ struct Tolerance {
   bool equal_nan = false;
   // For a `want` in a wider dtype: a value this large may have become infinite in `got`.
   std::optional<double> overflow = {};
+  // But one of these may also have become the largest finite value.
+  std::vector<double> may_saturate = {};
 };
 
 struct Comparison {

@@ -110,9 +110,23 @@ double typical_magnitude(const HostValues& values, int64_t start, int64_t count)
   return *middle;
 }
 
-Tolerance plain_tolerance(Dtype dtype, double rtol, double atol) {
+Tolerance plain_tolerance(const Call& call, Dtype dtype, double rtol, double atol) {
   Tolerance tolerance{.rtol = rtol, .atol = atol, .equal_nan = true};
-  if (is_inexact(dtype)) tolerance.overflow = format_of(dtype).largest * std::max(1 - rtol, 0.5);
+  if (!is_inexact(dtype)) return tolerance;
+  const double largest = format_of(dtype).largest;
+  tolerance.overflow = largest * std::max(1 - rtol, 0.5);
+  // An operator that copies a number into its result may hold it to the dtype's range.
+  for (const auto* attribute : items(call.schema->attributes, call.schema->attribute_count)) {
+    const char* text = call.value_of(*attribute);
+    if (!text || (attribute->kind != OPRACK_KIND_REAL && attribute->kind != OPRACK_KIND_COMPLEX)) {
+      continue;
+    }
+    oprack_scalar number{};
+    check(oprack_scalar_parse(text, &number));
+    for (const double part : {number.real, number.imag}) {
+      if (std::isfinite(part) && std::abs(part) > largest) tolerance.may_saturate.push_back(part);
+    }
+  }
   return tolerance;
 }
 
@@ -178,7 +192,7 @@ void Reference::probe_sensitivity() {
 
 Comparison Reference::judge(const Tensor& got, int output, double rtol, double atol) const {
   return compare_values(HostValues(got), HostValues(results_[output]),
-                        plain_tolerance(got.dtype(), rtol, atol));
+                        plain_tolerance(call_, got.dtype(), rtol, atol));
 }
 
 Comparison Reference::judge(const Tensor& got, int output) {
@@ -197,7 +211,7 @@ Comparison Reference::judge(const Tensor& got, int output) {
 
   const double underflow =
       format.smallest + share / epsilon * format_of(sdk::compute_dtype(got.dtype())).smallest;
-  Tolerance tolerance = plain_tolerance(got.dtype(), format.epsilon + share, underflow);
+  Tolerance tolerance = plain_tolerance(call_, got.dtype(), format.epsilon + share, underflow);
   tolerance.more_atol = [&](int64_t i) {
     const std::vector<double>& moves = sensitivity_[output];
     return share * (scales[i / span] + (moves.empty() ? 0 : moves[i / block] / epsilon_));

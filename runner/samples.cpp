@@ -26,6 +26,7 @@ struct Variation {
   int fortran_input = -1;
   int64_t thin_extent = 0;  // if set, of the first input's first free axis
   Values values = Values::random;
+  bool has_real_factors = false;  // even for a complex dtype
 
   bool sets_arguments() const { return choice > 0; }
 };
@@ -41,6 +42,8 @@ constexpr Variation usual_variations[] = {
 
 // Choices are many and each may be compiled at run time, so only these dtypes go through them all.
 constexpr Dtype dtypes_for_every_choice[] = {OPRACK_I32, OPRACK_F32, OPRACK_C64};
+
+constexpr std::string_view complex_factor = "1.5-0.5j";
 
 bool is_required(const oprack_attribute& attribute) {
   return !attribute.default_value && !(attribute.flags & OPRACK_ARGUMENT_OPTIONAL);
@@ -89,8 +92,14 @@ std::vector<Variation> variations_for(const oprack_schema& schema, Dtype dtype) 
   }
 
   size_t most_choices = 0;
+  bool has_factor = false;
   for (const auto* attribute : items(schema.attributes, schema.attribute_count)) {
     most_choices = std::max(most_choices, choices_of(*attribute).size());
+    has_factor |= attribute->kind == OPRACK_KIND_COMPLEX;
+  }
+  // A kernel may have a quicker path for a real one.
+  if (has_factor && sdk::is_complex_dtype(dtype)) {
+    all.emplace_back(usual_variations[1]).has_real_factors = true;
   }
   // The usual variations have had the first three.
   for (size_t choice = 3; choice < most_choices; ++choice) {
@@ -178,10 +187,9 @@ std::string sample_value(const Call& call, const oprack_attribute& attribute, Dt
       return std::to_string(call.inputs.empty() ? variation.core_extent : 3);
     case OPRACK_KIND_REAL:
     case OPRACK_KIND_COMPLEX:
-      // A switch that is turned on, as in the odd choices, may demand a real factor.
       if (attribute.kind == OPRACK_KIND_COMPLEX && sdk::is_complex_dtype(dtype) &&
-          variation.choice % 2 == 0) {
-        return "1.5-0.5j";
+          !variation.has_real_factors) {
+        return std::string(complex_factor);
       }
       if (dtype == OPRACK_BOOL) return "1";
       return is_inexact(dtype) && variation.sets_arguments() ? "1.5" : "3";
@@ -205,17 +213,18 @@ std::string sample_value(const Call& call, const oprack_attribute& attribute, Dt
 }
 
 // A device without a kernel still counts as accepting the call.
-bool is_accepted(const Runtime& runtime, const Call& call) {
+template <class Attempt>
+bool is_accepted(const Attempt& attempt) {
   try {
-    plan_call(runtime, call, runtime.device());
+    attempt();
   } catch (const Error& error) {
     return error.status() != OPRACK_INVALID_ARGUMENT && error.status() != OPRACK_INVALID_DTYPE;
   }
   return true;
 }
 
-std::optional<Call> sample_call(const Runtime& runtime, const std::string& op, Dtype dtype,
-                                uint64_t seed, const Variation& variation) {
+std::optional<Call> draw_call(const Runtime& runtime, const std::string& op, Dtype dtype,
+                              uint64_t seed, const Variation& variation) {
   const oprack_schema& schema = runtime.schema(op.c_str());
   Call call{op, &schema, std::vector<Tensor>(schema.input_count), {}};
   for (size_t i = 0; i < call.inputs.size(); ++i) {
@@ -234,13 +243,28 @@ std::optional<Call> sample_call(const Runtime& runtime, const std::string& op, D
     const bool is_always_set = is_required(*attribute) || sets_dtype(schema, *attribute);
     if (!value.empty()) (is_always_set ? call.attributes : extras)[attribute->name] = value;
   }
-  if (!is_accepted(runtime, call)) return std::nullopt;
+  const auto plan = [&] { plan_call(runtime, call, runtime.device()); };
+  if (!is_accepted(plan)) return std::nullopt;
   if (!variation.sets_arguments()) return call;
   for (const auto& extra : extras) {
     call.attributes.insert(extra);
-    if (!is_accepted(runtime, call)) call.attributes.erase(extra.first);
+    if (!is_accepted(plan)) call.attributes.erase(extra.first);
   }
   return call;
+}
+
+// A plan does not see the numbers that are given at launch. So a call with a complex one is run,
+// and drawn again with real ones if the operator refuses it.
+std::optional<Call> sample_call(const Runtime& runtime, const std::string& op, Dtype dtype,
+                                uint64_t seed, Variation variation) {
+  std::optional<Call> call = draw_call(runtime, op, dtype, seed, variation);
+  const auto is_complex = [](const auto& attribute) { return attribute.second == complex_factor; };
+  if (!call || std::ranges::none_of(call->attributes, is_complex) ||
+      is_accepted([&] { PreparedCall(runtime, *call, runtime.device()).run(); })) {
+    return call;
+  }
+  variation.has_real_factors = true;
+  return draw_call(runtime, op, dtype, seed, variation);
 }
 
 }  // namespace
@@ -289,7 +313,7 @@ std::vector<Dtype> dtypes_on(Device device, const Runtime& runtime, const std::s
   std::vector<Dtype> dtypes = sample_dtypes(runtime.schema(op.c_str()));
   std::erase_if(dtypes, [&](Dtype dtype) {
     return std::ranges::none_of(usual_variations, [&](const Variation& variation) {
-      const std::optional<Call> call = sample_call(runtime, op, dtype, 0, variation);
+      const std::optional<Call> call = draw_call(runtime, op, dtype, 0, variation);
       return call && is_planned(*call);
     });
   });

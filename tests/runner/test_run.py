@@ -64,6 +64,7 @@ class OnDeviceTest(RunnerTest):
             "elementwise.cast 1,65519,65520,1e-7,-1e9,nan dtype=f16",
             "elementwise.as_complex rand:i16:100x2:low=-30000:high=30000 scale=0.1",
             "math.pow rand:f16:1024:low=-300:high=300 rand:f16:1024:low=-4:high=4",
+            "math.nan_to_num inf,-inf,nan,1:f16 posinf=1e10",
             "math.pows rand:f16:1024:low=-300:high=300 exponent=2",
         ):
             with self.subTest(line):
