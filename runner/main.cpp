@@ -1,7 +1,4 @@
 // The oprack command: finds the subcommand, starts a runtime, and turns errors into exit statuses.
-#include <cerrno>
-#include <cstring>
-
 #include "command.hpp"
 #include "output.hpp"
 
@@ -49,9 +46,13 @@ void print_help(const Command& command) {
   }
 }
 
-// Removes the subcommand's name from the words. Common options may stand before it.
-std::optional<std::string> take_command_name(std::vector<std::string>& words) {
-  const OptionList options = common_options();
+// Removes the subcommand's name from the words. Options may stand before it.
+std::optional<std::string> take_command_name(const std::vector<Command>& commands,
+                                             std::vector<std::string>& words) {
+  OptionList options = common_options();
+  for (const Command& command : commands) {
+    options.insert(options.end(), command.options.begin(), command.options.end());
+  }
   for (size_t i = 0; i < words.size(); ++i) {
     if (!words[i].starts_with('-')) {
       std::string name = words[i];
@@ -59,7 +60,9 @@ std::optional<std::string> take_command_name(std::vector<std::string>& words) {
       return name;
     }
     i += std::ranges::any_of(options, [&](const Option& option) {
-      return option.value && words[i] == sdk::concat("--", option.name);
+      const auto names = sdk::split(option.name, ',');
+      return option.value && (words[i] == sdk::concat("--", names.front()) ||
+                              words[i] == sdk::concat("-", names.back()));
     });
   }
   return std::nullopt;
@@ -76,8 +79,22 @@ const Command& find_command(const std::vector<Command>& commands, const std::str
               hint.empty() ? "; the commands are " + sdk::join(names) : hint);
 }
 
+// A bad setting is wrong usage if the command line has it, and not the environment or a file.
+Runtime start_runtime(const CommandLine& line) {
+  Options options = runtime_options(line);
+  try {
+    return Runtime(options);
+  } catch (const Error& error) {
+    if (error.status() != OPRACK_INVALID_ARGUMENT) throw;
+    options.log.clear();
+    options.settings.clear();
+    const Runtime starts_without_them(options);
+    wrong_usage(error.what());
+  }
+}
+
 Exit run_with_runtime(const Command& command, const CommandLine& line) {
-  const Runtime runtime(runtime_options(line));
+  const Runtime runtime = start_runtime(line);
   if (line.has("trace")) runtime.start_trace();
   const Exit status = command.run(line, runtime);
   if (line.has("trace")) runtime.stop_trace(line.text("trace"));
@@ -87,9 +104,9 @@ Exit run_with_runtime(const Command& command, const CommandLine& line) {
 // Sets `help_command` to the command line that would help with a usage error.
 Exit dispatch(std::vector<std::string> words, std::string& help_command) {
   const std::vector<Command> commands = all_commands();
-  std::optional<std::string> name = take_command_name(words);
-  if (name == "help") {
-    name = take_command_name(words);
+  std::optional<std::string> name = take_command_name(commands, words);
+  while (name == "help") {
+    name = take_command_name(commands, words);
     words.emplace_back("--help");
   }
   const Command* command = name ? &find_command(commands, *name) : nullptr;
@@ -116,8 +133,8 @@ Exit run_and_report(std::vector<std::string> words) {
   std::string help_command = "oprack --help";
   try {
     const Exit status = dispatch(std::move(words), help_command);
-    if (std::fflush(stdout) == 0 && !std::ferror(stdout)) return status;
-    print_error("cannot write to standard output: ", std::strerror(errno));
+    flush_output();
+    return status;
   } catch (const UsageError& error) {
     print_error(error.what(), "\nSee '", help_command, "'.");
     return Exit::wrong_usage;
@@ -132,7 +149,7 @@ Exit run_and_report(std::vector<std::string> words) {
 }  // namespace
 
 Options runtime_options(const CommandLine& line) {
-  constexpr uint64_t most_threads = 4096;
+  constexpr uint64_t most_threads = 1024;
   Options options{
       .config_file = line.text("config"),
       .num_threads = static_cast<int>(line.whole("threads", 1, most_threads).value_or(0)),

@@ -1,6 +1,9 @@
 // Text for the terminal.
 #include "output.hpp"
 
+#include <cerrno>
+#include <system_error>
+
 namespace oprack::runner {
 namespace {
 
@@ -12,7 +15,19 @@ std::string with_prefix(double number, std::initializer_list<const char*> prefix
   return sdk::concat(brief(number), " ", *prefix, unit);
 }
 
+[[noreturn]] void fail_to_write() {
+  throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+}
+
 }  // namespace
+
+void write_output(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) == EOF) fail_to_write();
+}
+
+void flush_output() {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout)) fail_to_write();
+}
 
 void print_table(const Table& table, std::string_view indent) {
   constexpr size_t gap = 2;

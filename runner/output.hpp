@@ -9,9 +9,13 @@
 
 namespace oprack::runner {
 
+// Both throw if standard output fails, so that no long job goes on for nothing.
+void write_output(const std::string& text);
+void flush_output();
+
 template <class... Parts>
 void print(const Parts&... parts) {
-  std::fputs(sdk::concat(parts...).c_str(), stdout);
+  write_output(sdk::concat(parts...));
 }
 
 template <class... Parts>

@@ -79,8 +79,9 @@ def axes_text(operand: Json) -> str:
 
 
 def attribute_type(attribute: Json) -> str:
-    choices = " ".join(choice.replace("|", "/") for choice in attribute["choices"])
-    return (f"`{choices}`" if choices else str(attribute["kind"])) + (
+    spellings = zip(attribute["choices"], attribute["aliases"], strict=True)
+    choices = " ".join("/".join([choice, *aliases]) for choice, aliases in spellings)
+    return (f"`{choices}`" if choices else str(attribute["kind"]).replace("_", " ")) + (
         ", may change at launch" if attribute["at_launch"] else ""
     )
 

@@ -51,7 +51,7 @@ class Child {
  public:
   explicit Child(const Job& job) {
     int ends[2];
-    std::fflush(stdout);
+    flush_output();
     if (pipe2(ends, O_CLOEXEC) != 0 || (pid_ = fork()) < 0) {
       sdk::fail(OPRACK_IO_ERROR, "cannot start a child process: ", std::strerror(errno));
     }

@@ -18,7 +18,7 @@ bool is_optional(const auto* argument) { return (argument->flags & OPRACK_ARGUME
 
 const char* kind_name(oprack_kind kind) {
   constexpr const char* names[] = {"integer", "real",         "complex", "enum",
-                                   "string",  "integer list", "dtype",   "modes"};
+                                   "string",  "integer_list", "dtype",   "modes"};
   return kind >= 1 && kind <= std::ssize(names) ? names[kind - 1] : "unknown";
 }
 
@@ -64,6 +64,7 @@ std::string attribute_rules(const oprack_attribute& attribute) {
   std::string text = attribute.kind == OPRACK_KIND_ENUM
                          ? sdk::concat("one of ", sdk::or_empty(attribute.choices))
                          : kind_name(attribute.kind);
+  if (attribute.kind == OPRACK_KIND_INTEGER_LIST) text = "integers, with commas between";
   if (attribute.default_value) {
     text += sdk::concat("; default ", attribute.default_value);
   } else {
@@ -137,12 +138,19 @@ Json output_json(const oprack_operand* output) {
 }
 
 Json attribute_json(const oprack_attribute* attribute) {
+  const auto choices = sdk::words(sdk::or_empty(attribute->choices));
+  const auto name_of = [](std::string_view choice) { return sdk::split(choice, '|').front(); };
+  const auto aliases_of = [](std::string_view choice) {
+    const auto names = sdk::split(choice, '|');
+    return Json::array(std::span(names).subspan(1));
+  };
   return Json::object({{"name", attribute->name},
                        {"help", attribute->help},
                        {"kind", kind_name(attribute->kind)},
                        {"default", attribute->default_value},
                        {"required", !attribute->default_value && !is_optional(attribute)},
-                       {"choices", Json::array(sdk::words(sdk::or_empty(attribute->choices)))},
+                       {"choices", Json::array(choices, name_of)},
+                       {"aliases", Json::array(choices, aliases_of)},
                        {"at_launch", (attribute->flags & OPRACK_ARGUMENT_AT_LAUNCH) != 0}});
 }
 
@@ -169,14 +177,9 @@ Json description_json(const std::string& op, const oprack_schema& schema,
        {"kernels", Json::array(kernels, kernel_json)}});
 }
 
-// Keeps the kernels of the call's device, and asks each whether it takes the call.
-void try_kernels(std::vector<KernelStatus>& kernels, const CommandLine& line,
+// Asks each kernel whether it takes the call.
+void try_kernels(std::vector<KernelStatus>& kernels, const Call& call, Device device,
                  const Runtime& runtime) {
-  const Device device = runtime.device(line.text("device", "cpu"));
-  const Call call = call_from(line, runtime);
-  std::erase_if(kernels, [&](const KernelStatus& kernel) {
-    return std::string_view(kernel.device) != device.info().kind;
-  });
   bool is_taken = false;
   for (KernelStatus& kernel : kernels) {
     if (!kernel.passed_over.empty()) continue;
@@ -193,8 +196,7 @@ void try_kernels(std::vector<KernelStatus>& kernels, const CommandLine& line,
   for (KernelStatus& kernel : kernels) kernel.is_chosen = chosen == kernel.name;
 }
 
-void print_dtypes(const CommandLine& line, const Runtime& runtime) {
-  const Device device = runtime.device(line.text("device", "cpu"));
+void print_dtypes(const CommandLine& line, const Runtime& runtime, Device device) {
   const std::vector<Dtype> dtypes = dtypes_on(device, runtime, line.positional().front());
   if (line.has("json")) return Json::array(dtypes, oprack_dtype_name).print();
   std::vector<std::string> names;
@@ -204,8 +206,11 @@ void print_dtypes(const CommandLine& line, const Runtime& runtime) {
 
 Exit describe(const CommandLine& line, const Runtime& runtime) {
   const oprack_schema& schema = schema_from(line, runtime);
+  const bool has_call = line.positional().size() > 1;
+  const Device device = runtime.device(line.text("device", "cpu"));
   if (line.has("dtypes")) {
-    print_dtypes(line, runtime);
+    if (has_call) wrong_usage("--dtypes takes an operator with no arguments");
+    print_dtypes(line, runtime, device);
     return Exit::done;
   }
   const std::string& name = line.positional().front();
@@ -214,11 +219,13 @@ Exit describe(const CommandLine& line, const Runtime& runtime) {
   for (const auto* op : items(catalog->operators, catalog->operator_count)) {
     if (name != op->name) continue;
     for (const auto* kernel : items(op->kernels, op->kernel_count)) {
+      const bool is_elsewhere = std::string_view(kernel->device) != device.info().kind;
+      if (is_elsewhere && (has_call || line.has("device"))) continue;
       kernels.push_back(
           {kernel->name, kernel->device, std::string(sdk::or_empty(kernel->skipped))});
     }
   }
-  if (line.positional().size() > 1) try_kernels(kernels, line, runtime);
+  if (has_call) try_kernels(kernels, call_from(line, runtime), device, runtime);
   if (line.has("json")) {
     description_json(name, schema, kernels).print();
   } else {
@@ -237,7 +244,7 @@ Command describe_command() {
       "Given the arguments of a call, as for 'oprack run', it also shows which of the device's\n"
       "kernels would be chosen, and why any declines.\n",
       "oprack describe blas.gemm\noprack describe blas.inverse a=zeros:c64:4096x8x8",
-      {{"device,d", "DEVICE", "the device of the call (default cpu)"},
+      {{"device,d", "DEVICE", "show this device's kernels alone; a call's default is cpu"},
        {"dtypes", nullptr, "show only the dtypes that it takes on the device"},
        json_option},
       describe};

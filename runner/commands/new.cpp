@@ -77,6 +77,8 @@ Exit create(const CommandLine& line, const Runtime& runtime) {
     wrong_usage("a pack's name is a lower-case letter and then letters, digits or _; not '", name,
                 "'");
   }
+  if (name.ends_with('_')) wrong_usage("a pack's name cannot end in _, as a wheel's cannot");
+  if (name == "view") wrong_usage("the name view is taken by the steps of graphs");
   const fs::path folder = words.back();
   if (folder.empty()) wrong_usage("the folder's name is empty");
 

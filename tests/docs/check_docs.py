@@ -1,5 +1,6 @@
 """Checks that the docs quote their example files exactly, and that their links lead somewhere."""
 
+import functools
 import re
 import unittest
 from pathlib import Path
@@ -11,6 +12,14 @@ QUOTE = re.compile(r"<!-- from: (\S+) -->\n+```\w*\n(.*?)```", re.DOTALL)
 
 def without_indents(text):
     return "\n".join(line.strip() for line in text.strip().splitlines())
+
+
+@functools.cache
+def anchors_of(page):
+    """As GitHub makes them from headings."""
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 class Docs(unittest.TestCase):
@@ -25,9 +34,11 @@ class Docs(unittest.TestCase):
     def test_links_lead_somewhere(self):
         for page in PAGES:
             prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
-            for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
-                with self.subTest(page=page.name, target=target):
-                    self.assertTrue((page.parent / target).exists())
+            for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", prose):
+                with self.subTest(page=page.name, target=name, anchor=anchor):
+                    target = page.parent / (name or page.name)
+                    self.assertTrue(target.exists())
+                    self.assertTrue(not anchor or anchor in anchors_of(target))
 
     def test_the_readme_lists_every_page(self):
         for page in PAGES[1:]:

@@ -67,6 +67,19 @@ class DescribeTest(RunnerTest):
             self.oprack("describe blas.gemm"),
         )
 
+    def test_choices_are_values_and_kinds_are_words(self) -> None:
+        attributes = {
+            op["name"]: op for op in self.json("describe elementwise.binary")["attributes"]
+        }
+        spellings = dict(zip(attributes["op"]["choices"], attributes["op"]["aliases"], strict=True))
+        self.assertEqual((spellings["add"], spellings["max"]), ([], ["maximum"]))
+        self.assertEqual(self.json("describe signal.fft")["attributes"][1]["kind"], "integer_list")
+
+    def test_the_kernels_of_a_device(self) -> None:
+        kernels = self.json("describe math.exp --device cpu")["kernels"]
+        self.assertEqual({kernel["device"] for kernel in kernels}, {"cpu"})
+        self.assert_fails("describe math.exp --device tpu", 1, "tpu")
+
     def test_the_dtypes_of_a_device(self) -> None:
         self.assertEqual(self.oprack("describe math.pows --dtypes").split()[-1], "c128")
         on_cpu = self.json("describe blas.gemm --dtypes")

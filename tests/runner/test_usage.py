@@ -1,5 +1,6 @@
 """Help, suggestions, error messages and exit statuses."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -7,7 +8,7 @@ import subprocess
 import numpy as np
 from driver import GRAPHS, RunnerTest, cpu_only
 
-COMMANDS = ("list", "describe", "run", "bench", "explain", "compare", "doctor")
+COMMANDS = ("list", "describe", "run", "bench", "explain", "compare", "doctor", "new", "check")
 
 
 @cpu_only
@@ -41,6 +42,12 @@ class UsageTest(RunnerTest):
             ("list -x", "no option -x"),
             ("list --threads", "--threads"),
             ("list --threads 0", "from 1"),
+            ("list --log loud", "not 'loud'"),
+            ("list --set colour=1", "no setting 'colour'"),
+            ("list --set num_threads", "key=value"),
+            ("describe math.exp 1 --dtypes", "no arguments"),
+            ("new view", "taken"),
+            ("new pack_", "cannot end in _"),
             ("run", "give an operator"),
             ("run math.is_inf", "the input x is missing"),
             ("run math.is_inf x=", "x has no value"),
@@ -107,17 +114,31 @@ class UsageTest(RunnerTest):
         self.assertEqual((self.folder / "out.npy").read_text(), "old")
         self.assertEqual(len(list(self.folder.iterdir())), 2)
 
-    def test_a_full_standard_output_is_a_failure(self) -> None:
-        with open("/dev/full", "wb") as full:
-            done = subprocess.run(
-                [self.binary, "list"],
-                stdout=full,
-                stderr=subprocess.PIPE,
-                text=True,
-                check=False,
-            )
-        self.assertEqual(done.returncode, 1)
-        self.assertIn("standard output", done.stderr)
+    def test_a_bad_setting_of_the_environment_is_not_wrong_usage(self) -> None:
+        done = self.start("list --set cache_dir=.", 1, {"OPRACK_NUM_THREADS": "many"})
+        self.assertIn("many", done.stderr)
+
+    def test_a_failing_standard_output_ends_the_command(self) -> None:
+        reading, closed_pipe = os.pipe()
+        os.close(reading)
+        self.addCleanup(os.close, closed_pipe)
+        full_disk = self.enterContext(open("/dev/full", "wb"))
+        # A command that went on would write its trace. The child ignores SIGPIPE, as Python does.
+        for output, cause in ((full_disk, "No space left"), (closed_pipe, "Broken pipe")):
+            for line in ("--version", "doctor math --trace t.json", "check math --trace t.json"):
+                with self.subTest(line, cause=cause):
+                    done = subprocess.run(
+                        [self.binary, *line.split()],
+                        cwd=self.folder,
+                        stdout=output,
+                        stderr=subprocess.PIPE,
+                        restore_signals=False,
+                        text=True,
+                        check=False,
+                    )
+                    self.assertEqual(done.returncode, 1)
+                    self.assertIn(f"cannot write to standard output: {cause}", done.stderr)
+                    self.assertEqual(list(self.folder.iterdir()), [])
 
     def test_options_of_every_command(self) -> None:
         (self.folder / "settings.toml").write_text("num_threads = 3\n")
@@ -125,6 +146,8 @@ class UsageTest(RunnerTest):
         self.assertRegex(self.oprack(f"--threads 5 {doctor}"), r"num_threads +5")
         self.assertRegex(self.oprack(f"{doctor} --set num_threads=4"), r"num_threads +4")
         self.assertIn("settings.toml", self.oprack(f"{doctor} --config settings.toml"))
+
+        self.assertIn("false", self.oprack("-d cpu --seed 1 run math.is_inf 1"))
 
         logged = self.start("run math.is_inf 1 --log trace --trace timeline.json")
         self.assertEqual(logged.stdout, "out: bool scalar\nfalse\n")

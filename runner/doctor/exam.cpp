@@ -1,0 +1,175 @@
+// Forces each kernel of an operator on sample calls, and judges it by the CPU.
+#include "doctor/exam.hpp"
+
+#include <cstring>
+
+#include "output.hpp"
+#include "reference.hpp"
+#include "samples.hpp"
+
+namespace oprack::runner {
+namespace {
+
+struct KernelRecord {
+  const char* name = nullptr;
+  int passed = 0;
+  int differing = 0;
+  int failed = 0;
+  double worst_share = 0;
+  std::vector<std::string> dtypes_run = {};
+  std::vector<std::string> dtypes_declined = {};
+  std::string refusal = {};  // of the last dtype that it declined
+  std::vector<std::string> findings = {};
+
+  int calls() const { return passed + differing + failed; }
+  void note(const Call& call, std::string_view finding) {
+    findings.push_back(sdk::concat("(", call.arguments_text(), ") ", finding));
+  }
+};
+
+class OperatorExam {
+ public:
+  OperatorExam(const Runtime& runtime, Device device, const oprack_operator_info& op)
+      : runtime_(runtime), device_(device), op_(op.name) {
+    for (const auto* kernel : items(op.kernels, op.kernel_count)) {
+      if (!kernel->skipped && std::string_view(kernel->device) == device.info().kind) {
+        records_.push_back({.name = kernel->name});
+      }
+    }
+  }
+
+  const std::vector<KernelRecord>& run(uint64_t seed) {
+    if (records_.empty()) return records_;
+    for (const Dtype dtype : sample_dtypes(runtime_.schema(op_.c_str()))) {
+      std::vector<Sample> samples;
+      for (const Call& call : sample_calls(runtime_, op_, dtype, seed)) {
+        samples.push_back(with_reference(call));
+      }
+      if (samples.empty()) continue;
+      for (KernelRecord& record : records_) try_samples(record, samples, dtype);
+    }
+    return records_;
+  }
+
+ private:
+  struct Sample {
+    Call call;
+    std::optional<Reference> reference;  // empty if the CPU reports a data error
+  };
+
+  Sample with_reference(const Call& call) const {
+    try {
+      return {call, Reference(runtime_, call)};
+    } catch (const Error& error) {
+      if (error.status() != OPRACK_DATA_ERROR) throw;
+      return {call, std::nullopt};
+    }
+  }
+
+  void try_samples(KernelRecord& record, std::vector<Sample>& samples, Dtype dtype) const {
+    const int calls_before = record.calls();
+    std::string refusal;
+    for (Sample& sample : samples) {
+      try {
+        try_sample(record, sample);
+      } catch (const Error& error) {
+        if (error.status() == OPRACK_UNSUPPORTED) {
+          refusal = error.what();
+        } else if (error.status() == OPRACK_DATA_ERROR && !sample.reference) {
+          ++record.passed;
+        } else {
+          ++record.failed;
+          record.note(sample.call, error.what());
+        }
+      }
+    }
+    if (record.calls() > calls_before) return record.dtypes_run.push_back(to_text(dtype));
+    record.dtypes_declined.push_back(to_text(dtype));
+    record.refusal = refusal;
+  }
+
+  void try_sample(KernelRecord& record, Sample& sample) const {
+    const PreparedCall prepared(runtime_, sample.call, device_, {.kernel = record.name});
+    const std::vector<Tensor> results = run_on_junk(prepared, runtime_.device());
+    if (sample.reference) return judge(record, sample.call, results, *sample.reference);
+    ++record.differing;
+    record.note(sample.call, "it gave a result where the CPU reports a data error");
+  }
+
+  static void judge(KernelRecord& record, const Call& call, const std::vector<Tensor>& results,
+                    Reference& reference) {
+    for (int i = 0; i < std::ssize(results); ++i) {
+      const Comparison comparison = reference.judge(results[i], i);
+      if (!comparison.is_close()) {
+        ++record.differing;
+        record.note(call, sdk::concat(call.schema->outputs[i]->name, ": ", comparison.differing,
+                                      " of ", comparison.count, " differ; ", comparison.worst));
+        return;
+      }
+      record.worst_share = std::max(record.worst_share, comparison.share);
+    }
+    ++record.passed;
+  }
+
+  const Runtime& runtime_;
+  Device device_;
+  std::string op_;
+  std::vector<KernelRecord> records_;
+};
+
+void report(const char* op, const KernelRecord& record, Totals& totals) {
+  constexpr size_t most_findings = 5;
+  const int calls = record.calls();
+  const char* status = record.findings.empty() ? "ok     " : "FAILED ";
+  print(calls == 0 ? "untried" : status, " ", op, " ", record.name, ": ");
+  if (calls == 0) {
+    print(record.refusal.empty() ? "its schema yields no valid sample" : record.refusal, "\n");
+  } else {
+    print(record.passed, " of ", counted(calls, "call"), " in ", sdk::join(record.dtypes_run, " "),
+          "; errors up to ", std::lround(100 * record.worst_share), "% of the tolerance\n");
+    if (!record.dtypes_declined.empty()) {
+      print("          declines ", sdk::join(record.dtypes_declined, " "), ": ", record.refusal,
+            "\n");
+    }
+  }
+  for (size_t i = 0; i < std::min(record.findings.size(), most_findings); ++i) {
+    print("          ", record.findings[i], "\n");
+  }
+  ++totals.kernels;
+  totals.untried += calls == 0;
+  totals.passed += record.passed;
+  totals.differing += record.differing;
+  totals.failed += record.failed;
+}
+
+}  // namespace
+
+void examine_operator(const Runtime& runtime, Device device, const oprack_operator_info& op,
+                      uint64_t seed, Totals& totals) {
+  // What is printed so far must survive a kernel that crashes.
+  flush_output();
+  try {
+    OperatorExam exam(runtime, device, op);
+    const std::vector<KernelRecord>& records = exam.run(seed);
+    if (records.empty()) print("none    ", op.name, ": no kernel for this device\n");
+    for (const KernelRecord& record : records) report(op.name, record, totals);
+  } catch (const Error& error) {
+    const bool lacks_reference = error.status() == OPRACK_UNSUPPORTED;
+    print(lacks_reference ? "untried " : "FAILED  ", op.name, ": no reference: ", error.what(),
+          "\n");
+    totals.failed += !lacks_reference;
+  }
+}
+
+// Fresh memory may hold an earlier kernel's right answer, which would hide an unwritten element.
+std::vector<Tensor> run_on_junk(const PreparedCall& prepared, Device cpu) {
+  for (const Tensor& output : prepared.outputs()) {
+    if (output.size() == 0) continue;
+    const Tensor junk(cpu, output.dtype(), output.shape());
+    std::memset(junk.data(), 0x7b, junk.size() * sdk::size_of(junk.dtype()));
+    output.copy_from(junk);
+  }
+  return prepared.run();
+}
+
+}  // namespace oprack::runner

@@ -1,0 +1,97 @@
+// Times and checks oprack's own NPU kernels beside the vendor's.
+#include "doctor/own_npu_kernels.hpp"
+
+#include <utility>
+
+#include "call_arguments.hpp"
+#include "output.hpp"
+#include "reference.hpp"
+#include "timing.hpp"
+
+namespace oprack::runner {
+namespace {
+
+bool is_own_npu_kernel(const oprack_kernel_info* kernel) {
+  return std::string_view(kernel->name).find(".pto.") != std::string_view::npos;
+}
+
+struct Workload {
+  const char* op;
+  const char* arguments;
+  const char* when_emulated;
+};
+
+constexpr Workload workloads[] = {
+    {"blas.gemm", "randn:c64:64x64 randn:c64:64x64", "randn:c64:9x8 randn:c64:8x7"},
+    {"blas.gemm", "randn:c64:2048x2048 randn:c64:2048x2048", "randn:c64:130x70 randn:c64:70x9"},
+    {"blas.inverse", "randn:c64:4096x8x8:diag=5", "randn:c64:3x8x8:diag=5"},
+    {"blas.inverse", "randn:c64:48x256x256:diag=5", "randn:c64:2x70x70:diag=5"},
+    {"elementwise.binary", "randn:f32:256x256x256 randn:f32:256x256x256 modes=cba,abc->abc",
+     "randn:f32:9x9x9 randn:f32:9x9x9 modes=cba,abc->abc"},
+    {"math.is_inf", "randn:f16:16777216", "randn:f16:1024"},
+    {"math.pows", "randn:f16:16777216 exponent=3", "randn:f16:1024 exponent=3"}};
+
+// Adds a row for each kernel that takes the call.
+void race(const Runtime& runtime, Device device, const oprack_operator_info& op, const Call& call,
+          Table& table, Totals& totals) {
+  constexpr double seconds = 0.2;
+  Reference reference(runtime, call);
+  std::string label = sdk::concat(op.name, " (", call.arguments_text(), ")");
+  for (const auto* kernel : items(op.kernels, op.kernel_count)) {
+    if (kernel->skipped || std::string_view(kernel->device) != device.info().kind) continue;
+    std::vector<std::string> row{kernel->name, is_own_npu_kernel(kernel) ? "oprack's" : "vendor's"};
+    try {
+      const PreparedCall prepared(runtime, call, device, {.kernel = kernel->name});
+      const Comparison comparison = reference.judge(run_on_junk(prepared, runtime.device())[0], 0);
+      ++(comparison.is_close() ? totals.passed : totals.differing);
+      const Timing timing = measure(prepared, device, device.is_emulated() ? 0 : seconds, {});
+      row.insert(row.end(),
+                 {time_text(timing.median()),
+                  comparison.is_close() ? sdk::concat(std::lround(100 * comparison.share), "%")
+                                        : "FAILED: " + comparison.worst});
+    } catch (const Error& error) {
+      if (error.status() == OPRACK_UNSUPPORTED) continue;
+      ++totals.failed;
+      row.insert(row.end(), {"", sdk::concat("FAILED: ", error.what())});
+    }
+    if (!label.empty()) table.push_back({std::exchange(label, "")});
+    row[0].insert(0, "  ");
+    table.push_back(std::move(row));
+  }
+}
+
+}  // namespace
+
+bool should_turn_own_kernels_on(const Runtime& runtime) {
+  const Catalog catalog = runtime.catalog();
+  return sdk::or_empty(runtime.setting("npu_own_kernels")).empty() &&
+         std::ranges::any_of(items(catalog->operators, catalog->operator_count), [](auto* op) {
+           return std::ranges::any_of(items(op->kernels, op->kernel_count), is_own_npu_kernel);
+         });
+}
+
+void race_own_kernels(const Runtime& runtime, Device device,
+                      const std::vector<const oprack_operator_info*>& operators, Totals& totals) {
+  if (!sdk::contains(sdk::words(device.info().features), "own_kernels")) {
+    return print("oprack's own NPU kernels were not tried: they are not built, or turned off\n");
+  }
+  flush_output();
+  Table table{{"Call and kernel", "Kind", device.is_emulated() ? "Emulator's time" : "Time",
+               "Error, of the tolerance"}};
+  for (const auto* op : operators) {
+    for (const Workload& workload : workloads) {
+      if (std::string_view(workload.op) != op->name) continue;
+      const auto given =
+          sdk::words(device.is_emulated() ? workload.when_emulated : workload.arguments);
+      std::vector<std::string> words{op->name};
+      words.insert(words.end(), given.begin(), given.end());
+      race(runtime, device, *op, call_from(CommandLine({}, words), runtime), table, totals);
+    }
+  }
+  print("\n== oprack's own kernels beside the vendor's\n");
+  if (device.is_emulated())
+    print("These are the emulator's times. They say nothing of an NPU's.\n");
+  print_table(table);
+}
+
+}  // namespace oprack::runner
