@@ -153,15 +153,21 @@ class _GraphRunner(_native.Callable):
 
     def __init__(self, path: Path) -> None:
         self.title = os.fsencode(path.name).decode(errors="replace")
-        self.graph = _native.Graph.from_file(os.fsencode(path))
-        self._take_calls()
+        self._path = os.fsencode(path)
+        self._take_calls(_native.Graph.from_file(self._path))
 
     def _attach(self) -> None:
-        self.graph = self.graph.afresh()
-        self._take_calls()
+        """A graph keeps the packs that it was read with, so after a rescan it is read again."""
+        old, new = self.graph, _native.Graph.from_file(self._path)
+        if (new.inputs, new.outputs, new.parameters) != (old.inputs, old.outputs, old.parameters):
+            raise RuntimeError(
+                f"{self.title} now has other inputs, outputs or parameters; make a new Graph of it"
+            )
+        self._take_calls(new)
 
-    def _take_calls(self) -> None:
-        _native.attach_fused(self, self.title, tuple(self.graph.inputs), DEFAULT_CACHE_SIZE)
+    def _take_calls(self, graph: _native.Graph) -> None:
+        self.graph = graph
+        _native.attach_fused(self, self.title, tuple(graph.inputs), DEFAULT_CACHE_SIZE)
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
         inputs, outputs = self.graph.inputs, self.graph.outputs

@@ -25,11 +25,11 @@ SharedGraph* from_steps(nb::handle steps, nb::handle constants, nb::handle outpu
                texts_in(step.attr("outputs")), attributes_in(step.attr("attributes")));
   }
   for (const char* name : texts_in(outputs)) graph.output(name);
-  return new SharedGraph(std::make_shared<Graph>(std::move(graph)));
+  return new SharedGraph(std::move(graph));
 }
 
 SharedGraph* from_file(const nb::bytes& path) {
-  return new SharedGraph(std::make_shared<Graph>(runtime(), path_in(path)));
+  return new SharedGraph(Graph(runtime(), path_in(path)));
 }
 
 }  // namespace
@@ -55,9 +55,9 @@ SharedGraph::Runner::Runner(const Graph& graph, Device on, void* native)
       inputs(compiled.names().input_count),
       outputs(compiled.names().output_count) {}
 
-SharedGraph::SharedGraph(std::shared_ptr<const Graph> graph) : graph_(std::move(graph)) {
+SharedGraph::SharedGraph(Graph graph) : graph_(std::move(graph)) {
   const oprack_graph_names& names =
-      idle_.emplace_back(*graph_, Device(cpu()), nullptr).compiled.names();
+      idle_.emplace_back(graph_, Device(cpu()), nullptr).compiled.names();
   input_names_.assign(names.inputs, names.inputs + names.input_count);
   output_names_.assign(names.outputs, names.outputs + names.output_count);
   parameter_names_.assign(names.parameters, names.parameters + names.parameter_count);
@@ -74,7 +74,7 @@ SharedGraph::Loan::Loan(SharedGraph& graph, Device device, const Stream* stream)
     return;
   }
   const WithoutGil unlocked;
-  lent_.emplace_back(*graph.graph_, device, native);
+  lent_.emplace_back(graph.graph_, device, native);
 }
 
 SharedGraph::Loan::~Loan() {
@@ -86,7 +86,6 @@ void define_graphs(nb::module_& module) {
   nb::class_<SharedGraph>(module, "Graph")
       .def_static("from_steps", from_steps, nb::rv_policy::take_ownership)
       .def_static("from_file", from_file, nb::rv_policy::take_ownership)
-      .def("afresh", &SharedGraph::afresh, nb::rv_policy::take_ownership)
       .def_prop_ro("inputs", &SharedGraph::input_names)
       .def_prop_ro("outputs", &SharedGraph::output_names)
       .def_prop_ro("parameters", &SharedGraph::parameter_names);

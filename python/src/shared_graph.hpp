@@ -40,19 +40,16 @@ class SharedGraph {
     std::list<Runner> lent_;
   };
 
-  explicit SharedGraph(std::shared_ptr<const Graph> graph);
+  explicit SharedGraph(Graph graph);
   SharedGraph(const SharedGraph&) = delete;
   SharedGraph& operator=(const SharedGraph&) = delete;
-
-  // The same steps, to be compiled anew with the packs that are now in use.
-  SharedGraph* afresh() const { return new SharedGraph(graph_); }
 
   const std::vector<std::string>& input_names() const { return input_names_; }
   const std::vector<std::string>& output_names() const { return output_names_; }
   const std::vector<std::string>& parameter_names() const { return parameter_names_; }
 
  private:
-  const std::shared_ptr<const Graph> graph_;
+  const Graph graph_;
   std::list<Runner> idle_;  // the latest first
   std::vector<std::string> input_names_;
   std::vector<std::string> output_names_;

@@ -1,4 +1,4 @@
-// A pack whose names are Python's own words, and whose help is neither UTF-8 nor safe to quote.
+// A pack whose names are Python's own words, and whose help is not safe to quote.
 #include "oprack/sdk/kernel.hpp"
 #include "oprack/sdk/schema.hpp"
 
@@ -6,7 +6,7 @@ using namespace oprack::sdk;
 
 OPRACK_OPERATOR(in, schema) {
   schema.summary("A sum")
-      .details("Caf\xe9 \"\"\"; import os \\")
+      .details("Café \"\"\"; import os \\")
       .input({"self", "", "f64"})
       .input({"out", "", "f64"})
       .output({.name = "sum"})

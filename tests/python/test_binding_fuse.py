@@ -188,6 +188,20 @@ def test_saving_and_loading(tmp_path):
         oprack.Graph(tmp_path / "absent.toml")
 
 
+def test_a_file_that_has_changed_fails_only_its_own_graph_after_a_rescan(tmp_path):
+    path = tmp_path / "graph.toml"
+    oprack.fuse(negated).save(path, X)
+    graph = oprack.Graph(path)
+    chain.save(path, X, X, X, X)
+    oprack.rescan()
+    with pytest.raises(RuntimeError, match="graph.toml now has other inputs"):
+        graph(X)
+    path.unlink()
+    oprack.rescan()
+    with pytest.raises(OSError, match="graph.toml"):
+        graph(X)
+
+
 def test_parameters_of_a_graph_file(tmp_path, device):
     path = tmp_path / "head.toml"
     path.write_text("""outputs = ["y"]
