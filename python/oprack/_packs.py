@@ -1,15 +1,14 @@
 """Makes the module oprack.ops.PACK for each pack, and keeps it up to date."""
 
-import contextlib
 import importlib
 import importlib.machinery
 import sys
 from collections.abc import Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from oprack import _native
-from oprack._operator import LOAD_ERRORS, Operator, operator, operators, refresh_operators
+from oprack._operator import LOAD_ERRORS, operator, operators, refresh_operators
 from oprack._schema import python_name
 
 _PARENT = "oprack.ops"
@@ -27,14 +26,26 @@ def _packs_in_use() -> dict[str, tuple[str, str | None]]:
 
 
 def _fill(pack: str, module: ModuleType) -> None:
-    found = {}
+    found, problems = {}, {}
     for name in operators():
         if name.startswith(f"{pack}."):
-            with contextlib.suppress(*LOAD_ERRORS):
-                found[python_name(name.partition(".")[2])] = operator(name)
-    for gone in set(vars(module).get("__all__", ())) - set(found):
-        delattr(module, gone)
-    vars(module).update(found, __all__=list(found))
+            attribute = python_name(name.partition(".")[2])
+            try:
+                found[attribute] = operator(name)
+            except LOAD_ERRORS as error:
+                problems[attribute] = str(error)
+
+    def explain(name: str) -> NoReturn:
+        absent = f"module {module.__name__!r} has no attribute {name!r}"
+        raise AttributeError(problems.get(name, absent))
+
+    contents = vars(module)
+    for gone in {*contents.get("__all__", ()), "__getattr__"} - set(found):
+        contents.pop(gone, None)
+    contents.update(found, __all__=list(found))
+    # Only then, since it makes every look-up in the module slower.
+    if problems:
+        contents["__getattr__"] = explain
 
 
 class _PackImporter:
@@ -52,16 +63,6 @@ class _PackImporter:
 
     def exec_module(self, module: ModuleType) -> None:
         pack, module.__doc__ = _packs_in_use()[module.__name__.rpartition(".")[2]]
-
-        def find_or_explain(name: str) -> Operator:
-            if name.startswith("_"):
-                raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
-            try:
-                return operator(f"{pack}.{name}")
-            except LOAD_ERRORS as error:
-                raise AttributeError(str(error)) from None
-
-        vars(module)["__getattr__"] = find_or_explain
         _modules[pack] = module
         _fill(pack, module)
 

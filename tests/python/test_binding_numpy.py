@@ -187,7 +187,6 @@ ERRORS = [
     (lambda: oprack.operator("blas.gem"), LookupError, "did you mean blas.gemm"),
     (lambda: oprack.ops.blass, AttributeError, "no pack 'blass'.*blas"),
     (lambda: oprack.ops.sys, AttributeError, "no pack 'sys'"),
-    (lambda: blas.gem, AttributeError, "did you mean blas.gemm"),
     (lambda: oprack.Tensor.empty((2.5,), "f32"), TypeError, "integer"),
     (lambda: blas.inverse.infer(Spec("f32", (2**70, 1))), OverflowError, "too (big|large)"),
     (lambda: oprack.Tensor(A).save("absent/a.npy\0b"), ValueError, "null byte"),
