@@ -1,4 +1,5 @@
-// Times the calls that are too short to time from Python. bench/run starts it, and reads its JSON.
+// Times the calls that are too short to time from Python. bench/run starts it, and reads its JSON:
+// each contender's time in each round.
 //
 //   bench_small_calls overhead
 //   bench_small_calls gemm OPENBLAS_LIBRARY CGEMM_SYMBOL
@@ -27,9 +28,17 @@ double seconds_per_call(int batch, const Call& call) {
   return std::chrono::duration<double>(Clock::now() - start).count() / batch;
 }
 
-double median(std::vector<double> samples) {
-  std::ranges::sort(samples);
-  return samples[samples.size() / 2];
+using Rounds = std::vector<double>;
+
+void print_json(std::initializer_list<std::pair<const char*, const Rounds*>> contenders) {
+  const char* before = "{";
+  for (const auto& [name, rounds] : contenders) {
+    std::printf("%s\"%s\": [", std::exchange(before, ", "), name);
+    for (size_t i = 0; i < rounds->size(); ++i)
+      std::printf("%s%g", i > 0 ? ", " : "", (*rounds)[i]);
+    std::printf("]");
+  }
+  std::printf("}\n");
 }
 
 void add_one_pair(const float* x, const float* y, float* sum) { *sum = *x + *y; }
@@ -49,12 +58,12 @@ void time_overhead(const Runtime& runtime) {
   if (sum != x + y) throw std::runtime_error("the planned sum is wrong");
 
   auto* volatile bare = add_one_pair;
-  std::vector<double> planned_samples, bare_samples;
-  for (int sample = 0; sample < 1001; ++sample) {
-    planned_samples.push_back(seconds_per_call(1000, planned));
-    bare_samples.push_back(seconds_per_call(1000, [&] { bare(&x, &y, &sum); }));
+  Rounds planned_rounds, bare_rounds;
+  for (int round = 0; round < 1001; ++round) {
+    planned_rounds.push_back(seconds_per_call(1000, planned));
+    bare_rounds.push_back(seconds_per_call(1000, [&] { bare(&x, &y, &sum); }));
   }
-  std::printf("{\"plan\": %g, \"bare\": %g}\n", median(planned_samples), median(bare_samples));
+  print_json({{"plan", &planned_rounds}, {"bare", &bare_rounds}});
 }
 
 // A column-major factor, with op() as 0, 1 or 2 for N, T or C.
@@ -161,37 +170,33 @@ Call cblas_call(void* symbol, const Gemm& gemm) {
 }
 
 struct Contender {
-  const char* name;
-  std::function<Call(const Gemm&)> make_call;
-  std::vector<Call> calls = {};
-  std::vector<std::vector<double>> samples = {};  // by case
+  std::vector<Call> calls;  // by case
+  Rounds rounds;
 
-  void prepare(const std::vector<Gemm>& cases) {
-    samples.resize(cases.size());
+  Contender(const std::string& name, const std::vector<Gemm>& cases,
+            const std::function<Call(const Gemm&)>& make_call) {
     for (const Gemm& gemm : cases) {
       gemm.reset();
       calls.emplace_back(make_call(gemm))();
-      if (!gemm.is_right_after_one_call()) {
-        throw std::runtime_error(std::string(name) + " gave a wrong product");
-      }
+      if (!gemm.is_right_after_one_call()) throw std::runtime_error(name + " gave a wrong product");
     }
   }
 
-  void sample(const std::vector<Gemm>& cases) {
+  // Notes the geometric mean of the cases' median times.
+  void take_turn(const std::vector<Gemm>& cases) {
     // Each call multiplies c by beta, so a longer batch could overflow.
     constexpr int batch = 16;
-    for (size_t i = 0; i < cases.size(); ++i) {
-      for (int repeat = 0; repeat < 3; ++repeat) {
-        cases[i].reset();
-        samples[i].push_back(seconds_per_call(batch, calls[i]));
-      }
-    }
-  }
-
-  double geometric_mean() const {
     double sum = 0;
-    for (const auto& of_case : samples) sum += std::log(median(of_case));
-    return std::exp(sum / static_cast<double>(samples.size()));
+    for (size_t i = 0; i < cases.size(); ++i) {
+      std::array<double, 3> samples{};
+      for (double& sample : samples) {
+        cases[i].reset();
+        sample = seconds_per_call(batch, calls[i]);
+      }
+      std::ranges::sort(samples);
+      sum += std::log(samples[1]);
+    }
+    rounds.push_back(std::exp(sum / static_cast<double>(cases.size())));
   }
 };
 
@@ -204,24 +209,19 @@ void time_gemms(const Runtime& runtime, const char* library, const std::string& 
   std::mt19937 random(1);
   std::vector<Gemm> cases;
   while (cases.size() < 100) cases.emplace_back(runtime.device(), random);
-  Contender contenders[] = {
-      {"plan", [&](const Gemm& gemm) { return planned_call(runtime, gemm); }},
-      {"one_shot", [&](const Gemm& gemm) { return one_shot_call(runtime, gemm); }},
-      {"openblas", [&](const Gemm& gemm) { return peer_call(symbol, gemm); }}};
-  for (Contender& contender : contenders) contender.prepare(cases);
-  // Turns are short and many, so that a shared machine's changes of speed fall on all alike.
-  for (int round = 0; round < 11; ++round) {
-    // OpenBLAS's threads still spin. Waiting asleep would leave the core slow for the next turn.
-    for (const auto end = Clock::now() + std::chrono::milliseconds(150); Clock::now() < end;) {
+  Contender plan("a plan", cases, [&](const Gemm& gemm) { return planned_call(runtime, gemm); });
+  Contender one_shot("a one-shot call", cases,
+                     [&](const Gemm& gemm) { return one_shot_call(runtime, gemm); });
+  Contender openblas("OpenBLAS", cases, [&](const Gemm& gemm) { return peer_call(symbol, gemm); });
+  for (int round = 0; round < 25; ++round) {
+    // OpenBLAS's threads still spin, for as long as bench/run lets them. Waiting asleep would
+    // leave the core slow for the next turn.
+    for (const auto end = Clock::now() + std::chrono::milliseconds(25); Clock::now() < end;) {
     }
-    for (Contender& contender : contenders) contender.sample(cases);
+    for (Contender* contender : {&plan, &one_shot, &openblas}) contender->take_turn(cases);
   }
-  const char* before = "{";
-  for (const Contender& contender : contenders) {
-    std::printf("%s\"%s\": %g", std::exchange(before, ", "), contender.name,
-                contender.geometric_mean());
-  }
-  std::printf("}\n");
+  print_json(
+      {{"plan", &plan.rounds}, {"one_shot", &one_shot.rounds}, {"openblas", &openblas.rounds}});
 }
 
 }  // namespace

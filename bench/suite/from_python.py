@@ -1,11 +1,13 @@
 """The rows that time the Python package, as its users call it."""
 
 import importlib
+import itertools
 import random
 import statistics
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ import torch
 from suite import cases
 from suite.bench import US, Bench, Measurement
 from suite.measure import beside_peers, spoiled
-from suite.timing import Contender, cpu_sample, settle
+from suite.timing import ROUNDS, Contender, compare, cpu_sample, settle
 from suite.units import time_text
 
 
@@ -115,18 +117,15 @@ def measure_small_gemms(bench: Bench) -> Measurement:
     draws = random.Random(1)
     gemm = import_oprack(bench).ops.blas.gemm
     products = [SmallGemm.draw(draws, gemm) for _ in range(100)]
-    samples: dict[str, list[list[float]]] = {}
-    for name in products[0].calls if bench.with_peers else (US,):
-        samples[name] = [[] for _ in products]
-        for product in products:
-            product.check(name)
-    for _ in range(3):
-        for name, by_product in samples.items():
-            settle()
-            for product, times in zip(products, by_product, strict=True):
-                times.extend(product.sample(name) for _ in range(5))
-    means = {
-        name: statistics.geometric_mean(map(statistics.median, by_product))
-        for name, by_product in samples.items()
-    }
+    names = list(products[0].calls) if bench.with_peers else [US]
+    for name, product in itertools.product(names, products):
+        product.check(name)
+
+    def take_turn(name: str) -> float:
+        settle()
+        return statistics.geometric_mean(
+            statistics.median(product.sample(name) for _ in range(3)) for product in products
+        )
+
+    means = compare({name: partial(take_turn, name) for name in names}, ROUNDS["cpu"])
     return Measurement(means.pop(US), means)

@@ -30,7 +30,7 @@ def parse_options() -> argparse.Namespace:
         "or gave a wrong result; a missed target does not change it.",
     )
     parser.add_argument(
-        "rows", nargs="*", help="keep the rows whose names or groups hold any of these"
+        "rows", nargs="*", help="keep the rows whose names hold any of these, and these groups"
     )
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--build", type=Path, default=ROOT / "build" / "release", metavar="DIR")
@@ -72,6 +72,9 @@ def ensure_peers(device: str) -> None:
 def set_environment(threads: int, avx2: bool) -> None:
     for library in ("OMP", "OPENBLAS", "MKL", "OPRACK"):
         os.environ[f"{library}_NUM_THREADS"] = str(threads)
+    # OpenBLAS's idle threads then spin for 2^24 cycles, about as long as OpenMP's, instead of a
+    # tenth of a second that would lie between two turns.
+    os.environ["OPENBLAS_THREAD_TIMEOUT"] = "24"
     # These would hold OpenBLAS to another processor's kernels.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)

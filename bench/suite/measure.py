@@ -18,7 +18,7 @@ import torch
 from suite import capi, limits, peers
 from suite.bench import US, Bench, Measurement
 from suite.cases import Case
-from suite.timing import Contender, median_times
+from suite.timing import Contender, median_times, paired_times
 
 
 def spoiled(tensor: torch.Tensor) -> torch.Tensor:
@@ -88,8 +88,7 @@ def measure_case(make_case: Callable[[str], Case], bench: Bench, alone: bool) ->
 
 
 def run_small_calls(bench: Bench, *arguments: str) -> dict[str, float]:
-    times = json.loads(bench.run_program("bench_small_calls", *arguments))
-    return {name: float(seconds) for name, seconds in times.items()}
+    return paired_times(json.loads(bench.run_program("bench_small_calls", *arguments)))
 
 
 def measure_small_gemms(way: str, bench: Bench) -> Measurement:

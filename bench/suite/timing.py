@@ -2,16 +2,26 @@
 
 import math
 import statistics
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import torch
 
 # A shared processor changes speed from second to second, so its turns are many and short.
-ROUNDS = {"cpu": 7, "cuda": 3}
-SECONDS_PER_TURN = {"cpu": 0.03, "cuda": 0.03}
+ROUNDS = {"cpu": 15, "cuda": 3}
+SECONDS_PER_TURN = {"cpu": 0.008, "cuda": 0.03}
+# For sleeping threads to wake and find cores of their own, and for caches to fill.
+WARM_UP_SECONDS = 0.006
 SHORTEST_SAMPLE = 200e-6
+# A call that is this long needs no warming up.
+LONG_CALL = 0.03
+# After so many rounds, a peer stops if it is this much slower than another.
+TRIAL_ROUNDS, OUTRUN = 3, 1.5
 
 
 @dataclass
@@ -22,14 +32,20 @@ class Contender:
     reset: Callable[[], object] | None = None
 
 
+def another_thread_runs() -> bool:
+    for thread in Path("/proc/self/task").iterdir():
+        if int(thread.name) != threading.get_native_id():
+            with suppress(OSError):  # it has just ended
+                if (thread / "stat").read_text().rpartition(") ")[2].startswith("R"):
+                    return True
+    return False
+
+
 def settle() -> None:
     """Waits until no thread of this process spins, as BLAS and OpenMP workers do after a call."""
-    window = 0.01
-    for _ in range(100):
-        before = time.process_time()
-        time.sleep(window)
-        if time.process_time() - before < window / 10:
-            return
+    deadline = time.perf_counter() + 1
+    while another_thread_runs() and time.perf_counter() < deadline:
+        pass
 
 
 def cpu_sample(contender: Contender, batch: int) -> float:
@@ -59,24 +75,50 @@ def sample(contender: Contender, device: str, batch: int) -> float:
     return cuda_sample(contender, batch) if device == "cuda" else cpu_sample(contender, batch)
 
 
-def take_turn(contender: Contender, device: str) -> list[float]:
-    if device == "cpu":
-        settle()
-    first = sample(contender, device, 1)
-    # The first call wakes threads and fills caches, which only a long call can ignore.
-    if device == "cpu" and first > SECONDS_PER_TURN[device]:
-        return [first]
-    batch = 1 if contender.reset else math.ceil(SHORTEST_SAMPLE / sample(contender, device, 1))
-    deadline = time.perf_counter() + SECONDS_PER_TURN[device]
-    samples: list[float] = []
-    while len(samples) < 2 or time.perf_counter() < deadline:
+def samples_for(seconds: float, contender: Contender, device: str, batch: int) -> list[float]:
+    deadline = time.perf_counter() + seconds
+    samples = [sample(contender, device, batch)]
+    while time.perf_counter() < deadline:
         samples.append(sample(contender, device, batch))
     return samples
 
 
+def take_turn(contender: Contender, device: str) -> float:
+    if device == "cpu":
+        settle()
+    warm_up = min(samples_for(WARM_UP_SECONDS, contender, device, 1))
+    if device == "cpu" and warm_up > LONG_CALL:
+        return warm_up
+    batch = 1 if contender.reset else math.ceil(SHORTEST_SAMPLE / warm_up)
+    return statistics.median(samples_for(SECONDS_PER_TURN[device], contender, device, batch))
+
+
+def paired_times(by_round: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    """The first contender's median time; for the others, that times their median ratio to it.
+
+    A ratio is of two turns in one round, so a change in the machine's speed cancels.
+    """
+    first = next(iter(by_round.values()))
+    return {
+        name: statistics.median(first)
+        * statistics.median(other / own for other, own in zip(times, first, strict=False))
+        for name, times in by_round.items()
+    }
+
+
+def compare(turns: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """Each of `turns` takes one, and gives its time. The first is ours, and the rest are peers."""
+    by_round: dict[str, list[float]] = {name: [] for name in turns}
+    ours, *peers = turns
+    for number in range(rounds):
+        if number == TRIAL_ROUNDS and peers:
+            fastest = min(min(by_round[name]) for name in peers)
+            peers = [name for name in peers if min(by_round[name]) < OUTRUN * fastest]
+        for name in [ours, *peers][:: -1 if number % 2 else 1]:
+            by_round[name].append(turns[name]())
+    return paired_times(by_round)
+
+
 def median_times(contenders: Sequence[Contender], device: str) -> dict[str, float]:
-    samples: dict[str, list[float]] = {contender.name: [] for contender in contenders}
-    for _ in range(ROUNDS[device]):
-        for contender in contenders:
-            samples[contender.name] += take_turn(contender, device)
-    return {name: statistics.median(times) for name, times in samples.items()}
+    turns = {contender.name: partial(take_turn, contender, device) for contender in contenders}
+    return compare(turns, ROUNDS[device])
