@@ -1,4 +1,5 @@
-// The workers spin briefly after a job, since another often follows, and then sleep.
+// The workers spin briefly after a job, since another often follows, and then sleep. Each begins
+// with the same tasks in every job, so a repeated call finds its operands in that core's cache.
 #include "device/cpu/thread_pool.hpp"
 
 #include <linux/futex.h>
@@ -8,6 +9,7 @@
 
 #include <cfenv>
 #include <csignal>
+#include <span>
 #include <vector>
 
 #include "device/cpu/clock.hpp"
@@ -19,27 +21,30 @@ namespace {
 
 constexpr double spin_seconds = 100e-6;
 
-// A number that threads can wait on. The futex is used directly because it can wake just so many
-// threads, and has no state that a fork could leave locked.
+// A number that one thread at a time can wait on. The futex is used directly because it has no
+// state that a fork could leave locked.
 class alignas(64) Signal {
  public:
   std::atomic<int32_t> value = 0;
 
   void wait_while(int32_t seen) {
-    const double deadline = seconds_now() + spin_seconds;
-    for (int spins = 1; value.load(std::memory_order_acquire) == seen; ++spins) {
+    double deadline = seconds_now() + spin_seconds;
+    for (uint32_t spins = 1; value.load(std::memory_order_acquire) == seen; ++spins) {
       if (spins % 64 != 0 || seconds_now() < deadline) {
         relax();
         continue;
       }
       ++sleepers_;
-      while (value == seen) futex(FUTEX_WAIT_PRIVATE, seen);
+      if (value == seen) futex(FUTEX_WAIT_PRIVATE, seen);
       --sleepers_;
+      // A thread that woke too late for one job should be in time for the next.
+      deadline = seconds_now() + spin_seconds;
     }
   }
 
-  void wake(int32_t count) {
-    if (sleepers_ > 0) futex(FUTEX_WAKE_PRIVATE, count);
+  void set(int32_t next) {
+    value = next;
+    if (sleepers_ > 0) futex(FUTEX_WAKE_PRIVATE, 1);
   }
 
  private:
@@ -57,68 +62,141 @@ class alignas(64) Signal {
   std::atomic<int32_t> sleepers_ = 0;
 };
 
+// Of n queues, the qth holds tasks q, q + n, q + 2n and so on.
+struct alignas(64) Queue {
+  std::atomic<int64_t> next = 0;
+};
+
 class Job {
  public:
-  Job(int64_t count, int32_t worker_limit, oprack_task task, void* context, oprack_error* error)
-      : count_(count), worker_limit_(worker_limit), task_(task), context_(context), error_(error) {}
+  Job(int64_t count, oprack_task task, void* context, oprack_error* error)
+      : count_(count), task_(task), context_(context), error_(error) {}
+
+  void deal_into(std::span<Queue> queues) {
+    queues_ = queues;
+    for (int64_t first = 0; Queue & queue : queues) {
+      queue.next.store(first++, std::memory_order_relaxed);
+    }
+  }
 
   // A task's bits must not depend on which thread ran it, so each takes the caller's mode.
   void share_floating_point_mode() { std::fegetenv(&mode_); }
-  void help() noexcept {
+  void help(int32_t worker) noexcept {
     std::fenv_t own;
     std::fegetenv(&own);
     std::fesetenv(&mode_);
-    work();
+    work(worker);
     std::fesetenv(&own);
   }
 
-  void work() noexcept {
-    const int32_t worker = next_worker_++;
-    if (worker >= worker_limit_) return;
-    for (int64_t index = next_index_++; index < count_; index = next_index_++) {
-      oprack_error error;
-      error.message[0] = '\0';
-      oprack_status status = OPRACK_OK;
-      try {
-        status = task_(context_, index, worker, &error);
-      } catch (...) {
-        status = sdk::report_exception(&error);
+  // Empties the worker's own queue, and then the others'.
+  void work(int32_t worker) noexcept {
+    const int64_t step = std::ssize(queues_);
+    for (int64_t i = 0; i < step; ++i) {
+      std::atomic<int64_t>& next = queues_[(worker + i) % step].next;
+      while (next < count_ && status_ == OPRACK_OK) {
+        if (const int64_t index = next.fetch_add(step); index < count_) run_task(index, worker);
       }
-      if (status == OPRACK_OK) continue;
-      if (oprack_status none = OPRACK_OK; status_.compare_exchange_strong(none, status))
-        *error_ = error;
-      next_index_ = count_;
     }
   }
 
   oprack_status status() const { return status_; }
 
  private:
+  void run_task(int64_t index, int32_t worker) noexcept {
+    oprack_error error;
+    error.message[0] = '\0';
+    oprack_status status = OPRACK_OK;
+    try {
+      status = task_(context_, index, worker, &error);
+    } catch (...) {
+      status = sdk::report_exception(&error);
+    }
+    oprack_status none = OPRACK_OK;
+    if (status != OPRACK_OK && status_.compare_exchange_strong(none, status)) *error_ = error;
+  }
+
+  Queue only_queue_;
+  std::span<Queue> queues_{&only_queue_, 1};
   const int64_t count_;
-  const int32_t worker_limit_;
   const oprack_task task_;
   void* const context_;
   oprack_error* const error_;
   std::fenv_t mode_{};
-  std::atomic<int64_t> next_index_ = 0;
-  std::atomic<int32_t> next_worker_ = 0;
   std::atomic<oprack_status> status_ = OPRACK_OK;
 };
+
+// A thread of the pool.
+class Helper {
+ public:
+  bool start(int32_t worker) {
+    worker_ = worker;
+    return pthread_create(&thread_, nullptr, serve, this) == 0;
+  }
+  void stop() {
+    state_.set(closing);
+    pthread_join(thread_, nullptr);
+  }
+
+  void offer(Job& job) {
+    job_ = &job;
+    state_.set(offered);
+  }
+  // Waits for the thread if it took the job, but not if it is still waking up.
+  void withdraw() {
+    int32_t state = state_.value;
+    if (state == offered && state_.value.compare_exchange_strong(state, idle)) return;
+    if (state == working) state_.wait_while(working);
+  }
+
+ private:
+  enum : int32_t { idle, offered, working, closing };
+
+  static void* serve(void* self) {
+    pthread_setname_np(pthread_self(), "oprack-worker");
+    Helper& helper = *static_cast<Helper*>(self);
+    for (int32_t state = idle; state != closing;) {
+      helper.state_.wait_while(idle);
+      state = offered;
+      if (!helper.state_.value.compare_exchange_strong(state, working)) continue;
+      helper.job_->help(helper.worker_);
+      helper.state_.set(idle);
+    }
+    return nullptr;
+  }
+
+  Signal state_;
+  Job* job_ = nullptr;
+  int32_t worker_ = 0;
+  pthread_t thread_{};
+};
+
+void run_on_executor(const oprack_executor& executor, Job& job, int32_t workers) {
+  struct Shared {
+    Job& job;
+    int32_t workers;
+    std::atomic<int32_t> arrived = 0;
+  } shared{job, workers};
+  const auto help = [](void* context) {
+    Shared& all = *static_cast<Shared*>(context);
+    if (const int32_t worker = all.arrived++; worker < all.workers) all.job.help(worker);
+  };
+  job.share_floating_point_mode();
+  executor.run(executor.user, workers, help, &shared);
+  job.work(0);  // in case the executor had no thread to spare
+}
 
 }  // namespace
 
 // The threads of one process. A forked child has none of them, so it makes a new crew.
 class ThreadPool::Crew {
  public:
-  explicit Crew(Crew* parents) : parents_(parents) {}
+  Crew(int thread_count, Crew* parents)
+      : parents_(parents), queues_(thread_count), helpers_(thread_count - 1) {}
   Crew(const Crew&) = delete;
   Crew& operator=(const Crew&) = delete;
   ~Crew() {
-    if (is_in_this_process()) {
-      seats_.value = closing;
-      seats_.wake(INT32_MAX);
-      for (const pthread_t thread : threads_) pthread_join(thread, nullptr);
-    }
+    for (int i = 0; i < started_ && is_in_this_process(); ++i) helpers_[i].stop();
     delete parents_;
   }
 
@@ -126,65 +204,37 @@ class ThreadPool::Crew {
   void disown_parents() { parents_ = nullptr; }
 
   void run(Job& job, int helper_count) noexcept {
-    if (is_busy_.exchange(true, std::memory_order_acquire)) return job.work();
-    const int32_t offered = hire(helper_count);
+    if (is_busy_.exchange(true, std::memory_order_acquire)) return job.work(0);
+    const std::span<Helper> helpers = hire(helper_count);
     job.share_floating_point_mode();
-    job_ = &job;
-    finished_.value = 0;
-    seats_.value = offered;
-    seats_.wake(offered);
-    job.work();
-    // The caller waits only for workers that came in time, not for those still waking up.
-    const int32_t taken = offered - seats_.value.exchange(0);
-    for (int32_t seen = 0; (seen = finished_.value) < taken;) finished_.wait_while(seen);
+    job.deal_into(std::span(queues_).first(helpers.size() + 1));
+    for (Helper& helper : helpers) helper.offer(job);
+    job.work(0);
+    for (Helper& helper : helpers) helper.withdraw();
     is_busy_.store(false, std::memory_order_release);
   }
 
  private:
-  static constexpr int32_t closing = -1;
-
-  // Returns how many workers there are for the job, which is fewer if threads cannot be had.
-  int hire(int wanted) noexcept {
-    if (std::ssize(threads_) >= wanted) return wanted;
-    // The host's signal handlers belong on the host's threads; faults must still reach them.
-    sigset_t blocked, previous;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&blocked, fault);
-    pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-    oprack_error ignored;
-    sdk::guard(&ignored, [&] {
-      threads_.reserve(wanted);
-      for (pthread_t thread{};
-           std::ssize(threads_) < wanted && pthread_create(&thread, nullptr, serve, this) == 0;) {
-        threads_.push_back(thread);
-      }
-    });
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-    return static_cast<int>(threads_.size());
-  }
-
-  static void* serve(void* self) {
-    pthread_setname_np(pthread_self(), "oprack-worker");
-    Crew& crew = *static_cast<Crew*>(self);
-    for (int32_t seats = 0; seats != closing; seats = crew.seats_.value) {
-      if (seats == 0) {
-        crew.seats_.wait_while(0);
-      } else if (crew.seats_.value.compare_exchange_weak(seats, seats - 1)) {
-        crew.job_->help();
-        ++crew.finished_.value;
-        crew.finished_.wake(1);
-      }
+  // Gives fewer if threads cannot be had.
+  std::span<Helper> hire(int wanted) noexcept {
+    if (started_ < wanted) {
+      // The host's signal handlers belong on the host's threads; faults must still reach them.
+      sigset_t blocked, previous;
+      sigfillset(&blocked);
+      for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&blocked, fault);
+      pthread_sigmask(SIG_BLOCK, &blocked, &previous);
+      while (started_ < wanted && helpers_[started_].start(started_ + 1)) ++started_;
+      pthread_sigmask(SIG_SETMASK, &previous, nullptr);
     }
-    return nullptr;
+    return std::span(helpers_).first(std::min(started_, wanted));
   }
 
   const pid_t process_ = getpid();
   Crew* parents_;  // from before a fork
   std::atomic<bool> is_busy_ = false;
-  std::vector<pthread_t> threads_;
-  Job* job_ = nullptr;
-  Signal seats_;  // how many more workers the job wants
-  Signal finished_;
+  std::vector<Queue> queues_;  // by worker; the caller is worker 0
+  std::vector<Helper> helpers_;
+  int started_ = 0;
 };
 
 ThreadPool::ThreadPool(int thread_count, const oprack_executor* executor)
@@ -202,7 +252,9 @@ ThreadPool::~ThreadPool() { delete crew_.load(); }
 ThreadPool::Crew* ThreadPool::crew() noexcept {
   Crew* current = crew_;
   if (current && current->is_in_this_process()) return current;
-  Crew* fresh = new (std::nothrow) Crew(current);
+  Crew* fresh = nullptr;
+  oprack_error ignored;
+  sdk::guard(&ignored, [&] { fresh = new Crew(thread_count_, current); });
   if (!fresh || crew_.compare_exchange_strong(current, fresh)) return fresh;
   fresh->disown_parents();
   delete fresh;
@@ -212,16 +264,13 @@ ThreadPool::Crew* ThreadPool::crew() noexcept {
 oprack_status ThreadPool::run(int64_t count, oprack_task task, void* context,
                               oprack_error* error) noexcept {
   const auto workers = static_cast<int32_t>(std::min<int64_t>(count, thread_count_));
-  Job job(count, workers, task, context, error);
+  Job job(count, task, context, error);
   if (workers > 1 && executor_) {
-    job.share_floating_point_mode();
-    const auto help = [](void* shared) { static_cast<Job*>(shared)->help(); };
-    executor_->run(executor_->user, workers, help, &job);
-    job.work();  // in case the executor had no thread to spare
+    run_on_executor(*executor_, job, workers);
   } else if (Crew* own = workers > 1 ? crew() : nullptr) {
     own->run(job, workers - 1);
   } else {
-    job.work();
+    job.work(0);
   }
   return job.status();
 }
