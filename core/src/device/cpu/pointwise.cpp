@@ -77,7 +77,9 @@ PointwisePlan::PointwisePlan(sdk::Host cpu, const sdk::CheckedProgram& program)
   // Several steps take long enough over one piece for the next to arrive.
   const bool is_chain = routine.call_count() > 1;
   piece = is_chain ? chain_piece : std::max(piece_bytes / leader.size, shortest_piece);
-  pieces_ahead = is_chain ? 1 : 4;
+  const bool stages_nothing = std::ranges::none_of(tiling.operands, &Tiling::Operand::is_staged);
+  is_packed = stages_nothing && tiling.rank == 1 && tiling.run_length() >= piece;
+  pieces_ahead = is_chain || is_packed ? 1 : 4;
   lay_out_arena();
 
   block_count = tiling.block_count();
@@ -86,8 +88,7 @@ PointwisePlan::PointwisePlan(sdk::Host cpu, const sdk::CheckedProgram& program)
   const int64_t threads = host.thread_count();
   task_count = std::min({worthwhile, block_count, threads > 1 ? threads * tasks_per_thread : 1});
   if (task_count > threads) task_count -= task_count % threads;
-  is_one_run = block_count == 1 && tiling.first_run_axis == 0 &&
-               std::ranges::none_of(tiling.operands, &Tiling::Operand::is_staged);
+  is_one_run = block_count == 1 && tiling.first_run_axis == 0 && stages_nothing;
   if (is_one_run) short_step = ShortStep::find(routine, tiling);
 }
 

@@ -134,7 +134,7 @@ void transpose(char* to, const char* from, CopyAxis outer, CopyAxis inner) {
 void stream_out(char* to, const char* from, int64_t bytes) {
   int64_t done = 0;
 #if defined(__SSE2__)
-  done = std::min(bytes, (cache_line - offset_in_line(to)) % cache_line);
+  done = std::min(bytes, bytes_before_line(to));
   if (done > 0) std::memcpy(to, from, done);
   for (; done + cache_line <= bytes; done += cache_line) {
 #pragma GCC unroll 4

@@ -13,6 +13,10 @@ inline int64_t offset_in_line(const char* address) {
   return static_cast<int64_t>(reinterpret_cast<uintptr_t>(address) % cache_line);
 }
 
+inline int64_t bytes_before_line(const char* address) {
+  return (cache_line - offset_in_line(address)) % cache_line;
+}
+
 inline void prefetch(const char* line) {
   __builtin_prefetch(line, 0, 2);
   // GCC drops the calls of a function that does nothing but prefetch.

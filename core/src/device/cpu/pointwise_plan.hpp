@@ -34,6 +34,7 @@ struct PointwisePlan {
   bool is_one_run;                      // with nothing staged
   std::optional<ShortStep> short_step;  // takes the place of all the rest
   bool may_stream;                      // the first output would not stay in the caches
+  bool is_packed;                       // one axis, of at least a piece, with nothing staged
   int64_t piece;                        // the elements that a streamed run takes at a time
   int64_t pieces_ahead;                 // how far ahead it fetches the other operands
 

@@ -10,6 +10,8 @@ namespace {
 constexpr int64_t max_slots = PointwisePlan::max_slots;
 // How many runs ahead the operands of a block with several runs are fetched.
 constexpr int64_t runs_ahead = 4;
+// Stretches of packed operands that are read side by side, which memory serves faster than one.
+constexpr int64_t ways = 4;
 
 // One task's walk over its blocks.
 class Worker {
@@ -32,6 +34,67 @@ class Worker {
         std::find(launch_.inputs, inputs_end, launch_.outputs[0]) == inputs_end) {
       streamed_ = plan_.input_count;
     }
+    if (streamed_ != none && plan_.is_packed) {
+      const int64_t side = tiling_.block[0];
+      stream_packed(first * side, std::min((first + count) * side, tiling_.shape[0]));
+    } else {
+      walk_blocks(first, count);
+    }
+    if (streamed_ != none) end_streaming();
+  }
+
+ private:
+  static constexpr int none = -1;
+
+  char* origin(int operand) const {
+    const int output = operand - plan_.input_count;
+    const void* pointer = output < 0 ? launch_.inputs[operand] : launch_.outputs[output];
+    return static_cast<char*>(const_cast<void*>(pointer)) + tiling_.operands[operand].start;
+  }
+
+  void point_at(int64_t element) {
+    for (int i = 0; i < plan_.operand_count; ++i) {
+      slots_[i] = corners_[i] + element * tiling_.operands[i].size;
+    }
+  }
+
+  void stream_packed(int64_t begin, int64_t end) {
+    const int64_t piece = plan_.piece, size = tiling_.operands[streamed_].size;
+    for (int i = 0; i < plan_.operand_count; ++i) corners_[i] = origin(i);
+    point_at(begin);
+    const int64_t head = std::min(end - begin, bytes_before_line(slots_[streamed_]) / size);
+    run(head);
+    begin += head;
+
+    // An odd number of pieces apart, the stretches do not compete for the sets of a cache.
+    const int64_t pieces = (end - begin) / piece / ways;
+    const int64_t stretch = pieces > 0 ? ((pieces - 1) | 1) * piece : 0;
+    char* const buffer = arena_ + plan_.buffers[streamed_].block;
+    for (int64_t at = begin; at < begin + stretch; at += piece) {
+      for (int64_t way = 0; way < ways; ++way) {
+        point_at(at + way * stretch);
+        char* const target = std::exchange(slots_[streamed_], buffer);
+        plan_.routine.run(slots_, launch_.scalars, piece);
+        prefetch_piece();
+        stream_out(target, buffer, piece * size);
+      }
+    }
+    for (begin += ways * stretch; begin < end; begin += piece) {
+      point_at(begin);
+      run(std::min(piece, end - begin));
+    }
+  }
+
+  void prefetch_piece() const {
+    for (int i = 0; i < plan_.operand_count; ++i) {
+      if (i == streamed_ || tiling_.operands[i].is_staged) continue;
+      const int64_t bytes = plan_.piece * tiling_.operands[i].size;
+      const char* const ahead = slots_[i] + plan_.pieces_ahead * bytes;
+      for (int64_t at = 0; at < bytes; at += cache_line) prefetch(ahead + at);
+    }
+  }
+
+  void walk_blocks(int64_t first, int64_t count) {
     int64_t corner[OPRACK_MAX_RANK];
     for (int axis = tiling_.rank - 1; axis >= 0; --axis) {
       const int64_t blocks = sdk::ceil_div(tiling_.shape[axis], tiling_.block[axis]);
@@ -47,16 +110,6 @@ class Worker {
         corner[axis] = 0;
       }
     }
-    if (streamed_ != none) end_streaming();
-  }
-
- private:
-  static constexpr int none = -1;
-
-  char* origin(int operand) const {
-    const int output = operand - plan_.input_count;
-    const void* pointer = output < 0 ? launch_.inputs[operand] : launch_.outputs[output];
-    return static_cast<char*>(const_cast<void*>(pointer)) + tiling_.operands[operand].start;
   }
 
   void run_block(const int64_t* corner) {
@@ -122,15 +175,8 @@ class Worker {
     int64_t sent = 0;
     for (; length > piece; length -= piece) {
       plan_.routine.run(slots_, launch_.scalars, piece);
-      for (int i = 0; i < plan_.operand_count; ++i) {
-        const Tiling::Operand& operand = tiling_.operands[i];
-        const int64_t bytes = piece * operand.size;
-        if (i != streamed_ && !operand.is_staged && tiling_.first_run_axis == 0) {
-          const char* const ahead = slots_[i] + plan_.pieces_ahead * bytes;
-          for (int64_t at = 0; at < bytes; at += cache_line) prefetch(ahead + at);
-        }
-        slots_[i] += bytes;
-      }
+      if (tiling_.first_run_axis == 0) prefetch_piece();
+      for (int i = 0; i < plan_.operand_count; ++i) slots_[i] += piece * tiling_.operands[i].size;
       // A line that is not yet complete waits for the next piece.
       const int64_t ready = slots_[streamed_] - buffer - offset_in_line(target);
       stream_out(target + sent, buffer + sent, ready - sent);
