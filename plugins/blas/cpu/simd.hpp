@@ -25,6 +25,7 @@ inline constexpr int vector_bytes = sizeof(hn::Vec<hn::ScalableTag<float>>);
 inline constexpr int vector_bytes = 16;
 #endif
 inline constexpr int line_bytes = 64;
+inline constexpr int page_bytes = 4096;
 
 template <class Real, int bytes>
 struct VectorTypes {

@@ -16,21 +16,24 @@ struct Partial {
   double first, second, third;
 };
 
-// Calls `step(state, i, left)` for each register's worth of n elements, in order.
+// Calls `step(state, i, left)` for each register's worth of n elements; for each state, in order.
+// Each way reads a stretch of its own, since several streams come from memory faster than one.
 template <class T, class State, class Step>
 OPRACK_INLINE State fold(int64_t n, Step step) {
-  constexpr int64_t stride = ways * lanes<T>, run = run_bytes / sizeof(T);
+  constexpr int64_t run = run_bytes / ways / sizeof(T), unit = lanes<T>;
+  int64_t stretch = n / (ways * unit) * unit;
+  // Whole pages apart, the streams would compete for the same sets of a cache.
+  if (stretch * sizeof(T) % page_bytes == 0 && stretch > 0) stretch -= line_bytes / sizeof(T);
   State total{};
-  int64_t i = 0;
-  while (n - i >= stride) {
+  for (int64_t i = 0; i < stretch;) {
     State states[ways] = {};
-    for (const int64_t last = std::min(i + run, n) - stride; i <= last; i += stride) {
+    for (const int64_t end = std::min(i + run, stretch); i < end; i += lanes<T>) {
       OPRACK_UNROLL
-      for (int way = 0; way < ways; ++way) step(states[way], i + way * lanes<T>, lanes<T>);
+      for (int way = 0; way < ways; ++way) step(states[way], way * stretch + i, lanes<T>);
     }
     total = total + ((states[0] + states[1]) + (states[2] + states[3]));
   }
-  for (; i < n; i += lanes<T>) step(total, i, n - i);
+  for (int64_t i = ways * stretch; i < n; i += lanes<T>) step(total, i, n - i);
   return total;
 }
 
@@ -121,12 +124,10 @@ struct Iamax {
   }
 
   OPRACK_INLINE static Partial search(const T* x, int64_t n, int64_t first) {
-    Places places = Best::first_places();
     const auto offer = [&](Search& state, int64_t i, int64_t left) {
       const Vec<T> size = magnitudes(x + i, left);
-      state.best.offer(size, places);
+      state.best.offer(size, Best::first_places() + static_cast<Lane<Places>>(i * parts<T>));
       state.sum += size;
-      places += lanes<real_t<T>>;
     };
     const Search found = fold<T, Search>(n, offer);
     auto [size, part] = found.best.winner();
