@@ -1,6 +1,8 @@
 // The general gemm kernel. Threads take rectangles of the output and compute them block by block.
 // An operand is copied only where its dtype, strides or size call for it, so a small product
 // usually goes straight to the register tiles.
+#include <cmath>
+
 #include "cpu/gemm_call.hpp"
 
 namespace oprack::blas {
@@ -31,31 +33,36 @@ class BlockedProduct {
     const auto& p = problem_;
     const int64_t level_1 = cache_bytes(host, 1) / size, level_2 = cache_bytes(host, 2) / size;
     const bool is_thin = p.m <= 2 * tile_rows<Factor>;
-    packs_a_ = p.a.dtype != sdk::dtype_of<T> ||
-               (p.a.column_stride != 1 && (by_planes || p.m * p.k > 2 * level_1));
+    must_pack_a_ = p.a.dtype != sdk::dtype_of<T> ||
+                   (p.a.column_stride != 1 && (by_planes || p.m * p.k > 2 * level_1));
     packs_b_ = by_planes || !has_vector_rows<T>(p.b) || (!is_thin && p.k * p.n > level_1);
     stages_ = !has_vector_rows<T>(p.out) || !has_vector_rows<T>(p.c);
     prefetches_ = !is_thin && p.m * (p.n + p.k) > level_2 / 2;
 
     // A block of b stays in the level 2 cache, which another thread may share, while rows of a pass
     // over it. Planes must be wide enough to pay for the sums of a's parts.
-    const int64_t fitting = level_2 * (by_planes ? 5 : 3) / 8 / planes / deepest;
-    const int64_t widest = round_up(std::max<int64_t>(fitting, by_planes ? 192 : 1), panel);
-    Sizes limits{packs_a_ ? 1026 : 2052, p.n, deepest, widest};
-    // Among many threads some are slow. Narrow rectangles even that out, and repeat no copy.
-    if (host.thread_count() > 4 && packs_b_ && !packs_a_) limits.columns = widest;
+    const int64_t fitting = level_2 * 3 / 8 / planes / deepest;
+    const int64_t widest = round_up(std::max<int64_t>(fitting, by_planes ? 256 : 1), panel);
+    Sizes limits{1026, p.n, deepest, widest};
     if (!packs_b_ && p.n * size > 8 * line_bytes && p.k * p.n > level_1) {
       limits.depth = 16;  // b is read once: sweep along a few of its rows at a time
       limits.width = p.n;
     }
     if (stages_) limits.rows = limits.columns = 512;
-    divide(host, limits);
-    if (schedule_.workspace_bytes() <= request.workspace_limit()) return;
+    const auto fits = [&](int64_t columns_to_pack_a) {
+      divide(host, limits, columns_to_pack_a);
+      return schedule_.workspace_bytes() <= request.workspace_limit();
+    };
+    // Each block of b fetches all of a again. Where a small cache keeps the blocks narrow, and each
+    // row of a lies in a page of its own, a compact copy soon pays for itself.
+    const bool gains_by_copy = packs_b_ && prefetches_ && fitting * planes * size < 1024 &&
+                               std::abs(p.a.row_stride) * int64_t{sizeof(T)} >= page_bytes;
+    if ((gains_by_copy && fits(8 * fitting)) || fits(never)) return;
 
     // Blocks this small fit on the stack.
     constexpr int64_t width = 4 * line_bytes / size;
     limits = {limits.rows, stages_ ? width : p.n, 96 / planes, width};
-    for (; schedule_.workspace_bytes() > 0; limits.rows /= 2) divide(host, limits);
+    for (; schedule_.workspace_bytes() > 0; limits.rows /= 2) divide(host, limits, never);
   }
 
   uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
@@ -81,7 +88,8 @@ class BlockedProduct {
   static constexpr bool by_planes = !std::is_same_v<Factor, T>;
   static constexpr int planes = by_planes ? 3 : 1;
   // Deeper blocks pass over the output less often, but their sums gather more error.
-  static constexpr int64_t deepest = by_planes ? 512 : 384;
+  static constexpr int64_t deepest = by_planes ? 256 : 384;
+  static constexpr int64_t never = INT64_MAX;
   static constexpr int64_t size = sizeof(Factor);
   static constexpr int64_t panel = panel_width<Factor>;
 
@@ -96,13 +104,16 @@ class BlockedProduct {
     const int64_t least_down = ceil_div(p.m, limits.rows);
     const int64_t least_across = ceil_div(p.n, limits.columns);
     double best = INFINITY;
-    for (int64_t more_down = 0; more_down < threads; ++more_down) {
-      for (int64_t more_across = 0; more_across <= threads / (more_down + 1); ++more_across) {
+    // Among many threads some are slow, and the others wait for this much of their last rectangle.
+    const double wait = threads > 2 ? 0.15 * std::log2(static_cast<double>(threads) / 2) : 0;
+    const int64_t most = threads > 2 ? 8 * threads : threads;
+    for (int64_t more_down = 0; more_down < most; ++more_down) {
+      for (int64_t more_across = 0; more_across <= most / (more_down + 1); ++more_across) {
         const int64_t rows = piece_of(p.m, least_down + more_down, tile_rows<Factor>);
         const int64_t columns = piece_of(p.n, least_across + more_across, panel);
         const int64_t items = p.batch.count() * ceil_div(p.m, rows) * ceil_div(p.n, columns);
         // Packing b costs as much as 12 more rows, and fetching a as much as 24 more columns.
-        const double time = static_cast<double>(ceil_div(items, threads)) *
+        const double time = (static_cast<double>(ceil_div(items, threads)) + wait) *
                             static_cast<double>((rows + 12) * (columns + 24));
         if (time >= best) continue;
         best = time;
@@ -114,7 +125,8 @@ class BlockedProduct {
     rectangles_ = across_ * ceil_div(p.m, sizes_.rows);
   }
 
-  void divide(const sdk::Host& host, const Sizes& limits) {
+  // Rectangles with at least `columns_to_pack_a` columns copy a, even where they need not.
+  void divide(const sdk::Host& host, const Sizes& limits, int64_t columns_to_pack_a) {
     const auto& p = problem_;
     // A low or narrow tile takes nearly as long as a full one.
     const double cost =
@@ -125,6 +137,8 @@ class BlockedProduct {
                       limits);
     sizes_.depth = p.k == 0 ? 1 : piece_of(p.k, ceil_div(p.k, limits.depth), 1);
     sizes_.width = piece_of(sizes_.columns, ceil_div(sizes_.columns, limits.width), panel);
+
+    packs_a_ = must_pack_a_ || sizes_.columns >= columns_to_pack_a;
 
     ScratchLayout scratch;
     panel_stride_ = padded_stride<Factor>(sizes_.depth * panel);
@@ -232,7 +246,7 @@ class BlockedProduct {
   }
 
   OrientedGemm problem_;
-  bool packs_a_, packs_b_, stages_, prefetches_;
+  bool must_pack_a_, packs_a_, packs_b_, stages_, prefetches_;
   bool is_one_layer_ = false;
   Sizes sizes_{};
   int64_t across_ = 1, rectangles_ = 1;     // in one matrix

@@ -67,15 +67,15 @@ struct Tile {
     return vector > 0 && vector == vectors - 1 ? width - lanes<Factor> : vector * lanes<Factor>;
   }
 
+  // Adds `depth` products to each sum, and moves a and b past them.
   template <bool prefetches>
-  OPRACK_INLINE static void accumulate(const Block<Factor, T>& block, const Factor* a,
-                                       const Factor* b, int64_t width, Sums& sums) {
+  OPRACK_INLINE static void accumulate(const Block<Factor, T>& block, const Factor*& a,
+                                       const Factor*& b, int64_t depth, int64_t width, Sums& sums) {
     constexpr int ahead = 8 * panel_width<Factor>;
     const int64_t a_row_stride = block.a_row_stride, a_step = block.a_column_stride;
     const int64_t b_step = block.b.row_stride;
-    OPRACK_FOR_TILE(r, rows * parts<Factor>, v, vectors) sums[r][v] = V{};
 #pragma GCC unroll 2
-    for (int64_t left = block.k; left > 0; --left, a += a_step, b += b_step) {
+    for (int64_t left = depth; left > 0; --left, a += a_step, b += b_step) {
       V row[vectors];
       OPRACK_UNROLL
       for (int v = 0; v < vectors; ++v) {
@@ -161,28 +161,46 @@ struct Tile {
     }
   }
 
-  // Asks for this tile of the output, and for a share of the rows of a that come next.
-  OPRACK_INLINE static void prefetch(const Block<Factor, T>& block, const Factor* a_share,
-                                     int64_t share, const T* out) {
-    constexpr int width = vectors * lanes<Factor>;
-    OPRACK_UNROLL
+  // What a tile fetches of the rows of a that come next: `length` elements of each.
+  struct Share {
+    const Factor* first;
+    int64_t length;
+  };
+
+  // Asks for the tile's output and its share, a row at a time between stretches of the products.
+  // Asked for all at once, they would fill the processor's queue of misses and stall it.
+  OPRACK_INLINE static void accumulate_and_prefetch(const Block<Factor, T>& block, const Factor* a,
+                                                    const Factor* b, const T* out, Share share,
+                                                    int64_t width, Sums& sums) {
+    constexpr int64_t shallow = 128;  // stretches would be too short to pay for their loops
+    const int64_t stretch = block.k < shallow ? 0 : block.k / (2 * rows + 2) * 2;
+#pragma GCC unroll 1
     for (int r = 0; r < rows; ++r) {
-      const T* row = out + r * block.out_row_stride;
       OPRACK_UNROLL
-      for (int j = width - 1; j >= 0; j -= line_bytes / sizeof(T)) __builtin_prefetch(row + j, 1);
-    }
-    for (int64_t p = 0; p < share; p += line_bytes / sizeof(Factor)) {
-      OPRACK_UNROLL
-      for (int r = 0; r < rows; ++r) __builtin_prefetch(a_share + r * block.a_row_stride + p, 0, 2);
+      for (int j = vectors * lanes<Factor> - 1; j >= 0; j -= line_bytes / sizeof(T)) {
+        __builtin_prefetch(out + j, 1);
+      }
+      for (int64_t p = 0; p < share.length; p += line_bytes / sizeof(Factor)) {
+        __builtin_prefetch(share.first + p, 0, 2);
+      }
+      out += block.out_row_stride;
+      share.first += block.a_row_stride;
+      accumulate<true>(block, a, b, r + 1 < rows ? stretch : block.k - r * stretch, width, sums);
     }
   }
 
   template <bool prefetches = false>
   OPRACK_INLINE static void compute(const Block<Factor, T>& block,
                                     const Scaling<Factor, T>& scaling, const Factor* a,
-                                    const Factor* b, const T* c, T* out, int64_t width) {
+                                    const Factor* b, const T* c, T* out, int64_t width,
+                                    Share share = {}) {
     Sums sums;
-    accumulate<prefetches>(block, a, b, width, sums);
+    OPRACK_FOR_TILE(r, rows * parts<Factor>, v, vectors) sums[r][v] = V{};
+    if constexpr (prefetches) {
+      accumulate_and_prefetch(block, a, b, out, share, width, sums);
+    } else {
+      accumulate<false>(block, a, b, block.k, width, sums);
+    }
     if constexpr (spread == 1) {
       write(block, scaling, sums, c, out, width);
     } else {  // the results of all rows would not fit in the registers
@@ -202,19 +220,19 @@ struct Tile {
   static void run(const Block<Factor, T>& block, const Scaling<Factor, T>& scaling, int64_t i,
                   int64_t i_end, int64_t j_begin, int64_t j_end) {
     const int64_t row_length = block.k * std::min<int64_t>(block.a_column_stride, spread);
-    const int64_t share =
+    const int64_t length =
         prefetches ? ceil_div(row_length, ceil_div(j_end - j_begin, panel_width<Factor>)) : 0;
     const Factor* const first_b = block.b.at(0, j_begin);
     for (; i < i_end; i += rows) {
       const Factor* const a = block.a + i * block.a_row_stride;
-      const Factor* a_share = a + rows * block.a_row_stride;
+      Share share{a + rows * block.a_row_stride, length};
       const Factor* b = first_b;
       int64_t j = j_begin;
       do {
         T* const out = block.out + i * block.out_row_stride + j;
-        if (prefetches) prefetch(block, std::exchange(a_share, a_share + share), share, out);
         compute<prefetches>(block, scaling, a, b, block.c + i * block.c_row_stride + j, out,
-                            std::min<int64_t>(j_end - j, vectors * lanes<Factor>));
+                            std::min<int64_t>(j_end - j, vectors * lanes<Factor>), share);
+        share.first += length;
         j += panel_width<Factor>;
         b += block.b.panel_stride;
       } while (vectors == panel_vectors && j < j_end);
