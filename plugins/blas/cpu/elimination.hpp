@@ -4,7 +4,7 @@
 // belongs to the row which was swapped to k.
 #pragma once
 
-#include "cpu/schedule.hpp"
+#include "cpu/common/view.hpp"
 
 namespace oprack::blas {
 
@@ -140,14 +140,6 @@ class InverseBatch : public InverseProblem {
   }
   Matrix output(const sdk::Launch& launch, int64_t index) const {
     return {launch.output(inverse_out), out, batch.offset(out_operand, index)};
-  }
-
-  void report(const sdk::Launch& launch, int64_t index, int32_t info) const {
-    if (has_info) {
-      launch.output<int32_t>(inverse_info)[batch.offset(info_operand, index)] = info;
-    } else if (info != 0) {
-      launch.report_data_error(index);
-    }
   }
 };
 

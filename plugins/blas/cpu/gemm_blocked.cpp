@@ -19,11 +19,6 @@ void add_parts(const c64* numbers, int64_t count, f32 sign, c64* sums) {
   if (j < count) store_vec(sums + j, add(load_first(numbers + j, count - j)));
 }
 
-// The largest piece, in multiples of `unit`, when `total` is cut into `count` even ones.
-int64_t piece_of(int64_t total, int64_t count, int64_t unit) {
-  return round_up(ceil_div(total, count), unit);
-}
-
 template <class Factor, class T>
 class BlockedProduct {
  public:
@@ -109,8 +104,8 @@ class BlockedProduct {
     const int64_t most = threads > 2 ? 8 * threads : threads;
     for (int64_t more_down = 0; more_down < most; ++more_down) {
       for (int64_t more_across = 0; more_across <= most / (more_down + 1); ++more_across) {
-        const int64_t rows = piece_of(p.m, least_down + more_down, tile_rows<Factor>);
-        const int64_t columns = piece_of(p.n, least_across + more_across, panel);
+        const int64_t rows = piece_length(p.m, least_down + more_down, tile_rows<Factor>);
+        const int64_t columns = piece_length(p.n, least_across + more_across, panel);
         const int64_t items = p.batch.count() * ceil_div(p.m, rows) * ceil_div(p.n, columns);
         // Packing b costs as much as 12 more rows, and fetching a as much as 24 more columns.
         const double time = (static_cast<double>(ceil_div(items, threads)) + wait) *
@@ -135,14 +130,12 @@ class BlockedProduct {
     const int64_t count = p.batch.count();
     choose_rectangles(affordable_tasks(cost * static_cast<double>(count), host.thread_count()),
                       limits);
-    sizes_.depth = p.k == 0 ? 1 : piece_of(p.k, ceil_div(p.k, limits.depth), 1);
-    sizes_.width = piece_of(sizes_.columns, ceil_div(sizes_.columns, limits.width), panel);
-
+    sizes_.depth = piece_length(p.k, ceil_div(p.k, limits.depth), 1);
+    sizes_.width = piece_length(sizes_.columns, ceil_div(sizes_.columns, limits.width), panel);
     packs_a_ = must_pack_a_ || sizes_.columns >= columns_to_pack_a;
 
     ScratchLayout scratch;
-    panel_stride_ = padded_stride<Factor>(sizes_.depth * panel);
-    b_plane_ = packs_b_ ? sizes_.width / panel * panel_stride_ : 0;
+    b_plane_ = packs_b_ ? panels_size<Factor>(sizes_.depth, sizes_.width) : 0;
     b_offset_ = scratch.add<Factor>(planes * b_plane_);
     a_offset_ = scratch.add<T>(packs_a_ ? sizes_.rows * padded_stride<T>(sizes_.depth) : 0);
     sums_offset_ =
@@ -194,7 +187,7 @@ class BlockedProduct {
       Panels<Factor> panels{b.as<Factor>(), b.row_stride};
       const int64_t width = std::min(sizes_.width, n - j);
       if (packs_b_) {
-        panels = {array_at<Factor>(scratch, b_offset_), panel, panel_stride_};
+        panels = panels_at(array_at<Factor>(scratch, b_offset_), sizes_.depth);
         if constexpr (by_planes) {
           gather_planes(b, depth, width, problem_.b.conjugate, panels, b_plane_);
         } else {
@@ -249,8 +242,8 @@ class BlockedProduct {
   bool must_pack_a_, packs_a_, packs_b_, stages_, prefetches_;
   bool is_one_layer_ = false;
   Sizes sizes_{};
-  int64_t across_ = 1, rectangles_ = 1;     // in one matrix
-  int64_t panel_stride_ = 0, b_plane_ = 0;  // in elements
+  int64_t across_ = 1, rectangles_ = 1;  // in one matrix
+  int64_t b_plane_ = 0;                  // in elements
   int64_t a_offset_ = 0, b_offset_ = 0, sums_offset_ = 0, stage_offset_ = 0;
   Schedule schedule_;
 };

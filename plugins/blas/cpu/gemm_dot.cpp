@@ -1,5 +1,5 @@
 // The gemm kernel for a matrix times a few vectors, when both lie along the inner axis.
-#include "cpu/gemm_call.hpp"
+#include "cpu/common/numbers.hpp"
 
 namespace oprack::blas {
 namespace {
@@ -37,24 +37,8 @@ class DotProducts {
   }
 
  private:
-  using V = Vec<T>;
   static constexpr int group = 4;       // columns that share each load of a
   static constexpr int64_t chunk = 32;  // columns in one item of work
-
-  // `straight` sums the products of like parts, and `crossed` those of unlike parts.
-  T total(V straight, [[maybe_unused]] V crossed) const {
-    const auto add = [](V x, V y) { return x + y; };
-    straight = reduce<parts<T>>(straight, add);
-    if constexpr (is_complex<T>) {
-      crossed = reduce<2>(crossed, add);
-      const real_t<T> a_sign = problem_.a.conjugate ? -1 : 1,
-                      b_sign = problem_.b.conjugate ? -1 : 1;
-      return {straight[0] - a_sign * b_sign * straight[1],
-              a_sign * crossed[0] + b_sign * crossed[1]};
-    } else {
-      return straight[0];
-    }
-  }
 
   // A real scalar leaves the other part of an infinite number alone.
   static T scaled(T scalar, T x) {
@@ -71,28 +55,27 @@ class DotProducts {
     for (int64_t g = 0; g < group; ++g) {
       columns[g] = call.b.template as<T>() + (j + std::min(g, count - 1)) * call.b.column_stride;
     }
-    V straight[group] = {}, crossed[group] = {};
+    ProductSum<T> dots[group];
     const auto accumulate = [&](int64_t p, int64_t length) __attribute__((always_inline)) {
-      const V x = load_up_to(row + p, length);
+      const Vec<T> x = load_up_to(row + p, length);
       OPRACK_UNROLL
-      for (int g = 0; g < group; ++g) {
-        const V y = load_up_to(columns[g] + p, length);
-        straight[g] = add_product(x, y, straight[g]);
-        if constexpr (is_complex<T>) crossed[g] = add_product(swap_parts(x), y, crossed[g]);
-      }
+      for (int g = 0; g < group; ++g) dots[g].add(load_up_to(columns[g] + p, length), x);
     };
     int64_t p = 0;
     for (; p + lanes<T> <= call.k; p += lanes<T>) accumulate(p, lanes<T>);
     if (p < call.k) accumulate(p, call.k - p);
 
+    // conj(a) b is the conjugate of a conj(b).
+    const bool conjugates = problem_.a.conjugate;
     T sums[group];
     OPRACK_UNROLL
-    for (int g = 0; g < group; ++g) sums[g] = total(straight[g], crossed[g]);
+    for (int g = 0; g < group; ++g) {
+      sums[g] = conjugated(dots[g].total(problem_.b.conjugate != conjugates), conjugates);
+    }
     for (int64_t g = 0; g < count; ++g) {
       T result = scaled(call.alpha, sums[g]);
       if (!is_zero(call.beta)) {
-        const T addend = scaled(call.beta, *call.c.from(i, j + g).template as<T>());
-        for (int part = 0; part < parts<T>; ++part) reals(&result)[part] += reals(&addend)[part];
+        result = plus(result, scaled(call.beta, *call.c.from(i, j + g).template as<T>()));
       }
       *call.out.from(i, j + g).template as<T>() = result;
     }

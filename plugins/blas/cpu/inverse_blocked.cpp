@@ -5,16 +5,11 @@
 // column at a time.
 #include <numeric>
 
+#include "cpu/common/team.hpp"
 #include "cpu/elimination.hpp"
-#include "cpu/tiles.hpp"
 
 namespace oprack::blas {
 namespace {
-
-struct Range {
-  int64_t begin, end;
-  int64_t size() const { return end - begin; }
-};
 
 // Whole vectors wide, so that writing one strip back leaves the next alone.
 template <class T>
@@ -74,7 +69,7 @@ struct Elimination {
     }
   }
 
-  void eliminate_strip(Range columns) {
+  void eliminate_strip(Span columns) {
     const int64_t width = columns.size(), real_width = width * parts<T>;
     const int64_t real_stride = stride * parts<T>;
     // Rows of zeros fill the last group, since they are never chosen as pivots.
@@ -91,10 +86,10 @@ struct Elimination {
   }
 
   // Applies the swaps and the transformation of the eliminated columns `done` to other columns.
-  void update(Range done, Range columns, T* packed) const {
+  void update(Span done, Span columns, T* packed) const {
     if (columns.size() <= 0) return;
     const int64_t width = round_up(columns.size(), lanes<T>);
-    const Panels<T> b{packed, panel_width<T>, padded_stride<T>(done.size() * panel_width<T>)};
+    const Panels<T> b = panels_at(packed, done.size());
     for (int64_t row = done.begin; row < done.end; ++row) {
       T* const home = at(row, columns.begin);
       T* const away = at(pivots[row], columns.begin);
@@ -109,9 +104,9 @@ struct Elimination {
                       target, stride, one<T>, one<T>, false, false, prefetches});
   }
 
-  void eliminate_block(Range block, T* packed) {
+  void eliminate_block(Span block, T* packed) {
     for (int64_t j = block.begin; j < block.end; j += strip_width<T>) {
-      const Range done{j, std::min(j + strip_width<T>, block.end)};
+      const Span done{j, std::min(j + strip_width<T>, block.end)};
       eliminate_strip(done);
       update(done, {block.begin, done.begin}, packed);
       update(done, {done.end, block.end}, packed);
@@ -123,23 +118,23 @@ template <class T>
 class BlockedInverse {
  public:
   explicit BlockedInverse(const sdk::Request& request)
-      : problem_(request), host_(request.host()), schedule_(host_) {
-    const int64_t n = problem_.n, count = problem_.batch.count(), threads = host_.thread_count();
+      : problem_(request), team_(request.host()), schedule_(request.host()) {
+    const sdk::Host host = request.host();
+    const int64_t n = problem_.n, count = problem_.batch.count();
     const auto size = static_cast<int64_t>(sizeof(T));
     const double cost =
         cost_of_products<T>(static_cast<double>(n * n) * static_cast<double>(n + 64));
     constexpr int64_t narrowest = std::max<int64_t>(32, strip_width<T>);
     block_ = n < 192 ? narrowest : n < 768 ? 64 : 128;
-    prefetches_ = n * n * size > cache_bytes(host_, 2) / 2;
+    prefetches_ = n * n * size > cache_bytes(host, 2) / 2;
 
-    // Threads share one matrix when whole matrices would leave many of them idle.
-    const int64_t team = affordable_tasks(cost / static_cast<double>(ceil_div(n + 1, narrowest)),
-                                          std::clamp<int64_t>(n / (2 * narrowest), 1, threads));
-    shares_matrix_ = 3 * team * ceil_div(count, threads) > 4 * count && team > 1;
+    team_ = Team(host, count, cost / static_cast<double>(ceil_div(n + 1, narrowest)),
+                 n / (2 * narrowest));
+    const int64_t sharers = team_.size();
     // One thread eliminates each block, which must not take longer than the others' updates.
-    while (shares_matrix_ && block_ > narrowest && n < 4 * team * block_) block_ /= 2;
-    chunk_ = std::min(cache_bytes(host_, 2) / 4 / size / block_, n);
-    if (shares_matrix_) chunk_ = std::min(chunk_, n / (3 * team));
+    while (sharers > 1 && block_ > narrowest && n < 4 * sharers * block_) block_ /= 2;
+    chunk_ = std::min(cache_bytes(host, 2) / 4 / size / block_, n);
+    if (sharers > 1) chunk_ = std::min(chunk_, n / (3 * sharers));
     chunk_ = round_up(std::max(chunk_, block_), block_);
 
     ScratchLayout scratch;
@@ -147,9 +142,9 @@ class BlockedInverse {
     scratch.add<T>(padded_rows * padded_stride<T>(n));
     strip_offset_ = scratch.add<T>(padded_rows * strip_width<T>);
     pivots_offset_ = scratch.add<int32_t>(2 * n);
-    packed_size_ = ceil_div(chunk_, panel_width<T>) * padded_stride<T>(block_ * panel_width<T>);
-    packed_offset_ = scratch.add<T>(packed_size_ * (shares_matrix_ ? threads : 1));
-    schedule_ = Schedule(host_, count, shares_matrix_ ? 0 : cost, scratch.bytes());
+    packed_size_ = panels_size<T>(block_, chunk_);
+    packed_offset_ = scratch.add<T>(packed_size_ * team_.workers());
+    schedule_ = team_.schedule(count, cost, scratch.bytes());
   }
 
   uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
@@ -164,38 +159,32 @@ class BlockedInverse {
                           array_at<Split<T>>(scratch, strip_offset_),
                           prefetches_};
       const Matrix a = problem_.input(launch, index);
-      for_row_ranges([&](Range rows, int64_t /*range*/) {
+      for_row_ranges([&](Span rows, int64_t /*range*/) {
         gather<T>(a.from(rows.begin, 0), rows.size(), n, {work.at(rows.begin, 0), work.stride});
       });
       eliminate(work, array_at<T>(scratch, packed_offset_));
       write(work, problem_.output(launch, index), array_at<T>(scratch, strip_offset_));
-      problem_.report(launch, index, work.info);
+      report_info(problem_, launch, index, work.info);
     });
   }
 
  private:
-  template <class Task>
-  void for_tasks(int64_t count, Task task) const {
-    if (shares_matrix_) return host_.parallel_for(count, task);
-    for (int64_t index = 0; index < count; ++index) task(index, 0);
-  }
-
   // There are at most as many ranges as a strip has columns.
   template <class Body>
   void for_row_ranges(Body body) const {
-    const int64_t n = problem_.n, count = shares_matrix_ ? strip_width<T> : 1;
-    for_tasks(count, [&](int64_t i, int) { body({n * i / count, n * (i + 1) / count}, i); });
+    const int64_t n = problem_.n, count = team_.size() > 1 ? strip_width<T> : 1;
+    team_.run(count, [&](int64_t i, int) { body({n * i / count, n * (i + 1) / count}, i); });
   }
 
   // The first task of each round goes on to eliminate the next block while the others update.
   void eliminate(Elimination<T>& work, T* packed) const {
     const int64_t n = problem_.n;
-    const auto block_at = [&](int64_t j) { return Range{j, std::min(j + block_, n)}; };
+    const auto block_at = [&](int64_t j) { return Span{j, std::min(j + block_, n)}; };
     work.eliminate_block(block_at(0), packed);
     for (int64_t j = 0; j < n; j += block_) {
-      const Range done = block_at(j), next = block_at(done.end);
+      const Span done = block_at(j), next = block_at(done.end);
       const int64_t before = ceil_div(done.begin, chunk_), after = ceil_div(n - next.end, chunk_);
-      for_tasks(1 + before + after, [&](int64_t task, int worker) {
+      team_.run(1 + before + after, [&](int64_t task, int worker) {
         T* const own = packed + worker * packed_size_;
         if (task == 0) {
           work.update(done, next, own);
@@ -217,7 +206,7 @@ class BlockedInverse {
     std::iota(sources, sources + n, 0);
     for (int64_t j = n - 1; j >= 0; --j) std::swap(sources[j], sources[work.pivots[j]]);
     const bool is_direct = has_vector_rows<T>(out);
-    for_row_ranges([&](Range rows, int64_t range) {
+    for_row_ranges([&](Span rows, int64_t range) {
       for (int64_t i = rows.begin; i < rows.end; ++i) {
         const T* const row = work.at(i, 0);
         T* const target = is_direct ? out.as<T>() + i * out.row_stride : spare + range * n;
@@ -228,13 +217,12 @@ class BlockedInverse {
   }
 
   InverseBatch problem_;
-  sdk::Host host_;
   int64_t block_;  // columns that are eliminated together
   int64_t chunk_;  // columns that are updated together
   bool prefetches_;
-  bool shares_matrix_;
   int64_t packed_size_;
   int64_t strip_offset_, pivots_offset_, packed_offset_;
+  Team team_;
   Schedule schedule_;
 };
 

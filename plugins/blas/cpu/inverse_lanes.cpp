@@ -50,7 +50,7 @@ class InverseInLanes {
                                   : invert(matrices, origins);
       write(launch, first, count, stage, matrices, origins);
       for (int64_t lane = 0; lane < count; ++lane) {
-        problem_.report(launch, first + lane, static_cast<int32_t>(info[lane]));
+        report_info(problem_, launch, first + lane, static_cast<int32_t>(info[lane]));
       }
     });
   }

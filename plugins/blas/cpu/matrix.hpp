@@ -94,6 +94,17 @@ constexpr int64_t padded_stride(int64_t columns) {
   return (ceil_div(columns, line) | 1) * line;
 }
 
+// Packed panels with so many rows, and the elements that they take.
+template <class T>
+Panels<T> panels_at(T* data, int64_t depth) {
+  return {data, panel_width<T>, padded_stride<T>(depth * panel_width<T>)};
+}
+
+template <class T>
+int64_t panels_size(int64_t depth, int64_t width) {
+  return ceil_div(width, panel_width<T>) * panels_at<T>(nullptr, depth).panel_stride;
+}
+
 // Copies and widens. It writes whole vectors, filling the last of a row with zeros or repeats.
 template <class T>
 void gather(const Matrix& from, int64_t rows, int64_t columns, const Panels<T>& to);

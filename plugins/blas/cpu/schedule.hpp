@@ -20,6 +20,11 @@ inline int64_t affordable_tasks(double cost, int64_t limit) {
   return static_cast<int64_t>(std::clamp(cost / task_cost, 1.0, static_cast<double>(limit)));
 }
 
+// The least multiple of `unit` that cuts `total` into at most `count` pieces.
+inline int64_t piece_length(int64_t total, int64_t count, int64_t unit) {
+  return round_up(std::max<int64_t>(ceil_div(total, std::max<int64_t>(count, 1)), 1), unit);
+}
+
 // Bytes of data cache at level 1, 2 or 3.
 inline int64_t cache_bytes(const sdk::Host& host, int level) {
   constexpr int64_t usual[] = {32 << 10, 512 << 10, 8 << 20};

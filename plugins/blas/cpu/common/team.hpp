@@ -10,8 +10,10 @@ class Team {
   // Of one thread.
   explicit Team(const sdk::Host& host) : host_(host) {}
   // `round_cost` is that of the work between two waits for the whole team.
-  Team(const sdk::Host& host, int64_t items, double round_cost) : host_(host) {
-    const int64_t threads = host.thread_count(), affordable = affordable_tasks(round_cost, threads);
+  Team(const sdk::Host& host, int64_t items, double round_cost, int64_t most = INT64_MAX)
+      : host_(host) {
+    const int64_t threads = host.thread_count();
+    const int64_t affordable = affordable_tasks(round_cost, std::clamp<int64_t>(most, 1, threads));
     // Waiting wastes about a quarter of a team's time.
     if (3 * affordable * ceil_div(items, threads) > 4 * items) size_ = affordable;
   }
@@ -60,11 +62,6 @@ class Team {
 template <class T>
 constexpr double cost_of_reading(int64_t rows, int64_t columns) {
   return static_cast<double>(rows) * static_cast<double>(columns) * sizeof(T) / 12;
-}
-
-// The least multiple of `unit` that cuts `total` into at most `count` pieces.
-inline int64_t piece_length(int64_t total, int64_t count, int64_t unit) {
-  return round_up(std::max<int64_t>(ceil_div(total, std::max<int64_t>(count, 1)), 1), unit);
 }
 
 }  // namespace oprack::blas

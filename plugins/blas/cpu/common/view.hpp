@@ -117,7 +117,7 @@ inline int64_t join_columns(sdk::Loop& batch, int64_t& columns, MatrixLayout& b,
   return joined;
 }
 
-// For SolveProblem and CholeskyProblem.
+// For InverseProblem, SolveProblem and CholeskyProblem.
 template <class Problem>
 void report_info(const Problem& problem, const sdk::Launch& launch, int64_t index, int32_t info) {
   if (info != 0 && !problem.has_info) launch.report_data_error(index);

@@ -24,16 +24,6 @@ struct Rows {
   Rows from(int64_t row) const { return {data + row * stride, stride, width}; }
 };
 
-template <class T>
-Panels<T> panels_at(T* data, int64_t depth) {
-  return {data, panel_width<T>, padded_stride<T>(depth * panel_width<T>)};
-}
-
-template <class T>
-int64_t panels_size(int64_t depth, int64_t width) {
-  return ceil_div(width, panel_width<T>) * panels_at<T>(nullptr, depth).panel_stride;
-}
-
 // The most columns of this depth that stay in the level 2 cache.
 template <class T>
 int64_t cached_width(const sdk::Host& host, int64_t depth) {
