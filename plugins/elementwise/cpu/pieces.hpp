@@ -1,0 +1,186 @@
+// Joins the rows or the columns of a small piece of a reduction, in SIMD registers.
+#pragma once
+
+#include <cstring>
+
+#include "oprack/sdk/vec/memory.hpp"
+#include "ops/reduce_problem.hpp"
+
+namespace oprack::elementwise {
+
+inline constexpr int registers = 4;  // loaded together, to hide the latency of joining
+inline constexpr int streams = 4;    // rows that are read side by side
+inline constexpr int64_t page_bytes = 4096;
+inline constexpr int64_t prefetch_bytes = 2048;
+
+// A matrix with no gaps in its rows. Each function that takes one gives packed values.
+struct Piece {
+  const void* data;
+  int64_t rows, columns, pitch;
+};
+using PieceFunction = void(const Piece& piece, int64_t flip_code, void* values);
+
+template <class J>
+using Vec = sdk::vec<typename J::Value>;
+
+template <class J>
+OPRACK_INLINE Vec<J> join(Vec<J> a, Vec<J> b) {
+  if constexpr (J::operation == ReduceOp::max) return max(a, b);
+  return J::operation == ReduceOp::sum ? a + b : a * b;
+}
+
+// The processor's own prefetcher stops at the end of each page.
+template <int count, class Element>
+OPRACK_INLINE void prefetch(const Element* at, int64_t ahead) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(at) + ahead * sizeof(Element);
+#pragma GCC unroll 8
+  for (size_t byte = 0; byte < count * sizeof(Element); byte += 64) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address + byte), 0, 2);
+  }
+}
+
+// Joins each of `count` rows into one value, reading them side by side.
+template <class J, int count>
+OPRACK_INLINE void join_rows(const Piece& piece, J joiner, int64_t first, void* values) {
+  constexpr int lanes = Vec<J>::lanes;
+  const auto* rows = static_cast<const typename J::Element*>(piece.data) + first * piece.pitch;
+  const auto two_at = [&](const auto* x) {
+    return join<J>(joiner.flipped(sdk::load(x)), joiner.flipped(sdk::load(x + lanes)));
+  };
+  Vec<J> sums[count];
+#pragma GCC unroll 4
+  for (Vec<J>& sum : sums) sum = J::identity();
+  int64_t done = 0;
+  for (; done + registers * lanes <= piece.columns; done += registers * lanes) {
+#pragma GCC unroll 4
+    for (int row = 0; row < count; ++row) {
+      const auto* x = rows + row * piece.pitch + done;
+      if (count == 1) prefetch<registers * lanes>(x, prefetch_bytes / sizeof *x);
+      sums[row] = join<J>(sums[row], join<J>(two_at(x), two_at(x + 2 * lanes)));
+    }
+  }
+#pragma GCC unroll 1
+  for (int row = 0; row < count; ++row) {
+    const auto* x = rows + row * piece.pitch;
+    Vec<J> sum = sums[row];
+    int64_t i = done;
+    for (; i + lanes <= piece.columns; i += lanes)
+      sum = join<J>(sum, joiner.flipped(sdk::load(x + i)));
+
+    typename J::Value each[lanes];
+    sdk::store(each, sum);
+#pragma GCC unroll 6
+    for (int half = lanes / 2; half > 0; half /= 2) {
+      for (int lane = 0; lane < half; ++lane) each[lane] = J::join(each[lane], each[lane + half]);
+    }
+    typename J::Value value = each[0];
+    for (; i < piece.columns; ++i) value = J::join(value, joiner.flipped(sdk::widen(x[i])));
+    static_cast<typename J::Value*>(values)[first + row] = joiner.flipped(value);
+  }
+}
+
+// Joins each row into one value.
+template <class J>
+void join_along(const Piece& given, int64_t flip_code, void* values) {
+  const J joiner(flip_code);
+  const Piece piece = given;
+  int64_t row = 0;
+  // Rows in different pages keep more misses in flight than one row does.
+  if (piece.columns * static_cast<int64_t>(sizeof(typename J::Element)) >= page_bytes) {
+    for (; row + streams <= piece.rows; row += streams)
+      join_rows<J, streams>(piece, joiner, row, values);
+  }
+  for (; row < piece.rows; ++row) join_rows<J, 1>(piece, joiner, row, values);
+}
+
+template <class J, int count>
+OPRACK_INLINE void join_strip(const Piece& piece, J joiner, int64_t column, void* values) {
+  constexpr int lanes = Vec<J>::lanes;
+  const auto* x = static_cast<const typename J::Element*>(piece.data) + column;
+  Vec<J> sums[count];
+#pragma GCC unroll 4
+  for (Vec<J>& sum : sums) sum = J::identity();
+  for (int64_t row = 0; row < piece.rows; ++row) {
+    prefetch<count * lanes>(x + row * piece.pitch, piece.rows * piece.pitch);  // the next piece
+#pragma GCC unroll 4
+    for (int r = 0; r < count; ++r) {
+      sums[r] = join<J>(sums[r], joiner.flipped(sdk::load(x + row * piece.pitch + r * lanes)));
+    }
+  }
+#pragma GCC unroll 4
+  for (int r = 0; r < count; ++r) {
+    sdk::store(static_cast<typename J::Value*>(values) + column + r * lanes,
+               joiner.flipped(sums[r]));
+  }
+}
+
+// As join_strip, for fewer columns than a register has lanes.
+template <class J, int count>
+OPRACK_INLINE void join_columns(const Piece& piece, J joiner, int64_t column, void* values) {
+  const auto* x = static_cast<const typename J::Element*>(piece.data) + column;
+  typename J::Value sums[count];
+  for (auto& sum : sums) sum = J::identity();
+  for (int64_t row = 0; row < piece.rows; ++row, x += piece.pitch) {
+    for (int i = 0; i < count; ++i) sums[i] = J::join(sums[i], joiner.flipped(sdk::widen(x[i])));
+  }
+  for (int i = 0; i < count; ++i)
+    static_cast<typename J::Value*>(values)[column + i] = joiner.flipped(sums[i]);
+}
+
+// Joins each column into one value.
+template <class J>
+void join_across(const Piece& given, int64_t flip_code, void* values) {
+  constexpr int lanes = Vec<J>::lanes;
+  const J joiner(flip_code);
+  const Piece piece = given;
+  int64_t column = 0;
+  if (piece.columns < lanes) {
+    for (; column + 4 <= piece.columns; column += 4)
+      join_columns<J, 4>(piece, joiner, column, values);
+    for (; column < piece.columns; ++column) join_columns<J, 1>(piece, joiner, column, values);
+    return;
+  }
+  for (; column + registers * lanes <= piece.columns; column += registers * lanes) {
+    join_strip<J, registers>(piece, joiner, column, values);
+  }
+  // The last register may overlap the one before it.
+  for (; column < piece.columns; column += lanes) {
+    join_strip<J, 1>(piece, joiner, std::min(column, piece.columns - lanes), values);
+  }
+}
+
+template <size_t size>
+void gather(const char* from, int64_t stride, int64_t count, char* to) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * size, from + i * stride * size, size);
+}
+
+template <class Value>
+void scatter(const void* values, int64_t count, void* out, int64_t stride, oprack_dtype dtype) {
+  for (int64_t i = 0; i < count; ++i) {
+    store_result(out, i * stride, dtype, static_cast<const Value*>(values)[i]);
+  }
+}
+
+// All that depends on the dtype and the op.
+struct Functions {
+  template <class J>
+  explicit Functions(J /*joiner*/)
+      : along(join_along<J>),
+        across(join_across<J>),
+        across_values(join_across<typename J::OfValues>),
+        gather_row(gather<sizeof(typename J::Element)>),
+        store_values(scatter<typename J::Value>),
+        element_size(sizeof(typename J::Element)),
+        value_size(sizeof(typename J::Value)),
+        lanes(Vec<J>::lanes) {}
+
+  PieceFunction* along;
+  PieceFunction* across;
+  PieceFunction* across_values;
+  decltype(&gather<1>) gather_row;
+  decltype(&scatter<float>) store_values;
+  int64_t element_size, value_size, lanes;
+};
+
+}  // namespace oprack::elementwise
