@@ -42,6 +42,14 @@ TEST_CASE("threads start on first need, and only as many as there are tasks") {
   CHECK(*workers_of(owner, 10'000, "no").rbegin() < 8);
 }
 
+TEST_CASE("each worker begins with the task of its own number") {
+  const Runtime owner = probe_runtime({.num_threads = 4});
+  for (const int count : {4, 2, 3, 4}) {
+    const Tensor workers = owner.call("probe.tasks", {}, {{"count", count}, {"meet", "yes"}});
+    for (int task = 0; task < count; ++task) CHECK(workers.data<int64_t>()[task] == task);
+  }
+}
+
 TEST_CASE("the pool respects the affinity mask") {
   cpu_set_t all, one;
   REQUIRE(sched_getaffinity(0, sizeof all, &all) == 0);

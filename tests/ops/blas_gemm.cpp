@@ -299,6 +299,8 @@ TEST_CASE("gemm: matrices of many blocks" * doctest::test_suite("large")) {
     fast.fast = true;
     check_every_kernel(fast);
   }
+  // Wide, and with rows of a that lie pages apart, which a small cache has copied.
+  check_every_kernel({OPRACK_C128, 40, 600, 410});
 }
 
 }  // namespace

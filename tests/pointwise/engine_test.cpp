@@ -242,6 +242,15 @@ TEST_CASE("programs of many blocks and tasks match") {
   CHECK(engine.tasks > 0);
 }
 
+TEST_CASE("long vectors match, wherever their lines and tasks begin") {
+  Engine engine;
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    INFO("seed ", seed);
+    Trial trial(seed);
+    trial.check_program(engine, {20'000 + trial.below(60'000)}, trial.below(3));
+  }
+}
+
 TEST_CASE("long programs and the highest rank match") {
   Engine engine;
   for (uint64_t seed = 0; seed < 5; ++seed) {
