@@ -3,7 +3,8 @@ target_sources(blas_cuda PRIVATE
   elimination.cpp gemm.cpp inverse.cpp matrices.cpp sequence.cpp solvers.cpp
   staging.cpp triangular.cpp vectors.cpp
   gemm_kernels.cu gemm_widened_kernels.cu inverse_blocked_kernels.cu inverse_panel_kernels.cu
-  inverse_whole_kernels.cu solver_kernels.cu triangular_kernels.cu vector_kernels.cu)
+  inverse_whole_kernels.cu reduction_kernels.cu solver_kernels.cu triangular_kernels.cu
+  update_kernels.cu)
 oprack_target_cuda(blas_cuda)
 
 # Only cuBLAS's headers are used here: the library is opened at run time.

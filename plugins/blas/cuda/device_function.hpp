@@ -23,7 +23,7 @@ inline int power_of_two_for(int64_t count, int most) {
 // The blocks that take `count` things, `each` at a time. Declines more than a grid can have.
 inline int64_t blocks_for(int64_t count, int64_t each) {
   const int64_t blocks = sdk::ceil_div(count, each);
-  if (blocks > max_grid_x) sdk::unsupported("the batch does not fit in one grid");
+  if (blocks > max_grid_x) sdk::unsupported("it needs 2^31 blocks or more");
   return blocks;
 }
 

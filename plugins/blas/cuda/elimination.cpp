@@ -9,8 +9,8 @@ int checked_order(int64_t n) {
   return static_cast<int>(n);
 }
 
-InverseArguments InverseArguments::bind(const sdk::Launch& launch) const {
-  InverseArguments bound = *this;
+EliminationOperands EliminationOperands::bind(const sdk::Launch& launch) const {
+  EliminationOperands bound = *this;
   bound.a.point_at(launch.input(0));
   bound.out.point_at(launch.output(inverse_out));
   bound.info.point_at(has_info ? launch.output(inverse_info) : nullptr);
@@ -20,7 +20,7 @@ InverseArguments InverseArguments::bind(const sdk::Launch& launch) const {
 }
 
 BlockedElimination::BlockedElimination(const sdk::Request& request,
-                                       const InverseArguments& operands, PanelShape shape,
+                                       const EliminationOperands& operands, PanelShape shape,
                                        int extra_columns, int64_t spare_elements)
     : operands_(operands),
       dtype_(sdk::compute_dtype(operands.a.dtype)),

@@ -146,12 +146,12 @@ struct Rows {
   }
 };
 
-OPRACK_DEVICE int* info_of(const InverseArguments& arguments, int64_t matrix) {
+OPRACK_DEVICE int* info_of(const EliminationOperands& arguments, int64_t matrix) {
   return static_cast<int*>(arguments.info.data) + arguments.info.batch_offset(matrix);
 }
 
 // Gives the result for a matrix: 0, or the position from 1 of its first zero pivot.
-OPRACK_DEVICE void report_info(const InverseArguments& arguments, int64_t matrix, int info) {
+OPRACK_DEVICE void report_info(const EliminationOperands& arguments, int64_t matrix, int info) {
   if (arguments.has_info) {
     *info_of(arguments, matrix) = info;
   } else if (info != 0) {

@@ -10,7 +10,7 @@ namespace oprack::blas::cuda {
 class BlockedElimination {
  public:
   // Each matrix has `extra_columns` from column `padded_order` on, and `spare_elements` elsewhere.
-  BlockedElimination(const sdk::Request& request, const InverseArguments& operands,
+  BlockedElimination(const sdk::Request& request, const EliminationOperands& operands,
                      PanelShape shape, int extra_columns, int64_t spare_elements);
 
   static int padded_order(int n) { return static_cast<int>(sdk::round_up(n, update_columns)); }
@@ -44,7 +44,7 @@ class BlockedElimination {
   }
   dim3 transfer_grid(int64_t count) const;
 
-  InverseArguments operands_;
+  EliminationOperands operands_;
   oprack_dtype dtype_;  // in the workspace
   BlockedInverse functions_;
   PanelElimination panel_;

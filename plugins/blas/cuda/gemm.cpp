@@ -66,7 +66,7 @@ class GeneralGemm {
     const int elements = elements_per_side(arguments, request.host().device().processor_count);
     const int side = elements * gemm_threads_per_side;
     function_ = tiled_gemm(arguments.out.dtype, elements);
-    grid_ = grid_of(sdk::ceil_div(arguments.n, side),
+    grid_ = grid_of(blocks_for(arguments.n, side),
                     std::min(sdk::ceil_div(arguments.m, side), max_grid_yz),
                     std::min(arguments.batch, max_grid_yz));
   }

@@ -16,7 +16,6 @@ class OrientedGemm {
   explicit OrientedGemm(const GemmArguments& problem);
   explicit OrientedGemm(const GemmProblem& problem) : OrientedGemm(arguments_of(problem)) {}
 
-  bool is_transposed() const { return transposed_; }
   const GemmArguments& arguments() const { return arguments_; }
   // With a launch's pointers and scalars.
   GemmArguments bind(const sdk::Launch& launch) const;

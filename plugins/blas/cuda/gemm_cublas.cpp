@@ -29,13 +29,13 @@ std::optional<CublasOperand> transpose_for_cublas(const Matrices& operand, int64
 }
 
 // An operand where cuBLASLt finds it: in place, or packed in the workspace.
-class Staged {
+class Placement {
  public:
   enum Role { factor, result };
 
   // If it must be packed, it goes at `workspace_bytes`, which then grows.
-  Staged(Role role, const Matrices& given, int64_t rows, int64_t columns, oprack_dtype dtype,
-         uint64_t& workspace_bytes)
+  Placement(Role role, const Matrices& given, int64_t rows, int64_t columns, oprack_dtype dtype,
+            uint64_t& workspace_bytes)
       : matrices_(given), rows_(rows), columns_(columns) {
     const bool runs_forwards = std::all_of(given.batch_strides, std::end(given.batch_strides),
                                            [](int64_t stride) { return stride >= 0; });
@@ -110,21 +110,21 @@ class CublasGemm {
     if (given.k == 0) return run(without_product_, given);
 
     char* workspace = launch.workspace<char>();
-    GemmArguments staged = given;
-    staged.a = a_.locate(given.a, workspace);
-    staged.b = b_.locate(given.b, workspace);
-    staged.out = out_.locate(given.out, workspace);
-    if (a_.is_packed()) run(sum_, a_.copy(given.a, staged.a));
-    if (b_.is_packed()) run(sum_, b_.copy(given.b, staged.b));
+    GemmArguments placed = given;
+    placed.a = a_.locate(given.a, workspace);
+    placed.b = b_.locate(given.b, workspace);
+    placed.out = out_.locate(given.out, workspace);
+    if (a_.is_packed()) run(sum_, a_.copy(given.a, placed.a));
+    if (b_.is_packed()) run(sum_, b_.copy(given.b, placed.b));
     if (out_.is_packed()) {
-      staged.alpha = {1, 0, 0};
-      staged.beta = {};
+      placed.alpha = {1, 0, 0};
+      placed.beta = {};
     } else if (!is_zero(given.beta) && given.c.data != given.out.data) {
       run(sum_, {given.m, given.n, 0, given.batch, {1, 0, 0}, {}, given.c, {}, {}, given.out});
     }
-    multiply(staged, workspace + packed_bytes_, stream);
+    multiply(placed, workspace + packed_bytes_, stream);
     if (out_.is_packed()) {
-      given.a = staged.out;
+      given.a = placed.out;
       run(sum_, given);
     }
   }
@@ -133,9 +133,9 @@ class CublasGemm {
   CublasGemm(const sdk::Request& request, const GemmArguments& problem, Precision precision)
       : gemm_(problem),
         dtype_(problem.out.dtype == OPRACK_C32 ? OPRACK_C64 : problem.out.dtype),
-        a_(Staged::factor, planned().a, planned().m, planned().k, dtype_, packed_bytes_),
-        b_(Staged::factor, planned().b, planned().k, planned().n, dtype_, packed_bytes_),
-        out_(Staged::result, planned().out, planned().m, planned().n, dtype_, packed_bytes_) {
+        a_(Placement::factor, planned().a, planned().m, planned().k, dtype_, packed_bytes_),
+        b_(Placement::factor, planned().b, planned().k, planned().n, dtype_, packed_bytes_),
+        out_(Placement::result, planned().out, planned().m, planned().n, dtype_, packed_bytes_) {
     const int64_t* shape = planned().out.batch_shape;
     batch_axis_ = static_cast<int>(std::max_element(shape, shape + problem.out.batch_rank) - shape);
     const int64_t batch = std::max<int64_t>(shape[batch_axis_], 1);
@@ -176,8 +176,8 @@ class CublasGemm {
     return static_cast<uint32_t>(std::max(alignment, size));
   }
 
-  void multiply(GemmArguments staged, void* workspace, cudaStream_t stream) const {
-    for (Matrices* operand : {&staged.a, &staged.b, &staged.out}) {
+  void multiply(GemmArguments placed, void* workspace, cudaStream_t stream) const {
+    for (Matrices* operand : {&placed.a, &placed.b, &placed.out}) {
       operand->batch_shape[batch_axis_] = 1;
     }
     for (int64_t call = 0; call < calls_; ++call) {
@@ -188,8 +188,8 @@ class CublasGemm {
         address_bits |= reinterpret_cast<uintptr_t>(first);
         return first;
       };
-      const CublasProduct::Call arguments{staged.alpha,      staged.beta,         address(staged.b),
-                                          address(staged.a), address(staged.out), workspace};
+      const CublasProduct::Call arguments{placed.alpha,      placed.beta,         address(placed.b),
+                                          address(placed.a), address(placed.out), workspace};
       (address_bits % wide_alignment == 0 ? products_.front() : products_.back())
           .launch(arguments, stream);
     }
@@ -198,7 +198,7 @@ class CublasGemm {
   OrientedGemm gemm_;
   oprack_dtype dtype_;  // of the factors that cuBLASLt sees
   uint64_t packed_bytes_ = 0;
-  Staged a_, b_, out_;
+  Placement a_, b_, out_;
   int batch_axis_ = 0;
   int64_t calls_ = 1;
   // For widely aligned pointers, then for others if the plan must take them. Most pointers are

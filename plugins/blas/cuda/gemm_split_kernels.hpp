@@ -1,4 +1,5 @@
-// The device functions round a complex product that runs on tensor cores as a real one in f16.
+// The device functions before and after a complex product that runs on tensor cores as a real one
+// in f16.
 //
 // A line is a row of a or a column of b. Each is scaled by a power of two to the top of f16's
 // range. A number then becomes a high f16, and with three terms also a low one that holds the rest:

@@ -21,7 +21,7 @@ class InverseInRegisters {
   }
 
  private:
-  InverseArguments operands_;
+  EliminationOperands operands_;
   WholeInverse whole_;
   int64_t blocks_;
   bool is_packed_;
@@ -30,11 +30,11 @@ class InverseInRegisters {
 
 // Blocks nest: panels within tiles of `update_columns`, within blocks of `block_steps`, and in a
 // large matrix within blocks of `wide_steps`. Each level updates only the columns of the level
-// round it, so most arithmetic is in deep products.
+// around it, so most arithmetic is in deep products.
 class InverseInBlocks : public BlockedElimination {
  public:
   explicit InverseInBlocks(const sdk::Request& request, PanelShape shape = PanelShape::wide)
-      : InverseInBlocks(request, InverseArguments(InverseProblem(request)), shape) {}
+      : InverseInBlocks(request, EliminationOperands(InverseProblem(request)), shape) {}
 
   void launch(const sdk::Launch& launch) const {
     run_rounds(
@@ -45,7 +45,8 @@ class InverseInBlocks : public BlockedElimination {
   }
 
  private:
-  InverseInBlocks(const sdk::Request& request, const InverseArguments& operands, PanelShape shape)
+  InverseInBlocks(const sdk::Request& request, const EliminationOperands& operands,
+                  PanelShape shape)
       : BlockedElimination(request, operands, shape, 0,
                            spare_rows(operands.n) * int64_t{padded_order(operands.n)}) {
     const int n = operands.n;

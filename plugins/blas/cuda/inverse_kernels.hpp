@@ -12,8 +12,8 @@ namespace oprack::blas::cuda {
 // Declines a square matrix of more rows than 32-bit offsets within a block of them allow.
 int checked_order(int64_t n);
 
-// Solvers and Cholesky factors have these too.
-struct InverseArguments {
+// Of an inverse, a system or a Cholesky factor.
+struct EliminationOperands {
   int n = 0;
   int64_t batch = 0;
   Matrices a, out, info;  // without info, a singular matrix goes to `report`
@@ -21,9 +21,9 @@ struct InverseArguments {
   int64_t* report = nullptr;
   int64_t report_tag = 0;
 
-  InverseArguments() = default;
+  EliminationOperands() = default;
   template <class Problem>
-  explicit InverseArguments(const Problem& problem)
+  explicit EliminationOperands(const Problem& problem)
       : n(checked_order(problem.n)),
         batch(problem.batch.count()),
         a(problem.a, problem.batch, Problem::a_operand),
@@ -31,11 +31,11 @@ struct InverseArguments {
         info({}, problem.batch, Problem::info_operand),
         has_info(problem.has_info) {}
   // A copy with a launch's pointers.
-  InverseArguments bind(const sdk::Launch& launch) const;
+  EliminationOperands bind(const sdk::Launch& launch) const;
 };
 
 struct WholeArguments {
-  InverseArguments operands;
+  EliminationOperands operands;
   bool is_packed = false;  // whether a and out are both row-major with no gaps
   Divisor padding;         // elements of those for each one that `odd_pitch` adds
 };
@@ -76,7 +76,7 @@ struct BlockedState {
 };
 
 struct TransferArguments {
-  InverseArguments operands;
+  EliminationOperands operands;
   int64_t first_matrix;
   BlockedState state;
 };

@@ -24,11 +24,16 @@ int64_t Matrices::pack(int64_t rows, int64_t columns, bool keeps_broadcasts) {
   conjugate = false;
   row_stride = by_rows ? leading : 1;
   column_stride = by_rows ? 1 : leading;
-  int64_t elements = leading * (by_rows ? rows : columns);
+  // A broadcast view may be so large that the size of its copy would overflow.
+  const auto product = [](int64_t x, int64_t y) {
+    if (x > (int64_t{1} << 56) / y) sdk::unsupported("a copy of an operand would fit no device");
+    return x * y;
+  };
+  int64_t elements = product(leading, std::max<int64_t>(by_rows ? rows : columns, 1));
   for (int axis = batch_rank - 1; axis >= 0; --axis) {
     if (keeps_broadcasts && batch_strides[axis] == 0) continue;
     batch_strides[axis] = elements;
-    elements *= batch_shape[axis];
+    elements = product(elements, batch_shape[axis]);
   }
   return sdk::round_up(elements * sdk::size_of(dtype), workspace_alignment);
 }

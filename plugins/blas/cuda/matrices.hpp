@@ -13,7 +13,7 @@ struct Range {
 };
 
 struct Matrices : MatrixLayout {
-  static constexpr int max_batch_rank = OPRACK_MAX_RANK - 2;
+  static constexpr int max_batch_rank = OPRACK_MAX_RANK - 1;  // that of vectors
 
   void* data = nullptr;
   int batch_rank = 0;

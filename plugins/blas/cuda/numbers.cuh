@@ -162,7 +162,7 @@ OPRACK_DEVICE Aligned<T>* address_of(const Matrices& operand, int64_t matrix, in
 }
 
 // Calls `body` with the operand's data as a pointer to its stored type, which computes in T.
-// One branch round a whole group of loads lets them all be in flight together.
+// One branch around a whole group of loads lets them all be in flight together.
 template <class T, class Body>
 OPRACK_DEVICE void with_same_kind(const Matrices& operand, Body body) {
   const auto is = [&](int code, int bits) {

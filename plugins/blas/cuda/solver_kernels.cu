@@ -86,7 +86,7 @@ __global__ void __launch_bounds__(staging_threads)
     solve(const __grid_constant__ SystemArguments arguments) {
   __shared__ StagedBatch batch;
   __shared__ unsigned char rows_of_steps[lane_rows * staging_threads];
-  const InverseArguments& operands = arguments.operands;
+  const EliminationOperands& operands = arguments.operands;
   const Strips& strips = arguments.strips;
   const int n = operands.n;
   const int present =
@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(staging_threads)
   using R = sdk::real_t<T>;
   constexpr int square = cholesky_square;
   constexpr int height = is_panel ? square * (leaf_order + panel_rows) / leaf_order : square;
-  const InverseArguments& operands = arguments.operands;
+  const EliminationOperands& operands = arguments.operands;
   const int first_step = is_panel ? arguments.first_step : blockIdx.y * leaf_order;
   const int n = is_panel ? leaf_order : min(operands.n - first_step, leaf_order);
   const int side = is_panel ? leaf_order / square : arguments.side.value;

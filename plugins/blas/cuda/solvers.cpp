@@ -29,8 +29,8 @@ class SmallSolve {
 
   explicit SmallSolve(const SolveProblem& problem)
       : planned_{
-            InverseArguments(problem), {problem.b, problem.batch, SolveProblem::b_operand}, {}} {
-    const InverseArguments& operands = planned_.operands;
+            EliminationOperands(problem), {problem.b, problem.batch, SolveProblem::b_operand}, {}} {
+    const EliminationOperands& operands = planned_.operands;
     const int n = operands.n;
     const int64_t element_bytes = sdk::size_of(problem.a.dtype);
     Strips& strips = planned_.strips;
@@ -88,7 +88,8 @@ class BlockedSolve : public BlockedElimination {
 
  private:
   BlockedSolve(const sdk::Request& request, const SolveProblem& problem, PanelShape shape)
-      : BlockedElimination(request, InverseArguments(problem), shape, checked_width(problem.r), 0),
+      : BlockedElimination(request, EliminationOperands(problem), shape, checked_width(problem.r),
+                           0),
         sides_{padded_order(operands_.n), padded_order(operands_.n) + static_cast<int>(problem.r)},
         b_(request, triangular_b, {problem.b, problem.batch, SolveProblem::b_operand}, problem.n,
            problem.r),
@@ -211,7 +212,7 @@ class Cholesky {
     }
   }
 
-  InverseArguments operands_;
+  EliminationOperands operands_;
   Block a_, out_;
   Sequence sequence_;
 };

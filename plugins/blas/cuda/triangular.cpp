@@ -36,10 +36,26 @@ class LowerForm {
   }
 };
 
-// One launch, from b to out, for a triangle of at most `leaf_order` rows.
-class Leaf : LowerForm {
+// One launch from alpha b to out. A subclass chooses its function and grid.
+class ScaledStep : protected LowerForm {
  public:
-  Leaf(const Triangular& given, const Block& b, const Block& out) : LowerForm(given, b, out) {
+  void operator()(const sdk::Launch& launch, const oprack_scalar& alpha = {1, 0, 0}) const {
+    TriangularArguments arguments = bind(launch);
+    arguments.alpha = alpha;
+    function_.launch(grid_, arguments, stream_of(launch));
+  }
+
+ protected:
+  ScaledStep(const Triangular& given, const Block& b, const Block& out)
+      : LowerForm(given, b, out) {}
+
+  DeviceFunction<TriangularArguments> function_;
+  dim3 grid_;
+};
+
+// For a triangle of at most `leaf_order` rows.
+struct Leaf : ScaledStep {
+  Leaf(const Triangular& given, const Block& b, const Block& out) : ScaledStep(given, b, out) {
     const int n = planned_.n;
     Strips& strips = planned_.strips;
     strips.lanes = power_of_two_for(n, warp_size);
@@ -68,16 +84,6 @@ class Leaf : LowerForm {
         blocks,
         std::min(strip_count, sdk::ceil_div(4 * int64_t{function_.resident_blocks()}, blocks)));
   }
-
-  void operator()(const sdk::Launch& launch, const oprack_scalar& alpha = {1, 0, 0}) const {
-    TriangularArguments arguments = bind(launch);
-    arguments.alpha = alpha;
-    function_.launch(grid_, arguments, stream_of(launch));
-  }
-
- private:
-  DeviceFunction<TriangularArguments> function_;
-  dim3 grid_;
 };
 
 // One launch that solves for a few columns in place. Leaves and products would each wait for the
@@ -110,22 +116,11 @@ class Chain : LowerForm {
 
 // In a product with a filled triangle, an infinity or NaN in b meets the zeros too. The last row
 // depends on all of b, so it shows which columns that has spoilt.
-class Repair : LowerForm {
- public:
-  Repair(const Triangular& given, const Block& b, const Block& out)
-      : LowerForm(given, b, out),
-        function_(column_repair(out.matrices().dtype)),
-        grid_(grid_of(blocks_for(planned_.batch * out.width(), staging_threads))) {}
-
-  void operator()(const sdk::Launch& launch, const oprack_scalar& alpha) const {
-    TriangularArguments arguments = bind(launch);
-    arguments.alpha = alpha;
-    function_.launch(grid_, arguments, stream_of(launch));
+struct Repair : ScaledStep {
+  Repair(const Triangular& given, const Block& b, const Block& out) : ScaledStep(given, b, out) {
+    function_ = column_repair(out.matrices().dtype);
+    grid_ = grid_of(blocks_for(planned_.batch * out.width(), staging_threads));
   }
-
- private:
-  DeviceFunction<TriangularArguments> function_;
-  dim3 grid_;
 };
 
 // What the kernels of trmv, trmm and trsm share.
@@ -205,9 +200,9 @@ class FilledProduct : TriangularCall {
     const TriangularProblem problem(request);
     if (problem.m <= 16 || (problem.m <= leaf_order && problem.n <= team_columns))
       sdk::unsupported("the matrices are small");
-    if (problem.m > problem.n &&
-        std::count(problem.batch.strides[0].begin(),
-                   problem.batch.strides[0].begin() + problem.batch.rank, 0) > 0) {
+    const std::span<const int64_t> of_a(problem.batch.strides[TriangularProblem::a_operand].data(),
+                                        problem.batch.rank);
+    if (problem.m > problem.n && std::ranges::count(of_a, 0) > 0) {
       sdk::unsupported("the copies of a broadcast a would be larger than the result");
     }
   }

@@ -191,27 +191,28 @@ __global__ void __launch_bounds__(staging_threads)
 
 template <class T>
 __global__ void __launch_bounds__(staging_threads)
-    repair(const __grid_constant__ TriangularArguments p) {
+    repair(const __grid_constant__ TriangularArguments product) {
   const int64_t own = int64_t{blockIdx.x} * staging_threads + threadIdx.x;
-  const int64_t columns = p.strips.columns;
+  const int64_t columns = product.strips.columns;
   const int lane = static_cast<int>(threadIdx.x) % warp_size;
-  const bool is_spoilt =
-      own < p.batch * columns &&
-      !isfinite(magnitude(load<T>(address_of<T>(p.out, own / columns, p.n - 1, own % columns))));
+  const bool is_spoilt = own < product.batch * columns &&
+                         !isfinite(magnitude(load<T>(address_of<T>(product.out, own / columns,
+                                                                   product.n - 1, own % columns))));
   // The warp takes its spoilt columns in turn, with a row in each lane.
   for (unsigned left = __ballot_sync(all_lanes, is_spoilt); left != 0; left &= left - 1) {
     const int64_t index = own - lane + __ffs(static_cast<int>(left)) - 1;
     const int64_t matrix = index / columns, column = index % columns;
-    const Aligned<T>* b = address_of<T>(p.b, matrix, 0, column);
+    const Aligned<T>* b = address_of<T>(product.b, matrix, 0, column);
     __syncwarp();
-    for (int row = lane; row < p.n; row += warp_size) {
-      const Aligned<T>* a = address_of<T>(p.a, matrix, row, 0);
-      T sum = p.is_unit ? load<T>(b + row * p.b.row_stride) : T{};
-      for (int k = 0; k < row + !p.is_unit; ++k) {
-        sum = multiply_add(conjugate_if(p.a.conjugate, load<T>(a + k * p.a.column_stride)),
-                           load<T>(b + k * p.b.row_stride), sum);
+    for (int row = lane; row < product.n; row += warp_size) {
+      const Aligned<T>* a = address_of<T>(product.a, matrix, row, 0);
+      T sum = product.is_unit ? load<T>(b + row * product.b.row_stride) : T{};
+      for (int k = 0; k < row + !product.is_unit; ++k) {
+        sum = multiply_add(
+            conjugate_if(product.a.conjugate, load<T>(a + k * product.a.column_stride)),
+            load<T>(b + k * product.b.row_stride), sum);
       }
-      store(address_of<T>(p.out, matrix, row, column), scale(p.alpha, sum));
+      store(address_of<T>(product.out, matrix, row, column), scale(product.alpha, sum));
     }
   }
 }

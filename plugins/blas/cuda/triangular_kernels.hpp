@@ -49,7 +49,7 @@ DeviceFunction<ChainArguments> chained_substitution(oprack_dtype dtype);
 
 // The copies of a and b lie side by side, in rows of one pitch.
 struct SystemArguments {
-  InverseArguments operands;
+  EliminationOperands operands;
   Matrices b;
   Strips strips;
 };
@@ -62,7 +62,7 @@ inline constexpr int cholesky_square = 4;
 inline constexpr int panel_rows = 32;
 
 struct CholeskyArguments {
-  InverseArguments operands;
+  EliminationOperands operands;
   int first_step = 0;                          // of a panel
   Divisor side{leaf_order / cholesky_square};  // a matrix's threads along each side
   int count = 1;                               // matrices in a block
