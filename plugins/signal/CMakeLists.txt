@@ -18,7 +18,7 @@ oprack_add_pack(signal
     cpu/row_fft.cpp cpu/stages.cpp)
 
 # The kernels that only plan and order steps are compiled once, for every device's library.
-add_library(signal_common OBJECT common/kernels.cpp)
+add_library(signal_common OBJECT common/copy.cpp common/fft_convolution.cpp common/kernels.cpp)
 target_link_libraries(signal_common PRIVATE oprack::sdk signal_options PUBLIC ${CMAKE_DL_LIBS})
 target_compile_options(signal_common PRIVATE
   $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique> $<$<CONFIG:Release,>:-O2>)

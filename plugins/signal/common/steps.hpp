@@ -51,6 +51,20 @@ struct DeviceTraits {
 };
 extern const DeviceTraits device_traits;
 
+inline double bytes_of(const sdk::Layout& layout) {
+  return static_cast<double>(sdk::element_count(layout) * sdk::size_of(layout.dtype));
+}
+
+// Planning fills tables that grow with a call, so one that cannot run must fail before it does.
+// That also keeps the sizes of its arrays far from overflow.
+inline void check_fits(const sdk::Host& host, double bytes) {
+  const uint64_t memory = host.device().memory_bytes;
+  const double limit = memory > 0 ? static_cast<double>(memory) : 0x1p56;
+  if (bytes <= limit) return;
+  sdk::fail(OPRACK_OUT_OF_MEMORY, "it needs at least ", bytes, " bytes, but the device has ",
+            limit);
+}
+
 // Places arrays in a workspace, one after another.
 class WorkspaceLayout {
  public:

@@ -135,7 +135,7 @@ class ChirpFft : public ComplexFft<T> {
         backward_(ComplexFft<T>::plan({padded_, count_, true}, team)),
         signal_(scratch_.add(count_ * padded_ * sizeof(Complex<T>))),
         spectrum_(scratch_.add(count_ * padded_ * sizeof(Complex<T>))),
-        inner_(scratch_.add(forward_->scratch_bytes())),
+        inner_(scratch_.add(std::max(forward_->scratch_bytes(), backward_->scratch_bytes()))),
         chirp_(length_, lines.inverse, team) {}
 
   uint64_t scratch_bytes() const override { return scratch_.bytes(); }

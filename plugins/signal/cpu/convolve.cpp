@@ -45,8 +45,7 @@ class DirectConvolution {
         dtype_(sdk::compute_dtype(sdk::real_dtype(problem_.out.dtype))),
         load_(sdk::real_dtype(problem_.out.dtype), dtype_),
         store_(dtype_, sdk::real_dtype(problem_.out.dtype)),
-        team_(request.host(),
-              sdk::element_count(problem_.out) * (1 + problem_.taps * problem_.products() / 8)) {}
+        team_(request.host(), work_of(problem_)) {}
 
   void launch(const sdk::Launch& launch) const {
     const int64_t tiles = sdk::ceil_div(problem_.kept.count, tile_results);
@@ -60,6 +59,12 @@ class DirectConvolution {
   }
 
  private:
+  // In moves of an element. Broadcast inputs can make it overflow.
+  static int64_t work_of(const Convolution& problem) {
+    const int64_t for_each_result = 1 + problem.taps * problem.products() / 8;
+    return std::min(sdk::element_count(problem.out), INT64_MAX / for_each_result) * for_each_result;
+  }
+
   // Where one part of a row's elements lies, counted in parts.
   struct PartRow {
     int64_t offset;

@@ -41,7 +41,7 @@ class Library {
 };
 
 // FFTW has one planner in a process. Its own lock keeps a host's planning apart from ours; this
-// one also covers the setting that is changed round it.
+// one also covers the setting that is changed around it.
 constinit std::mutex planner_mutex;
 
 }  // namespace

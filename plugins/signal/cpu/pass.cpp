@@ -90,6 +90,7 @@ class CpuPass : public Step {
                scale_),
         blocks_team_(host, sdk::element_count(pass.to) * std::bit_width<uint64_t>(length_) / 2),
         line_team_(blocks_team_.alone()) {
+    check_fits(host, bytes_of(pass.to) + line_bytes());
     const bool by_rows =
         from_.strides.column == 1 && to_.strides.column == 1 && RowFft<T>::suits(points_);
     choose_blocks(pass, by_rows);
@@ -132,6 +133,13 @@ class CpuPass : public Step {
       return strides.column == 1 && strides.row > 0 && strides.row <= 2 * extent;
     }
   };
+
+  // The least that one line takes: two buffers, and with a chirp its two tables and two arrays.
+  double line_bytes() const {
+    const int64_t padded = staged_length<T>(points_);
+    const int64_t of_chirp = padded == points_ ? 0 : points_ + 3 * padded;
+    return static_cast<double>((2 * points_ + of_chirp) * sizeof(Complex));
+  }
 
   Side side_of(const Pass& pass, const sdk::Layout& layout, bool is_real, bool is_half) const {
     const int axis = pass.axes[0].axis;

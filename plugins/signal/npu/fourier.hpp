@@ -4,6 +4,7 @@
 #include <complex>
 #include <numbers>
 
+#include "common/steps.hpp"
 #include "oprack/sdk/ascend.hpp"
 
 namespace oprack::signal {
@@ -11,7 +12,7 @@ namespace oprack::signal {
 using namespace sdk::ascend;
 
 // Stockham's algorithm for a power of two. Bluestein's turns any other length into a convolution
-// with a chirp, whose length is one.
+// with a chirp, of a length that is such a power.
 class Fourier {
  public:
   Fourier(const sdk::Host& host, oprack_dtype dtype, int64_t length, bool is_inverse)
@@ -20,6 +21,8 @@ class Fourier {
         padded_(static_cast<int64_t>(std::has_single_bit<uint64_t>(length)
                                          ? length
                                          : std::bit_ceil<uint64_t>(2 * length - 1))) {
+    // The stages of one line go back and forth between two arrays.
+    check_fits(host, static_cast<double>(2 * padded_ * sdk::size_of(dtype)));
     table_ =
         dtype == OPRACK_C64 ? upload<float>(host, is_inverse) : upload<double>(host, is_inverse);
   }
