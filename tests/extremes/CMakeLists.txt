@@ -1,0 +1,6 @@
+if(NOT signal IN_LIST OPRACK_OPERATOR_PACKS)
+  return()
+endif()
+add_test_program(extremes_test extremes_test.cpp)
+add_test_run(extremes_test cpu OPRACK_TEST_DEVICE=cpu)
+add_test_run_on_accelerators(extremes_test)
