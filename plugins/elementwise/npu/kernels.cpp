@@ -2,6 +2,7 @@
 #include "npu/binary.hpp"
 #include "npu/logic.hpp"
 #include "npu/reduce.hpp"
+#include "ops/as_complex.hpp"
 #include "ops/chain.hpp"
 
 namespace oprack::elementwise::npu {
@@ -64,8 +65,7 @@ void as_real(Queue& queue, const Operands& operands) {
 void as_complex(Queue& queue, const Operands& operands) {
   const Array parts = pairs(operands.outputs[0]);
   const Array& input = operands.inputs[0];
-  const bool fits_f32 = input.dtype.bits <= 16 || input.dtype == OPRACK_F32;
-  const oprack_dtype compute = fits_f32 && parts.dtype != OPRACK_F64 ? OPRACK_F32 : OPRACK_F64;
+  const oprack_dtype compute = scaling_dtype(input.dtype, parts.dtype);
   for_each_block(queue, {parts, input}, {}, [&](const Arrays& block, int64_t) {
     const Array x = flat(load(queue, block[1], compute));
     store(queue, block[0], compute,

@@ -1,5 +1,6 @@
 // The kernels that chain several steps, or none, for every device that runs pointwise programs.
 #include "oprack/sdk/program.hpp"
+#include "ops/as_complex.hpp"
 #include "ops/chain.hpp"
 #include "ops/steps.hpp"
 
@@ -73,8 +74,7 @@ Program copy_program(const Arguments& arguments) {
 Program as_complex_program(const Arguments& arguments) {
   const Layout& input = arguments.input(0);
   const Layout output = as_parts(arguments.output());
-  const bool fits_f32 = input.dtype.bits <= 16 || input.dtype == OPRACK_F32;
-  const oprack_dtype compute = fits_f32 && output.dtype != OPRACK_F64 ? OPRACK_F32 : OPRACK_F64;
+  const oprack_dtype compute = scaling_dtype(input.dtype, output.dtype);
   Program program;
   const Value parts = convert(program, program.input(input), compute);
   return finish(program, apply(program, scale_step(compute), {parts}), output);
