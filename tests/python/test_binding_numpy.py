@@ -253,7 +253,7 @@ def test_signatures_and_help_come_from_the_schemas():
         "(a, b, c=None, alpha=1, beta=0, trans_a='N', trans_b='N', precision='default', "
         "*, out=None)"
     )
-    assert "Multiplies the product" in pydoc.render_doc(blas.gemm)
+    assert "multiplies the product" in pydoc.render_doc(blas.gemm)
     assert blas.gemm.schema.inputs[2].scaled_by == "beta"
     assert blas.gemm.schema.attributes[2].choices == ("N", "T", "C")
     assert blas.inverse.schema.data_error

@@ -14,7 +14,7 @@ Input operand(const char* name, const char* help, const char* axes) {
 }
 
 Input addend(const char* axes) {
-  return {"a", "The matrices to update; 0 if left out", blas_dtypes, axes, true};
+  return {"a", "the matrices to update; 0 if left out", blas_dtypes, axes, true};
 }
 
 Attribute conj(const char* help) { return choice("conj", help, "false", "false|0 true|1"); }
@@ -26,9 +26,9 @@ Attribute trans() {
 }
 
 Schema& add_triangle_attributes(Schema& schema) {
-  return schema.attribute(uplo("The triangle of a that is read: lower or upper"))
+  return schema.attribute(uplo("the triangle of a that is read: lower or upper"))
       .attribute(trans())
-      .attribute(choice("diag", "The diagonal of a: as stored, or all 1 and not read", "N",
+      .attribute(choice("diag", "the diagonal of a: as stored, or all 1 and not read", "N",
                         "N|nonunit U|unit"));
 }
 
@@ -66,32 +66,34 @@ Schema& add_symmetric_update(Schema& schema, const char* alpha_help) {
           "that of a, or 0 without a. With conj, the imaginary parts of the diagonal become 0. "
           "With alpha = 0 the vectors are not read, and the result is a.")
       .input(addend("n,n"))
-      .output({.help = "The updated matrices; it may be a itself", .axes = "n,n"})
+      .output({.help = "the updated matrices; it may be a itself", .axes = "n,n"})
       .attribute(scalar("alpha", alpha_help, "1"))
-      .attribute(uplo("The triangle that is updated: lower or upper"))
-      .attribute(conj("Whether the update is Hermitian"));
+      .attribute(uplo("the triangle that is updated: lower or upper"))
+      .attribute(conj("whether the update is Hermitian"));
 }
 
 Schema& add_triangular_operands(Schema& schema, const char* b_help) {
-  schema.input(operand("a", "Triangular matrices, m x m on the left or n x n on the right", "k,k"))
+  schema
+      .input(
+          operand("a", "the triangular matrices, m x m on the left or n x n on the right", "k,k"))
       .input(operand("b", b_help, "m,n"))
-      .output({.help = "The result, m x n; it may be b itself", .axes = "m,n"})
-      .attribute(scalar("alpha", "Multiplies b", "1"))
-      .attribute(choice("side", "Where op(a) stands: left or right", "L", "L|left R|right"));
+      .output({.help = "the result, m x n; it may be b itself", .axes = "m,n"})
+      .attribute(scalar("alpha", "multiplies b", "1"))
+      .attribute(choice("side", "where op(a) stands: left or right", "L", "L|left R|right"));
   return add_triangle_attributes(schema).infer<infer_side>();
 }
 
 Schema& add_solve_operands(Schema& schema) {
-  return schema.input(operand("a", "Square matrices", "n,n"))
-      .input(operand("b", "Right-hand sides, one in each column", "n,r"))
-      .output({.help = "The solutions; it may be b itself", .axes = "n,r"});
+  return schema.input(operand("a", "the square matrices", "n,n"))
+      .input(operand("b", "the right-hand sides, one in each column", "n,r"))
+      .output({.help = "the solutions; it may be b itself", .axes = "n,r"});
 }
 
 Schema& add_cholesky_operands(Schema& schema) {
-  return schema.input(operand("a", "Hermitian positive definite matrices", "n,n"))
+  return schema.input(operand("a", "the Hermitian positive definite matrices", "n,n"))
       .output(
-          {.help = "The factors, with 0 in the other triangle; it may be a itself", .axes = "n,n"})
-      .attribute(uplo("The triangle that is read and computed: a = L L^H, or a = U^H U"));
+          {.help = "the factors, with 0 in the other triangle; it may be a itself", .axes = "n,n"})
+      .attribute(uplo("the triangle that is read and computed: a = L L^H, or a = U^H U"));
 }
 
 }  // namespace
@@ -99,8 +101,8 @@ Schema& add_cholesky_operands(Schema& schema) {
 OPRACK_OPERATOR(asum, schema) {
   schema.summary("Sum of magnitudes: |re x| + |im x| over the last axis")
       .details("Leading axes are a batch. An empty vector gives 0.")
-      .input(operand("x", "Vectors", "n"))
-      .output({.help = "One sum for each vector", .dtype = "real"});
+      .input(operand("x", "the vectors", "n"))
+      .output({.help = "one sum for each vector", .dtype = "real"});
 }
 
 OPRACK_OPERATOR(nrm2, schema) {
@@ -109,8 +111,8 @@ OPRACK_OPERATOR(nrm2, schema) {
           "Leading axes are a batch. No square overflows or underflows, so the result is accurate "
           "whenever the dtype can hold it. It is NaN if any element is, and otherwise infinite if "
           "any element is. An empty vector gives 0.")
-      .input(operand("x", "Vectors", "n"))
-      .output({.help = "One norm for each vector", .dtype = "real"});
+      .input(operand("x", "the vectors", "n"))
+      .output({.help = "one norm for each vector", .dtype = "real"});
 }
 
 OPRACK_OPERATOR(iamax, schema) {
@@ -118,17 +120,17 @@ OPRACK_OPERATOR(iamax, schema) {
       .details(
           "Leading axes are a batch. Of equal magnitudes the first wins, and NaN counts as the "
           "greatest. An empty vector gives -1.")
-      .input(operand("x", "Vectors", "n"))
-      .output({.help = "One position for each vector", .dtype = "i64"});
+      .input(operand("x", "the vectors", "n"))
+      .output({.help = "one position for each vector", .dtype = "i64"});
 }
 
 OPRACK_OPERATOR(dot, schema) {
   schema.summary("Inner product over the last axis: x^T y, or x^H y")
       .details("Leading axes are a batch, and broadcast. Empty vectors give 0.")
-      .input(operand("x", "The first vectors", "n"))
-      .input(operand("y", "The second vectors", "n"))
-      .output({.help = "One product for each pair"})
-      .attribute(conj("Whether x is conjugated"));
+      .input(operand("x", "the first vectors", "n"))
+      .input(operand("y", "the second vectors", "n"))
+      .output({.help = "one product for each pair"})
+      .attribute(conj("whether x is conjugated"));
 }
 
 OPRACK_OPERATOR(scal, schema) {
@@ -136,44 +138,44 @@ OPRACK_OPERATOR(scal, schema) {
       .details(
           "As in BLAS, alpha = 0 leaves NaN where x is not finite. A real alpha scales each part "
           "of a complex x on its own.")
-      .input(operand("x", "The values to scale", ""))
-      .output({.help = "The scaled values; it may be x itself"})
-      .attribute(scalar("alpha", "Multiplies x", nullptr));
+      .input(operand("x", "the values to scale", ""))
+      .output({.help = "the scaled values; it may be x itself"})
+      .attribute(scalar("alpha", "multiplies x", nullptr));
 }
 
 OPRACK_OPERATOR(axpy, schema) {
   schema.summary("alpha x + y")
       .details("The operands broadcast. With alpha = 0 the result is y, whatever x holds.")
-      .input(operand("x", "The values to scale", ""))
-      .input(operand("y", "The values to add", ""))
-      .output({.help = "The sums; it may be x or y itself"})
-      .attribute(scalar("alpha", "Multiplies x", "1"));
+      .input(operand("x", "the values to scale", ""))
+      .input(operand("y", "the values to add", ""))
+      .output({.help = "the sums; it may be x or y itself"})
+      .attribute(scalar("alpha", "multiplies x", "1"));
 }
 
 OPRACK_OPERATOR(copy, schema) {
   schema.summary("A copy of x, bit for bit")
-      .input(operand("x", "The values to copy", ""))
-      .output({.help = "The copy"});
+      .input(operand("x", "the values to copy", ""))
+      .output({.help = "the copy"});
 }
 
 OPRACK_OPERATOR(swap, schema) {
   schema.summary("Exchanges x and y")
       .details("The operands broadcast.")
-      .input(operand("x", "The first values", ""))
-      .input(operand("y", "The second values", ""))
-      .output({"new_x", "The values of y; it may be x itself"})
-      .output({"new_y", "The values of x; it may be y itself"});
+      .input(operand("x", "the first values", ""))
+      .input(operand("y", "the second values", ""))
+      .output({"new_x", "the values of y; it may be x itself"})
+      .output({"new_y", "the values of x; it may be y itself"});
 }
 
 OPRACK_OPERATOR(rot, schema) {
   schema.summary("Plane rotation: c x + s y and c y - conj(s) x")
       .details("The operands broadcast. s may be complex, as in LAPACK's zrot.")
-      .input(operand("x", "The first coordinates", ""))
-      .input(operand("y", "The second coordinates", ""))
+      .input(operand("x", "the first coordinates", ""))
+      .input(operand("y", "the second coordinates", ""))
       .output({"new_x", "c x + s y; it may be x itself"})
       .output({"new_y", "c y - conj(s) x; it may be y itself"})
-      .attribute({.name = "c", .help = "The cosine", .at_launch = true})
-      .attribute(scalar("s", "The sine", nullptr));
+      .attribute({.name = "c", .help = "the cosine", .at_launch = true})
+      .attribute(scalar("s", "the sine", nullptr));
 }
 
 OPRACK_OPERATOR(gemv, schema) {
@@ -181,12 +183,12 @@ OPRACK_OPERATOR(gemv, schema) {
       .details(
           "Leading axes are a batch, and broadcast. With beta = 0, y is not read; with alpha = 0, "
           "a and x are not.")
-      .input(operand("a", "Matrices; op(a) is m x n", "*,*"))
-      .input(operand("x", "Vectors of length n", "*"))
-      .input({"y", "Addends of length m", blas_dtypes, "*", true, "beta"})
-      .output({.help = "Vectors of length m; it may be y itself", .axes = "*"})
-      .attribute(scalar("alpha", "Multiplies the product", "1"))
-      .attribute(scalar("beta", "Multiplies y", "0"))
+      .input(operand("a", "the matrices; op(a) is m x n", "*,*"))
+      .input(operand("x", "the vectors of length n", "*"))
+      .input({"y", "the addends of length m", blas_dtypes, "*", true, "beta"})
+      .output({.help = "the vectors of length m; it may be y itself", .axes = "*"})
+      .attribute(scalar("alpha", "multiplies the product", "1"))
+      .attribute(scalar("beta", "multiplies y", "0"))
       .attribute(trans())
       .infer<infer_gemv>();
 }
@@ -194,18 +196,18 @@ OPRACK_OPERATOR(gemv, schema) {
 OPRACK_OPERATOR(ger, schema) {
   schema.summary("Rank-1 update: a + alpha x y^T, or a + alpha x y^H")
       .details("Leading axes are a batch, and broadcast. With alpha = 0, x and y are not read.")
-      .input(operand("x", "Vectors, one element for each row", "m"))
-      .input(operand("y", "Vectors, one element for each column", "n"))
+      .input(operand("x", "the vectors, one element for each row", "m"))
+      .input(operand("y", "the vectors, one element for each column", "n"))
       .input(addend("m,n"))
-      .output({.help = "The updated matrices; it may be a itself", .axes = "m,n"})
-      .attribute(scalar("alpha", "Multiplies the product", "1"))
-      .attribute(conj("Whether y is conjugated"));
+      .output({.help = "the updated matrices; it may be a itself", .axes = "m,n"})
+      .attribute(scalar("alpha", "multiplies the product", "1"))
+      .attribute(conj("whether y is conjugated"));
 }
 
 OPRACK_OPERATOR(syr, schema) {
   schema.summary("Symmetric rank-1 update: a + alpha x x^T, or a + alpha x x^H (her)")
-      .input(operand("x", "Vectors", "n"));
-  add_symmetric_update(schema, "Multiplies the product; with conj it must be real");
+      .input(operand("x", "the vectors", "n"));
+  add_symmetric_update(schema, "multiplies the product; with conj it must be real");
 }
 
 OPRACK_OPERATOR(syr2, schema) {
@@ -213,22 +215,22 @@ OPRACK_OPERATOR(syr2, schema) {
       .summary(
           "Symmetric rank-2 update: a + alpha (x y^T + y x^T), or a + alpha x y^H + "
           "conj(alpha) y x^H (her2)")
-      .input(operand("x", "The first vectors", "n"))
-      .input(operand("y", "The second vectors", "n"));
-  add_symmetric_update(schema, "Multiplies the products");
+      .input(operand("x", "the first vectors", "n"))
+      .input(operand("y", "the second vectors", "n"));
+  add_symmetric_update(schema, "multiplies the products");
 }
 
 OPRACK_OPERATOR(trmv, schema) {
   schema.summary("Triangular matrix times vector: op(a) x")
       .details("Leading axes are a batch, and broadcast. The other triangle of a is not read.")
-      .input(operand("a", "Triangular matrices", "n,n"))
-      .input(operand("x", "Vectors", "n"))
-      .output({.help = "The products; it may be x itself", .axes = "n"});
+      .input(operand("a", "the triangular matrices", "n,n"))
+      .input(operand("x", "the vectors", "n"))
+      .output({.help = "the products; it may be x itself", .axes = "n"});
   add_triangle_attributes(schema);
 }
 
 OPRACK_OPERATOR(trmm, schema) {
-  add_triangular_operands(schema, "The other factors, m x n")
+  add_triangular_operands(schema, "the other factors, m x n")
       .summary("Triangular matrix product: alpha op(a) b, or alpha b op(a)")
       .details(
           "Leading axes are a batch, and broadcast. The other triangle of a is not read. With "
@@ -236,7 +238,7 @@ OPRACK_OPERATOR(trmm, schema) {
 }
 
 OPRACK_OPERATOR(trsm, schema) {
-  add_triangular_operands(schema, "Right-hand sides, m x n")
+  add_triangular_operands(schema, "the right-hand sides, m x n")
       .summary("Solves the triangular system op(a) x = alpha b, or x op(a) = alpha b")
       .details(
           "Leading axes are a batch, and broadcast. The other triangle of a is not read. With "

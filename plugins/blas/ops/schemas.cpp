@@ -59,8 +59,8 @@ void infer_gemm(const Arguments& arguments, Outputs outputs) {
 }
 
 Schema& add_inverse_operands(Schema& schema) {
-  return schema.input({"a", "Square matrices", matrix_dtypes, "n,n"})
-      .output({.help = "Their inverses; it may be a itself", .axes = "n,n"});
+  return schema.input({"a", "the square matrices", matrix_dtypes, "n,n"})
+      .output({.help = "their inverses; it may be a itself", .axes = "n,n"});
 }
 
 }  // namespace
@@ -75,20 +75,20 @@ OPRACK_OPERATOR(gemm, schema) {
           "(|re b| + |im b|), where u is the unit roundoff, and an infinite input may give NaN. "
           "On a GPU it also allows f32 factors to be rounded to 11 significant bits.")
       .mixes_real_and_complex()
-      .input({"a", "Left factor; op(a) is m x k", matrix_dtypes, "*,*"})
-      .input({"b", "Right factor; op(b) is k x n", matrix_dtypes, "*,*"})
+      .input({"a", "the left factor; op(a) is m x k", matrix_dtypes, "*,*"})
+      .input({"b", "the right factor; op(b) is k x n", matrix_dtypes, "*,*"})
       .input({.name = "c",
-              .help = "Addend, m x n",
+              .help = "the addend, m x n",
               .dtypes = matrix_dtypes,
               .axes = "*,*",
               .optional = true,
               .scaled_by = "beta"})
-      .output({.help = "The result, m x n; it may be c itself", .axes = "*,*"})
-      .attribute(scalar("alpha", "Multiplies the product", "1"))
-      .attribute(scalar("beta", "Multiplies c", "0"))
+      .output({.help = "the result, m x n; it may be c itself", .axes = "*,*"})
+      .attribute(scalar("alpha", "multiplies the product", "1"))
+      .attribute(scalar("beta", "multiplies c", "0"))
       .attribute(choice("trans_a", "op(a): as it is, transposed, or conjugated too", "N", "N T C"))
       .attribute(choice("trans_b", "op(b): as it is, transposed, or conjugated too", "N", "N T C"))
-      .attribute(choice("precision", "Whether accuracy may be traded for speed", "default",
+      .attribute(choice("precision", "whether accuracy may be traded for speed", "default",
                         "default fast"))
       .infer<infer_gemm>();
 }

@@ -206,9 +206,7 @@ OPRACK_OPERATOR(select, schema) {
 OPRACK_OPERATOR(clamp, schema) {
   constexpr const char* ordered = "bool integer float";
   schema.summary("x, raised to low and then lowered to high")
-      .details(
-          "The result is NaN where any operand is NaN, and high where low exceeds it. With high "
-          "alone a graph does not fuse it; elementwise.minimum gives the same values and does.")
+      .details("The result is NaN where any operand is NaN, and high where low exceeds it.")
       .input({"x", "the values", ordered})
       .input({.name = "low", .help = "the least results", .dtypes = ordered, .optional = true})
       .input({.name = "high", .help = "the greatest results", .dtypes = ordered, .optional = true})
