@@ -102,6 +102,26 @@ template <size_t size>
   for (int64_t i = 0; i < side; ++i) store(to + i * to_step, rows[i]);
 }
 
+// Walks along a few rows side by side, and then along the next few, which memory serves faster than
+// one line from each of many rows.
+template <int64_t streams>
+struct RowFetcher {
+  const char* rows;
+  int64_t rows_left, step, row_bytes;
+  int64_t at = 0;
+
+  [[gnu::always_inline]] void fetch_lines() {
+    if (rows_left < streams) return;
+#pragma GCC unroll 16
+    for (int64_t row = 0; row < streams; ++row) prefetch(rows + row * step + at);
+    at += cache_line;
+    if (at < row_bytes) return;
+    at = 0;
+    rows += streams * step;
+    rows_left -= streams;
+  }
+};
+
 // The target is packed along `outer` and the source along `inner`. It works in patches one cache
 // line wide on both sides, because rows a power of two apart evict each other.
 template <size_t size>
@@ -109,14 +129,15 @@ void transpose(char* to, const char* from, CopyAxis outer, CopyAxis inner) {
   constexpr int64_t side = register_bytes / size;
   constexpr int64_t patch = cache_line / size;
   if (outer.count < side || inner.count < side) return copy_each<size>(to, from, outer, inner);
+  // It stays one row of patches ahead.
+  RowFetcher<side> ahead{from + patch * outer.from_step, outer.count - patch, outer.from_step,
+                         inner.count * int64_t{size}};
   for (int64_t top = 0; top < outer.count; top += patch) {
     const int64_t bottom = std::min(top + patch, outer.count);
     for (int64_t left = 0; left < inner.count; left += patch) {
       const int64_t right = std::min(left + patch, inner.count);
-      for (int64_t row = bottom; row < std::min(bottom + patch, outer.count); ++row) {
-        prefetch(from + row * outer.from_step + left * size);
-      }
       for (int64_t y = top; y < bottom; y += side) {
+        ahead.fetch_lines();
         // The last square of a ragged edge steps back, and copies some elements again.
         const int64_t row = std::min(y, outer.count - side);
         for (int64_t x = left; x < right; x += side) {
