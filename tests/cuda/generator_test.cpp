@@ -61,13 +61,13 @@ TEST_CASE("a program that breaks the rules is refused before it becomes source")
   }
   SUBCASE("a result") {
     chain.results[0] = 3;
-    check_throws(generate, OPRACK_PACK_ERROR, {"value 3 is used before it is made"});
+    check_throws(generate, OPRACK_PACK_ERROR, {"takes value 3, but only 3 exist"});
     chain.results[0] = 1;
-    check_throws(generate, OPRACK_PACK_ERROR, {"value 1 has 2 bytes", "u32"});
+    check_throws(generate, OPRACK_PACK_ERROR, {"takes u32, but value 1 is u16"});
   }
   SUBCASE("a shape") {
     chain.layouts[1].shape[0] = 6;
-    check_throws(generate, OPRACK_PACK_ERROR, {"5 and 6 differ"});
+    check_throws(generate, OPRACK_PACK_ERROR, {"is 6 and another is 5"});
   }
   SUBCASE("a step for the CPU alone") {
     chain.subkernels[0].source = nullptr;
