@@ -1,6 +1,8 @@
 // Turns the words of a command line into a call.
 #include "call_arguments.hpp"
 
+#include <unistd.h>
+
 #include "oprack/sdk/dtype.hpp"
 #include "output.hpp"
 
@@ -12,6 +14,12 @@ std::optional<std::string> name_in(const std::string& word) {
   const size_t end = word.find_first_of("=:/.[");
   if (end == 0 || end == std::string::npos || word[end] != '=') return std::nullopt;
   return word.substr(0, end);
+}
+
+// As a whole, or before the ":DTYPE:SHAPE" of a file with no header.
+bool names_file(const std::string& word) {
+  return access(word.c_str(), F_OK) == 0 ||
+         access(word.substr(0, word.find(':')).c_str(), F_OK) == 0;
 }
 
 std::vector<std::string_view> argument_names(const oprack_schema& schema) {
@@ -83,7 +91,7 @@ Named bind_words(const std::string& owner, const std::vector<std::string_view>& 
   std::vector<std::string> unnamed;
   for (const std::string& word : words) {
     const std::optional<std::string> name = name_in(word);
-    if (!name) {
+    if (!name || (!sdk::contains(known, *name) && names_file(word))) {
       unnamed.push_back(word);
     } else if (!sdk::contains(known, *name)) {
       wrong_usage(owner, ": there is no argument '", *name, "' among ", sdk::join(known),

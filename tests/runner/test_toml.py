@@ -88,6 +88,12 @@ class SavedFormsTest(RunnerTest):
                 with self.subTest(name=name, cause=cause):
                     self.assert_holds(self.run_with(name, encode(text), 1), f"{name}, line", cause)
 
+    def test_such_paths_as_arguments(self) -> None:
+        home = {"HOME": str(self.folder / FOLDER)}
+        for word in (f"{FOLDER}/w.npy", f"x={FOLDER}/w.npy", "~/w.npy", "x=~/w.npy"):
+            self.start(f"run elementwise.add '{word}' 1 -o '{FOLDER}/y=é.npy'", 0, home)
+            self.assertEqual(self.load(f"{FOLDER}/y=é.npy").tolist(), [[2, 3], [4, 5]])
+
     def test_an_unknown_key_is_reported(self) -> None:
         for name, text in self.texts.items():
             report = self.run_with(name, f"\ncolour = 1\n{text}".encode(), int(name != MANIFEST))
