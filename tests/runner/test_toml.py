@@ -124,7 +124,7 @@ class LimitsTest(RunnerTest):
         self.limits = {
             resource.RLIMIT_AS: 1 << 30,
             resource.RLIMIT_CPU: 10,
-            resource.RLIMIT_STACK: 256 << 10,
+            resource.RLIMIT_STACK: 1 << 20,
         }
         if b"san_init" in self.binary.read_bytes():
             # A sanitizer reserves terabytes, and is many times slower.
