@@ -1,12 +1,10 @@
 // The CPU behind the same interface as any other device.
 #include "device/cpu/cpu_driver.hpp"
 
-#include <sys/mman.h>
-
-#include <cstdlib>
 #include <cstring>
 
 #include "device/cpu/clock.hpp"
+#include "device/cpu/host_memory.hpp"
 #include "device/cpu/pointwise.hpp"
 #include "device/cpu/processor.hpp"
 #include "oprack/sdk/error.hpp"
@@ -16,11 +14,11 @@ namespace oprack::core {
 namespace {
 
 constexpr int32_t dlpack_cpu = 1;
-constexpr uint64_t huge_page_bytes = 2 << 20;
 
 // Both the driver's state and its one device.
 struct Cpu {
   Processor processor;
+  HostMemory memory{};
   oprack_pointwise pointwise{};
 };
 
@@ -38,7 +36,7 @@ oprack_status describe(void* state, int32_t, oprack_device_info* info, oprack_er
   info->model = processor.model.c_str();
   info->features = processor.features.c_str();
   info->processor_count = processor.usable_cores;
-  info->memory_bytes = processor.memory_bytes;
+  info->memory_bytes = cpu_of(state).memory.total_bytes();
   std::copy(processor.cache_bytes.begin(), processor.cache_bytes.end(), info->cache_bytes);
   return OPRACK_OK;
 }
@@ -50,15 +48,7 @@ oprack_status open_device(void* state, int32_t, const oprack_host* host, void** 
 }
 
 oprack_status allocate(void* device, uint64_t bytes, void** memory, oprack_error* error) {
-  // Linux would promise more than it has, and kill the process when the pages are touched.
-  const uint64_t limit = cpu_of(device).processor.memory_bytes;
-  const bool is_large = bytes >= 2 * huge_page_bytes;
-  if (bytes > limit || posix_memalign(memory, is_large ? huge_page_bytes : 256, bytes) != 0) {
-    return oprack_fail(error, OPRACK_OUT_OF_MEMORY, "the machine has %llu bytes",
-                       static_cast<unsigned long long>(limit));
-  }
-  if (is_large) madvise(*memory, bytes, MADV_HUGEPAGE);
-  return OPRACK_OK;
+  return sdk::guard(error, [&] { *memory = cpu_of(device).memory.allocate(bytes); });
 }
 
 oprack_status copy(void*, void* target, const void* source, uint64_t bytes, oprack_copy_direction,
@@ -86,7 +76,7 @@ constexpr oprack_driver driver{
     .enter = nullptr,
     .leave = nullptr,
     .allocate = allocate,
-    .free = [](void*, void* memory) { std::free(memory); },
+    .free = [](void* device, void* memory) { cpu_of(device).memory.free(memory); },
     .allocate_pinned = nullptr,
     .free_pinned = nullptr,
     .copy = copy,

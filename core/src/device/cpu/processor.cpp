@@ -9,8 +9,8 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <limits>
 
+#include "device/cpu/system_files.hpp"
 #include "oprack/sdk/error.hpp"
 #include "oprack/sdk/text.hpp"
 
@@ -22,8 +22,6 @@ namespace oprack::core {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr double unlimited = std::numeric_limits<double>::infinity();
 
 // Each adds features to those before it.
 struct Level {
@@ -93,40 +91,19 @@ std::string features_up_to(std::string_view variant) {
   return sdk::join(present, " ");
 }
 
-// The `nth` number in a file; unlimited if there is none, or it is "max" or negative.
-double number_in(const fs::path& file, int nth = 0) {
-  std::ifstream stream(file);
-  int64_t number = -1;
-  for (int i = 0; i <= nth; ++i) stream >> number;
-  return stream && number > 0 ? static_cast<double>(number) : unlimited;
-}
-
 double cores_in(double quota, double period) {
-  return std::isfinite(period) ? quota / period : unlimited;
+  return std::isfinite(period) && period > 0 ? quota / period : unlimited;
 }
 
-struct Limits {
+// The tightest quota of the process's control groups.
+double cores_in_quota() {
   double cores = unlimited;
-  double memory_bytes = unlimited;
-};
-
-// The tightest limits of the process's control group and its parents, in version 1 or 2.
-Limits container_limits() {
-  const fs::path root = "/sys/fs/cgroup";
-  Limits limits{
-      cores_in(number_in(root / "cpu/cpu.cfs_quota_us"), number_in(root / "cpu/cpu.cfs_period_us")),
-      number_in(root / "memory/memory.limit_in_bytes")};
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (fs::path group = line.substr(4);; group = group.parent_path()) {
-      const fs::path cpu = root / group / "cpu.max";
-      limits.cores = std::min(limits.cores, cores_in(number_in(cpu), number_in(cpu, 1)));
-      limits.memory_bytes = std::min(limits.memory_bytes, number_in(root / group / "memory.max"));
-      if (!group.has_relative_path()) break;
-    }
+  for (const fs::path& group : control_groups("cpu")) {
+    cores = std::min(
+        {cores, cores_in(number_in(group / "cpu.max"), number_in(group / "cpu.max", 1)),
+         cores_in(number_in(group / "cpu.cfs_quota_us"), number_in(group / "cpu.cfs_period_us"))});
   }
-  return limits;
+  return cores;
 }
 
 int cores_in_mask() {
@@ -141,7 +118,7 @@ std::array<uint64_t, 3> data_cache_sizes() {
   for (int index = 0; index < 8; ++index) {
     const fs::path cache = sdk::concat("/sys/devices/system/cpu/cpu0/cache/index", index);
     const double level = number_in(cache / "level");
-    if (level > sizes.size()) break;
+    if (level < 1 || level > sizes.size()) break;
     std::string type;
     std::ifstream(cache / "type") >> type;
     const double kibibytes = number_in(cache / "size");
@@ -159,14 +136,9 @@ std::array<uint64_t, 3> data_cache_sizes() {
 }  // namespace
 
 Processor probe_processor(std::string_view variant) {
-  const Limits limits = container_limits();
-  struct sysinfo memory {};
-  sysinfo(&memory);
-  const double installed =
-      static_cast<double>(memory.totalram + memory.totalswap) * memory.mem_unit;
   return {model_name(), features_up_to(variant),
-          static_cast<int>(std::clamp<double>(std::ceil(limits.cores), 1, cores_in_mask())),
-          static_cast<uint64_t>(std::min(installed, limits.memory_bytes)), data_cache_sizes()};
+          static_cast<int>(std::clamp<double>(std::ceil(cores_in_quota()), 1, cores_in_mask())),
+          data_cache_sizes()};
 }
 
 }  // namespace oprack::core

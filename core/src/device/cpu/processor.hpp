@@ -10,8 +10,7 @@ namespace oprack::core {
 struct Processor {
   std::string model;
   std::string features;
-  int usable_cores = 1;       // within the affinity mask and the container's quota
-  uint64_t memory_bytes = 0;  // within the container's limit
+  int usable_cores = 1;  // within the affinity mask and the container's quota
   std::array<uint64_t, 3> cache_bytes{};
 };
 

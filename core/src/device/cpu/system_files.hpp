@@ -1,0 +1,24 @@
+// Reads the numbers that Linux publishes under /proc and /sys.
+#pragma once
+
+#include <filesystem>
+#include <limits>
+#include <vector>
+
+namespace oprack::core {
+
+inline constexpr double unlimited = std::numeric_limits<double>::infinity();
+
+// The `nth` number in a file; unlimited if there is none, or it is "max" or negative.
+double number_in(const std::filesystem::path& file, int nth = 0);
+
+// The sum of the numbers on the lines that begin with these keys; unlimited if there is no such
+// line.
+double sum_in(const std::filesystem::path& file, std::initializer_list<std::string_view> keys);
+
+// The folders of the process's control groups and their parents: those of version 2, and those of
+// version 1 for the controller. Some may not exist.
+std::vector<std::filesystem::path> control_groups(std::string_view controller,
+                                                  const std::filesystem::path& root = "/");
+
+}  // namespace oprack::core
