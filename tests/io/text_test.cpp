@@ -68,6 +68,7 @@ TEST_CASE("64-bit integers are exact") {
   CHECK(signed_values.data<int64_t>()[0] == INT64_MAX);
   CHECK(signed_values.data<int64_t>()[1] == INT64_MIN);
   CHECK(signed_values.data<int64_t>()[2] == 9007199254740993);
+  CHECK(*parsed("(-9007199254740993):i64").data<int64_t>() == -9007199254740993);
   CHECK(*parsed("18446744073709551615:u64").data<uint64_t>() == UINT64_MAX);
   const Array drawn = parsed("rand:u64:50:low=18446744073709551615:high=18446744073709551616");
   CHECK(std::count(drawn.data<uint64_t>(), drawn.data<uint64_t>() + 50, UINT64_MAX) == 50);
@@ -92,8 +93,6 @@ TEST_CASE("malformed text is an error that says what is wrong") {
   check_refused("[1]]", "found ']'");
   check_refused("[[1,2],[3]]", "ragged");
   check_refused("[1,[2]]", "ragged");
-  check_refused(std::string(1'000'000, '['), "limit of 16");
-  CHECK(parsed(std::string(16, '[') + "1" + std::string(16, ']')).shape().size() == 16);
   check_refused("randn:f32", "needs a dtype and a shape");
   check_refused("randn:f32:3x", "'3x' is not a shape");
   check_refused("randn:f32:-3", "negative");

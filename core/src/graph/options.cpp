@@ -1,8 +1,7 @@
 // Reads options, and knows their ranges and defaults.
 #include "graph/options.hpp"
 
-#include <charconv>
-
+#include "io/scanner.hpp"
 #include "oprack/sdk/error.hpp"
 #include "oprack/sdk/text.hpp"
 
@@ -22,10 +21,8 @@ constexpr std::array<Range, 5> ranges{{{0, 1, 1}, {1, 64, 4}, {0, 1, 0}, {0, 1, 
 
 int read_value(size_t index, std::string_view text) {
   const Range& range = ranges[index];
-  const char* end = text.data() + text.size();
-  int value = -1;
-  if (std::from_chars(text.data(), end, value).ptr != end || value < range.least ||
-      value > range.most) {
+  const int value = io::whole_text_as<int>(text).value_or(-1);
+  if (value < range.least || value > range.most) {
     sdk::invalid_argument("the option ", keys[index], " must be ", range.least,
                           range.most == range.least + 1 ? " or " : " to ", range.most, ", not '",
                           text, "'");

@@ -4,6 +4,7 @@
 #include "io/tensor_file.hpp"
 #include "io/tensor_text.hpp"
 #include "oprack/sdk/growth.hpp"
+#include "tensor/geometry.hpp"
 
 using namespace oprack;
 using core::required;
@@ -31,10 +32,7 @@ oprack_status make_tensor(oprack_device* device, oprack_tensor** tensor, const M
 }
 
 io::ArrayType array_type(Dtype dtype, int32_t rank, const int64_t* shape) {
-  if (rank < 0 || rank > OPRACK_MAX_RANK) {
-    sdk::invalid_argument("the rank is ", rank, ", but must be from 0 to ", OPRACK_MAX_RANK);
-  }
-  if (rank > 0) required(shape, "shape");
+  core::checked_layout(dtype, rank, shape, nullptr);
   return {dtype, {shape, shape + rank}};
 }
 

@@ -38,7 +38,7 @@ FileHeader read_bin_header(InputFile& file) {
   if (coded == std::end(coded_dtypes)) file.refuse(code, " is not a dtype code of .bin", hint);
   const auto rank = read_integer<int32_t>(file);
   if (rank < 0 || rank > OPRACK_MAX_RANK) {
-    file.refuse("the rank is ", rank, ", but must be from 0 to ", OPRACK_MAX_RANK, hint);
+    file.refuse("the rank must be 0 to ", OPRACK_MAX_RANK, ", not ", rank, hint);
   }
   FileHeader header;
   header.type.dtype = coded->dtype;

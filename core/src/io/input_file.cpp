@@ -17,7 +17,8 @@ InputFile::InputFile(const std::string& path)
 }
 
 uint64_t InputFile::read_some(char* target, uint64_t count) {
-  uint64_t done = 0;
+  uint64_t done = drained_.copy(target, count);
+  drained_.erase(0, done);
   while (done < count) {
     const ssize_t arrived = ::read(file_.get(), target + done, count - done);
     if (arrived == 0) break;
@@ -47,10 +48,7 @@ std::string InputFile::read_header_bytes(uint64_t count) {
 }
 
 void InputFile::read(void* target, uint64_t count) {
-  auto* const bytes = static_cast<char*>(target);
-  const size_t copied = drained_.copy(bytes, count);
-  drained_.erase(0, copied);
-  if (copied + read_some(bytes + copied, count - copied) < count) {
+  if (read_some(static_cast<char*>(target), count) < count) {
     refuse("the file shrank while it was being read");
   }
 }

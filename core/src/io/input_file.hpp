@@ -12,7 +12,8 @@ class InputFile {
  public:
   explicit InputFile(const std::string& path);
 
-  // Gives fewer bytes if the file ends. Memory grows only as bytes arrive.
+  // These two give fewer bytes if the file ends. The text grows only as bytes arrive.
+  uint64_t read_some(char* target, uint64_t count);
   std::string read_up_to(uint64_t count);
   // These two fail if the file ends first.
   std::string read_header_bytes(uint64_t count);
@@ -27,12 +28,10 @@ class InputFile {
   }
 
  private:
-  uint64_t read_some(char* target, uint64_t count);
-
   std::string path_;
   sdk::FileDescriptor file_;
   std::optional<uint64_t> unread_;  // known for a regular file
-  std::string drained_;             // all that was left in a pipe
+  std::string drained_;             // read ahead from a pipe
 };
 
 }  // namespace oprack::io

@@ -16,6 +16,12 @@ bool is_past_f64(std::string_view token) {
   return error == std::errc::result_out_of_range && end == token.data() + token.size();
 }
 
+Number number_from(std::string_view token) {
+  if (const std::optional<Number> number = parse_number(token)) return *number;
+  sdk::invalid_argument("'", excerpt(token), "' is ",
+                        is_past_f64(token) ? "outside the range of f64" : "not a number");
+}
+
 }  // namespace
 
 bool Literal::is_meant_by(std::string_view text) {
@@ -25,7 +31,7 @@ bool Literal::is_meant_by(std::string_view text) {
   return parse_number(first) || is_past_f64(first);
 }
 
-Literal::Literal(std::string_view text) {
+Literal::Literal(std::string_view text) : text_(text) {
   Scanner scanner(text);
   shape_ = read_item(scanner, 0);
   // The outermost brackets may be left out.
@@ -37,12 +43,8 @@ Literal::Shape Literal::read_item(Scanner& text, int depth) {
   if (!text.take("[")) {
     const std::string_view token = text.take_until(",[]");
     if (token.empty()) refuse("a number", text);
-    const std::optional<Number> number = parse_number(token);
-    if (!number) {
-      sdk::invalid_argument("'", excerpt(token), "' is ",
-                            is_past_f64(token) ? "outside the range of f64" : "not a number");
-    }
-    items_.push_back({token, *number});
+    is_complex_ |=
+        number_from(token).imag != 0 || token.find_first_of("jJ") != std::string_view::npos;
     return {};
   }
   if (depth == OPRACK_MAX_RANK) {
@@ -68,19 +70,15 @@ Literal::Shape Literal::read_rest_of_list(Scanner& text, int depth, const Shape&
   return shape;
 }
 
-Dtype Literal::natural_dtype() const {
-  const auto is_complex = [](const Item& item) {
-    return item.number.imag != 0 || item.text.find_first_of("jJ") != std::string_view::npos;
-  };
-  return std::ranges::any_of(items_, is_complex) ? OPRACK_C64 : OPRACK_F32;
-}
-
 Tensor Literal::to_tensor(Device device, Dtype dtype) const {
   return filled_tensor(device, {dtype, shape_}, [&](void* values) {
     auto* element = static_cast<char*>(values);
-    for (const Item& item : items_) {
-      require_fit(item.number, item.text, dtype);
-      store_number(item.number, dtype, element);
+    for (Scanner text(text_); !text.at_end();) {
+      if (text.take(",") || text.take("[") || text.take("]")) continue;
+      const std::string_view token = text.take_until(",[]");
+      const Number number = number_from(token);
+      require_fit(number, token, dtype);
+      store_number(number, dtype, element);
       element += sdk::size_of(dtype);
     }
   });

@@ -8,7 +8,7 @@ namespace oprack::io {
 
 class Scanner;
 
-// Borrows the text.
+// Borrows the text, and reads it twice: a list of its numbers would be many times its size.
 class Literal {
  public:
   // Whether the text begins as a literal does, so that it is not taken for a file's name.
@@ -16,22 +16,18 @@ class Literal {
 
   explicit Literal(std::string_view text);
 
-  Dtype natural_dtype() const;
+  Dtype natural_dtype() const { return is_complex_ ? OPRACK_C64 : OPRACK_F32; }
   Tensor to_tensor(Device device, Dtype dtype) const;
 
  private:
   using Shape = std::vector<int64_t>;
 
-  struct Item {
-    std::string_view text;
-    Number number;
-  };
-
   Shape read_item(Scanner& text, int depth);
   Shape read_rest_of_list(Scanner& text, int depth, const Shape& first);
 
-  std::vector<Item> items_;
+  std::string_view text_;
   Shape shape_;
+  bool is_complex_ = false;
 };
 
 }  // namespace oprack::io

@@ -85,7 +85,7 @@ class DictionaryReader {
     while (!text_.take(")")) {
       // Python 2 wrote an L after a long integer.
       const std::string_view digits = text_.take_until(",)L");
-      const std::optional<int64_t> extent = parse_integer<int64_t>(digits);
+      const std::optional<int64_t> extent = whole_text_as<int64_t>(digits);
       if (!extent) file_.refuse("the header has '", excerpt(digits), "' in place of an extent");
       header_.type.shape.push_back(*extent);
       text_.take("L");

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "io/scanner.hpp"
+#include "pack/attribute_value.hpp"
 
 namespace oprack::io {
 namespace {
@@ -39,15 +40,17 @@ Number real_number(double value) {
 std::optional<Number> parse_number(std::string_view text) {
   const std::string lowered = sdk::lower_case(text);
   if (lowered == "true" || lowered == "false") return whole_number(lowered == "true");
-  Scalar scalar{};
-  if (oprack_scalar_parse(std::string(text).c_str(), &scalar) != OPRACK_OK) return std::nullopt;
-  if (scalar.imag != 0) return Number{scalar.real, scalar.imag, std::nullopt};
+  const std::optional<Scalar> scalar = core::find_scalar(text);
+  if (!scalar) return std::nullopt;
+  if (scalar->imag != 0) return Number{scalar->real, scalar->imag, std::nullopt};
 
-  Number number = real_number(scalar.real);
-  number.imag = scalar.imag;  // keeps the sign of zero
+  Number number = real_number(scalar->real);
+  number.imag = scalar->imag;  // keeps the sign of zero
   // A double drops digits past 2^53, so plain integers are read again.
+  text = sdk::trim(text);
+  if (text.starts_with('(')) text = text.substr(1, text.size() - 2);
   const std::string_view digits = text.substr(text.find_first_of("+-") == 0 ? 1 : 0);
-  if (const std::optional<uint64_t> size = parse_integer<uint64_t>(digits)) {
+  if (const std::optional<uint64_t> size = whole_text_as<uint64_t>(digits)) {
     number.whole = text.starts_with('-') ? -Whole{*size} : Whole{*size};
   }
   return number;

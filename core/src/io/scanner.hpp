@@ -8,10 +8,11 @@
 
 namespace oprack::io {
 
-// The whole text, as a decimal integer that fits.
-template <class Integer>
-std::optional<Integer> parse_integer(std::string_view text) {
-  Integer number = 0;
+// The whole text, as a decimal number that fits.
+template <class Number>
+std::optional<Number> whole_text_as(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  Number number = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return number;

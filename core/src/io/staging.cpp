@@ -1,23 +1,22 @@
 // Moves values between host memory and tensors on any device.
 #include "io/staging.hpp"
 
+#include "api/handles.hpp"
+
 namespace oprack::io {
+namespace {
+
+// Its allocator refuses what the machine cannot hold.
+Device host_of(Device device) {
+  return Device(&core::device_of(device.handle()).context().devices.cpu());
+}
+
+}  // namespace
 
 int64_t ArrayType::bytes() const {
   if (!oprack_dtype_name(dtype)) sdk::fail(OPRACK_INVALID_DTYPE, dtype, " is not a known dtype");
-  if (shape.size() > OPRACK_MAX_RANK) {
-    sdk::invalid_argument("the rank is ", shape.size(), ", but the limit is ", OPRACK_MAX_RANK);
-  }
-  int64_t total = sdk::size_of(dtype);
-  bool is_empty = false;
-  for (const int64_t extent : shape) {
-    if (extent < 0) sdk::invalid_argument(*this, " has a negative extent");
-    is_empty |= extent == 0;
-    if (__builtin_mul_overflow(total, std::max<int64_t>(extent, 1), &total)) {
-      sdk::invalid_argument(*this, " is too large: its size in bytes overflows 63 bits");
-    }
-  }
-  return is_empty ? 0 : total;
+  const auto rank = static_cast<int32_t>(std::min<size_t>(shape.size(), INT32_MAX));
+  return core::byte_range(core::checked_layout(dtype, rank, shape.data(), nullptr)).size();
 }
 
 std::vector<int64_t> ArrayType::strides() const {
@@ -39,27 +38,16 @@ Tensor filled_tensor(Device device, const ArrayType& type, const std::function<v
   const int64_t bytes = type.bytes();
   Tensor tensor(device, type.dtype, type.shape, type.strides());
   if (bytes == 0) return tensor;
-  if (device.is_cpu()) {
-    fill(tensor.data());
-  } else {
-    const auto staged = std::make_unique_for_overwrite<char[]>(bytes);
-    fill(staged.get());
-    check(oprack_copy(device.handle(), tensor.data(), nullptr, staged.get(), bytes));
-  }
+  const Tensor staged =
+      device.is_cpu() ? tensor : Tensor(host_of(device), type.dtype, type.shape, type.strides());
+  fill(staged.data());
+  if (!device.is_cpu()) tensor.copy_from(staged);
   return tensor;
 }
 
-HostBytes::HostBytes(const Tensor& tensor)
-    : packed_(sdk::is_packed(tensor.layout()) ? tensor : tensor.to(tensor.device())) {
-  const auto bytes = static_cast<size_t>(packed_.size() * sdk::size_of(packed_.dtype()));
-  if (bytes == 0) return;
-  if (packed_.device().is_cpu()) {
-    view_ = {packed_.data<char>(), bytes};
-  } else {
-    copy_ = std::make_unique_for_overwrite<char[]>(bytes);
-    check(oprack_copy(nullptr, copy_.get(), packed_.device().handle(), packed_.data(), bytes));
-    view_ = {copy_.get(), bytes};
-  }
+Tensor packed_on_host(const Tensor& tensor) {
+  const Device device = tensor.device();
+  return device.is_cpu() && sdk::is_packed(tensor.layout()) ? tensor : tensor.to(host_of(device));
 }
 
 }  // namespace oprack::io

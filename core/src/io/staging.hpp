@@ -28,16 +28,7 @@ std::string to_text(const ArrayType& type);
 // `fill` writes the values to host memory, in the type's order.
 Tensor filled_tensor(Device device, const ArrayType& type, const std::function<void(void*)>& fill);
 
-// A tensor's values in host memory, row-major. It copies only if it must.
-class HostBytes {
- public:
-  explicit HostBytes(const Tensor& tensor);
-  std::string_view view() const { return view_; }
-
- private:
-  Tensor packed_;
-  std::unique_ptr<char[]> copy_;
-  std::string_view view_;
-};
+// Row-major, on the CPU. It copies only if it must.
+Tensor packed_on_host(const Tensor& tensor);
 
 }  // namespace oprack::io

@@ -20,14 +20,19 @@ Tensor read_values(Device device, InputFile& file, const FileHeader& header) {
   } catch (const sdk::Error& error) {
     file.refuse(error.what());
   }
-  const std::optional<uint64_t> found = file.bytes_left(wanted);
-  if (found != wanted) {
+  const auto require_length = [&](std::optional<uint64_t> found) {
+    if (found == wanted) return;
     file.refuse("the file is ", found && *found < wanted ? "truncated" : "too long", ": ",
                 header.type, " takes ", wanted, " bytes of data, but it has ",
                 found ? std::to_string(*found) : "more");
-  }
+  };
+  // A long pipe is measured only as it fills the tensor, since a buffer could outgrow the memory.
+  constexpr uint64_t most_read_ahead = 1 << 20;
+  const std::optional<uint64_t> found = file.bytes_left(std::min(wanted, most_read_ahead));
+  if (found || wanted <= most_read_ahead) require_length(found);
   return filled_tensor(device, header.type, [&](void* values) {
-    file.read(values, wanted);
+    require_length(file.read_some(static_cast<char*>(values), wanted));
+    if (!file.read_up_to(1).empty()) require_length(std::nullopt);
     if (header.is_big_endian) {
       reverse_each_number(static_cast<char*>(values), wanted, header.type.dtype);
     }
@@ -77,10 +82,12 @@ Tensor load_headerless_file(Device device, const std::string& path, const ArrayT
 void save_files(std::span<const SavedTensor> files, oprack_format format) {
   std::vector<std::string> headers;
   for (const SavedTensor& file : files) headers.push_back(header_for(file, format));
-  std::vector<HostBytes> values;
+  std::vector<Tensor> packed;
   std::vector<core::FileContents> contents;
   for (size_t i = 0; i < files.size(); ++i) {
-    contents.push_back({files[i].path, {headers[i], values.emplace_back(files[i].tensor).view()}});
+    const Tensor& values = packed.emplace_back(packed_on_host(files[i].tensor));
+    const auto bytes = static_cast<size_t>(values.size() * sdk::size_of(values.dtype()));
+    contents.push_back({files[i].path, {headers[i], {values.data<char>(), bytes}}});
   }
   core::write_files_whole(contents);
 }

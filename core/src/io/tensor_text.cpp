@@ -20,11 +20,24 @@ using Fields = std::vector<std::string_view>;
 constexpr std::array<std::string_view, 5> generator_names = {"rand", "randn", "zeros", "ones",
                                                              "eye"};
 
+// It counts first, as a list of fields can be many times the size of its text.
+Fields fields_of(std::string_view text) {
+  constexpr int64_t most_colons = 4096;  // more than a path can hold
+  if (std::ranges::count(text, ':') > most_colons) {
+    sdk::invalid_argument("'", excerpt(text), "' has too many colons to be a tensor");
+  }
+  return sdk::split(text, ':');
+}
+
 std::vector<int64_t> read_shape(std::string_view text) {
+  if (const int64_t rank = std::ranges::count(text, 'x') + 1; rank > OPRACK_MAX_RANK) {
+    sdk::invalid_argument("the shape '", excerpt(text), "' has ", rank,
+                          " extents, but the rank must be 0 to ", OPRACK_MAX_RANK);
+  }
   std::vector<int64_t> shape;
   if (text == "scalar") return shape;
   for (const std::string_view digits : sdk::split(text, 'x')) {
-    const std::optional<int64_t> extent = parse_integer<int64_t>(digits);
+    const std::optional<int64_t> extent = whole_text_as<int64_t>(digits);
     if (!extent) {
       sdk::invalid_argument("'", excerpt(text),
                             "' is not a shape such as 1024, 64x32 or, for no axes, scalar");
@@ -123,7 +136,7 @@ Tensor from_headerless_file(Device device, Fields fields, const char* folder) {
 
 Tensor tensor_from_text(Device device, std::string_view text, const oprack_parse_options& options) {
   if (sdk::trim(text).empty()) sdk::invalid_argument("wanted a tensor, but the text is empty");
-  const Fields fields = sdk::split(text, ':');
+  const Fields fields = fields_of(text);
 
   const auto* const generator = std::ranges::find(generator_names, fields[0]);
   if (generator != generator_names.end()) {
@@ -151,7 +164,7 @@ Tensor tensor_from_text(Device device, std::string_view text, const oprack_parse
 }
 
 Dtype open_literal_dtype(std::string_view text) {
-  const Fields fields = sdk::split(text, ':');
+  const Fields fields = fields_of(text);
   return fields.size() == 1 && is_literal(fields) ? Literal(text).natural_dtype() : Dtype{};
 }
 

@@ -1,9 +1,9 @@
 // Converts attribute values.
 #include "pack/attribute_value.hpp"
 
-#include <charconv>
 #include <cmath>
 
+#include "io/scanner.hpp"
 #include "oprack/sdk/dtype.hpp"
 #include "oprack/sdk/text.hpp"
 #include "pack/mode_labels.hpp"
@@ -11,16 +11,9 @@
 namespace oprack::core {
 namespace {
 
-constexpr int64_t item_limit = 1 << 16;
+using io::whole_text_as;
 
-template <class Number>
-std::optional<Number> whole_text_as(std::string_view text) {
-  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  Number number{};
-  const char* end = text.data() + text.size();
-  const auto [stop, problem] = std::from_chars(text.data(), end, number);
-  return stop == end && problem == std::errc() ? std::optional(number) : std::nullopt;
-}
+constexpr int64_t item_limit = 1 << 16;
 
 std::string describe(const oprack_value& value) {
   switch (value.kind) {
@@ -49,6 +42,15 @@ std::string_view text_in(const oprack_value& value) {
   return value.kind == OPRACK_KIND_STRING ? sdk::trim(sdk::or_empty(value.text)) : "";
 }
 
+void require_integer(const oprack_attribute& attribute, const std::optional<oprack_scalar>& number,
+                     const oprack_value& given) {
+  if (!number || !is_whole(*number)) refuse(attribute, "a whole number", given);
+  // Else 2^64 - 1 would name the last axis.
+  if (number->real > 0 && oprack_scalar_integer(*number) < 0) {
+    refuse(attribute, "a whole number that fits in i64", given);
+  }
+}
+
 int64_t choice_for(const oprack_attribute& attribute, const oprack_value& given) {
   const auto choices = sdk::words(sdk::or_empty(attribute.choices));
   const int64_t position = given.kind == OPRACK_KIND_ENUM ? given.number.integer : -1;
@@ -75,8 +77,14 @@ std::vector<int64_t> listed_items(const oprack_attribute& attribute, const oprac
 
 std::vector<int64_t> integers_for(const oprack_attribute& attribute, const oprack_value& given) {
   if (given.kind == OPRACK_KIND_INTEGER_LIST) return listed_items(attribute, given);
-  if (given.kind == OPRACK_KIND_INTEGER) return {oprack_scalar_integer(given.number)};
+  if (given.kind == OPRACK_KIND_INTEGER) {
+    require_integer(attribute, given.number, given);
+    return {oprack_scalar_integer(given.number)};
+  }
   std::string_view text = text_in(given);
+  if (std::ranges::count(text, ',') >= item_limit) {
+    sdk::invalid_argument(attribute.name, " has more than the limit of ", item_limit, " items");
+  }
   if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
   std::vector<int64_t> items;
   bool is_list = given.kind == OPRACK_KIND_STRING;
@@ -142,12 +150,10 @@ oprack_value AttributeValue::view() const {
 oprack_scalar number_for(const oprack_attribute& attribute, const oprack_value& given) {
   const bool is_number = given.kind >= OPRACK_KIND_INTEGER && given.kind <= OPRACK_KIND_COMPLEX;
   std::optional<oprack_scalar> number = is_number ? given.number : find_scalar(text_in(given));
-  if (attribute.kind == OPRACK_KIND_INTEGER && !(number && is_whole(*number))) {
-    refuse(attribute, "a whole number", given);
-  }
   if (attribute.kind == OPRACK_KIND_REAL && !(number && number->imag == 0)) {
     refuse(attribute, "a real number", given);
   }
+  if (attribute.kind == OPRACK_KIND_INTEGER) require_integer(attribute, number, given);
   if (!number) refuse(attribute, "a number such as 2, -0.5 or 1+2j", given);
   number->integer = oprack_scalar_integer(*number);
   return *number;
@@ -198,13 +204,14 @@ std::optional<oprack_dtype> find_dtype(std::string_view name) {
   for (const sdk::NamedDtype& named : sdk::named_dtypes) {
     if (wanted == named.name || wanted == named.long_name) return named.dtype;
   }
+  if (std::ranges::count(name, ':') != 2) return {};
   const auto parts = sdk::split(name, ':');
-  if (parts.size() != 3) return {};
   const auto code = whole_text_as<uint8_t>(parts[0]);
   const auto bits = whole_text_as<uint8_t>(parts[1]);
   const auto lanes = whole_text_as<uint16_t>(parts[2]);
   if (!code || !bits || !lanes) return {};
-  return oprack_dtype{*code, *bits, *lanes};
+  const oprack_dtype dtype{*code, *bits, *lanes};
+  return sdk::size_of(dtype) > 0 ? std::optional(dtype) : std::nullopt;
 }
 
 oprack_dtype parse_dtype(std::string_view name) {

@@ -14,6 +14,12 @@ bool is_letter(int64_t code) {
 }  // namespace
 
 Modes parse_modes(const char* attribute, std::string_view text) {
+  // Room for the most operands at the highest rank, with a blank after each label.
+  constexpr size_t longest_text = 2048;
+  if (text.size() > longest_text) {
+    sdk::invalid_argument(attribute, " has ", text.size(), " characters, but the limit is ",
+                          longest_text);
+  }
   const auto refuse = [&](const auto&... cause) {
     sdk::invalid_argument(attribute, " is '", text, "', ", cause...);
   };
