@@ -1,0 +1,14 @@
+// The parsers that are fuzzed, each behind a function that takes any bytes.
+#pragma once
+
+#include <string>
+
+namespace oprack::fuzz {
+
+// Says whether the parser accepted the input, and aborts if it misbehaved.
+using Target = bool (*)(const std::string& input);
+
+// The names are those of the folders in inputs/. Aborts if there is no such target.
+Target find_target(const std::string& name);
+
+}  // namespace oprack::fuzz
