@@ -12,9 +12,9 @@ int main(int count, char** arguments) {
   if (count != 2) return 2;
   int inputs = 0;
   int failures = 0;
-  for (const fs::path folder : fs::directory_iterator(arguments[1])) {
+  for (const fs::path& folder : fs::directory_iterator(arguments[1])) {
     const oprack::fuzz::Target target = oprack::fuzz::find_target(folder.filename());
-    for (const fs::path file : fs::directory_iterator(folder)) {
+    for (const fs::path& file : fs::directory_iterator(folder)) {
       std::fprintf(stderr, "%s\n", file.c_str());
       std::ifstream stream(file, std::ios::binary);
       const bool is_accepted = target({std::istreambuf_iterator<char>(stream), {}});

@@ -52,6 +52,7 @@ class Sandbox {
  public:
   Sandbox() {
     require(mkdtemp(root_.data()) != nullptr, "there is a temporary folder");
+    setenv("HOME", root_.c_str(), 1);  // for a path that is "~"
     fs::create_directories(path("pack"));
     put("pack/one.so", "1");
     put("pack/two.so", "22");

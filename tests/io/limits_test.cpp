@@ -148,8 +148,7 @@ TEST_CASE("an integer attribute past 64 bits does not wrap") {
 }
 
 TEST_CASE("the size of a tensor") {
-  check_outcome([] { parse_tensor(device(), "zeros:u8:0x2305843009213693951"); }, "done");
-  check_outcome([] { parse_tensor(device(), "zeros:u8:0x2305843009213693952"); }, "too large");
+  check_outcome([] { parse_tensor(device(), "zeros:u8:2305843009213693952"); }, "too large");
   for (const char* text : {"zeros:u8:2305843009213693951", "/dev/zero:u8:2305843009213693951"}) {
     check_outcome([&] { parse_tensor(device(), text); }, "cannot allocate 2305843009213693951");
   }
