@@ -249,11 +249,15 @@ TEST_CASE("after a rescan new calls run the new code, and live plans the old") {
 TEST_CASE("a pack that is rebuilt in its folder is picked up by a rescan") {
   const fs::path folder = install("answer_1", fs::path(scratch_folder()) / "answer");
   const Runtime owner(isolated({folder}));
+  const Plan old(Operation(owner, "answer.get", {}), owner.device());
   CHECK(answer_of(owner) == 1);
   install("answer_longer", folder);
   CHECK(answer_of(owner) == 1);
   owner.rescan();
   CHECK(answer_of(owner) == 3);
+  int32_t planned = 0;
+  old.execute({}, {&planned});
+  CHECK(planned == 1);
   fs::remove_all(folder);
   owner.rescan();
   check_fails([&] { answer_of(owner); }, OPRACK_NOT_FOUND, {"answer.get"});

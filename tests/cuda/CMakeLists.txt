@@ -14,11 +14,16 @@ target_link_libraries(cuda_mock_driver PRIVATE cuda_options)
 set_target_properties(cuda_mock_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mock_cuda)
 
+oprack_add_pack(old_gpu OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/cuda_packs NO_INSTALL)
+oprack_add_library(old_gpu cuda DEVICE cuda SOURCES old_gpu_pack.cu)
+oprack_target_cuda(old_gpu_cuda)
+set_target_properties(old_gpu_cuda PROPERTIES CUDA_ARCHITECTURES 75-real)
+
 add_test_program(cuda_test
   generator_test.cpp host_test.cpp loops_test.cpp programs.cpp run_emulated.cpp run_on_gpu.cpp)
 target_link_libraries(cuda_test PRIVATE cuda_generator CUDA::cudart_static)
 target_compile_definitions(cuda_test PRIVATE HOST_COMPILER="${CMAKE_CXX_COMPILER}")
-add_dependencies(cuda_test cuda_pack cuda_exit_host cuda_mock_driver)
+add_dependencies(cuda_test cuda_pack cuda_exit_host cuda_mock_driver old_gpu_pack)
 
 # Without a GPU, generated kernels are compiled by NVRTC and also run as host code.
 add_test(NAME cuda_test.host COMMAND cuda_test --test-suite-exclude=gpu)

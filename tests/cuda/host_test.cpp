@@ -162,6 +162,14 @@ TEST_SUITE("gpu") {
     CHECK(compilations_for_a_sum(entry) == 1);
   }
 
+  TEST_CASE("a kernel that was built for another GPU is passed over with that reason") {
+    const Runtime owner({.pack_paths = {program_folder() / "cuda_packs"}});
+    const Tensor out(owner.device("cuda"), OPRACK_U8, {});
+    check_fails([&] { owner.call("old_gpu.seven", {}, {}, {.out = {out}, .kernel = "compiled"}); },
+                OPRACK_UNSUPPORTED, {"old_gpu.seven", "built for another GPU"});
+    check_close(read(owner.call("old_gpu.seven", {}, {}, {.out = {out}})), {7});
+  }
+
   TEST_CASE("a process exits cleanly with work queued, and with calls after CUDA's teardown") {
     const Outcome outcome = run_exit_host();
     INFO(outcome.output);

@@ -28,15 +28,14 @@ GemmCase varied(Dtype dtype, Sizes sizes, std::mt19937_64& bits) {
 
 void check_every_kernel(const GemmCase& given) {
   const GemmCheck checker(given);
-  runs_here([&] { checker.call(); });
-  for_each_kernel("blas.gemm", [&](const char* kernel) { checker.call(kernel); });
+  on_every_kernel("blas.gemm", [&](const char* kernel) { checker.call(kernel); });
 }
 
 void check_result(const std::vector<Array>& inputs, Attributes attributes, const Array& want) {
   const std::vector<Placed> placed(inputs.begin(), inputs.end());
-  runs_here([&] {
-    const Array got = read(
-        runtime().call("blas.gemm", std::vector<Tensor>(placed.begin(), placed.end()), attributes));
+  const std::vector<Tensor> tensors(placed.begin(), placed.end());
+  on_every_kernel("blas.gemm", [&](const char* kernel) {
+    const Array got = read(runtime().call("blas.gemm", tensors, attributes, {.kernel = kernel}));
     CHECK(got.dtype() == want.dtype());
     CHECK(got.shape() == want.shape());
     check_close(got, want.values());
@@ -67,7 +66,7 @@ TEST_CASE("gemm: each kernel on every dtype and class of shape") {
       {13, 33, 31}, {48, 5, 12},  {64, 64, 64}, {1, 1, 300},  {1, 150, 70},  {150, 1, 70},
       {3, 100, 90}, {100, 2, 90}, {70, 90, 1},  {9, 10, 700}, {65, 129, 33}, {130, 70, 140}};
   std::mt19937_64 bits(2);
-  for (const Dtype dtype : matrix_dtypes) {
+  for (const Dtype dtype : inexact_dtypes) {
     for (const Sizes sizes : all_sizes) check_every_kernel(varied(dtype, sizes, bits));
   }
 }
@@ -97,7 +96,7 @@ TEST_CASE("gemm: every transposition and order") {
 
 TEST_CASE("gemm: real operands beside complex ones") {
   std::mt19937_64 bits(4);
-  for (const Dtype dtype : {OPRACK_C32, OPRACK_C64, OPRACK_C128}) {
+  for (const Dtype dtype : complex_dtypes) {
     for (const char* real_inputs : {"a", "b", "c", "ab", "ac", "bc"}) {
       for (const Sizes sizes : {Sizes{5, 7, 3}, Sizes{1, 40, 50}, Sizes{70, 45, 67}}) {
         GemmCase given = varied(dtype, sizes, bits);
@@ -171,8 +170,7 @@ TEST_CASE("gemm: wide-ranging, infinite and NaN values touch only their own rows
         a.set(2 * n + 3, std::numeric_limits<double>::infinity());
         b.set(5 * n + 7, nan);
       });
-      runs_here([&] { checker.call(); });
-      for_each_kernel("blas.gemm", [&](const char* kernel) { checker.call(kernel); });
+      on_every_kernel("blas.gemm", [&](const char* kernel) { checker.call(kernel); });
     }
   }
 }
@@ -190,7 +188,7 @@ TEST_CASE("gemm: half types sum in f32 and round once") {
 
 TEST_CASE("gemm: a plan needs no workspace, and repeats its bits") {
   std::mt19937_64 bits(7);
-  for (const Dtype dtype : matrix_dtypes) {
+  for (const Dtype dtype : inexact_dtypes) {
     for (const Sizes sizes : {Sizes{9, 5, 7}, Sizes{1, 90, 300}, Sizes{100, 110, 290}}) {
       const GemmCheck checker(varied(dtype, sizes, bits));
       runs_here([&] { CHECK(checker.execute({}).has_same_bits(checker.execute({}))); });
@@ -219,10 +217,12 @@ TEST_CASE("gemm: scalars change between executions of one plan") {
 }
 
 TEST_CASE("gemm: an operand that is multiplied by 0 is not read") {
-  check_result({Array(OPRACK_C64, {1, 1}, {1. + 2i}), Array(OPRACK_C64, {1, 1}, {3. + 4i}),
-                Array(OPRACK_C64, {1, 1}, {nan})},
-               {{"beta", 0}}, Array(OPRACK_C64, {1, 1}, {-5. + 10i}));
-  for (const Dtype dtype : matrix_dtypes) {
+  for (const Dtype dtype : complex_dtypes) {
+    const auto single = [&](Number value) { return Array(dtype, {1, 1}, {value}); };
+    check_result({single(1. + 2i), single(3. + 4i), single({nan, nan})}, {{"beta", 0}},
+                 single(-5. + 10i));
+  }
+  for (const Dtype dtype : inexact_dtypes) {
     for (const int64_t n : {1, 20, 130}) {
       const Array nans(dtype, {n, n}, {nan}), twos(dtype, {n, n}, {2});
       check_result({twos, twos, nans}, {{"beta", 0}}, Array(dtype, {n, n}, {4.0 * n}));
@@ -233,12 +233,31 @@ TEST_CASE("gemm: an operand that is multiplied by 0 is not read") {
 }
 
 TEST_CASE("gemm: a matrix times its conjugate transpose") {
-  const Array t(OPRACK_C64, {2, 2}, {1, 2. + 3i, 2. + 3i, 1i});
-  check_result({t, t}, {{"trans_b", "c"}}, Array(OPRACK_C64, {2, 2}, {14, 5. - 5i, 5. + 5i, 14}));
+  for (const Dtype dtype : complex_dtypes) {
+    const Array t(dtype, {2, 2}, {1, 2. + 3i, 2. + 3i, 1i});
+    check_result({t, t}, {{"trans_b", "c"}}, Array(dtype, {2, 2}, {14, 5. - 5i, 5. + 5i, 14}));
+  }
+}
+
+TEST_CASE("gemm: an output that is a factor is refused, and left as it was") {
+  for (const Dtype dtype : inexact_dtypes) {
+    const Array values(dtype, {2, 2}, {1, 2, 3, 4});
+    const Placed a(values), b(values);
+    for (const Placed* out : {&a, &b}) {
+      on_every_kernel("blas.gemm", [&](const char* kernel) {
+        const Error error = error_of([&] {
+          runtime().call("blas.gemm", {a, b}, {}, {.out = {*out}, .kernel = kernel});
+        });
+        if (error.status() == OPRACK_UNSUPPORTED) throw Error(error);
+        CHECK(std::string(error.what()).starts_with("blas.gemm: out overlaps"));
+        CHECK(out->read().has_same_bits(values));
+      });
+    }
+  }
 }
 
 TEST_CASE("gemm: empty operands") {
-  for (const Dtype dtype : matrix_dtypes) {
+  for (const Dtype dtype : inexact_dtypes) {
     const Array a(dtype, {4, 0}), b(dtype, {0, 4});
     check_result({a, b}, {}, Array(dtype, {4, 4}));
     check_result({a, b, Array(dtype, {4, 4}, {2})}, {{"beta", 3}}, Array(dtype, {4, 4}, {6}));
@@ -273,8 +292,8 @@ TEST_CASE("gemm: errors say what is wrong") {
 
   const Tensor a = f32({3, 3});
   const auto check_refused = [](Tensors inputs, Attributes attributes, oprack_status status,
-                                std::string_view phrase, Tensors out = {}) {
-    check_fails([&] { runtime().call("blas.gemm", inputs, attributes, {.out = out}); }, status,
+                                std::string_view phrase) {
+    check_fails([&] { runtime().call("blas.gemm", inputs, attributes); }, status,
                 {"blas.gemm", phrase});
   };
   check_refused({a, f32({3})}, {}, OPRACK_INVALID_ARGUMENT, "b ");
@@ -284,12 +303,11 @@ TEST_CASE("gemm: errors say what is wrong") {
   check_refused({a, a}, {{"beta", 1}}, OPRACK_INVALID_ARGUMENT, "beta");
   check_refused({a, Tensor(device(), OPRACK_F64, {3, 3})}, {}, OPRACK_INVALID_DTYPE, "cast");
   check_refused({Tensor(device(), OPRACK_I32, {3, 3}), a}, {}, OPRACK_INVALID_DTYPE, "i32");
-  runs_here([&] { check_refused({a, f32({3, 3})}, {}, OPRACK_INVALID_ARGUMENT, "overlap", {a}); });
 }
 
 TEST_CASE("gemm: matrices of many blocks" * doctest::test_suite("large")) {
   std::mt19937_64 bits(8);
-  for (const Dtype dtype : matrix_dtypes) check_every_kernel(varied(dtype, {261, 299, 530}, bits));
+  for (const Dtype dtype : inexact_dtypes) check_every_kernel(varied(dtype, {261, 299, 530}, bits));
   for (const Dtype dtype : {OPRACK_F32, OPRACK_C64}) {
     for (const Sizes sizes : {Sizes{256, 256, 256}, Sizes{4200, 20, 70}, Sizes{20, 4200, 70},
                               Sizes{1, 900, 1100}, Sizes{900, 1, 1100}, Sizes{1030, 1100, 9}}) {

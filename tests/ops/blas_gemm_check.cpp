@@ -66,7 +66,7 @@ void GemmCheck::compute_reference() {
   out_shape_.insert(out_shape_.end(), {case_.m, case_.n});
   const double relative = relative_bound(case_);
   const double rounding = epsilon_of(case_.dtype) / 2;
-  const double underflow = sdk::real_dtype(case_.dtype) == OPRACK_F16 ? 0x1p-24 : 0;
+  const double underflow = subnormal_step(case_.dtype);
   const int64_t count = sdk::element_count(sdk::packed_layout(case_.dtype, batch));
   for (int64_t index = 0; index < count; ++index) {
     const Matrix a(a_, source_of(index, batch, case_.batches[0]), case_.trans_a);

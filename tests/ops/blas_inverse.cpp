@@ -38,13 +38,9 @@ std::vector<Number> inverses_of(const Array& a) {
 // For shuffled_matrices(): about n roundoffs times a condition number of 3, and the last rounding.
 void check_inverses(const Array& got, const std::vector<Number>& want, double scale = 1) {
   const auto n = static_cast<double>(got.shape().back());
-  const double underflow = sdk::real_dtype(got.dtype()) == OPRACK_F16 ? 0x1p-24 : 0;
   check_close(got, want, epsilon_of(got.dtype()) / 2,
-              3 * (n + 2) * epsilon_of(sdk::compute_dtype(got.dtype())) / scale + underflow);
-}
-
-void on_every_kernel(const char* op, const std::function<void(const char*)>& action) {
-  if (runs_here([&] { action(nullptr); })) for_each_kernel(op, action);
+              3 * (n + 2) * epsilon_of(sdk::compute_dtype(got.dtype())) / scale +
+                  subnormal_step(got.dtype()));
 }
 
 void check_every_kernel(Dtype dtype, int64_t count, int64_t n, double scale = 1) {
@@ -56,6 +52,10 @@ void check_every_kernel(Dtype dtype, int64_t count, int64_t n, double scale = 1)
     check_inverses(out.read(), want, scale);
     CHECK(in.read().has_same_bits(a));
   });
+}
+
+Array inverse(const Array& a, const char* kernel = nullptr) {
+  return read(runtime().call("blas.inverse", {Placed(a)}, {}, {.kernel = kernel}));
 }
 
 struct Result {
@@ -123,7 +123,7 @@ TEST_CASE("inverse: workload 2 at 256x256" * doctest::test_suite("large")) {
 }
 
 TEST_CASE("inverse: each kernel on every dtype and class of size") {
-  for (const Dtype dtype : matrix_dtypes) {
+  for (const Dtype dtype : inexact_dtypes) {
     for (const int64_t n : {1, 2, 3, 4, 5, 8, 12, 16, 17}) check_every_kernel(dtype, 19, n);
     for (const int64_t n : {2, 9, 31, 32, 33, 48, 64, 65, 100}) check_every_kernel(dtype, 3, n);
   }
@@ -141,7 +141,7 @@ TEST_CASE("inverse: matrices of many blocks" * doctest::test_suite("large")) {
 }
 
 TEST_CASE("inverse: large batches of matrices with ragged strips" * doctest::test_suite("large")) {
-  for (const Dtype dtype : matrix_dtypes) check_every_kernel(dtype, 19, 29);
+  for (const Dtype dtype : inexact_dtypes) check_every_kernel(dtype, 19, 29);
   check_every_kernel(OPRACK_F32, 1027, 35);
   check_every_kernel(OPRACK_C64, 259, 48);
 }
@@ -177,7 +177,7 @@ TEST_CASE("inverse: huge and tiny entries do not overflow") {
 }
 
 TEST_CASE("inverse: info is the first zero pivot, and other matrices are unharmed") {
-  for (const Dtype dtype : {OPRACK_BF16, OPRACK_F32, OPRACK_C64, OPRACK_C128}) {
+  for (const Dtype dtype : inexact_dtypes) {
     for (const int64_t n : {3, 8, 21, 40, 90}) {
       Array a = shuffled_matrices(dtype, 5, n);
       const std::vector<Number> want = inverses_of(matrix_at(a, 2));
@@ -197,8 +197,8 @@ TEST_CASE("inverse: info is the first zero pivot, and other matrices are unharme
         check_inverses(matrix_at(got.out, 2), want);
       });
       runs_here([&] {
-        runtime().call("blas.inverse", {Placed(matrix_at(a, 0))});
-        check_fails([&] { runtime().call("blas.inverse", {Placed(a)}); }, OPRACK_DATA_ERROR,
+        inverse(matrix_at(a, 0));
+        check_fails([&] { inverse(a); }, OPRACK_DATA_ERROR,
                     {"blas.inverse", "singular at batch index 1"});
       });
     }
@@ -221,34 +221,54 @@ TEST_CASE("inverse: a repeated row cancels exactly on the CPU") {
 }
 
 TEST_CASE("inverse: small exact cases") {
-  for (const Dtype dtype : matrix_dtypes) {
+  for (const Dtype dtype : inexact_dtypes) {
+    const Array pair(dtype, {2, 3, 3}, {1, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0, 1});
+    const Array rank_one(dtype, {2, 2}, {1, 2, 2, 4}), exchange(dtype, {2, 2}, {0, 1, 1, 0});
+    on_every_kernel("blas.inverse_ex", [&](const char* kernel) {
+      const Result got = inverse_ex(pair, kernel);
+      check_close(got.info, {3, 0});
+      check_close(matrix_at(got.out, 1), {1, 0, 0, 0, 1, 0, 0, 0, 1});
+      check_close(inverse_ex(rank_one, kernel).info, {2});
+    });
+    on_every_kernel("blas.inverse", [&](const char* kernel) {
+      check_close(inverse(exchange, kernel), exchange.values());
+    });
     runs_here([&] {
-      const Result pair = inverse_ex(
-          Array(dtype, {2, 3, 3}, {1, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0, 1}));
-      check_close(pair.info, {3, 0});
-      check_close(matrix_at(pair.out, 1), {1, 0, 0, 0, 1, 0, 0, 0, 1});
-      check_close(inverse_ex(Array(dtype, {2, 2}, {1, 2, 2, 4})).info, {2});
-      const Array exchange(dtype, {2, 2}, {0, 1, 1, 0});
-      check_close(read(runtime().call("blas.inverse", {Placed(exchange)})), exchange.values());
+      inverse(exchange);
+      check_fails([&] { inverse(pair); }, OPRACK_DATA_ERROR, {"singular at batch index 0"});
+      check_fails([&] { inverse(rank_one); }, OPRACK_DATA_ERROR, {"singular"});
     });
   }
 }
 
 TEST_CASE("inverse: empty batches and matrices") {
-  for (const Shape& shape : {Shape{0, 3, 3}, Shape{2, 0, 0}}) {
-    const Array a(OPRACK_C64, shape);
-    CHECK(read(runtime().call("blas.inverse", {Placed(a)})).shape() == shape);
-    runs_here([&] { check_close(inverse_ex(a).info, std::vector<Number>(shape[0])); });
+  for (const Dtype dtype : inexact_dtypes) {
+    for (const Shape& shape : {Shape{0, 3, 3}, Shape{2, 0, 0}}) {
+      const Array a(dtype, shape);
+      CHECK(inverse(a).shape() == shape);
+      runs_here([&] { check_close(inverse_ex(a).info, std::vector<Number>(shape[0])); });
+    }
   }
 }
 
 TEST_CASE("inverse: NaN gives NaN or a report") {
-  for (const Dtype dtype : {OPRACK_F32, OPRACK_C64}) {
+  const auto is_all_nan = [](const Array& got) {
+    return std::ranges::all_of(got.values(), [](Number x) { return std::isnan(x.real()); });
+  };
+  for (const Dtype dtype : inexact_dtypes) {
     for (const int64_t n : {1, 5, 30, 70}) {
       const Array a(dtype, {2, n, n}, {std::numeric_limits<double>::quiet_NaN()});
       on_every_kernel("blas.inverse_ex", [&](const char* kernel) {
         const Result got = inverse_ex(a, kernel);
-        CHECK((got.info[0] != 0.0 || std::isnan(got.out[0].real())));
+        for (const int i : {0, 1}) CHECK((got.info[i] != 0.0 || is_all_nan(matrix_at(got.out, i))));
+      });
+      on_every_kernel("blas.inverse", [&](const char* kernel) {
+        try {
+          const Array got = inverse(a, kernel);
+          CHECK(is_all_nan(got));
+        } catch (const Error& error) {
+          if (error.status() != OPRACK_DATA_ERROR) throw;
+        }
       });
     }
   }

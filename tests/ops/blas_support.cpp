@@ -96,4 +96,8 @@ void for_each_kernel(const char* op, const std::function<void(const char*)>& act
   CHECK(offered > 0);
 }
 
+void on_every_kernel(const char* op, const std::function<void(const char*)>& action) {
+  if (runs_here([&] { action(nullptr); })) for_each_kernel(op, action);
+}
+
 }  // namespace oprack::test

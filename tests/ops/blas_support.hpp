@@ -2,12 +2,9 @@
 #pragma once
 
 #include "oprack/sdk/layout.hpp"
-#include "support/arrays.hpp"
+#include "ops/values.hpp"
 
 namespace oprack::test {
-
-inline constexpr Dtype matrix_dtypes[] = {OPRACK_F16, OPRACK_BF16, OPRACK_F32, OPRACK_F64,
-                                          OPRACK_C32, OPRACK_C64,  OPRACK_C128};
 
 struct Matrix {
   int64_t rows;
@@ -31,5 +28,7 @@ Matrix inverse_of(Matrix a);
 
 // Calls `action` with the name of each of the device's kernels for `op`. A kernel may decline.
 void for_each_kernel(const char* op, const std::function<void(const char*)>& action);
+// The same after a call with null, for the default kernel, unless that is past a known limit.
+void on_every_kernel(const char* op, const std::function<void(const char*)>& action);
 
 }  // namespace oprack::test

@@ -1,6 +1,5 @@
 // The triangular operators and the solvers: trmv, trmm, trsm, solve and cholesky.
 #include "ops/blas_family.hpp"
-#include "support/device_limits.hpp"
 
 namespace oprack::test {
 namespace {
@@ -103,7 +102,7 @@ TEST_CASE("trmv, trmm and trsm: every dtype, form and class of size") {
 }
 
 TEST_CASE("trmv, trmm and trsm: matrices of many blocks" * doctest::test_suite("large")) {
-  if (is_emulated()) return;
+  if (device().is_emulated()) return;
   for (int64_t number = 0; number < 4; ++number) {
     check_triangular(blas_dtypes[number], Form(number + 4 * (number % 2)), 1, 401 + number, 21);
     check_triangular(blas_dtypes[number], Form(number + 8), 1, 41, 700);
@@ -216,7 +215,7 @@ TEST_CASE("solve: batch axes that broadcast against each other") {
 }
 
 TEST_CASE("solve: matrices of many blocks" * doctest::test_suite("large")) {
-  if (is_emulated()) return;
+  if (device().is_emulated()) return;
   check_solve(normal_array(OPRACK_F32, {1, 523, 523}, 1), 1, 1);
   check_solve(shifted_matrices(OPRACK_F64, {3, 200, 200}), 3, 2);
   check_solve(normal_array(OPRACK_C64, {1, 301, 301}, 2), 1, 19);
@@ -241,6 +240,18 @@ TEST_CASE("solve: singular matrices") {
       }
       check_refused({"blas.solve", {a, Array(dtype, {n, 1}, {1})}}, OPRACK_DATA_ERROR,
                     {"blas.solve", "singular at batch index 4"});
+    }
+  }
+}
+
+TEST_CASE("solve: NaN gives NaN or a report") {
+  for (const Dtype dtype : blas_dtypes) {
+    for (const int64_t n : {1, 5, 30, 70}) {
+      check_call({"blas.solve_ex", {Array(dtype, {n, n}, {poison}), Array(dtype, {n, 2}, {1})}},
+                 [&](const std::vector<Array>& got) {
+                   const auto is_nan = [](Number x) { return std::isnan(x.real()); };
+                   CHECK((got[1][0] != 0.0 || std::ranges::all_of(got[0].values(), is_nan)));
+                 });
     }
   }
 }
@@ -290,7 +301,7 @@ TEST_CASE("cholesky: every dtype, triangle and class of size") {
 }
 
 TEST_CASE("cholesky: matrices of many blocks" * doctest::test_suite("large")) {
-  if (is_emulated()) return;
+  if (device().is_emulated()) return;
   check_cholesky(OPRACK_F32, 1, 421, "L");
   check_cholesky(OPRACK_F64, 3, 130, "U");
   check_cholesky(OPRACK_C64, 1, 290, "U");

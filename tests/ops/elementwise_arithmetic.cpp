@@ -19,9 +19,6 @@ double tolerance(Dtype dtype, double ulps) {
   return parts * (ulps * epsilon_of(sdk::compute_dtype(dtype)) + epsilon_of(dtype) / 2);
 }
 
-// Covers the rounding of a result that is subnormal in f16.
-double subnormal_step(Dtype dtype) { return sdk::real_dtype(dtype) == OPRACK_F16 ? 0x1p-24 : 0; }
-
 Whole whole_power(Whole x, Whole y) {
   if (y < 0) return x == 1 || x == -1 ? (y % 2 == 0 ? 1 : x) : 0;
   uint64_t power = 1;
@@ -208,15 +205,15 @@ void check_trinary(Dtype dtype) {
 TEST_EACH_DTYPE("trinary", check_trinary)
 
 TEST_CASE("NaN and infinities pass through") {
-  for (const Dtype dtype : {OPRACK_BF16, OPRACK_F32}) {
+  for (const Dtype dtype : float_dtypes) {
     const std::vector inputs{list(dtype, {nan, 1, inf}), list(dtype, {1, nan, inf})};
     check_near(elementwise("maximum", inputs), {nan, nan, inf});
     check_near(elementwise("binary", inputs, {{"op", "min"}}), {nan, nan, inf});
     check_near(elementwise("sub", inputs), {nan, nan, nan});
+    const std::vector powers{list(dtype, {nan, 1, 0, -2, -2, -2, 2}),
+                             list(dtype, {0, nan, 0.5, 2, 3, 0.5, -0x1p31})};
+    check_near(elementwise("binary", powers, {{"op", "pow"}}), {1, 1, 0, 4, -8, nan, 0});
   }
-  const std::vector powers{list(OPRACK_F32, {nan, 1, 0, -2, -2, -2, 2}),
-                           list(OPRACK_F32, {0, nan, 0.5, 2, 3, 0.5, -0x1p31})};
-  check_near(elementwise("binary", powers, {{"op", "pow"}}), {1, 1, 0, 4, -8, nan, 0});
 }
 
 TEST_CASE("a scalar of 1 leaves complex infinities as they are") {
@@ -283,7 +280,7 @@ TEST_CASE("compute widens the arithmetic") {
 }
 
 TEST_CASE("real goes with complex of its precision, and with nothing else") {
-  for (const Dtype dtype : {OPRACK_C32, OPRACK_C64, OPRACK_C128}) {
+  for (const Dtype dtype : complex_dtypes) {
     const Array real = list(sdk::real_dtype(dtype), {-2, 3});
     const Array complex = list(dtype, {{1, 2}, {3, -4}});
     check_near(elementwise("mul", {real, complex}), {{-2, -4}, {9, -12}});

@@ -120,7 +120,7 @@ TEST_CASE("as_complex scales I/Q samples") {
 }
 
 TEST_CASE("as_real and as_complex undo each other") {
-  for (const Dtype dtype : {OPRACK_C32, OPRACK_C64, OPRACK_C128}) {
+  for (const Dtype dtype : complex_dtypes) {
     Array numbers = normal_array(dtype, {5, 13}, 2);
     numbers.set(0, {inf, -0.0});
     Array parts(sdk::real_dtype(dtype), {5, 13, 2});

@@ -53,13 +53,18 @@ TEST_CASE("the bits do not depend on the layout: f32") { check_orders(OPRACK_F32
 TEST_CASE("the bits do not depend on the layout: c64") { check_orders(OPRACK_C64, "rcp"); }
 TEST_CASE("the bits do not depend on the layout: c128") { check_orders(OPRACK_C128, "exp"); }
 
+void check_increment(Dtype dtype, int64_t length) {
+  const Placed x(Array(dtype, {length}), Order::shifted);
+  const Placed one(Array(dtype, {}, {1}));
+  if (runs_here([&] { runtime().call("elementwise.add", {x, one}, {}, {.out = {x}}); })) {
+    check_same(x.read(), Array(dtype, {length}, {1}));
+  }
+}
+
 TEST_CASE("every length is done once, in place too") {
-  for (const int64_t length : {1, 2, 17, 63, 64, 65, 1023, 1025, 4099, 200001}) {
-    const Placed x(Array(OPRACK_F32, {length}), Order::shifted);
-    const Placed one(Array(OPRACK_F32, {}, {1}));
-    if (!runs_here([&] { runtime().call("elementwise.add", {x, one}, {}, {.out = {x}}); }))
-      continue;
-    check_same(x.read(), Array(OPRACK_F32, {length}, {1}));
+  for (const sdk::NamedDtype& named : sdk::named_dtypes) check_increment(named.dtype, 17);
+  for (const int64_t length : {1, 2, 63, 64, 65, 1023, 1025, 4099, 200001}) {
+    check_increment(OPRACK_F32, length);
   }
 }
 
@@ -156,17 +161,21 @@ TEST_CASE("modes permute and broadcast") {
 }
 
 TEST_CASE("a wrong label is named") {
-  const std::vector inputs{Array(OPRACK_F32, {2, 3}), Array(OPRACK_F32, {2, 3})};
-  check_fails(
-      [&] {
-        elementwise("binary", inputs, {{"modes", "q,pq->pq"}});
-      },
-      OPRACK_INVALID_ARGUMENT, {"elementwise.binary", "q", "2x3"});
-  check_fails(
-      [&] {
-        elementwise("binary", inputs, {{"modes", "zq,qz->qz"}});
-      },
-      OPRACK_INVALID_ARGUMENT, {"label", "2", "3"});
+  const auto refuses = [](const std::string& op, size_t input_count, const char* modes,
+                          std::string_view phrase) {
+    const std::vector inputs(input_count, Array(OPRACK_F32, {2, 3}));
+    check_fails(
+        [&] {
+          elementwise(op, inputs, {{"modes", modes}});
+        },
+        OPRACK_INVALID_ARGUMENT, {"elementwise." + op, phrase});
+  };
+  refuses("binary", 2, "q,pq->pq", "a is 2x3, with 2 axes, but has the 1 mode labels 'q'");
+  refuses("trinary", 3, "pq,pq,q->pq", "c is 2x3, with 2 axes, but has the 1 mode labels 'q'");
+  refuses("permute", 1, "q->q", "x is 2x3, with 2 axes, but has the 1 mode labels 'q'");
+  refuses("binary", 2, "zq,qz->qz", "label 'q' has extent 3 in a but 2 in c");
+  refuses("trinary", 3, "zq,zq,qz->qz", "label 'q' has extent 3 in a but 2 in c");
+  refuses("permute", 1, "qq->q", "label 'q' has extent 2 in x but 3 in x");
 }
 
 TEST_CASE("an output may not repeat elements, nor overlap an input in another layout") {
@@ -211,6 +220,11 @@ TEST_SUITE("large") {
     runtime().call("elementwise.add", {x, x}, {}, {.out = {x}});
     check_same(read(x.slice(0, count - 300, count)), Array(OPRACK_I8, {300}, {6}));
     check_same(read(x.slice(0, 0, count, 1 << 21)), Array(OPRACK_I8, {1025}, {6}));
+
+    // Reductions reach it too, and show that no other value was left out.
+    x.slice(0, count - 1, count).copy_from(Placed(list(OPRACK_I8, {7})));
+    check_close(read(runtime().call("elementwise.reduce", {x}, {{"op", "min"}})), {6});
+    check_close(read(runtime().call("elementwise.reduce", {x}, {{"op", "max"}})), {7});
   }
 }
 

@@ -1,9 +1,10 @@
 // reduce, against plain loops in extended precision.
 #include <cmath>
+#include <random>
 
 #include "oprack/sdk/layout.hpp"
 #include "ops/elementwise_support.hpp"
-#include "support/device_limits.hpp"
+#include "support/slow.hpp"
 
 namespace oprack::test {
 namespace {
@@ -188,7 +189,8 @@ TEST_CASE("reduce refuses bad arguments") {
   refuses(x, {{"modes", "ab,ab->a"}}, "two operands");
   refuses(x, {{"modes", "ab->c"}}, "'c' is not among x's");
   refuses(x, {{"modes", "ab->aa"}}, "'a' twice");
-  refuses(x, {{"modes", "aa->"}}, "extents 2 and 3");
+  refuses(x, {{"modes", "q->q"}}, "'q'");
+  refuses(x, {{"modes", "aa->"}}, "'a' has the extents 2 and 3");
   refuses(Array(OPRACK_F32, {2, 0}), {{"op", "max"}}, "op=max needs at least one value");
   refuses(Array(OPRACK_C64, {2}), {{"op", "min"}}, "op=min has no meaning for c64",
           OPRACK_INVALID_DTYPE);
@@ -206,18 +208,38 @@ TEST_CASE("reduce shares long axes out" * doctest::test_suite("large")) {
   }
 }
 
-TEST_CASE("a sum of 2^28 values is accurate, and repeats its bits" * doctest::test_suite("large")) {
-  if (is_emulated()) return;
-  // Equal terms are the worst case, as their roundings do not cancel. In turn, they stall at 2^21.
-  constexpr int64_t side = 1 << 14;
-  const Placed tenths(Array(OPRACK_F32, {side}, {0.1}));
-  const Tensor x = tenths.tensor().broadcast({side, side});
+constexpr int64_t long_side = 1 << 14;
+
+// For 2^28 positive terms: a rounding at each level of the tree, and a few for its leaves.
+void check_long_sum(const Tensor& x, double want) {
   const auto sum = [&] { return read(runtime().call("elementwise.reduce", {x})); };
-  runs_here([&] {
-    const Array first = sum();
-    check_close(first, {double{0.1F} * side * side}, (4 + 28) * epsilon_of(OPRACK_F32) / 2);
-    CHECK(sum().has_same_bits(first));
-  });
+  const Array first = sum();
+  check_close(first, {want}, (4 + 28) * epsilon_of(OPRACK_F32) / 2);
+  CHECK(sum().has_same_bits(first));
+}
+
+// Their roundings do not cancel. Added in turn, they stall at 2^21.
+TEST_CASE("a sum of 2^28 equal values is accurate, and repeats its bits" *
+          doctest::test_suite("large")) {
+  if (device().is_emulated()) return;
+  const Placed tenths(Array(OPRACK_F32, {long_side}, {0.1}));
+  check_long_sum(tenths.tensor().broadcast({long_side, long_side}),
+                 double{0.1F} * long_side * long_side);
+}
+
+TEST_CASE("a sum of 2^28 random values is accurate, and repeats its bits" *
+          doctest::test_suite("large") * doctest::skip(!wants_slow_tests())) {
+  if (device().is_emulated()) return;
+  const Tensor x(runtime().device(), OPRACK_F32, {long_side * long_side});
+  std::mt19937 bits(1);
+  // Each is a whole number of 2^-24, so their sum is exact in 52 bits.
+  uint64_t units = 0;
+  for (float& value : std::span(x.data<float>(), x.size())) {
+    const uint64_t drawn = bits() >> 8;
+    units += drawn;
+    value = static_cast<float>(drawn) * 0x1p-24F;
+  }
+  check_long_sum(device().is_cpu() ? x : x.to(device()), static_cast<double>(units) * 0x1p-24);
 }
 
 }  // namespace

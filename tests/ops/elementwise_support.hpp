@@ -6,7 +6,7 @@
 #include <limits>
 #include <optional>
 
-#include "support/arrays.hpp"
+#include "ops/values.hpp"
 
 // One case for each family of dtypes, so that a device that compiles at run time can share them
 // out.
@@ -31,10 +31,6 @@ inline void for_each(void (*check)(Dtype), std::initializer_list<Dtype> dtypes) 
     INFO("dtype ", to_text(dtype));
     check(dtype);
   }
-}
-
-inline Array list(Dtype dtype, const std::vector<Number>& values) {
-  return {dtype, {std::ssize(values)}, values};
 }
 
 // Calls "elementwise.<op>". Gives nothing if the call is past the device's known limits.

@@ -4,15 +4,11 @@
 #include <cmath>
 #include <optional>
 
-#include "support/arrays.hpp"
+#include "ops/values.hpp"
 
 namespace oprack::test {
 
 using Numbers = std::vector<Number>;
-
-inline Array list(Dtype dtype, const Numbers& values) {
-  return {dtype, {std::ssize(values)}, values};
-}
 
 // Runs an operator into a guarded output. Gives nothing if the device has a known limit there.
 inline std::optional<Array> run(const char* op, Tensors inputs, Dtype dtype, const Shape& shape,

@@ -7,8 +7,6 @@ namespace {
 constexpr double inf = HUGE_VAL;
 constexpr double nan = NAN;
 
-constexpr Dtype floats[] = {OPRACK_F16, OPRACK_BF16, OPRACK_F32, OPRACK_F64};
-constexpr Dtype complexes[] = {OPRACK_C32, OPRACK_C64, OPRACK_C128};
 constexpr Dtype signed_integers[] = {OPRACK_I8, OPRACK_I16, OPRACK_I32, OPRACK_I64};
 constexpr Dtype unsigned_integers[] = {OPRACK_U8, OPRACK_U16, OPRACK_U32, OPRACK_U64};
 
@@ -110,7 +108,7 @@ TEST_CASE("any layout and length gives the same answers") {
 }
 
 TEST_CASE("pow has C99's special values") {
-  for (const Dtype dtype : floats) {
+  for (const Dtype dtype : float_dtypes) {
     INFO(to_text(dtype));
     check_exact(run_pow(list(dtype, {nan, 1, 0, -2, -2, -2, 2, -1}),
                         list(dtype, {0, nan, 0.5, 2, 3, 0.5, -0x1p31, inf})),
@@ -124,7 +122,7 @@ TEST_CASE("pow has C99's special values") {
 }
 
 TEST_CASE("pow keeps its bound") {
-  for (const Dtype dtype : floats) {
+  for (const Dtype dtype : float_dtypes) {
     INFO(to_text(dtype));
     const Array wide = uniform_array(dtype, {500}, 6, 0, 300);
     const Array small = uniform_array(dtype, {500}, 7, -20, 20);
@@ -136,7 +134,7 @@ TEST_CASE("pow keeps its bound") {
 }
 
 TEST_CASE("pows gives pow's answers for every exponent, quick or not") {
-  for (const Dtype dtype : floats) {
+  for (const Dtype dtype : float_dtypes) {
     Array x = uniform_array(dtype, {200}, 10, -30, 30);
     for (size_t i = 0; i < special_values.size(); ++i) x.set(i, special_values[i]);
     for (const double y :
@@ -209,7 +207,7 @@ TEST_CASE("pows takes an integer exponent that the dtype cannot hold") {
 }
 
 TEST_CASE("complex powers") {
-  for (const Dtype dtype : complexes) {
+  for (const Dtype dtype : complex_dtypes) {
     INFO(to_text(dtype));
     check_exact(run_pow(list(dtype, {{1, 1}, {1, 2}, {nan, 1}, 0}), list(dtype, {2, 5, 0, 0.5})),
                 {{0, 2}, {41, -38}, 1, 0});

@@ -49,9 +49,7 @@ void check_convolve(const Array& x, const Array& y, Order order = Order::row_maj
     // that. They add up as a random walk.
     const auto taps = static_cast<double>(std::min(x.shape()[1], y.shape()[1]));
     const double rounding = 4 * (taps + 4) * epsilon_of(sdk::compute_dtype(dtype));
-    if (got)
-      check_close(*got, want.values, epsilon_of(dtype),
-                  rounding + 0x1p-24 * (sdk::real_dtype(dtype) == OPRACK_F16));
+    if (got) check_close(*got, want.values, epsilon_of(dtype), rounding + subnormal_step(dtype));
   }
 }
 
@@ -75,8 +73,7 @@ TEST_CASE("convolve gives NumPy's values") {
 }
 
 TEST_CASE("convolve with short filters") {
-  for (const Dtype dtype :
-       {OPRACK_F16, OPRACK_BF16, OPRACK_F32, OPRACK_F64, OPRACK_C32, OPRACK_C64, OPRACK_C128}) {
+  for (const Dtype dtype : inexact_dtypes) {
     check_convolve(dtype, {3, 70}, dtype, {1, 6});
   }
   check_convolve(OPRACK_F32, {1, 1}, OPRACK_F32, {1, 1});
@@ -163,7 +160,7 @@ double bessel_ratio(double x, double beta) {
 }
 
 TEST_CASE("windows follow their formulas") {
-  for (const Dtype dtype : {OPRACK_F16, OPRACK_BF16, OPRACK_F32, OPRACK_F64}) {
+  for (const Dtype dtype : float_dtypes) {
     for (const int64_t n : {0, 1, 2, 9, 16}) {
       for (const bool periodic : {false, true}) {
         INFO(to_text(dtype), ", n ", n, ", periodic ", periodic);

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "oprack/sdk/layout.hpp"
-#include "support/arrays.hpp"
+#include "ops/values.hpp"
 
 namespace oprack::test {
 
@@ -47,9 +47,9 @@ inline void check_transformed(const std::optional<Array>& got, const std::vector
                               double points) {
   if (!got) return;
   const double epsilon = epsilon_of(sdk::compute_dtype(got->dtype()));
-  const double subnormal = sdk::real_dtype(got->dtype()) == OPRACK_F16 ? 0x1p-24 : 0;
   check_close(*got, want, epsilon_of(got->dtype()),
-              2 * epsilon * (2 + std::log2(points)) * root_mean_square(want) + subnormal);
+              2 * epsilon * (2 + std::log2(points)) * root_mean_square(want) +
+                  subnormal_step(got->dtype()));
 }
 
 }  // namespace oprack::test

@@ -4,7 +4,6 @@
 #include <thread>
 
 #include "ops/signal_support.hpp"
-#include "support/device_limits.hpp"
 
 namespace oprack::test {
 namespace {
@@ -124,7 +123,7 @@ TEST_CASE("transforms of half precision, and of real input") {
   check_each(OPRACK_F16, {{5, 24}});
   check_each(OPRACK_F16, {{3, 6, 7}, {1, 2}, {5, 9}, "ortho"});
   check_case("rfft", OPRACK_BF16, {{3, 20}});
-  for (const Dtype dtype : {OPRACK_F16, OPRACK_BF16, OPRACK_F32, OPRACK_F64}) {
+  for (const Dtype dtype : float_dtypes) {
     check_case("fft", dtype, {{3, 20}});
     check_case("ifft", dtype, {{4, 5}, {0, 1}});
   }
@@ -283,7 +282,7 @@ void check_long(std::string_view op, Dtype real, int64_t lines, int64_t n, Order
 }
 
 TEST_CASE("long lines and many lines" * doctest::test_suite("large")) {
-  if (is_emulated()) {
+  if (device().is_emulated()) {
     check_long("rfft", OPRACK_F32, 1, 10007, Order::backwards);
     return check_long("fft", OPRACK_F32, (1 << 19) + 1, 2, Order::row_major);
   }

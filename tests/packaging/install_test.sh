@@ -34,6 +34,10 @@ tree() {
   says '^oprack_runtime_create'
   output=$(grep -Ev '^(oprack_|OPRACK_[0-9]+$)' <<<"$output") && fail "the core exports $output"
 
+  # Nothing can bind to a host's own copy of these, or offer it ours.
+  ok find "$prefix" -type f -name '*.so*' -exec nm --dynamic --demangle {} +
+  never_says 'spdlog|fmt::|boost::|toml::|nlohmann::|hwy::'
+
   ok find "$prefix" -type f '(' -name '*.so*' -o -path '*/bin/*' ')' -exec readelf --dynamic {} +
   never_says "PATH.*\[/"
   local system='lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|oprack)\.so|ld-linux'
@@ -130,10 +134,12 @@ c_pack() {
 }
 
 clang() {
-  type -P clang++ || skip "there is no clang++"
+  # clang-tidy brings a Clang that has only a numbered name.
+  local compiler
+  compiler=$(type -P clang++ || type -P clang++-14) || skip "there is no clang++"
   install_and_move
   ok "$oprack" new mypack
-  CXX=clang++ build mypack
+  CXX=$compiler build mypack
   ok "$oprack" check mypack
   says '^ok +mypack.softsign on cpu'
 }

@@ -11,6 +11,7 @@
 #include "properties/memory.hpp"
 #include "properties/mutations.hpp"
 #include "reference.hpp"
+#include "support/slow.hpp"
 
 namespace oprack::test {
 namespace {
@@ -279,7 +280,7 @@ int64_t draws_for(const oprack_schema& schema, Spacing spacing) {
   const bool compiles = !device().is_cpu() && !device().is_emulated();
   int64_t quick = !is_elementwise(schema) ? 30 : compiles ? 1 : 6;
   if (spacing == Spacing::far) quick /= 6;
-  return number_from("OPRACK_TEST_DRAWS", number_from("OPRACK_TEST_SLOW", 0) ? 20 * quick : quick);
+  return number_from("OPRACK_TEST_DRAWS", wants_slow_tests() ? 20 * quick : quick);
 }
 
 void check_installed_operators(Spacing spacing) {

@@ -89,6 +89,8 @@ def test_lazy_conjugates_and_negations_show_their_visible_values(device):
     assert_same(blas.gemm(z.mH, z), z.mH @ z)
     assert_same(elementwise.add(z.conj().imag, 0), -z.imag)
     assert_same(oprack.fuse(lambda x: x * 2)(z.conj()), z.conj() * 2)
+    assert_same(torch.from_dlpack(oprack.Tensor(z.conj())), z.conj())
+    assert_same(torch.from_dlpack(oprack.Tensor(z.conj().imag)), -z.imag)
     target = torch.zeros_like(z)
     elementwise.add(z, z, out=target.conj())
     assert_same(target, (2 * z).conj().resolve_conj())

@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <cstdlib>
 #include <string>
 #include <vector>
 
 #include "sdk/kernels.hpp"
+#include "support/slow.hpp"
 
 namespace oprack::test {
 
@@ -91,10 +91,7 @@ class Draws {
 };
 
 // How many draws a test takes of each kind.
-inline int draw_count() {
-  const char* slow = std::getenv("OPRACK_TEST_SLOW");
-  return slow && slow == std::string("1") ? 50000 : 2000;
-}
+inline int draw_count() { return wants_slow_tests() ? 50000 : 2000; }
 
 inline Values special_values(Format format) {
   Values values = {nan};
@@ -134,7 +131,7 @@ struct Worst {
   void note(Exact candidate, std::initializer_list<Exact> inputs, std::initializer_list<Exact> got,
             std::initializer_list<Exact> want) {
     if (candidate <= error) return;
-    error = candidate;
+    error = std::isnan(candidate) ? inf : candidate;
     where = "at" + join(inputs) + " got" + join(got) + " want" + join(want);
   }
   void check(const std::string& what, double bound) const {

@@ -1,13 +1,9 @@
 // The refusals that the operator suite accepts from a device. The CPU and CUDA may refuse nothing.
-#include "support/device_limits.hpp"
-
 #include <algorithm>
 
 #include "support/harness.hpp"
 
 namespace oprack::test {
-
-bool is_emulated() { return (device().info().flags & OPRACK_DEVICE_EMULATED) != 0; }
 
 bool is_known_limit(std::string_view device_kind, std::string_view message) {
   // One phrase for each row of the table in docs/npu.md.

@@ -26,8 +26,10 @@ struct SplitAxes {
       sdk::invalid_argument("modes must label two operands, x and the output, as abc->ca does");
     }
     if (count != x.rank) {
+      std::vector<std::string> labels;
+      for (const int64_t label : items.subspan(1, count)) labels.push_back(label_text(label));
       sdk::invalid_argument("x is ", sdk::shape_text(x), ", with ", x.rank, " axes, but has ",
-                            count, " mode labels");
+                            count, " mode labels (", sdk::join(labels), ")");
     }
     split(x, items.subspan(1, count), items.subspan(2 + count));
   }
