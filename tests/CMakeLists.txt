@@ -10,6 +10,10 @@ function(add_test_program name)
   target_link_libraries(${name} PRIVATE test_support)
   # Tests are many and run once, so compile time matters more than their speed.
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:C,CXX>:-O1>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_FLAGS MATCHES -fsanitize=thread)
+    # That part of the sanitizer would not let support/allocations.cpp replace operator new.
+    target_link_options(${name} PRIVATE -fno-sanitize-link-c++-runtime)
+  endif()
 endfunction()
 
 # Runs a program as the test <program>.<label>, with the given environment variables.

@@ -96,7 +96,10 @@ void* Libraries::find(const char* symbol) {
   for (void* library : group) {
     if (library && !address) address = dlsym(library, symbol);
   }
-  return symbols_[symbol] = address;
+  // Without memory it is looked up again next time: a call that frees must not go missing.
+  oprack_error ignored;
+  sdk::guard(&ignored, [&] { symbols_.emplace(name, address); });
+  return address;
 }
 
 bool Libraries::emulated() const { return dlsym(runtime_, "oprack_emulator_leaks") != nullptr; }

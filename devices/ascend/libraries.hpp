@@ -1,6 +1,7 @@
 // Finds and opens CANN's libraries, or the emulator in their place.
 #pragma once
 
+#include <array>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -25,7 +26,7 @@ class Libraries {
   std::string runtime_path() const;
 
  private:
-  using Group = std::vector<void*>;
+  using Group = std::array<void*, 3>;  // null where there are fewer
 
   void* open(const char* name);
   Group open_operators();

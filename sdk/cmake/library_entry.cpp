@@ -36,7 +36,12 @@ oprack_library describe() {
 
   library.schema_count = count(__start_oprack_schemas, __stop_oprack_schemas);
   auto** schemas = new const oprack_schema*[library.schema_count];
-  for (int32_t i = 0; i < library.schema_count; ++i) schemas[i] = __start_oprack_schemas[i]();
+  try {
+    for (int32_t i = 0; i < library.schema_count; ++i) schemas[i] = __start_oprack_schemas[i]();
+  } catch (...) {
+    delete[] schemas;
+    throw;
+  }
   library.schemas = schemas;
 
   library.kernel_count = count(__start_oprack_kernels, __stop_oprack_kernels);

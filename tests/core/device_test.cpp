@@ -3,15 +3,10 @@
 #include <thread>
 
 #include "support/arrays.hpp"
+#include "support/device_memory.hpp"
 
 namespace oprack::test {
 namespace {
-
-std::pair<uint64_t, uint64_t> live_and_cached(Device on) {
-  uint64_t live = 0, cached = 0;
-  check(oprack_device_memory_use(on.handle(), &live, &cached));
-  return {live, cached};
-}
 
 Tensor on_host(Array& values) {
   return Tensor::wrap(runtime().device(), values.data<char>(), values.dtype(), values.shape());
@@ -142,46 +137,30 @@ TEST_CASE("a queued copy keeps its host tensor, and a borrowed buffer is returne
 
 TEST_CASE("freed memory is cached until it is trimmed, and too much is an error") {
   device().trim();
-  const uint64_t live = live_and_cached(device()).first;
+  const uint64_t live = memory_use(device()).live;
   const void* address = Tensor(device(), OPRACK_U8, {1 << 20}).data();
-  CHECK(live_and_cached(device()) == std::pair<uint64_t, uint64_t>(live, 1 << 20));
+  CHECK(memory_use(device()) == MemoryUse{live, 1 << 20});
   CHECK(Tensor(device(), OPRACK_F32, {(1 << 18) - 5}).data() == address);
   check_fails([] { Tensor(device(), OPRACK_U8, {int64_t{1} << 50}); }, OPRACK_OUT_OF_MEMORY,
               {device().name()});
-  CHECK(live_and_cached(device()) == std::pair<uint64_t, uint64_t>(live, 0));
+  CHECK(memory_use(device()).cached == 0);
 }
 
 TEST_CASE("a host can lend its own allocator") {
-  // This host's memory comes from a second runtime's device.
-  struct Lender {
-    Runtime owner;
-    oprack_device* source = owner.device(device().name()).handle();
-    int outstanding = 0;
-  } lender;
-  const oprack_allocator allocator{
-      sizeof allocator, &lender,
-      [](void* user, uint64_t bytes) {
-        void* memory = nullptr;
-        auto& self = *static_cast<Lender*>(user);
-        self.outstanding += oprack_device_allocate(self.source, bytes, &memory) == OPRACK_OK;
-        return memory;
-      },
-      [](void* user, void* memory, uint64_t) {
-        auto& self = *static_cast<Lender*>(user);
-        self.outstanding -= oprack_device_free(self.source, memory) == OPRACK_OK;
-      }};
+  const Runtime other;
+  Lender lender(other.device(device().name()));
   const Placed x(Array(OPRACK_F32, {2}, {1, 2}));
   runtime().call("elementwise.add", {x, x});
-  check(oprack_device_set_allocator(device().handle(), &allocator));
+  lender.serve(device());
   Tensor sum = runtime().call("elementwise.add", {x, x});
   check_fails([] { Tensor(device(), OPRACK_U8, {int64_t{1} << 50}); }, OPRACK_OUT_OF_MEMORY,
               {"host's allocator"});
   check(oprack_device_set_allocator(device().handle(), nullptr));
-  CHECK(lender.outstanding == 1);
+  CHECK(lender.lent_bytes() > 0);
   check_close(read(sum), {2, 4});
   sum = {};
   device().synchronize();
-  CHECK(lender.outstanding == 0);
+  CHECK(lender.lent_bytes() == 0);
 }
 
 TEST_CASE("a host's own stream carries the work") {

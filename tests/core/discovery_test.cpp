@@ -17,12 +17,6 @@ int answer_of(const Runtime& owner, const char* kernel = nullptr) {
   return *owner.call("answer.get", {}, {}, {.kernel = kernel}).data<int32_t>();
 }
 
-fs::path install(const std::string& pack, const fs::path& folder) {
-  fs::remove_all(folder);
-  fs::copy(built_pack(pack), folder);
-  return folder;
-}
-
 fs::path library_in(const fs::path& folder) {
   for (const fs::path& file : fs::directory_iterator(folder)) {
     if (file.extension() == ".so") return file;

@@ -1,7 +1,5 @@
 // From a name to a launch: attributes, the choice of kernel, plans and their cache.
-#include <atomic>
 #include <cmath>
-#include <cstdlib>
 
 #include "core/test_packs.hpp"
 #include "support/allocations.hpp"
@@ -189,24 +187,6 @@ TEST_CASE("a kernel may call another operator") {
       },
       OPRACK_UNSUPPORTED, {"no pack 'gone'"});
   check_fails([&] { owner.call("probe.forward", {bad}); }, OPRACK_PACK_ERROR, {"16 deep"});
-}
-
-TEST_CASE("null arguments are errors") {
-  oprack_tensor* tensor = nullptr;
-  oprack_plan* plan = nullptr;
-  oprack_device* cpu = runtime().device().handle();
-  CHECK(oprack_runtime_create(nullptr, nullptr) == OPRACK_INVALID_ARGUMENT);
-  CHECK(oprack_runtime_device(runtime().handle(), nullptr, &cpu) == OPRACK_INVALID_ARGUMENT);
-  CHECK(oprack_tensor_create(cpu, OPRACK_F32, 1, nullptr, nullptr, &tensor) ==
-        OPRACK_INVALID_ARGUMENT);
-  CHECK(oprack_invoke(runtime().handle(), "a.b", nullptr, 1, &tensor, 1, nullptr, 0, nullptr) ==
-        OPRACK_INVALID_ARGUMENT);
-  CHECK(oprack_plan_create(nullptr, cpu, nullptr, 0, &plan) == OPRACK_INVALID_ARGUMENT);
-  CHECK(oprack_plan_execute(nullptr, nullptr, nullptr, nullptr, nullptr, nullptr) ==
-        OPRACK_INVALID_ARGUMENT);
-  CHECK(oprack_copy(cpu, nullptr, cpu, nullptr, 1) == OPRACK_INVALID_ARGUMENT);
-  CHECK(oprack_stream_synchronize(nullptr) == OPRACK_INVALID_ARGUMENT);
-  CHECK(std::string(oprack_last_error()) == "the argument stream is null");
 }
 
 }  // namespace

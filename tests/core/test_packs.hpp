@@ -11,6 +11,13 @@ inline std::filesystem::path built_pack(const std::string& name) {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path() / "core_packs" / name;
 }
 
+// Puts a copy of a built pack in place of whatever is in `folder`.
+inline std::filesystem::path install(const std::string& pack, const std::filesystem::path& folder) {
+  std::filesystem::remove_all(folder);
+  std::filesystem::copy(built_pack(pack), folder);
+  return folder;
+}
+
 inline Options isolated(const std::vector<std::string>& pack_paths, Options options = {}) {
   options.pack_paths = pack_paths;
   options.flags = OPRACK_IGNORE_ENVIRONMENT | OPRACK_NO_DEFAULT_PACKS;

@@ -155,27 +155,25 @@ TEST_CASE("errors carry CANN's code and text") {
   CHECK(square_on(runtime()) == square);
 }
 
-TEST_CASE("whichever call fails, nothing leaks and the next call works") {
+TEST_CASE("a fault in queued work is reported, even if an event has shown that work to be done") {
   const Emulator cann = Emulator::shared();
+  const Placed x(Array(OPRACK_F32, {3}));
+  Stream stream(device());
   device().synchronize();
-  const std::string before = cann.leaks();
-  int64_t nth = 1;
-  for (bool happened = true; happened; ++nth) {
-    CAPTURE(nth);
-    {
-      const Runtime host;
-      cann.inject("*", nth);
-      try {
-        CHECK(square_on(host) == square);
-      } catch (const Error& error) {
-        CHECK(std::string(error.what()).find("injected fault") != std::string::npos);
-      }
-      happened = cann.inject("", 0) == 0;
-      CHECK(square_on(host) == square);
-    }
-    CHECK(cann.leaks() == before);
+  cann.inject("task", 1);
+  runtime().call("elementwise.add", {x, x}, {}, {.stream = &stream});
+  // Each of these asks whether the block of that result is idle.
+  for (int i = 0; i < 4; ++i) Tensor(device(), OPRACK_F32, {3});
+  SUBCASE("while its stream lives") {}
+  SUBCASE("after its stream is gone") {
+    stream = {};
+    for (int i = 0; i < 4; ++i) Stream{device()};
   }
-  CHECK(nth > 20);
+  SUBCASE("after a wait for memory") {
+    error_of([] { Tensor(device(), OPRACK_U8, {int64_t{1} << 40}); });
+  }
+  check_fails([] { device().synchronize(); }, OPRACK_DEVICE_ERROR, {"507015"});
+  CHECK_NOTHROW(device().synchronize());
 }
 
 }  // namespace

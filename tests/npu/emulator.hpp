@@ -20,11 +20,16 @@ class Emulator {
     return Emulator(path.c_str());
   }
 
+  template <class Signature>
+  Signature* find(const char* name) const {
+    void* function = dlsym(library_, name);
+    if (!function) FAIL("the emulator lacks ", std::string(name));
+    return reinterpret_cast<Signature*>(function);
+  }
+
   template <class Result = int, class... Arguments>
   Result call(const char* name, Arguments... arguments) const {
-    void* function = dlsym(library_, name);
-    REQUIRE_MESSAGE(function != nullptr, "the emulator lacks ", std::string(name));
-    return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
+    return find<Result(Arguments...)>(name)(arguments...);
   }
 
   template <class... Arguments>
@@ -46,8 +51,9 @@ class Emulator {
   }
   std::string leaks() const { return call<const char*>("oprack_emulator_leaks"); }
   int64_t calls(const char* name) const { return call<int64_t>("oprack_emulator_calls", name); }
-  int64_t inject(const char* name, int64_t nth) const {
-    return call<int64_t>("oprack_emulator_inject", name, nth);
+  int64_t inject(const char* name, int64_t nth, bool is_lasting = false) const {
+    return call<int64_t>(is_lasting ? "oprack_emulator_inject_lasting" : "oprack_emulator_inject",
+                         name, nth);
   }
 
  private:

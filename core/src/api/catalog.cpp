@@ -2,6 +2,7 @@
 #include <set>
 
 #include "api/handles.hpp"
+#include "runtime/out_of_memory.hpp"
 
 using namespace oprack;
 using namespace oprack::core;
@@ -57,6 +58,7 @@ class Catalog : public oprack_catalog {
           present_.emplace(kind, device.get());
         }
       } catch (const sdk::Error& error) {
+        rethrow_if_out_of_memory(error);
         entries.push_back(keep(oprack_device_entry{sizeof(oprack_device_entry), keep_text(kind),
                                                    nullptr, keep_text(error.what())}));
       }
@@ -76,6 +78,7 @@ class Catalog : public oprack_catalog {
     try {
       if (cause.empty() && probes_) context_->libraries.load(library);
     } catch (const sdk::Error& error) {
+      rethrow_if_out_of_memory(error);
       cause = error.what();
     }
     return cause;
@@ -156,7 +159,7 @@ oprack_status oprack_runtime_schema(oprack_runtime* runtime, const char* op,
                                     const oprack_schema** schema) {
   return api_result(schema, [&] {
     Context& context = context_of(runtime);
-    const Schema* known = runtime->plans.find_schema(required(op, "op"));
+    const Schema* known = context.plans.find_schema(required(op, "op"));
     return known ? &known->raw : &context.libraries.schema(*context.registry(), op).raw;
   });
 }

@@ -2,14 +2,12 @@
 #pragma once
 
 #include "api/boundary.hpp"
-#include "dispatch/plan_cache.hpp"
 #include "oprack/oprack.h"
 #include "runtime/context.hpp"
 #include "tensor/tensor.hpp"
 
 struct oprack_runtime {
   std::shared_ptr<oprack::core::Context> context;
-  oprack::core::PlanCache plans;
 };
 
 struct oprack_stream {

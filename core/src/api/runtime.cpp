@@ -23,17 +23,18 @@ const char* oprack_version() { return OPRACK_VERSION_TEXT; }
 
 oprack_status oprack_runtime_create(const oprack_options* options, oprack_runtime** runtime) {
   return api_result(runtime, [&] {
-    return new oprack_runtime{std::make_shared<Context>(read_options(options)), {}};
+    return new oprack_runtime{std::make_shared<Context>(read_options(options))};
   });
 }
 
-void oprack_runtime_release(oprack_runtime* runtime) { delete runtime; }
+void oprack_runtime_release(oprack_runtime* runtime) {
+  // Other handles may keep the context, but none of them can use its one-shot plans.
+  if (runtime) runtime->context->plans.clear();
+  delete runtime;
+}
 
 oprack_status oprack_runtime_rescan(oprack_runtime* runtime) {
-  return api_call([&] {
-    context_of(runtime).rescan();
-    runtime->plans.clear();
-  });
+  return api_call([&] { context_of(runtime).rescan(); });
 }
 
 const char* oprack_runtime_setting(const oprack_runtime* runtime, const char* key) {
@@ -59,10 +60,9 @@ oprack_status oprack_invoke(oprack_runtime* runtime, const char* op,
   return api_call([&] {
     Context& context = context_of(runtime);
     const oprack_invoke_options options = read_options(given_options);
-    invoke(context, runtime->plans,
-           {required(op, "op"), required_list(inputs, input_count, "inputs"),
-            required_list(outputs, output_count, "outputs"),
-            required_list(attributes, attribute_count, "attributes"),
-            stream_or_null(options.stream), sdk::or_empty(options.kernel)});
+    invoke(context, {required(op, "op"), required_list(inputs, input_count, "inputs"),
+                     required_list(outputs, output_count, "outputs"),
+                     required_list(attributes, attribute_count, "attributes"),
+                     stream_or_null(options.stream), sdk::or_empty(options.kernel)});
   });
 }

@@ -2,10 +2,17 @@
 #include "device/device.hpp"
 
 #include "device/host_services.hpp"
-#include "oprack/sdk/text.hpp"
 #include "runtime/context.hpp"
 
 namespace oprack::core {
+namespace {
+
+// Released streams that are kept because they may hold an error that nobody has read.
+constexpr size_t stream_limit = 1024;
+// Actions that wait for queued work.
+constexpr size_t deferred_limit = 16384;
+
+}  // namespace
 
 Device::Device(Context& context, const oprack_driver& driver, void* driver_state, const char* kind,
                int index)
@@ -48,7 +55,7 @@ void Device::close() noexcept {
   // An action may defer another, as a plan does that frees its own memory.
   const auto drain = [&] {
     do {
-      sdk::guard(&ignored, [&] { wait(); });
+      wait_quietly();
       for (const Deferred& due : std::exchange(deferred_, {})) due.action();
     } while (!deferred_.empty());
   };
@@ -97,15 +104,27 @@ void Device::call_quietly(void (*oprack_driver::*function)(void*, void*),
   });
 }
 
+// Allocates nothing, so that work can be waited for when memory has run out. It goes from the
+// newest stream to the oldest, as another thread's erasing then cannot make it miss one.
+template <class Visit>
+void Device::for_each_stream(const Visit& visit) {
+  for (size_t left = SIZE_MAX;;) {
+    std::unique_lock lock(mutex_);
+    left = std::min(left, streams_.size());
+    if (left == 0) return;
+    const std::shared_ptr<Stream> stream = streams_[--left];
+    lock.unlock();
+    visit(*stream);
+  }
+}
+
 std::shared_ptr<Stream> Device::add_stream(std::optional<void*> native) {
   // Dropping the streams that have ended keeps a host that wraps one for each call at flat memory.
-  for (const auto& stream : streams()) {
-    if (stream->is_retired()) stream->is_done(stream->ticket());
-  }
+  for_each_stream([](Stream& old) {
+    if (old.is_retired() && old.is_done(old.ticket())) old.wait_quietly();
+  });
   auto stream = std::make_shared<Stream>(*this, native);
   const std::lock_guard lock(mutex_);
-  // One whose data error may be unread stays for the next synchronisation, within a bound.
-  constexpr size_t stream_limit = 1024;
   const bool is_crowded = streams_.size() >= stream_limit;
   int unread = 0;
   std::erase_if(streams_, [&](const auto& old) {
@@ -115,16 +134,10 @@ std::shared_ptr<Stream> Device::add_stream(std::optional<void*> native) {
     return is_crowded;
   });
   if (unread > 0) {
-    context_.log.write(
-        OPRACK_LOG_WARNING, unread, " streams on ", name_,
-        " were released and never synchronised, so any data errors on them are lost");
+    context_.log.write(OPRACK_LOG_WARNING, unread, " streams on ", name_,
+                       " were released and never synchronised, so any errors on them are lost");
   }
   return streams_.emplace_back(std::move(stream));
-}
-
-std::vector<std::shared_ptr<Stream>> Device::streams() {
-  const std::lock_guard lock(mutex_);
-  return streams_;
 }
 
 void Device::check_owns(const Stream& stream) const {
@@ -168,22 +181,33 @@ void Device::wait_for_streams(void (Stream::*waiter)()) {
   if (is_cpu_) return;
   // One stream's failure must not leave the others running.
   std::exception_ptr failure;
-  for (const auto& stream : streams()) {
+  for_each_stream([&](Stream& stream) {
     try {
-      if (stream->needs_waiting()) (*stream.*waiter)();
-    } catch (const sdk::Error&) {
-      if (!failure) failure = std::current_exception();
+      if (stream.needs_waiting()) (stream.*waiter)();
+    } catch (...) {
+      failure = std::current_exception();
     }
-  }
+  });
   run_due_actions();
   if (failure) std::rethrow_exception(failure);
+}
+
+void Device::wait_quietly() noexcept {
+  if (is_cpu_) return;
+  for_each_stream([](Stream& stream) { stream.wait_quietly(); });
+  run_due_actions();
 }
 
 bool Device::defer(std::function<void()> action) {
   run_due_actions();
   QueuedWork work = queued_work();
   if (work.is_done()) return false;
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  if (deferred_.size() >= deferred_limit) {
+    lock.unlock();
+    wait_quietly();
+    return false;
+  }
   deferred_.push_back({std::move(work), std::move(action)});
   has_deferred_ = true;
   return true;
@@ -205,7 +229,7 @@ void Device::run_due_actions() noexcept {
 
 void Device::keep_for_graphs(std::shared_ptr<const void> object) {
   const std::lock_guard lock(mutex_);
-  if (!sdk::contains(kept_for_graphs_, object)) kept_for_graphs_.push_back(std::move(object));
+  kept_for_graphs_.insert(std::move(object));
 }
 
 }  // namespace oprack::core

@@ -3,7 +3,7 @@
 
 #include <functional>
 #include <list>
-#include <map>
+#include <set>
 #include <string>
 
 #include "device/memory_cache.hpp"
@@ -84,6 +84,8 @@ class Device : public oprack_device {
   QueuedWork queued_work();
   // Waits for all queued work.
   void wait() { wait_for_streams(&Stream::wait); }
+  // The same, but a failure is kept for the next wait.
+  void wait_quietly() noexcept;
   // Also throws a data error that was reported.
   void synchronize() { wait_for_streams(&Stream::synchronize); }
 
@@ -93,7 +95,7 @@ class Device : public oprack_device {
     oprack_error ignored;
     bool is_deferred = false;
     if (!is_cpu_ && sdk::guard(&ignored, [&] { is_deferred = defer(action); }) != OPRACK_OK) {
-      sdk::guard(&ignored, [&] { wait(); });
+      wait_quietly();
     }
     if (!is_deferred) action();
   }
@@ -107,10 +109,11 @@ class Device : public oprack_device {
     std::function<void()> action;
   };
 
-  // False if nothing is queued, so that the action can run now.
+  // False if nothing is queued any more, so that the action can run now.
   bool defer(std::function<void()> action);
   void wait_for_streams(void (Stream::*waiter)());
-  std::vector<std::shared_ptr<Stream>> streams();
+  template <class Visit>
+  void for_each_stream(const Visit& visit);
   void close() noexcept;
 
   Context& context_;
@@ -132,7 +135,7 @@ class Device : public oprack_device {
   std::vector<std::shared_ptr<Stream>> streams_;
   std::list<Deferred> deferred_;
   std::atomic<bool> has_deferred_ = false;
-  std::vector<std::shared_ptr<const void>> kept_for_graphs_;
+  std::set<std::shared_ptr<const void>> kept_for_graphs_;
 };
 
 }  // namespace oprack::core

@@ -7,6 +7,7 @@
 #include "device/host_services.hpp"
 #include "oprack/sdk/text.hpp"
 #include "runtime/context.hpp"
+#include "runtime/out_of_memory.hpp"
 
 namespace oprack::core {
 
@@ -45,9 +46,6 @@ const DeviceManager::Family& DeviceManager::family(const std::string& kind) {
   if (kind == "cpu") return *cpu_family_;
   const std::lock_guard lock(mutex_);
   if (const auto known = families_.find(kind); known != families_.end()) return *known->second;
-  if (const auto failed = failures_.find(kind); failed != failures_.end()) {
-    sdk::fail(OPRACK_NOT_FOUND, failed->second);
-  }
   return *families_.emplace(kind, start(kind)).first->second;
 }
 
@@ -65,7 +63,7 @@ std::unique_ptr<DeviceManager::Family> DeviceManager::start(const std::string& k
     if (!driver) sdk::fail(OPRACK_PACK_ERROR, "its library holds no driver");
     return std::make_unique<Family>(context_, kind, *driver, cpu().host());
   } catch (const sdk::Error& error) {
-    failures_.emplace(kind, error.what());
+    rethrow_if_out_of_memory(error);
     sdk::fail(OPRACK_NOT_FOUND, error.what());
   }
 }
@@ -102,19 +100,15 @@ Device& DeviceManager::find_by_dlpack(int32_t device_type, int32_t index) {
   const auto registry = context_.registry();
   for (const auto& [kind, library] : registry->drivers()) {
     int32_t served = 0;
-    oprack_error ignored;  // a broken driver must not hide the others
-    sdk::guard(&ignored, [&, manifest = library] {
-      const auto& driver = context_.libraries.load(*manifest).driver;
+    try {
+      const auto& driver = context_.libraries.load(*library).driver;
       if (driver) served = driver->dlpack_device_type;
-    });
+    } catch (const sdk::Error& error) {
+      rethrow_if_out_of_memory(error);  // but a broken driver must not hide the others
+    }
     if (served != 0 && served == device_type) return find(sdk::concat(kind, ":", index));
   }
   sdk::fail(OPRACK_NOT_FOUND, "no driver serves DLPack's device type ", device_type);
-}
-
-void DeviceManager::forget_failures() {
-  const std::lock_guard lock(mutex_);
-  failures_.clear();
 }
 
 void DeviceManager::close() noexcept {

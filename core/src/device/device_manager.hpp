@@ -40,11 +40,9 @@ class DeviceManager {
   // Opens the device. Throws OPRACK_NOT_FOUND with the reason why it is not there.
   Device& find(std::string_view name);
   Device& find_by_dlpack(int32_t device_type, int32_t index);
-  // Starts the driver but opens no device. Throws as find() does.
+  // Starts the driver but opens no device. Throws as find() does, and the next call tries again.
   const Family& family(const std::string& kind);
 
-  // Lets the drivers that failed be tried again.
-  void forget_failures();
   void close() noexcept;
 
  private:
@@ -56,7 +54,6 @@ class DeviceManager {
 
   std::mutex mutex_;
   std::map<std::string, std::unique_ptr<Family>> families_;
-  std::map<std::string, std::string> failures_;
 };
 
 }  // namespace oprack::core

@@ -42,15 +42,11 @@ Block MemoryCache::allocate(uint64_t bytes, const Stream* stream, Source source)
   if (const auto found = is_cached(block) ? reuse(block, stream) : std::nullopt) {
     block = *found;
   } else {
-    oprack_error error;
-    oprack_status status = sdk::guard(&error, [&] { obtain(block); });
-    if (status == OPRACK_OUT_OF_MEMORY) {
-      trim();
-      status = sdk::guard(&error, [&] { obtain(block); });
-    }
-    if (status != OPRACK_OK) {
-      sdk::fail(status, "cannot allocate ", bytes, " bytes on ", device_.name(), ": ",
-                +error.message);
+    try {
+      making_room([&] { obtain(block); });
+    } catch (const sdk::Error& error) {
+      sdk::fail(error.status(), "cannot allocate ", bytes, " bytes on ", device_.name(), ": ",
+                error.what());
     }
   }
   live_bytes_ += block.bytes;
@@ -137,6 +133,12 @@ void MemoryCache::shrink_to(uint64_t bytes) noexcept {
     }
   }
   std::erase_if(cached_, [](const auto& size) { return size.second.empty(); });
+}
+
+void MemoryCache::empty(Cache cache) noexcept {
+  if (cache == Cache::plans_and_blocks) device_.context().plans.clear();
+  device_.wait_quietly();
+  shrink_to(0);
 }
 
 void MemoryCache::trim() {

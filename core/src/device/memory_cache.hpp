@@ -10,6 +10,7 @@
 
 #include "device/stream.hpp"
 #include "oprack/device.h"
+#include "oprack/sdk/error.hpp"
 
 namespace oprack::core {
 
@@ -34,6 +35,20 @@ class MemoryCache {
   void* allocate_by_address(uint64_t bytes, Source source = Source::driver);
   void free_by_address(void* address);
 
+  // Runs `attempt`, and again whenever it has run out of memory and a cache could be released.
+  template <class Attempt>
+  decltype(auto) making_room(const Attempt& attempt) {
+    for (const Cache cache : {Cache::blocks, Cache::plans_and_blocks}) {
+      try {
+        return attempt();
+      } catch (const sdk::Error& error) {
+        if (error.status() != OPRACK_OUT_OF_MEMORY) throw;
+      }
+      empty(cache);
+    }
+    return attempt();
+  }
+
   void set_allocator(const oprack_allocator* allocator);
   // Waits for queued work, and gives every cached block back.
   void trim();
@@ -48,6 +63,10 @@ class MemoryCache {
     QueuedWork last_users;
   };
 
+  // One-shot plans hold memory too, such as a transform's tables, but cost more to make again.
+  enum class Cache { blocks, plans_and_blocks };
+
+  void empty(Cache cache) noexcept;
   std::optional<Block> reuse(const Block& wanted, const Stream* stream);
   void obtain(Block& block);
   void release(const Block& block) noexcept;

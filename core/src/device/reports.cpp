@@ -30,30 +30,42 @@ void throw_report(Context& context, int64_t report) {
 }
 
 int64_t* ReportSlots::take(Stream& stream) {
-  const std::lock_guard lock(mutex_);
-  if (clear_.empty() && !doubtful_.empty()) {
+  std::unique_lock lock(mutex_);
+  while (clear_.empty() && doubtful_.empty()) {
+    // Making room for a page runs deferred actions, which give slots back.
+    lock.unlock();
+    add_page(stream);
+    lock.lock();
+  }
+  if (clear_.empty()) {
     device_.copy_now(doubtful_.back(), &no_report, sizeof no_report, OPRACK_COPY_TO_DEVICE, stream);
     clear_.push_back(doubtful_.back());
     doubtful_.pop_back();
   }
-  if (clear_.empty()) {
-    const std::vector<int64_t> image(slots_per_page * words_per_slot, no_report);
-    const uint64_t bytes = image.size() * sizeof no_report;
-    pages_.reserve(pages_.size() + 1);
-    // With this much room, giving a slot back cannot fail.
-    clear_.reserve(pages_.capacity() * slots_per_page);
-    doubtful_.reserve(clear_.capacity());
-    void* page = nullptr;
-    device_.call(&oprack_driver::allocate, bytes, &page);
-    pages_.push_back(page);
-    device_.copy_now(page, image.data(), bytes, OPRACK_COPY_TO_DEVICE, stream);
-    for (size_t slot = 0; slot < slots_per_page; ++slot) {
-      clear_.push_back(static_cast<int64_t*>(page) + slot * words_per_slot);
-    }
-  }
   int64_t* slot = clear_.back();
   clear_.pop_back();
   return slot;
+}
+
+void ReportSlots::add_page(Stream& stream) {
+  const std::vector<int64_t> image(slots_per_page * words_per_slot, no_report);
+  const uint64_t bytes = image.size() * sizeof no_report;
+  void* page = nullptr;
+  device_.memory().making_room([&] { device_.call(&oprack_driver::allocate, bytes, &page); });
+  try {
+    device_.copy_now(page, image.data(), bytes, OPRACK_COPY_TO_DEVICE, stream);
+    const std::lock_guard lock(mutex_);
+    // With this much room, giving a slot back cannot fail.
+    clear_.reserve((pages_.size() + 1) * slots_per_page);
+    doubtful_.reserve(clear_.capacity());
+    pages_.push_back(page);
+    for (size_t slot = 0; slot < slots_per_page; ++slot) {
+      clear_.push_back(static_cast<int64_t*>(page) + slot * words_per_slot);
+    }
+  } catch (...) {
+    device_.call_quietly(&oprack_driver::free, page);
+    throw;
+  }
 }
 
 void ReportSlots::give_back(int64_t* slot, bool may_hold_report) noexcept {
@@ -61,12 +73,13 @@ void ReportSlots::give_back(int64_t* slot, bool may_hold_report) noexcept {
   (may_hold_report ? doubtful_ : clear_).push_back(slot);
 }
 
-void ReportSlots::check(int64_t* slot, Stream& stream) {
+int64_t ReportSlots::read(int64_t* slot, Stream& stream) {
   int64_t report = no_report;
   device_.copy_now(&report, slot, sizeof report, OPRACK_COPY_TO_HOST, stream);
-  if (report == no_report) return;
-  device_.copy_now(slot, &no_report, sizeof no_report, OPRACK_COPY_TO_DEVICE, stream);
-  throw_report(device_.context(), report);
+  if (report != no_report) {
+    device_.copy_now(slot, &no_report, sizeof no_report, OPRACK_COPY_TO_DEVICE, stream);
+  }
+  return report;
 }
 
 void ReportSlots::free_all() noexcept {

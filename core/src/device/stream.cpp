@@ -4,6 +4,14 @@
 #include "runtime/context.hpp"
 
 namespace oprack::core {
+namespace {
+
+void raise_to(std::atomic<uint64_t>& count, uint64_t ticket) {
+  for (uint64_t seen = count; seen < ticket && !count.compare_exchange_weak(seen, ticket);) {
+  }
+}
+
+}  // namespace
 
 Event::Event(Device& device) : device_(device) {
   device.call(&oprack_driver::create_event, &native_);
@@ -70,9 +78,15 @@ bool Stream::is_capturing() const {
   return device_.driver().is_capturing(device_.handle(), native_) != 0;
 }
 
-void Stream::mark_done(uint64_t ticket) {
-  for (uint64_t seen = done_; seen < ticket && !done_.compare_exchange_weak(seen, ticket);) {
-  }
+void Stream::mark_waited(uint64_t ticket) {
+  raise_to(done_, ticket);
+  raise_to(waited_, ticket);
+}
+
+// With the mutex held, while an exception is being handled.
+void Stream::keep_failure() noexcept {
+  failure_ = std::current_exception();
+  has_failure_ = true;
 }
 
 void Stream::set_fence() {
@@ -91,17 +105,22 @@ bool Stream::is_done(uint64_t wanted) noexcept {
     if (!is_retired_ && is_capturing()) return;
     if (fence_ && !is_known_done(fence_ticket_)) {
       if (!fence_->has_passed()) return;
-      mark_done(fence_ticket_);
+      raise_to(done_, fence_ticket_);
     }
     if (is_known_done(wanted) || (is_retired_ && is_borrowed_)) return;
     set_fence();
-    if (fence_ && fence_->has_passed()) mark_done(fence_ticket_);
+    if (fence_ && fence_->has_passed()) raise_to(done_, fence_ticket_);
   });
   return is_known_done(wanted);
 }
 
+// A borrowed stream that has been given back shows its faults to its owner.
+bool Stream::has_unwaited_work() const {
+  return (is_borrowed_ && is_retired_ ? done_ : waited_) < ticket();
+}
+
 bool Stream::needs_waiting() {
-  if (is_known_done(ticket()) && !may_report_) return false;
+  if (!has_unwaited_work() && !may_report_ && !has_failure_) return false;
   if (!is_borrowed_) return !is_capturing();
   const std::lock_guard lock(mutex_);
   return is_retired_ || !is_capturing();
@@ -109,6 +128,11 @@ bool Stream::needs_waiting() {
 
 void Stream::wait() {
   const uint64_t covered = ticket();
+  std::exception_ptr earlier;
+  if (has_failure_.exchange(false)) {
+    const std::lock_guard lock(mutex_);
+    earlier.swap(failure_);
+  }
   // The lock keeps a borrowed stream from being retired, and then destroyed, during the wait.
   std::unique_lock lock(mutex_, std::defer_lock);
   if (is_borrowed_) lock.lock();
@@ -117,13 +141,38 @@ void Stream::wait() {
   } else if (fence_) {
     fence_->synchronize();
   }
-  mark_done(covered);
+  mark_waited(covered);
+  if (earlier) std::rethrow_exception(earlier);
+}
+
+void Stream::wait_quietly() noexcept {
+  try {
+    if (has_unwaited_work() && needs_waiting()) wait();
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    keep_failure();
+  }
 }
 
 void Stream::synchronize() {
-  const bool may_report = may_report_.exchange(false);
-  wait();
-  if (may_report) device_.reports().check(report_, device_.default_stream());
+  if (!may_report_.exchange(false)) return wait();
+  const auto read_report = [&] {
+    try {
+      return device_.reports().read(report_, device_.default_stream());
+    } catch (...) {
+      may_report_ = true;
+      throw;
+    }
+  };
+  try {
+    wait();
+  } catch (...) {
+    // What work reports after a fault means nothing, and must not fail a later call.
+    oprack_error ignored;
+    sdk::guard(&ignored, read_report);
+    throw;
+  }
+  check_report(device_.context(), read_report());
 }
 
 void Stream::retire() noexcept {
@@ -132,11 +181,15 @@ void Stream::retire() noexcept {
   const auto leave_fence = [&] {
     if (!is_borrowed_ || is_known_done(ticket())) return;
     // What a graph has captured is not queued, and nothing can be recorded beside it.
-    is_capturing() ? mark_done(ticket()) : set_fence();
+    is_capturing() ? mark_waited(ticket()) : set_fence();
   };
   if (sdk::guard(&ignored, leave_fence) != OPRACK_OK) {
-    sdk::guard(&ignored, [&] { device_.call(&oprack_driver::synchronize_stream, native_); });
-    mark_done(ticket());
+    try {
+      device_.call(&oprack_driver::synchronize_stream, native_);
+    } catch (...) {
+      keep_failure();
+    }
+    mark_waited(ticket());
   }
   is_retired_ = true;
 }

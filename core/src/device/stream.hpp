@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -58,9 +59,11 @@ class Stream {
   int64_t* report() const { return report_; }
   void note_report() { may_report_.store(true, std::memory_order_release); }
 
-  // Whether it has work or a report outstanding, and is not recording a graph.
+  // Whether it has work, a failure or a report outstanding, and is not recording a graph.
   bool needs_waiting();
   void wait();
+  // Waits if it needs to, and keeps a failure for the next wait() to throw.
+  void wait_quietly() noexcept;
   // Waits, and then throws any data error that has been reported.
   void synchronize();
 
@@ -70,7 +73,9 @@ class Stream {
 
  private:
   void set_fence();
-  void mark_done(uint64_t ticket);
+  bool has_unwaited_work() const;
+  void mark_waited(uint64_t ticket);
+  void keep_failure() noexcept;
 
   Device& device_;
   const bool is_borrowed_;
@@ -78,12 +83,16 @@ class Stream {
   int64_t* report_ = nullptr;
   std::atomic<uint64_t> queued_ = 0;
   std::atomic<uint64_t> done_ = 0;
+  // An event shows that work is done, but only a wait for the stream shows whether it failed.
+  std::atomic<uint64_t> waited_ = 0;
   std::atomic<bool> may_report_ = false;
+  std::atomic<bool> has_failure_ = false;
   std::atomic<bool> is_retired_ = false;
 
   std::mutex mutex_;
   std::optional<Event> fence_;  // recorded only when somebody asks, so launches pay nothing
   uint64_t fence_ticket_ = 0;
+  std::exception_ptr failure_;
 };
 
 // Retires a stream when its user lets go.

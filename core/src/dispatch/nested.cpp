@@ -5,6 +5,7 @@
 #include "oprack/sdk/growth.hpp"
 #include "oprack/sdk/text.hpp"
 #include "runtime/context.hpp"
+#include "runtime/out_of_memory.hpp"
 
 namespace oprack::core {
 namespace {
@@ -48,6 +49,7 @@ void plan_nested(Device& device, const oprack_nested_request* given, oprack_plan
   try {
     schema = &device.context().libraries.schema(*registry, sdk::or_empty(request.op));
   } catch (const sdk::Error& error) {
+    rethrow_if_out_of_memory(error);
     sdk::unsupported(error.what());  // another kernel may do without it
   }
   Call call(*schema);

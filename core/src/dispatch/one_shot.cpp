@@ -192,7 +192,8 @@ class Invocation {
 
 }  // namespace
 
-void invoke(Context& context, PlanCache& cache, const OneShot& request) {
+void invoke(Context& context, const OneShot& request) {
+  PlanCache& cache = context.plans;
   if (const Schema* known = cache.find_schema(request.op)) {
     const bool was_cached = naming(*known, [&] {
       Invocation invocation(context, *known, request);

@@ -1,7 +1,9 @@
 // A call in one step: find or make its plan, allocate its outputs, and launch.
 #pragma once
 
-#include "dispatch/plan_cache.hpp"
+#include <span>
+#include <string_view>
+
 #include "tensor/tensor.hpp"
 
 namespace oprack::core {
@@ -15,6 +17,6 @@ struct OneShot {
   std::string_view kernel;
 };
 
-void invoke(Context& context, PlanCache& cache, const OneShot& request);
+void invoke(Context& context, const OneShot& request);
 
 }  // namespace oprack::core

@@ -115,8 +115,7 @@ void Plan::launch(const Operands& operands, void* stream, int64_t* report, int64
     if (device_.is_cpu()) {
       int64_t report = no_report;
       run(operands, stream, &report);
-      if (report != no_report) throw_report(device_.context(), report);
-      return;
+      return check_report(device_.context(), report);
     }
     device_.check_owns(stream);
     if (stream.is_capturing()) {
@@ -128,7 +127,7 @@ void Plan::launch(const Operands& operands, void* stream, int64_t* report, int64
     int64_t* slot = slots.take(stream);
     try {
       run(operands, stream, slot);
-      slots.check(slot, stream);
+      check_report(device_.context(), slots.read(slot, stream));
     } catch (...) {
       device_.when_idle([&slots, slot] { slots.give_back(slot, true); });
       throw;

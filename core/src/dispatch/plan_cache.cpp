@@ -26,9 +26,9 @@ void PlanCache::add(const Schema& schema, uint64_t generation) {
 
 void PlanCache::add(std::string_view key, std::shared_ptr<const Plan> plan, uint64_t generation) {
   std::vector<std::shared_ptr<const Plan>> evicted;
-  evicted.reserve(capacity / 4);
   const std::lock_guard lock(mutex_);
   if (generation != generation_) return;
+  if (plans_.size() >= capacity) evicted.reserve(capacity / 4);
   // A plan that has been used since the last sweep gets a second chance.
   while (plans_.size() >= capacity) {
     for (auto entry = plans_.begin(); entry != plans_.end();) {
@@ -44,7 +44,7 @@ void PlanCache::add(std::string_view key, std::shared_ptr<const Plan> plan, uint
   if (!entry.plan) entry.plan = std::move(plan);
 }
 
-void PlanCache::clear() {
+void PlanCache::clear() noexcept {
   Table<Entry> evicted;
   const std::lock_guard lock(mutex_);
   ++generation_;

@@ -20,7 +20,7 @@ class PlanCache {
   uint64_t generation() const { return generation_; }
   void add(const Schema& schema, uint64_t generation);
   void add(std::string_view key, std::shared_ptr<const Plan> plan, uint64_t generation);
-  void clear();
+  void clear() noexcept;
 
  private:
   struct Hash : std::hash<std::string_view> {

@@ -5,6 +5,7 @@
 #include "oprack/abi/fusion.h"
 #include "oprack/sdk/text.hpp"
 #include "runtime/context.hpp"
+#include "runtime/out_of_memory.hpp"
 
 namespace oprack::core {
 namespace {
@@ -104,7 +105,7 @@ class Search {
         }
       }
     } catch (const sdk::Error& error) {
-      if (error.status() == OPRACK_OUT_OF_MEMORY) throw;
+      rethrow_if_out_of_memory(error);
       note_refusal(library.file.filename(), error.what());
     }
     std::ranges::stable_sort(kernels, std::greater(),
@@ -222,7 +223,7 @@ std::unique_ptr<Plan> make_plan(const Registry& registry, Device& device, const 
     if (binding.is_empty()) return std::make_unique<Plan>(device, std::move(binding), KernelPlan());
 
     Search search(op, device, binding, preference);
-    if (auto plan = search.run()) {
+    if (auto plan = device.memory().making_room([&] { return search.run(); })) {
       device.context().log.write(OPRACK_LOG_DEBUG, schema.name, " on ", device.name(), ": planned ",
                                  plan->kernel_name(), " with ", plan->workspace_bytes(),
                                  " bytes of workspace");

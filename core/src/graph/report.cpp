@@ -29,7 +29,8 @@ class StepReport : public oprack_step_report {
     }
     for (const Layout& result : node.results) results_.push_back(&result);
     for (const std::optional<Tensor>& constant : node.constants) {
-      owners_.emplace_back(constant ? make_handle(*constant) : nullptr, oprack_tensor_release);
+      owners_.emplace_back(nullptr, oprack_tensor_release);
+      if (constant) owners_.back().reset(make_handle(*constant));
       constants_.push_back(owners_.back().get());
     }
     given_ = {sizeof given_,

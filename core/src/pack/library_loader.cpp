@@ -4,6 +4,7 @@
 #include "oprack/sdk/growth.hpp"
 #include "oprack/sdk/text.hpp"
 #include "pack/shared_object.hpp"
+#include "runtime/out_of_memory.hpp"
 
 namespace oprack::core {
 namespace {
@@ -72,6 +73,7 @@ const LoadedLibrary& LibraryLoader::load(const LibraryManifest& manifest) {
   try {
     return *loaded_.emplace(manifest.file, open(manifest)).first->second;
   } catch (const sdk::Error& error) {
+    rethrow_if_out_of_memory(error);
     failures_.emplace(manifest.file, error.what());
     log_.write(OPRACK_LOG_INFO, manifest.file.native(), " is passed over: ", error.what());
     throw;
@@ -118,6 +120,7 @@ const Schema& LibraryLoader::schema(const Registry& registry, std::string_view o
     if (found == schemas.end()) refuse("it lacks the operator that its manifest lists");
     return found->second;
   } catch (const sdk::Error& error) {
+    rethrow_if_out_of_memory(error);
     refuse(op, ": ", manifest.file.string(), " is passed over: ", error.what());
   }
 }

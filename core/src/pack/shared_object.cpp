@@ -39,7 +39,10 @@ const oprack_library* open_shared_object(const std::filesystem::path& absolute_f
     sdk::fail(OPRACK_PACK_ERROR, "it does not export " OPRACK_LIBRARY_ENTRY);
   }
   const oprack_library* descriptor = library.get<const oprack_library*()>(OPRACK_LIBRARY_ENTRY)();
-  if (!descriptor) sdk::fail(OPRACK_PACK_ERROR, "it gave no descriptor");
+  // It gave one when its manifest was written, so only a shortage can stop it now.
+  if (!descriptor) {
+    sdk::fail(OPRACK_OUT_OF_MEMORY, absolute_file.string(), " could not build its descriptor");
+  }
   return descriptor;
 }
 

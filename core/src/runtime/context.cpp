@@ -15,6 +15,7 @@ Context::Context(const oprack_options& options)
 }
 
 Context::~Context() {
+  plans.clear();
   trace.discard();
   devices.close();
 }
@@ -32,7 +33,7 @@ void Context::rescan() {
     registry_ = std::move(found);
   }
   libraries.forget_failures();
-  devices.forget_failures();
+  plans.clear();
 }
 
 }  // namespace oprack::core

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "device/device_manager.hpp"
+#include "dispatch/plan_cache.hpp"
 #include "pack/library_loader.hpp"
 #include "pack/registry.hpp"
 #include "runtime/log.hpp"
@@ -28,6 +29,7 @@ class Context : public std::enable_shared_from_this<Context> {
   const bool launches_block;
   LibraryLoader libraries;
   Trace trace;
+  PlanCache plans;
   DeviceManager devices;
 
  private:

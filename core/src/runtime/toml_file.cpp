@@ -1,8 +1,11 @@
 // The one place where toml++'s parser is compiled.
 #define TOML_IMPLEMENTATION
+// Its other way to read a number mistakes a lack of memory for a malformed one.
+#define TOML_FLOAT_CHARCONV 1
 #include "runtime/toml_file.hpp"
 
 #include <charconv>
+#include <sstream>
 
 #include "io/input_file.hpp"
 #include "oprack/sdk/text.hpp"
@@ -48,7 +51,9 @@ toml::table parse_toml(std::string_view text, const std::filesystem::path& file)
     fail_at({{fault->line, 1}, {}, path}, fault->cause);
   }
   try {
-    return toml::parse(text, file.string());
+    // Its reader of plain text allocates in a function that is noexcept.
+    std::istringstream stream{std::string(text)};
+    return toml::parse(stream, file.string());
   } catch (const toml::parse_error& error) {
     fail_at(error.source(), error.description(), advice_for(error.description()));
   }

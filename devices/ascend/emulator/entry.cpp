@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
 #include <new>
 #include <string_view>
 
@@ -17,6 +18,7 @@ using Counts = std::map<std::string, std::int64_t, std::less<>>;
 struct Fault {
   std::string name;
   std::int64_t countdown = 0;
+  bool is_lasting = false;
 };
 
 // OPRACK_NPU_FAULT is NAME or NAME:NTH.
@@ -52,6 +54,7 @@ std::int64_t& count_of(Counts& counts, std::string_view name) {
 // Plain arrays, because a thread_local with a destructor is gone before a host's statics are.
 thread_local char recent_error[512];
 thread_local bool recent_error_unread = false;
+thread_local int serving_depth = 0;
 
 const std::string& describe_leaks() {
   std::string& text = machine().leak_text;
@@ -62,8 +65,13 @@ const std::string& describe_leaks() {
   return text;
 }
 
+std::int64_t inject(const char* name, std::int64_t nth, bool is_lasting) {
+  const Serving serving;
+  return std::exchange(machine().fault, {name == nullptr ? "" : name, nth, is_lasting}).countdown;
+}
+
 __attribute__((destructor)) void report_leaks_at_exit() {
-  const std::unique_lock lock(machine_lock(), std::try_to_lock);
+  const std::unique_lock lock(machine().lock, std::try_to_lock);
   if (lock && !describe_leaks().empty()) {
     std::fprintf(stderr, "NPU emulator: leaked %s\n", machine().leak_text.c_str());
   }
@@ -73,7 +81,16 @@ __attribute__((destructor)) void report_leaks_at_exit() {
 
 void fail(Code code, std::string what) { throw Failure{code, std::move(what)}; }
 
-std::recursive_mutex& machine_lock() { return machine().lock; }
+Serving::Serving() {
+  ++serving_depth;
+  machine().lock.lock();
+}
+
+Serving::~Serving() {
+  machine().lock.unlock();
+  --serving_depth;
+}
+
 void set_initialised(bool value) { machine().initialised = value; }
 bool initialised() { return machine().initialised; }
 Handle new_handle() { return reinterpret_cast<Handle>(machine().last_handle += 16); }
@@ -82,7 +99,7 @@ void count_live(const char* noun, std::int64_t change) { count_of(machine().live
 bool fault_due(const char* name, bool wildcard) {
   Fault& fault = machine().fault;
   const bool matches = fault.name == name || (wildcard && fault.name == "*");
-  return matches && fault.countdown > 0 && --fault.countdown == 0;
+  return matches && (fault.countdown > 0 ? --fault.countdown == 0 : fault.is_lasting);
 }
 
 void admit(const char* name, Needs needs) {
@@ -117,17 +134,22 @@ CANN_API const char* aclGetRecentErrMsg() {
 }
 
 CANN_API std::int64_t oprack_emulator_inject(const char* name, std::int64_t nth) {
-  const std::lock_guard lock(machine_lock());
-  return std::exchange(machine().fault, {name == nullptr ? "" : name, nth}).countdown;
+  return inject(name, nth, false);
 }
 
+CANN_API std::int64_t oprack_emulator_inject_lasting(const char* name, std::int64_t nth) {
+  return inject(name, nth, nth > 0);
+}
+
+CANN_API int oprack_emulator_is_serving() { return serving_depth > 0; }
+
 CANN_API std::int64_t oprack_emulator_calls(const char* name) {
-  const std::lock_guard lock(machine_lock());
+  const Serving serving;
   return name == nullptr ? 0 : count_of(machine().calls, name);
 }
 
 CANN_API const char* oprack_emulator_leaks() {
-  const std::lock_guard lock(machine_lock());
+  const Serving serving;
   return describe_leaks().c_str();
 }
 

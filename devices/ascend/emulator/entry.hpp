@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <string>
 #include <utility>
 
@@ -56,7 +55,15 @@ T& result(T* pointer) {
 // something back. The fault "*" falls on those that acquire or queue: `host_memory` and `context`.
 enum class Needs { nothing, host_memory, init, release, context };
 
-std::recursive_mutex& machine_lock();
+// Holds the emulator's one lock for the length of a call. Calls may nest.
+class Serving {
+ public:
+  Serving();
+  Serving(const Serving&) = delete;
+  Serving& operator=(const Serving&) = delete;
+  ~Serving();
+};
+
 void admit(const char* name, Needs needs);
 void set_initialised(bool value);
 bool initialised();
@@ -69,7 +76,7 @@ int report_current_exception(const char* name);
 
 template <class Body>
 int enter(const char* name, Needs needs, Body body) {
-  const std::lock_guard lock(machine_lock());
+  const Serving serving;
   try {
     admit(name, needs);
     body();

@@ -64,6 +64,7 @@ void Executor::launch(const char* name, Address workspace, std::size_t size, Han
 
 int first_phase(const char* name, std::uint64_t* size, Handle* handle,
                 void (*checks)(Executor&, const void*), const void* closure) {
+  const Serving serving;
   return enter((std::string(name) + "GetWorkspaceSize").c_str(), Needs::context, [&] {
     require(size != nullptr && handle != nullptr, nn_null_pointer, "a result's pointer is null");
     Executor executor(name);
@@ -76,7 +77,7 @@ int first_phase(const char* name, std::uint64_t* size, Handle* handle,
 // An executor that is not repeatable is used up even by a launch that fails.
 int second_phase(const char* name, void* workspace, std::uint64_t size, Handle handle,
                  Handle stream) {
-  const std::lock_guard lock(machine_lock());
+  const Serving serving;
   const int code = enter(name, Needs::context, [&] {
     executors.at(handle).launch(name, address_of(workspace), size, stream);
   });

@@ -74,8 +74,8 @@ class Job {
 
   void deal_into(std::span<Queue> queues) {
     queues_ = queues;
-    for (int64_t first = 0; Queue & queue : queues) {
-      queue.next.store(first++, std::memory_order_relaxed);
+    for (int64_t q = 0; q < std::ssize(queues); ++q) {
+      queues[q].next.store(q, std::memory_order_relaxed);
     }
   }
 

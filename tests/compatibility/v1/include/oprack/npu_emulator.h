@@ -13,6 +13,12 @@ extern "C" {
  * acquires or queues something, and "task" for queued work as it runs. One fault is pending at a
  * time; the result is how many calls the one before still had to go, or 0 if it happened. */
 int64_t oprack_emulator_inject(const char* name, int64_t nth);
+/* The same, but every later call of `name` fails too, until another fault is injected. */
+int64_t oprack_emulator_inject_lasting(const char* name, int64_t nth);
+
+/* Whether this thread is inside one of the emulator's calls. A test that fails the host's
+ * allocations can then spare those that stand for the device's. */
+int oprack_emulator_is_serving(void);
 
 /* How often the process has called an entry point, such as "aclrtMalloc". */
 int64_t oprack_emulator_calls(const char* name);
