@@ -2,12 +2,12 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 
 #include "core/test_packs.hpp"
 #include "support/allocations.hpp"
 #include "support/device_memory.hpp"
+#include "support/slow.hpp"
 
 // Only a program that is built with a sanitizer has it.
 extern "C" [[gnu::weak]] size_t __sanitizer_get_heap_size();
@@ -18,7 +18,7 @@ using Floats = std::vector<float>;
 
 // How much to do of a test that can run for long.
 inline int64_t effort(int64_t usual, int64_t when_slow) {
-  if (std::getenv("OPRACK_TEST_SLOW")) return when_slow;
+  if (wants_slow_tests()) return when_slow;
   return __sanitizer_get_heap_size ? usual / 8 : usual;
 }
 

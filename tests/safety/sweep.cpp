@@ -201,8 +201,8 @@ void sweep(const Options& options, const Scenario& scenario) {
     session->empty_caches();
     const MemoryUse on_device = memory_use(session->device);
     const MemoryUse on_host = memory_use(session->cpu);
-    each.for_each_fault(effort(device().is_cpu() ? 2000 : 24, INT64_MAX), [&](int64_t nth,
-                                                                              bool is_lasting) {
+    const int64_t most = effort(device().is_cpu() ? 2000 : 24, INT64_MAX);
+    each.for_each_fault(most, [&](int64_t nth, bool is_lasting) {
       const int64_t left = each.under_fault(nth, is_lasting, [&] { return scenario(*session); });
       each.check_recovery(*session);
       session->empty_caches();
@@ -221,24 +221,23 @@ void sweep_from_start(Options options, const Scenario& scenario,
     // A library that is new to the process keeps its schemas for good, fault or no fault.
     int64_t kept_by_library = 0;
     int64_t attempts = 0;
-    each.for_each_fault(effort(device().is_cpu() ? 80 : 16, INT64_MAX),
-                        [&](int64_t nth, bool is_lasting) {
-                          if (prepare) prepare(options);
-                          const int64_t blocks = heap_use().blocks;
-                          std::optional<Session> session;
-                          const int64_t left = each.under_fault(nth, is_lasting, [&] {
-                            each.start(session, options);
-                            Floats answer = scenario(*session);
-                            session.reset();
-                            return answer;
-                          });
-                          if (!session) each.start(session, options);
-                          each.check_recovery(*session);
-                          each.end_with_nothing(session);
-                          if (attempts++ == 0 && prepare)
-                            kept_by_library = heap_use().blocks - blocks;
-                          return left;
-                        });
+    const int64_t most = effort(device().is_cpu() ? 80 : 16, INT64_MAX);
+    each.for_each_fault(most, [&](int64_t nth, bool is_lasting) {
+      if (prepare) prepare(options);
+      const int64_t blocks = heap_use().blocks;
+      std::optional<Session> session;
+      const int64_t left = each.under_fault(nth, is_lasting, [&] {
+        each.start(session, options);
+        Floats answer = scenario(*session);
+        session.reset();
+        return answer;
+      });
+      if (!session) each.start(session, options);
+      each.check_recovery(*session);
+      each.end_with_nothing(session);
+      if (attempts++ == 0 && prepare) kept_by_library = heap_use().blocks - blocks;
+      return left;
+    });
     return attempts * kept_by_library;
   });
 }
