@@ -58,7 +58,10 @@ TEST_CASE("a library that the process has never opened") {
         return on.download(on.runtime.call("fallible.negate", {on.counting({1})}));
       },
       [&](Options& options) {
-        options.pack_paths.front() = install("fallible", folder + std::to_string(++copies));
+        // The pack is found by a search of the folder that holds it.
+        options.pack_paths.front() = folder + std::to_string(++copies) + "/";
+        std::filesystem::create_directory(options.pack_paths.front());
+        install("fallible", options.pack_paths.front() + "fallible");
       });
 }
 

@@ -104,9 +104,11 @@ void Plan::launch(const Operands& operands, void* stream, int64_t* report, int64
     execute_and_report(operands, stream);
     return naming(binding_.schema(), [&] { stream.wait(); });
   }
+  // A launch that fails halfway may still report.
+  const auto note = [](Stream* used) { used->note_report(); };
+  const std::unique_ptr<Stream, decltype(note)> noted(can_report_ ? &stream : nullptr, note);
   naming(binding_.schema(),
          [&] { run(operands, stream, can_report_ ? stream.report() : nullptr); });
-  if (can_report_) stream.note_report();
 }
 
 [[gnu::noinline]] void Plan::execute_and_report(const Operands& operands, Stream& stream) const {

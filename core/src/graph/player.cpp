@@ -167,15 +167,17 @@ void Player::play_launch(size_t index, Stream& stream, bool may_wait) {
 void Player::play(Stream& stream, Recording when) {
   const Device::Current current(device_);
   const bool is_capturing = stream.is_capturing();
-  // A launch that fails halfway has still queued work.
-  const auto note = [](Stream* used) { used->note_work(); };
+  // A launch that fails halfway has still queued work, which may report.
+  const auto note = [this](Stream* used) {
+    used->note_work();
+    if (can_report_) used->note_report();
+  };
   const std::unique_ptr<Stream, decltype(note)> noted(device_.is_cpu() ? nullptr : &stream, note);
 
   if (recordings_ && !is_capturing) {
     if (void* recording = recordings_->find(loaded_call(), when)) {
       const Trace::Span span(device_.context().trace, "launch", "graph", flow_->file, &stream);
       recordings_->launch(recording, stream.native());
-      if (can_report_) stream.note_report();
       ++replay_count_;
       return;
     }

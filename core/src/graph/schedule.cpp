@@ -73,7 +73,9 @@ void Schedule::plan_program(Launch& launch) {
   lend_program(launch, [&](const oprack_program& program) {
     sdk::checked(table->plan, table, &program, &planned.plan);
   });
-  launch.planned = std::make_unique<KernelPlan>(flow.device, engine, std::string(), planned);
+  // It has an owner before the allocation, which may fail.
+  KernelPlan owner(flow.device, engine, std::string(), planned);
+  launch.planned = std::make_unique<KernelPlan>(std::move(owner));
 }
 
 int Schedule::last_read(const Storage& storage) const {

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "oprack/sdk/folder.hpp"
 #include "oprack/sdk/text.hpp"
 
 namespace oprack::core {
@@ -12,9 +13,8 @@ namespace fs = std::filesystem;
 
 std::vector<fs::path> entries_of(const fs::path& folder, std::error_code& problem) {
   std::vector<fs::path> entries;
-  for (fs::directory_iterator at(folder, problem), end; !problem && at != end;
-       at.increment(problem)) {
-    if (!at->path().filename().native().starts_with('.')) entries.push_back(at->path());
+  for (const std::string& name : sdk::names_in(folder, problem)) {
+    if (!name.starts_with('.')) entries.push_back(folder / name);
   }
   std::sort(entries.begin(), entries.end());
   return entries;

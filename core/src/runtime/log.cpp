@@ -43,6 +43,8 @@ Log::Log(oprack_log_level threshold, oprack_log_sink sink, void* user)
     : threshold_(threshold),
       logger_(std::make_unique<spdlog::logger>("oprack", make_sink(sink, user))) {
   logger_->set_level(spdlog::level::trace);
+  // spdlog would complain of a lost line on standard error, even beside a host's sink.
+  logger_->set_error_handler([](const std::string&) {});
   logger_->set_pattern("%n %H:%M:%S.%e %l: %v");
 }
 

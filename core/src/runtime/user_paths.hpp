@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <string_view>
 
+#include "oprack/sdk/error.hpp"
+
 namespace oprack::core {
 
 // Null if it is unset or empty, or if the process has raised rights.
@@ -17,9 +19,9 @@ inline const char* variable(const char* name) {
 inline std::filesystem::path user_path(const char* xdg_variable, const char* under_home,
                                        const char* name) {
   const char* xdg = variable(xdg_variable);
-  if (xdg && *xdg == '/') return std::filesystem::path(xdg) / name;
+  if (xdg && *xdg == '/') return sdk::concat(xdg, '/', name);
   const char* home = variable("HOME");
-  return home && *home == '/' ? std::filesystem::path(home) / under_home / name : "";
+  return home && *home == '/' ? sdk::concat(home, '/', under_home, '/', name) : "";
 }
 
 // A shell expands `~` neither in a file nor, as a rule, after `=`.

@@ -9,6 +9,7 @@
 
 #include "oprack/sdk/error.hpp"
 #include "oprack/sdk/file_replacement.hpp"
+#include "oprack/sdk/folder.hpp"
 #include "oprack/sdk/hash.hpp"
 
 namespace oprack::cuda {
@@ -31,8 +32,7 @@ std::string hash_text(std::string_view bytes) {
 }
 
 // Entries, and the temporary files of a writer that died.
-bool is_ours(const fs::path& path) {
-  const std::string name = path.filename();
+bool is_ours(const std::string& name) {
   return name.find(suffix) == hash_digits ||
          name.starts_with(sdk::FileReplacement::temporary_prefix);
 }
@@ -78,10 +78,11 @@ void DiskCache::trim() const {
   };
   std::vector<Entry> entries;
   std::error_code error;
-  for (fs::directory_iterator each(folder_, error), end; each != end; each.increment(error)) {
-    if (!is_ours(each->path())) continue;
-    const uint64_t bytes = each->file_size(error);
-    if (!error) entries.push_back({each->last_write_time(error), bytes, each->path()});
+  for (const std::string& name : sdk::names_in(folder_, error)) {
+    if (!is_ours(name)) continue;
+    const fs::path path = sdk::concat(folder_, '/', name);
+    const uint64_t bytes = fs::file_size(path, error);
+    if (!error) entries.push_back({fs::last_write_time(path, error), bytes, path});
   }
   std::ranges::sort(entries, std::greater(), &Entry::used);
   uint64_t total = 0;

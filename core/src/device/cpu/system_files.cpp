@@ -39,11 +39,14 @@ std::vector<fs::path> control_groups(std::string_view controller, const fs::path
     if (last == std::string::npos) continue;
     const std::string controllers = line.substr(first, last - first);
     if (!controllers.empty() && !sdk::contains(sdk::split(controllers, ','), controller)) continue;
-    const fs::path mount = root / "sys/fs/cgroup" / (controllers.empty() ? "" : controller);
-    for (fs::path group = line.substr(last + 2);; group = group.parent_path()) {
+    // No path may end in a slash: libstdc++ crashes if an allocation fails as it appends to one.
+    fs::path mount = root / "sys/fs/cgroup";
+    if (!controllers.empty()) mount /= controller;
+    for (fs::path group = line.substr(last + 2); group.has_relative_path();
+         group = group.parent_path()) {
       folders.push_back(mount / group);
-      if (!group.has_relative_path()) break;
     }
+    folders.push_back(mount);
   }
   return folders;
 }
