@@ -83,8 +83,8 @@ struct Holdings {
   Holdings() {
     // What a vendor's libraries keep is theirs.
     if (!device().is_cpu() && !device().is_emulated()) open_files = 0;
-    if (device().is_cpu() || device().is_emulated()) heap_blocks = heap_use().blocks;
     if (device().is_emulated()) Emulator::shared().leaks().copy(on_emulator.data(), 255);
+    if (device().is_cpu() || device().is_emulated()) heap_blocks = heap_use().blocks;
   }
 };
 

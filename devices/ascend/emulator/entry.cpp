@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <memory_resource>
 #include <mutex>
 #include <new>
 #include <string_view>
@@ -13,7 +14,7 @@
 namespace emulator {
 namespace {
 
-using Counts = std::map<std::string, std::int64_t, std::less<>>;
+using Counts = std::pmr::map<std::pmr::string, std::int64_t, std::less<>>;
 
 struct Fault {
   std::string name;
@@ -36,8 +37,10 @@ struct Machine {
   bool initialised = false;
   std::uintptr_t last_handle = 0;
   Fault fault = fault_from_environment();
-  Counts calls;
-  Counts live;
+  // Set aside at once, so that a function's first call does not look like a leak on the heap.
+  std::pmr::monotonic_buffer_resource room_for_counts{64 << 10};
+  Counts calls{&room_for_counts};
+  Counts live{&room_for_counts};
   std::string leak_text;
 };
 
@@ -48,7 +51,7 @@ Machine& machine() {
 
 std::int64_t& count_of(Counts& counts, std::string_view name) {
   const auto found = counts.find(name);
-  return found != counts.end() ? found->second : counts[std::string(name)];
+  return found != counts.end() ? found->second : counts[std::pmr::string(name)];
 }
 
 // Plain arrays, because a thread_local with a destructor is gone before a host's statics are.
@@ -60,7 +63,8 @@ const std::string& describe_leaks() {
   std::string& text = machine().leak_text;
   text.clear();
   for (const auto& [noun, count] : machine().live) {
-    if (count != 0) text += (text.empty() ? "" : ", ") + noun + " x" + std::to_string(count);
+    if (count == 0) continue;
+    text.append(text.empty() ? "" : ", ").append(noun).append(" x" + std::to_string(count));
   }
   return text;
 }
