@@ -73,13 +73,14 @@ class Screen {
 
   void skip_string() {
     const std::string quote(1, rest_.front());
-    const bool is_long = take(quote + quote + quote);
+    const std::string three_quotes(3, rest_.front());
+    const bool is_long = take(three_quotes);
     if (!is_long) take(quote);
     const std::string stops = quote + (quote == "\"" ? "\\" : "") + (is_long ? "" : "\n");
     for (skip_until(stops); !rest_.empty() && rest_.front() != '\n'; skip_until(stops)) {
       if (take("\\")) {
         skip_escape(is_long);
-      } else if (is_long && take(quote + quote + quote)) {
+      } else if (is_long && take(three_quotes)) {
         return skip_over(quote);  // its last two letters may be quotes too
       } else if (take(quote) && !is_long) {
         return;

@@ -9,6 +9,7 @@
 
 #include <cfenv>
 #include <csignal>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -252,12 +253,11 @@ ThreadPool::~ThreadPool() { delete crew_.load(); }
 ThreadPool::Crew* ThreadPool::crew() noexcept {
   Crew* current = crew_;
   if (current && current->is_in_this_process()) return current;
-  Crew* fresh = nullptr;
+  std::unique_ptr<Crew> fresh;
   oprack_error ignored;
-  sdk::guard(&ignored, [&] { fresh = new Crew(thread_count_, current); });
-  if (!fresh || crew_.compare_exchange_strong(current, fresh)) return fresh;
+  sdk::guard(&ignored, [&] { fresh = std::make_unique<Crew>(thread_count_, current); });
+  if (!fresh || crew_.compare_exchange_strong(current, fresh.get())) return fresh.release();
   fresh->disown_parents();
-  delete fresh;
   return current;
 }
 
