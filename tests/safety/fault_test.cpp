@@ -288,7 +288,7 @@ TEST_CASE("files, text and traces") {
   sweep(options_with({"elementwise"}), [&](const Session& on) {
     oprack_trace_start(on.runtime.handle());  // which goes on after a failure
     const Tensor x = on.counting({2});
-    const Floats sum = on.download(on.runtime.call("elementwise.add", {x, x}));
+    Floats sum = on.download(on.runtime.call("elementwise.add", {x, x}));
     on.runtime.stop_trace(trace);
     return sum;
   });
@@ -300,7 +300,7 @@ TEST_SUITE_END();
 TEST_CASE("a shortage first releases the cached blocks") {
   const Session on(options_with({"fallible"}));
   const auto check_releases = [](Device short_one, const std::function<void()>& action) {
-    Tensor(short_one, OPRACK_U8, {1 << 20});
+    { const Tensor freed(short_one, OPRACK_U8, {1 << 20}); }
     REQUIRE(memory_use(short_one).cached >= 1 << 20);
     action();
     CHECK(memory_use(short_one).cached < 1 << 20);
@@ -311,7 +311,7 @@ TEST_CASE("a shortage first releases the cached blocks") {
   if (!device().is_emulated()) return;
   check_releases(on.device, [&] {
     Emulator::shared().inject("aclrtMalloc", 1);
-    Tensor(on.device, OPRACK_U8, {1});
+    const Tensor block(on.device, OPRACK_U8, {1});
   });
   // So many streams need another page for their reports.
   check_releases(on.device, [&] {

@@ -292,7 +292,7 @@ TEST_CASE("cached blocks have a bound") {
   // No page of these is touched.
   const auto limit = std::min<uint64_t>(on.cpu.info().memory_bytes / 16, 1 << 30);
   for (int64_t megabytes = 2; megabytes <= 100; megabytes += 2) {
-    Tensor(on.cpu, OPRACK_U8, {megabytes << 20});
+    { const Tensor freed(on.cpu, OPRACK_U8, {megabytes << 20}); }
     CHECK(memory_use(on.cpu).cached <= limit);
   }
   CHECK(memory_use(on.cpu).cached > 0);
