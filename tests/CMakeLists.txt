@@ -11,8 +11,9 @@ function(add_test_program name)
   # Tests are many and run once, so compile time matters more than their speed.
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:C,CXX>:-O1>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_FLAGS MATCHES -fsanitize=thread)
-    # That part of the sanitizer would not let support/allocations.cpp replace operator new.
-    target_link_options(${name} PRIVATE -fno-sanitize-link-c++-runtime)
+    # Linked as C, since the sanitizer's C++ part would not let a test replace operator new.
+    target_link_options(${name} PRIVATE --driver-mode=gcc)
+    target_link_libraries(${name} PRIVATE stdc++ m)
   endif()
 endfunction()
 
