@@ -32,9 +32,12 @@ class Screen {
       if (rest_.front() == '#') {
         skip_until("\n");
       } else if (rest_.front() == '"' || rest_.front() == '\'') {
+        // toml++ would read on as if no string had begun, and meet what is not ASCII.
+        if (is_in_bare_value_) sdk::invalid_argument("text goes in quotes from its first letter");
         skip_string();
       } else {
         refuse_unless_ascii();
+        follow_values(rest_.front());
         count(rest_.front());
         rest_.remove_prefix(1);
       }
@@ -100,12 +103,22 @@ class Screen {
     sdk::invalid_argument("after a backslash, write a character that is not ASCII as \\uXXXX");
   }
 
+  // A bare value is one without quotes, such as a number.
+  void follow_values(char letter) {
+    const bool ends_word = sdk::contains(std::string_view(" \t\r\n,]}"), letter);
+    const bool opens = letter == '[' || letter == '{';
+    is_in_bare_value_ = !ends_word && (is_in_bare_value_ || (!is_at_key_ && !opens));
+    if (letter == '=') is_at_key_ = false;
+    if (letter == '{' || (letter == '\n' && brackets_.empty())) is_at_key_ = true;
+    if (letter == ',') is_at_key_ = brackets_.empty() || brackets_.back().letter == '{';
+  }
+
   void count(char letter) {
     if (letter == '.') ++dots_;
     if (letter == '=' || (letter == ']' && !is_in_value_)) tables_ += dots_;
     if (letter == '=') is_in_value_ = true;
     if (letter == '[' && !is_in_value_ && brackets_.empty()) ++tables_;
-    if (letter == '[' || letter == '{') brackets_.push_back(level() + 1);
+    if (letter == '[' || letter == '{') brackets_.push_back({letter, level() + 1});
     if ((letter == ']' || letter == '}') && !brackets_.empty()) brackets_.pop_back();
     if (letter == '\n' && brackets_.empty()) is_in_value_ = false;
     if (sdk::contains(std::string_view("[]{},\n"), letter)) dots_ = 0;
@@ -120,12 +133,19 @@ class Screen {
     }
   }
 
-  int level() const { return (brackets_.empty() ? 0 : brackets_.back()) + dots_; }
+  int level() const { return (brackets_.empty() ? 0 : brackets_.back().level) + dots_; }
+
+  struct Bracket {
+    char letter;
+    int level;  // inside it
+  };
 
   std::string_view rest_;
-  std::vector<int> brackets_;  // the level inside each that is open
-  int dots_ = 0;               // in the current key and its value
-  bool is_in_value_ = false;
+  std::vector<Bracket> brackets_;  // those that are open
+  int dots_ = 0;                   // in the current key and its value
+  bool is_in_value_ = false;       // of a key that begins a line
+  bool is_at_key_ = true;
+  bool is_in_bare_value_ = false;
   int tables_ = 0;
 };
 
