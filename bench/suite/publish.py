@@ -84,10 +84,10 @@ def results_section(name: str, run: Json) -> str:
 
 
 def scaling_section(runs: list[Json]) -> str:
-    """One thread's time, and the gain from each larger count."""
+    """The time with the fewest threads, and the gain from each larger count."""
     first, *rest = sorted(runs, key=lambda run: run["threads"])
     times = [{row["name"]: row["seconds"] for row in run["rows"]} for run in rest]
-    heading = ["Row", f"{first['threads']} thread", *(str(run["threads"]) for run in rest)]
+    heading = ["Row", f"Threads: {first['threads']}", *(str(run["threads"]) for run in rest)]
     return table(
         heading,
         (

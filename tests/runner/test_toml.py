@@ -55,6 +55,7 @@ REFUSED: dict[str, Callable[[str], bytes]] = {
     "line 1: text must not hold a null": lambda text: f'a = "\\u0000"\n{text}'.encode(),
     "line 1: Error while parsing key": lambda text: f"[=\n{text}".encode(),
     "text goes in quotes": lambda text: f"log = info\n{text}".encode(),
+    "line 2: text goes in quotes from": lambda text: f"\na = l'été\n{text}".encode(),
     "in 'single quotes'": lambda text: f'a = "C:\\data"\n{text}'.encode(),
 }
 
