@@ -141,7 +141,7 @@ TEST_CASE("a group stops growing at the engines' limit") {
 }
 
 TEST_CASE("a step fuses though an input is left out before one that is given") {
-  if (!fuses_here()) return;
+  if (is_on("npu")) return;  // its own kernels have no clamp
   Graph graph(runtime());
   graph.step("elementwise.add", {"x", "x"}, {"twice"});
   graph.step("elementwise.clamp", {"twice", "", "high"}, {"y"}).output("y");
