@@ -31,5 +31,5 @@ file(WRITE ${uses} "")
 cmake_language(EVAL CODE "cmake_language(DEFER DIRECTORY [[${PROJECT_SOURCE_DIR}]]
   CALL list_uses [[${uses}]] [[${PROJECT_SOURCE_DIR}]])")
 
-add_test(NAME layout COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/check_layout.py)
+add_test(NAME layout COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/check_layout.py)
 set_tests_properties(layout PROPERTIES ENVIRONMENT OPRACK_USES=${uses})
