@@ -143,7 +143,7 @@ TEST_CASE("freed memory is cached until it is trimmed, and too much is an error"
   CHECK(Tensor(device(), OPRACK_F32, {(1 << 18) - 5}).data() == address);
   check_fails([] { Tensor(device(), OPRACK_U8, {int64_t{1} << 50}); }, OPRACK_OUT_OF_MEMORY,
               {device().name()});
-  CHECK(memory_use(device()).cached == 0);
+  CHECK(memory_use(device()) == MemoryUse{live, 0});
 }
 
 TEST_CASE("a host can lend its own allocator") {
@@ -156,11 +156,11 @@ TEST_CASE("a host can lend its own allocator") {
   check_fails([] { Tensor(device(), OPRACK_U8, {int64_t{1} << 50}); }, OPRACK_OUT_OF_MEMORY,
               {"host's allocator"});
   check(oprack_device_set_allocator(device().handle(), nullptr));
-  CHECK(lender.lent_bytes() > 0);
+  CHECK(lender.lent_blocks() == 1);
   check_close(read(sum), {2, 4});
   sum = {};
   device().synchronize();
-  CHECK(lender.lent_bytes() == 0);
+  CHECK(lender.lent_blocks() == 0);
 }
 
 TEST_CASE("a host's own stream carries the work") {

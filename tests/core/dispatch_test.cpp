@@ -190,4 +190,22 @@ TEST_CASE("a kernel may call another operator") {
 }
 
 }  // namespace
+TEST_CASE("null arguments are errors") {
+  oprack_tensor* tensor = nullptr;
+  oprack_plan* plan = nullptr;
+  oprack_device* cpu = runtime().device().handle();
+  CHECK(oprack_runtime_create(nullptr, nullptr) == OPRACK_INVALID_ARGUMENT);
+  CHECK(oprack_runtime_device(runtime().handle(), nullptr, &cpu) == OPRACK_INVALID_ARGUMENT);
+  CHECK(oprack_tensor_create(cpu, OPRACK_F32, 1, nullptr, nullptr, &tensor) ==
+        OPRACK_INVALID_ARGUMENT);
+  CHECK(oprack_invoke(runtime().handle(), "a.b", nullptr, 1, &tensor, 1, nullptr, 0, nullptr) ==
+        OPRACK_INVALID_ARGUMENT);
+  CHECK(oprack_plan_create(nullptr, cpu, nullptr, 0, &plan) == OPRACK_INVALID_ARGUMENT);
+  CHECK(oprack_plan_execute(nullptr, nullptr, nullptr, nullptr, nullptr, nullptr) ==
+        OPRACK_INVALID_ARGUMENT);
+  CHECK(oprack_copy(cpu, nullptr, cpu, nullptr, 1) == OPRACK_INVALID_ARGUMENT);
+  CHECK(oprack_stream_synchronize(nullptr) == OPRACK_INVALID_ARGUMENT);
+  CHECK(std::string(oprack_last_error()) == "the argument stream is null");
+}
+
 }  // namespace oprack::test

@@ -30,6 +30,7 @@ class Lender {
     check(oprack_device_set_allocator(borrower.handle(), &allocator));
   }
   uint64_t lent_bytes() const { return lent_bytes_; }
+  int64_t lent_blocks() const { return lent_blocks_; }
 
   std::function<bool(uint64_t bytes)> refuses = [](uint64_t) { return false; };
 
@@ -38,16 +39,21 @@ class Lender {
     Lender& self = *static_cast<Lender*>(user);
     void* memory = nullptr;
     if (!self.refuses(bytes)) oprack_device_allocate(self.source_.handle(), bytes, &memory);
-    if (memory) self.lent_bytes_ += bytes;
+    if (!memory) return nullptr;
+    self.lent_bytes_ += bytes;
+    ++self.lent_blocks_;
     return memory;
   }
   static void free(void* user, void* memory, uint64_t bytes) {
     Lender& self = *static_cast<Lender*>(user);
-    if (oprack_device_free(self.source_.handle(), memory) == OPRACK_OK) self.lent_bytes_ -= bytes;
+    if (oprack_device_free(self.source_.handle(), memory) != OPRACK_OK) return;
+    self.lent_bytes_ -= bytes;
+    --self.lent_blocks_;
   }
 
   Device source_;
   std::atomic<uint64_t> lent_bytes_ = 0;
+  std::atomic<int64_t> lent_blocks_ = 0;
 };
 
 }  // namespace oprack::test

@@ -160,7 +160,7 @@ void Player::play_launch(size_t index, Stream& stream, bool may_wait) {
     stopwatch->end.record(stream);
     stopwatch->has_run = true;
   }
-  if (report != no_report) throw_report(context, report);
+  check_report(context, report);
   if (may_wait && (launch.waits || context.launches_block)) stream.synchronize();
 }
 
