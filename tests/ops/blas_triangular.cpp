@@ -109,9 +109,11 @@ TEST_CASE("trmv, trmm and trsm: matrices of many blocks" * doctest::test_suite("
     check_triangular(blas_dtypes[3 - number], Form(2 * number), 1, 450 + number, 1);
   }
   // Threads share one triangle: for a few columns, with and without dense rows, and for one.
-  check_triangular(OPRACK_C64, Form(2), 1, 601, 9);
-  check_triangular(OPRACK_F64, Form(0), 1, 705, 12);
+  check_triangular(OPRACK_C64, Form(2), 1, 601, 7);
+  check_triangular(OPRACK_F64, Form(0), 1, 705, 7);
   check_triangular(OPRACK_F64, Form(18), 1, 641, 1);
+  // Each takes a panel or two of columns.
+  check_triangular(OPRACK_F64, Form(0), 1, 505, 37);
 }
 
 TEST_CASE("trmm and trsm: zero scalars, tiny diagonals, and values that are not finite") {

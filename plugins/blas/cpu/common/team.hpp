@@ -7,6 +7,9 @@ namespace oprack::blas {
 
 class Team {
  public:
+  // Waiting wastes about a quarter of a team's time.
+  static constexpr double efficiency = 0.75;
+
   // Of one thread.
   explicit Team(const sdk::Host& host) : host_(host) {}
   // `round_cost` is that of the work between two waits for the whole team.
@@ -14,8 +17,8 @@ class Team {
       : host_(host) {
     const int64_t threads = host.thread_count();
     const int64_t affordable = affordable_tasks(round_cost, std::clamp<int64_t>(most, 1, threads));
-    // Waiting wastes about a quarter of a team's time.
-    if (3 * affordable * ceil_div(items, threads) > 4 * items) size_ = affordable;
+    const auto capacity = static_cast<double>(affordable * ceil_div(items, threads));
+    if (efficiency * capacity > static_cast<double>(items)) size_ = affordable;
   }
 
   int64_t size() const { return size_; }

@@ -6,6 +6,20 @@
 namespace oprack::blas {
 namespace {
 
+// Whether threads should share the rows of one sweep, rather than each take panels of columns.
+// Both times are shares of one thread's.
+bool prefers_team(int64_t m, int64_t panels, int64_t threads) {
+  if (m <= 2 * sweep_depth || panels >= 2 * threads) return false;
+  if (panels == 1) return true;
+  // One thread of a team makes the copies and sweeps the diagonal blocks.
+  const double serial = 1.5 * sweep_depth / static_cast<double>(m);
+  const double as_team = serial + (1 - serial) / (Team::efficiency * static_cast<double>(threads));
+  // On its own, each thread reads the whole triangle, which costs about a quarter of a panel.
+  const double apart =
+      (static_cast<double>(ceil_div(panels, threads)) + 0.25) / static_cast<double>(panels);
+  return as_team < apart;
+}
+
 template <class T>
 class ColumnSweeps {
  public:
@@ -69,8 +83,7 @@ class ColumnSweeps {
                             (static_cast<double>(p.m) / 2 + 24));
     const int64_t wanted = affordable_tasks(cost, ceil_div(host.thread_count(), count));
     const int64_t cached = ceil_div(p.n, cached_width<T>(host, std::min(p.m, sweep_depth)));
-    // With few columns, each thread would read all of a large triangle for little arithmetic.
-    const bool is_narrow = p.m > 2 * sweep_depth && p.n < wanted * 2 * panel_width<T>;
+    const bool is_narrow = prefers_team(p.m, ceil_div(p.n, panel_width<T>), wanted);
     width_ = piece_length(p.n, is_narrow ? cached : round_up(cached, wanted), panel_width<T>);
     pieces_ = ceil_div(p.n, width_);
     const double piece_cost = cost / static_cast<double>(pieces_);
