@@ -19,6 +19,8 @@ constexpr int64_t longest_stream = 32 << 10;
 constexpr int64_t piece_bytes = 512;
 constexpr int64_t shortest_piece = 2 * OPRACK_TILE_MULTIPLE;
 constexpr int64_t chain_piece = 4 * OPRACK_TILE_MULTIPLE;
+// Fetches into the level 1 cache are the faster, but more at once would hold up the step's loads.
+constexpr int64_t most_near_bytes = 2048;
 // A last-level cache that is larger than this is shared with many other cores.
 constexpr uint64_t cache_share = 32 << 20;
 
@@ -79,7 +81,12 @@ PointwisePlan::PointwisePlan(sdk::Host cpu, const sdk::CheckedProgram& program)
   piece = is_chain ? chain_piece : std::max(piece_bytes / leader.size, shortest_piece);
   const bool stages_nothing = std::ranges::none_of(tiling.operands, &Tiling::Operand::is_staged);
   is_packed = stages_nothing && tiling.rank == 1 && tiling.run_length() >= piece;
-  pieces_ahead = is_chain || is_packed ? 1 : 4;
+  int64_t read_bytes = 0;
+  for (int i = 0; i < input_count; ++i) read_bytes += piece * tiling.operands[i].size;
+  fetches_near = read_bytes <= most_near_bytes;
+  pieces_ahead = !fetches_near && (is_chain || is_packed) ? 1 : 4;
+  // Memory serves a few stretches faster than one.
+  ways = fetches_near ? 2 : 4;
   lay_out_arena();
 
   block_count = tiling.block_count();

@@ -17,8 +17,10 @@ inline int64_t bytes_before_line(const char* address) {
   return (cache_line - offset_in_line(address)) % cache_line;
 }
 
-inline void prefetch(const char* line) {
-  __builtin_prefetch(line, 0, 2);
+// Into the cache of that level.
+template <int level = 2>
+void prefetch(const char* line) {
+  __builtin_prefetch(line, 0, 4 - level);
   // GCC drops the calls of a function that does nothing but prefetch.
   asm volatile("");
 }

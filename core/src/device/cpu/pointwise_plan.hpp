@@ -37,6 +37,8 @@ struct PointwisePlan {
   bool is_packed;                       // one axis, of at least a piece, with nothing staged
   int64_t piece;                        // the elements that a streamed run takes at a time
   int64_t pieces_ahead;                 // how far ahead it fetches the other operands
+  bool fetches_near;                    // into the level 1 cache
+  int64_t ways;                         // stretches of packed operands that are read side by side
 
   std::vector<Buffers> buffers;  // by operand
   std::vector<int64_t> temporaries;

@@ -10,8 +10,6 @@ namespace {
 constexpr int64_t max_slots = PointwisePlan::max_slots;
 // How many runs ahead the operands of a block with several runs are fetched.
 constexpr int64_t runs_ahead = 4;
-// Stretches of packed operands that are read side by side, which memory serves faster than one.
-constexpr int64_t ways = 4;
 
 // One task's walk over its blocks.
 class Worker {
@@ -59,7 +57,7 @@ class Worker {
   }
 
   void stream_packed(int64_t begin, int64_t end) {
-    const int64_t piece = plan_.piece, size = tiling_.operands[streamed_].size;
+    const int64_t piece = plan_.piece, ways = plan_.ways, size = tiling_.operands[streamed_].size;
     for (int i = 0; i < plan_.operand_count; ++i) corners_[i] = origin(i);
     point_at(begin);
     const int64_t head = std::min(end - begin, bytes_before_line(slots_[streamed_]) / size);
@@ -85,12 +83,15 @@ class Worker {
     }
   }
 
+  void prefetch_piece() const { plan_.fetches_near ? prefetch_piece<1>() : prefetch_piece<2>(); }
+
+  template <int level>
   void prefetch_piece() const {
     for (int i = 0; i < plan_.operand_count; ++i) {
       if (i == streamed_ || tiling_.operands[i].is_staged) continue;
       const int64_t bytes = plan_.piece * tiling_.operands[i].size;
       const char* const ahead = slots_[i] + plan_.pieces_ahead * bytes;
-      for (int64_t at = 0; at < bytes; at += cache_line) prefetch(ahead + at);
+      for (int64_t at = 0; at < bytes; at += cache_line) prefetch<level>(ahead + at);
     }
   }
 
