@@ -9,9 +9,7 @@
 namespace oprack::elementwise {
 
 inline constexpr int registers = 4;  // loaded together, to hide the latency of joining
-inline constexpr int streams = 4;    // rows that are read side by side
 inline constexpr int64_t page_bytes = 4096;
-inline constexpr int64_t prefetch_bytes = 2048;
 
 // A matrix with no gaps in its rows. Each function that takes one gives packed values.
 struct Piece {
@@ -29,54 +27,39 @@ OPRACK_INLINE Vec<J> join(Vec<J> a, Vec<J> b) {
   return J::operation == ReduceOp::sum ? a + b : a * b;
 }
 
-// The processor's own prefetcher stops at the end of each page.
-template <int count, class Element>
+// Into the cache of that level. The processor's own prefetcher stops at the end of each page.
+template <int count, int level, class Element>
 OPRACK_INLINE void prefetch(const Element* at, int64_t ahead) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(at) + ahead * sizeof(Element);
 #pragma GCC unroll 8
   for (size_t byte = 0; byte < count * sizeof(Element); byte += 64) {
-    __builtin_prefetch(reinterpret_cast<const void*>(address + byte), 0, 2);
+    __builtin_prefetch(reinterpret_cast<const void*>(address + byte), 0, 4 - level);
   }
 }
 
-// Joins each of `count` rows into one value, reading them side by side.
-template <class J, int count>
-OPRACK_INLINE void join_rows(const Piece& piece, J joiner, int64_t first, void* values) {
+template <class J>
+OPRACK_INLINE typename J::Value join_row(const typename J::Element* x, int64_t length, J joiner) {
   constexpr int lanes = Vec<J>::lanes;
-  const auto* rows = static_cast<const typename J::Element*>(piece.data) + first * piece.pitch;
-  const auto two_at = [&](const auto* x) {
-    return join<J>(joiner.flipped(sdk::load(x)), joiner.flipped(sdk::load(x + lanes)));
+  const auto two_at = [&](const auto* at) {
+    return join<J>(joiner.flipped(sdk::load(at)), joiner.flipped(sdk::load(at + lanes)));
   };
-  Vec<J> sums[count];
-#pragma GCC unroll 4
-  for (Vec<J>& sum : sums) sum = J::identity();
-  int64_t done = 0;
-  for (; done + registers * lanes <= piece.columns; done += registers * lanes) {
-#pragma GCC unroll 4
-    for (int row = 0; row < count; ++row) {
-      const auto* x = rows + row * piece.pitch + done;
-      if (count == 1) prefetch<registers * lanes>(x, prefetch_bytes / sizeof *x);
-      sums[row] = join<J>(sums[row], join<J>(two_at(x), two_at(x + 2 * lanes)));
-    }
+  Vec<J> sum = J::identity();
+  int64_t i = 0;
+  for (; i + registers * lanes <= length; i += registers * lanes) {
+    prefetch<registers * lanes, 1>(x + i, page_bytes / sizeof *x);
+    sum = join<J>(sum, join<J>(two_at(x + i), two_at(x + i + 2 * lanes)));
   }
-#pragma GCC unroll 1
-  for (int row = 0; row < count; ++row) {
-    const auto* x = rows + row * piece.pitch;
-    Vec<J> sum = sums[row];
-    int64_t i = done;
-    for (; i + lanes <= piece.columns; i += lanes)
-      sum = join<J>(sum, joiner.flipped(sdk::load(x + i)));
+  for (; i + lanes <= length; i += lanes) sum = join<J>(sum, joiner.flipped(sdk::load(x + i)));
 
-    typename J::Value each[lanes];
-    sdk::store(each, sum);
+  typename J::Value each[lanes];
+  sdk::store(each, sum);
 #pragma GCC unroll 6
-    for (int half = lanes / 2; half > 0; half /= 2) {
-      for (int lane = 0; lane < half; ++lane) each[lane] = J::join(each[lane], each[lane + half]);
-    }
-    typename J::Value value = each[0];
-    for (; i < piece.columns; ++i) value = J::join(value, joiner.flipped(sdk::widen(x[i])));
-    static_cast<typename J::Value*>(values)[first + row] = joiner.flipped(value);
+  for (int half = lanes / 2; half > 0; half /= 2) {
+    for (int lane = 0; lane < half; ++lane) each[lane] = J::join(each[lane], each[lane + half]);
   }
+  typename J::Value value = each[0];
+  for (; i < length; ++i) value = J::join(value, joiner.flipped(sdk::widen(x[i])));
+  return joiner.flipped(value);
 }
 
 // Joins each row into one value.
@@ -84,13 +67,11 @@ template <class J>
 void join_along(const Piece& given, int64_t flip_code, void* values) {
   const J joiner(flip_code);
   const Piece piece = given;
-  int64_t row = 0;
-  // Rows in different pages keep more misses in flight than one row does.
-  if (piece.columns * static_cast<int64_t>(sizeof(typename J::Element)) >= page_bytes) {
-    for (; row + streams <= piece.rows; row += streams)
-      join_rows<J, streams>(piece, joiner, row, values);
+  const auto* x = static_cast<const typename J::Element*>(piece.data);
+  for (int64_t row = 0; row < piece.rows; ++row) {
+    static_cast<typename J::Value*>(values)[row] =
+        join_row(x + row * piece.pitch, piece.columns, joiner);
   }
-  for (; row < piece.rows; ++row) join_rows<J, 1>(piece, joiner, row, values);
 }
 
 template <class J, int count>
@@ -101,7 +82,7 @@ OPRACK_INLINE void join_strip(const Piece& piece, J joiner, int64_t column, void
 #pragma GCC unroll 4
   for (Vec<J>& sum : sums) sum = J::identity();
   for (int64_t row = 0; row < piece.rows; ++row) {
-    prefetch<count * lanes>(x + row * piece.pitch, piece.rows * piece.pitch);  // the next piece
+    prefetch<count * lanes, 2>(x + row * piece.pitch, piece.rows * piece.pitch);  // the next piece
 #pragma GCC unroll 4
     for (int r = 0; r < count; ++r) {
       sums[r] = join<J>(sums[r], joiner.flipped(sdk::load(x + row * piece.pitch + r * lanes)));
