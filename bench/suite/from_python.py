@@ -17,7 +17,7 @@ import torch
 from suite import cases
 from suite.bench import US, Bench, Measurement
 from suite.measure import beside_peers, spoiled
-from suite.timing import ROUNDS, Contender, compare, cpu_sample, settle
+from suite.timing import LEAST_ROUNDS, Contender, compare, cpu_sample, settle
 from suite.units import time_text
 
 
@@ -127,5 +127,5 @@ def measure_small_gemms(bench: Bench) -> Measurement:
             statistics.median(product.sample(name) for _ in range(3)) for product in products
         )
 
-    means = compare({name: partial(take_turn, name) for name in names}, ROUNDS["cpu"])
+    means = compare({name: partial(take_turn, name) for name in names}, LEAST_ROUNDS["cpu"])
     return Measurement(means.pop(US), means)

@@ -1,5 +1,6 @@
 """Times contenders in turn, so that drift and idle threads favour none of them."""
 
+import itertools
 import math
 import statistics
 import threading
@@ -13,7 +14,7 @@ from pathlib import Path
 import torch
 
 # A shared processor changes speed from second to second, so its turns are many and short.
-ROUNDS = {"cpu": 15, "cuda": 3}
+LEAST_ROUNDS = {"cpu": 15, "cuda": 3}
 SECONDS_PER_TURN = {"cpu": 0.008, "cuda": 0.03}
 # For sleeping threads to wake and find cores of their own, and for caches to fill.
 WARM_UP_SECONDS = 0.006
@@ -22,6 +23,8 @@ SHORTEST_SAMPLE = 200e-6
 LONG_CALL = 0.03
 # After so many rounds, a peer stops if it is this much slower than another.
 TRIAL_ROUNDS, OUTRUN = 3, 1.5
+# Rounds go on while a ratio has a larger relative standard error than this, within that time.
+WANTED_ERROR, LONGEST_SECONDS = 0.02, 6
 
 
 @dataclass
@@ -106,11 +109,24 @@ def paired_times(by_round: Mapping[str, Sequence[float]]) -> dict[str, float]:
     }
 
 
-def compare(turns: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+def standard_error(ours: Sequence[float], peer: Sequence[float]) -> float:
+    """That of the median ratio of their turns, as a share of it."""
+    ratios = [other / own for other, own in zip(peer, ours, strict=True)]
+    low, median, high = statistics.quantiles(ratios)
+    return (high - low) / median / math.sqrt(len(ratios))
+
+
+def compare(turns: Mapping[str, Callable[[], float]], least_rounds: int) -> dict[str, float]:
     """Each of `turns` takes one, and gives its time. The first is ours, and the rest are peers."""
     by_round: dict[str, list[float]] = {name: [] for name in turns}
     ours, *peers = turns
-    for number in range(rounds):
+    deadline = time.perf_counter() + LONGEST_SECONDS
+    for number in itertools.count():
+        if number >= least_rounds and (
+            time.perf_counter() > deadline
+            or all(standard_error(by_round[ours], by_round[name]) < WANTED_ERROR for name in peers)
+        ):
+            break
         if number == TRIAL_ROUNDS and peers:
             fastest = min(min(by_round[name]) for name in peers)
             peers = [name for name in peers if min(by_round[name]) < OUTRUN * fastest]
@@ -121,4 +137,4 @@ def compare(turns: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, 
 
 def median_times(contenders: Sequence[Contender], device: str) -> dict[str, float]:
     turns = {contender.name: partial(take_turn, contender, device) for contender in contenders}
-    return compare(turns, ROUNDS[device])
+    return compare(turns, LEAST_ROUNDS[device])
