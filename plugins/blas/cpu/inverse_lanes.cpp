@@ -46,8 +46,13 @@ class InverseInLanes {
       V origins[largest_size];
       read(launch, first, count, stage, matrices);
       for (int64_t i = 0; i < problem_.n; ++i) origins[i] = broadcast(static_cast<Real>(i));
-      const V info = uses_strips_ ? invert_in_strips(launch, first, matrices, origins)
-                                  : invert(matrices, origins);
+      // The processor's own prefetcher keeps up with the smallest matrices.
+      const int64_t fetched = problem_.n > 4 ? group : 0;
+      Upcoming upcoming{
+          {problem_, launch, InverseProblem::a_operand, first + group, first + group + fetched},
+          {problem_, launch, InverseProblem::out_operand, first, first + fetched}};
+      const V info = uses_strips_ ? invert_in_strips(matrices, origins, upcoming)
+                                  : invert(matrices, origins, upcoming);
       write(launch, first, count, stage, matrices, origins);
       for (int64_t lane = 0; lane < count; ++lane) {
         report_info(problem_, launch, first + lane, static_cast<int32_t>(info[lane]));
@@ -66,6 +71,11 @@ class InverseInLanes {
 
   struct Upcoming {
     Lookahead input, output;
+
+    OPRACK_INLINE void fetch(int64_t lines) {
+      input.fetch(lines);
+      output.fetch(lines);
+    }
   };
 
   // Each lane's pivot row for one column, and the set of them all without the column's own row.
@@ -219,8 +229,7 @@ class InverseInLanes {
         take_pivot_row(top, stride, first + p, pivots[p], pivot_rows[p]);
       int64_t i = 0;
       for (; i + tile_height <= n; i += tile_height) {
-        upcoming.input.fetch(lines);
-        upcoming.output.fetch(lines);
+        upcoming.fetch(lines);
         update_tile<tile_height>(top + i * stride, factors + i * stride, stride, pivot_rows, depth);
       }
       for (; i < n; ++i)
@@ -232,23 +241,20 @@ class InverseInLanes {
   }
 
   // Returns `info`. `origins` follows the rows of the input through the swaps.
-  V invert(Split<T>* matrices, V* origins) const {
+  V invert(Split<T>* matrices, V* origins, Upcoming& upcoming) const {
     const int64_t n = problem_.n;
     V info{};
     for (int64_t k = 0; k < n; ++k) {
+      upcoming.fetch(ceil_div(n * int64_t{sizeof(Split<T>)}, line_bytes));
       bring_pivots(matrices, origins, n, 0, n, k);
       eliminate_column(matrices, n, n, k, k, info);
     }
     return info;
   }
 
-  // The same for the group that begins with matrix `index`, a strip at a time.
-  [[gnu::noinline]] V invert_in_strips(const sdk::Launch& launch, int64_t index, Split<T>* matrices,
-                                       V* origins) const {
+  // The same, a strip at a time.
+  [[gnu::noinline]] V invert_in_strips(Split<T>* matrices, V* origins, Upcoming& upcoming) const {
     const int64_t n = problem_.n;
-    Upcoming upcoming{
-        {problem_, launch, InverseProblem::a_operand, index + group, index + 2 * group},
-        {problem_, launch, InverseProblem::out_operand, index, index + group}};
     V info{};
     for (int64_t first = 0; first < n; first += strip) {
       const int64_t width = std::min(strip, n - first);
