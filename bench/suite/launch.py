@@ -53,9 +53,8 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def ensure_peers(device: str) -> None:
-    """Starts again in the project's Python environment, if this one lacks a peer."""
-    wanted = PEERS + (CPU_PEERS if device == "cpu" else ())
+def ensure_modules(*wanted: str) -> None:
+    """Starts again in the project's Python environment, if this one lacks any of them."""
     absent = ", ".join(name for name in wanted if importlib.util.find_spec(name) is None)
     if not absent:
         return
@@ -84,7 +83,7 @@ def set_environment(threads: int, avx2: bool) -> None:
 
 def main() -> int:
     options = parse_options()
-    ensure_peers(options.device)
+    ensure_modules(*PEERS, *(CPU_PEERS if options.device == "cpu" else ()))
     set_environment(options.threads, options.avx2)
 
     # The peers read their thread counts as they are imported.
