@@ -106,7 +106,7 @@ new_pack() {
   local commands
   commands=$(sed -n "/ -S /s/\$/ -DOPRACK_CPU_VARIANTS=$VARIANT/; s/^  //p" <<<"$output")
   PATH=$(dirname "$CMAKE"):$PATH ok bash -ec "$commands"
-  says '100% tests passed, 0 tests failed out of 3' '\[-0.75, +0, +0.5\]'
+  says '100% tests passed.* out of 3' '\[-0.75, +0, +0.5\]'
   ok grep -r --include=flags.make --include=build.ninja -e '-O3.*-ffp-contract=off' 'my project'
   rm -r 'my project'
 
