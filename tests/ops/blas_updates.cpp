@@ -62,6 +62,14 @@ TEST_CASE("gemv: a zero scalar leaves its operands unread") {
   }
 }
 
+TEST_CASE("gemv: an unread y whose axes do not merge") {
+  const Placed a(Array(OPRACK_F32, {3, 3}, {1})), x(Array(OPRACK_F32, {2, 3, 4, 5, 6, 3}, {2}));
+  const Placed reversed(Array(OPRACK_F32, {3, 6, 5, 4, 3, 2}, {poison}));
+  const Tensor y = reversed.tensor().permute({5, 4, 3, 2, 1, 0});
+  check_close(read(runtime().call("blas.gemv", {a, x, y}, {{"beta", 0}})),
+              std::vector<Number>(2160, 6));
+}
+
 struct Update {
   std::string_view op;
   const char* uplo;  // null for ger

@@ -127,11 +127,12 @@ class GemvSteps {
     const Array& output = operands.outputs[0];
     const oprack_scalar alpha = queue.scalar(gemv_alpha);
     const oprack_scalar beta = queue.scalar(gemv_beta);
-    const bool adds = std::ssize(inputs) > gemm_c && !equals(beta, 0);
+    const bool has_y = std::ssize(inputs) > gemm_c, adds = has_y && !equals(beta, 0);
     Array a = transposes_ ? transposed(inputs[gemm_a]) : inputs[gemm_a];
     Array x = with_axis(inputs[gemm_b], -2, extent(output, -1));
     if (equals(alpha, 0)) a.shape[a.rank - 1] = x.shape[x.rank - 1] = 0;
-    const Arrays rows{with_axis(output, -1), with_axis(adds ? inputs[gemm_c] : output, -1), a, x};
+    // y shapes the blocks even if it is not read, so that they are those that planning measured.
+    const Arrays rows{with_axis(output, -1), with_axis(has_y ? inputs[gemm_c] : output, -1), a, x};
     const Blocking blocking{.core_axes = 1, .max_rank = 4};
     for_each_block(queue, rows, blocking, [&](Arrays block, int64_t) {
       for (const int i : {0, 1}) --block[i].rank;

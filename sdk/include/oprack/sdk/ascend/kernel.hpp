@@ -20,7 +20,7 @@ struct Operands {
 
 class Kernel {
  public:
-  // The steps must depend only on layouts and attributes. Planning tries 3 + i and -3 for the
+  // The steps must depend only on layouts and attributes. Planning tries 3 + i, -3 and 0 for the
   // attributes that are given at launch, so no other value may need more workspace.
   using Steps = std::function<void(Queue&, const Operands&)>;
 
@@ -35,7 +35,7 @@ class Kernel {
     for (int i = 0; i < request.output_count(); ++i) {
       operands_.outputs.push_back({request.output(i), next_address()});
     }
-    for (const oprack_scalar stand_in : {oprack_scalar{3, 1, 3}, whole(-3)}) {
+    for (const oprack_scalar stand_in : {oprack_scalar{3, 1, 3}, whole(-3), whole(0)}) {
       Queue queue(cann_, stand_in);
       steps_(queue, operands_);
       bytes_ = std::max(bytes_, queue.peak_bytes());
