@@ -40,10 +40,11 @@ def small_case(name, seed):
 
 
 def plain_seed(name):
-    """The first whose results are neither empty nor unspecified."""
+    """The first whose results are not empty, NaN or unspecified."""
     for seed in itertools.count(1):
         values, error, _ = small_case(name, seed)[1].results[0]
-        if np.size(values) > 1 and (error is None or not np.isinf(error).any()):
+        is_specified = error is None or not np.isinf(error).any()
+        if np.size(values) > 1 and is_specified and not np.isnan(values).any():
             return seed
 
 
