@@ -34,10 +34,10 @@ Caches caches_for(const sdk::Host& host, const std::vector<sdk::Layout>& operand
     }
     bytes += static_cast<double>(own);
   }
-  // Operands that would fill the whole cache push each other out.
-  const uint64_t last = sizes[2] > 0 ? std::min(sizes[2] / 4 * 3, cache_share) : cache_share;
+  const uint64_t share = sizes[2] > 0 ? std::min(sizes[2], cache_share) : cache_share;
+  // Operands that would fill the whole share push each other out.
   return {std::clamp<int64_t>(sizes[0], 32 << 10, 64 << 10), static_cast<int64_t>(sizes[1]),
-          bytes <= static_cast<double>(last)};
+          bytes <= 0.75 * static_cast<double>(share)};
 }
 
 void launch_plan(const PointwisePlan& plan, const oprack_launch& launch) {
