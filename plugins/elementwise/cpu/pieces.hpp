@@ -9,6 +9,8 @@
 namespace oprack::elementwise {
 
 inline constexpr int registers = 4;  // loaded together, to hide the latency of joining
+// Rows that are read side by side. Zen 3 (AVX2) is faster with four, and Zen 5 (AVX-512) with one.
+inline constexpr int streams = sdk::vec<float>::lanes >= 16 ? 1 : 4;
 inline constexpr int64_t page_bytes = 4096;
 
 // A matrix with no gaps in its rows. Each function that takes one gives packed values.
@@ -37,29 +39,44 @@ OPRACK_INLINE void prefetch(const Element* at, int64_t ahead) {
   }
 }
 
-template <class J>
-OPRACK_INLINE typename J::Value join_row(const typename J::Element* x, int64_t length, J joiner) {
+// Joins each of `count` rows into one value, reading them side by side.
+template <class J, int count>
+OPRACK_INLINE void join_rows(const Piece& piece, J joiner, int64_t first, void* values) {
   constexpr int lanes = Vec<J>::lanes;
-  const auto two_at = [&](const auto* at) {
-    return join<J>(joiner.flipped(sdk::load(at)), joiner.flipped(sdk::load(at + lanes)));
+  const auto* rows = static_cast<const typename J::Element*>(piece.data) + first * piece.pitch;
+  const auto two_at = [&](const auto* x) {
+    return join<J>(joiner.flipped(sdk::load(x)), joiner.flipped(sdk::load(x + lanes)));
   };
-  Vec<J> sum = J::identity();
-  int64_t i = 0;
-  for (; i + registers * lanes <= length; i += registers * lanes) {
-    prefetch<registers * lanes, 1>(x + i, page_bytes / sizeof *x);
-    sum = join<J>(sum, join<J>(two_at(x + i), two_at(x + i + 2 * lanes)));
+  Vec<J> sums[count];
+#pragma GCC unroll 4
+  for (Vec<J>& sum : sums) sum = J::identity();
+  int64_t done = 0;
+  for (; done + registers * lanes <= piece.columns; done += registers * lanes) {
+#pragma GCC unroll 4
+    for (int row = 0; row < count; ++row) {
+      const auto* x = rows + row * piece.pitch + done;
+      if (count == 1) prefetch<registers * lanes, 1>(x, page_bytes / sizeof *x);
+      sums[row] = join<J>(sums[row], join<J>(two_at(x), two_at(x + 2 * lanes)));
+    }
   }
-  for (; i + lanes <= length; i += lanes) sum = join<J>(sum, joiner.flipped(sdk::load(x + i)));
+#pragma GCC unroll 1
+  for (int row = 0; row < count; ++row) {
+    const auto* x = rows + row * piece.pitch;
+    Vec<J> sum = sums[row];
+    int64_t i = done;
+    for (; i + lanes <= piece.columns; i += lanes)
+      sum = join<J>(sum, joiner.flipped(sdk::load(x + i)));
 
-  typename J::Value each[lanes];
-  sdk::store(each, sum);
+    typename J::Value each[lanes];
+    sdk::store(each, sum);
 #pragma GCC unroll 6
-  for (int half = lanes / 2; half > 0; half /= 2) {
-    for (int lane = 0; lane < half; ++lane) each[lane] = J::join(each[lane], each[lane + half]);
+    for (int half = lanes / 2; half > 0; half /= 2) {
+      for (int lane = 0; lane < half; ++lane) each[lane] = J::join(each[lane], each[lane + half]);
+    }
+    typename J::Value value = each[0];
+    for (; i < piece.columns; ++i) value = J::join(value, joiner.flipped(sdk::widen(x[i])));
+    static_cast<typename J::Value*>(values)[first + row] = joiner.flipped(value);
   }
-  typename J::Value value = each[0];
-  for (; i < length; ++i) value = J::join(value, joiner.flipped(sdk::widen(x[i])));
-  return joiner.flipped(value);
 }
 
 // Joins each row into one value.
@@ -67,11 +84,14 @@ template <class J>
 void join_along(const Piece& given, int64_t flip_code, void* values) {
   const J joiner(flip_code);
   const Piece piece = given;
-  const auto* x = static_cast<const typename J::Element*>(piece.data);
-  for (int64_t row = 0; row < piece.rows; ++row) {
-    static_cast<typename J::Value*>(values)[row] =
-        join_row(x + row * piece.pitch, piece.columns, joiner);
+  int64_t row = 0;
+  // Rows in different pages keep more misses in flight than one row does.
+  if (streams > 1 &&
+      piece.columns * static_cast<int64_t>(sizeof(typename J::Element)) >= page_bytes) {
+    for (; row + streams <= piece.rows; row += streams)
+      join_rows<J, streams>(piece, joiner, row, values);
   }
+  for (; row < piece.rows; ++row) join_rows<J, 1>(piece, joiner, row, values);
 }
 
 template <class J, int count>

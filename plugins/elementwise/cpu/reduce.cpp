@@ -56,7 +56,7 @@ class Reduce {
   struct Tile {
     const char* x;
     char* out;
-    int64_t width;
+    int64_t width, stride;  // of its results, and of x from one to the next
   };
 
   const ReduceAxis& kept() const { return loops_.kept[0]; }
@@ -82,9 +82,9 @@ class Reduce {
     width_ = tile_bytes / functions_.value_size;
     if (is_along_) {
       leaf_length_ = chain * registers * functions_.lanes;
-      // Long rows are read one at a time, unless they share cache lines.
+      // Long rows are read `streams` at a time, unless they share cache lines.
       const int64_t share =
-          reduced().extent > leaf_length_ ? 1 : sdk::ceil_div(kept().extent, tasks_);
+          reduced().extent > leaf_length_ ? streams : sdk::ceil_div(kept().extent, tasks_);
       if (!gathers_) width_ = std::min(width_, share);
     } else {
       // The prefetcher follows only a few long rows at once.
@@ -129,22 +129,34 @@ class Reduce {
     const Stretch at = stretch_at(loops_.kept, tiles_in_row_, width_, index);
     return {launch.input<char>(0) + (loops_.offset + at.offset) * functions_.element_size,
             launch.output<char>() + (loops_.out_offset + at.out_offset) * functions_.element_size,
-            at.length};
+            at.length, kept().stride};
   }
 
   void store(const Tile& tile, const char* values) const {
     functions_.store_values(values, tile.width, tile.out, kept().out_stride, dtype_);
   }
 
+  // Whether the leaves are whole, follow each other in memory, and can be cut into equal streams.
+  bool splits_into_streams(int64_t begin, int64_t end) const {
+    return streams > 1 && is_along_ && !gathers_ && (end - begin) % streams == 0 &&
+           (begin % leaves_in_row_ + end - begin) * leaf_length_ <= reduced().extent;
+  }
+
   void join_leaves(const Tile& tile, int64_t begin, int64_t end, char* values) const {
     if (end - begin == 1) return join_leaf(tile, begin, values);
     alignas(64) char partial[branches * tile_bytes];
     int64_t count = 0;
-    int64_t size = 1;
-    while (size * branches < end - begin) size *= branches;
-    for (; begin < end; begin += size) {
-      join_leaves(tile, begin, std::min(begin + size, end),
-                  partial + count++ * tile.width * functions_.value_size);
+    if (tile.width == 1 && splits_into_streams(begin, end)) {
+      count = streams;
+      const int64_t each = (end - begin) / streams;
+      join_leaves({tile.x, nullptr, streams, each * leaf_length_}, begin, begin + each, partial);
+    } else {
+      int64_t size = 1;
+      while (size * branches < end - begin) size *= branches;
+      for (; begin < end; begin += size) {
+        join_leaves(tile, begin, std::min(begin + size, end),
+                    partial + count++ * tile.width * functions_.value_size);
+      }
     }
     functions_.across_values({partial, count, tile.width, tile.width}, choice_.flip_code, values);
   }
@@ -162,7 +174,7 @@ class Reduce {
         functions_.along({buffer, 1, at.length, 0}, flip_code, values + i * functions_.value_size);
       }
     } else if (is_along_) {
-      functions_.along({x, tile.width, at.length, kept().stride}, flip_code, values);
+      functions_.along({x, tile.width, at.length, tile.stride}, flip_code, values);
     } else if (gathers_) {
       for (int64_t i = 0; i < at.length; ++i) {
         functions_.gather_row(x + i * reduced().stride * size, kept().stride, tile.width,
