@@ -244,8 +244,9 @@ TEST_CASE("programs of many blocks and tasks match") {
 
 TEST_CASE("long vectors match, wherever their lines and tasks begin") {
   Engine engine;
-  for (uint64_t seed = 0; seed < 60; ++seed) {
+  for (uint64_t seed = 0; seed < 120; ++seed) {
     INFO("seed ", seed);
+    engine.cpu.cache_bytes[2] = seed < 60 ? 1 << 16 : 32 << 20;  // streamed, and then cached
     Trial trial(seed);
     trial.check_program(engine, {20'000 + trial.below(60'000)}, trial.below(3));
   }

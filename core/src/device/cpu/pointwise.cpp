@@ -1,6 +1,7 @@
 // Plans pointwise programs for the CPU, and shares their blocks out among threads.
 #include "device/cpu/pointwise.hpp"
 
+#include <cstring>
 #include <utility>
 
 #include "device/cpu/pointwise_plan.hpp"
@@ -24,6 +25,15 @@ constexpr int64_t most_near_bytes = 2048;
 // A last-level cache that is larger than this is shared with many other cores.
 constexpr uint64_t cache_share = 32 << 20;
 
+// Operands that fill the whole share push each other out in part. Streaming them still costs more
+// than that where the cache is near and narrow vectors leave no time for the extra copy.
+uint64_t room_for_operands(const oprack_device_info& cpu) {
+  const uint64_t size = cpu.cache_bytes[2];
+  if (size == 0 || size > cache_share) return cache_share / 4 * 3;
+  const bool has_wide_vectors = cpu.features && std::strstr(cpu.features, "avx512");
+  return has_wide_vectors ? size / 4 * 3 : size;
+}
+
 Caches caches_for(const sdk::Host& host, const std::vector<sdk::Layout>& operands) {
   const uint64_t* const sizes = host.device().cache_bytes;
   double bytes = 0;
@@ -34,10 +44,8 @@ Caches caches_for(const sdk::Host& host, const std::vector<sdk::Layout>& operand
     }
     bytes += static_cast<double>(own);
   }
-  const uint64_t share = sizes[2] > 0 ? std::min(sizes[2], cache_share) : cache_share;
-  // Operands that would fill the whole share push each other out.
   return {std::clamp<int64_t>(sizes[0], 32 << 10, 64 << 10), static_cast<int64_t>(sizes[1]),
-          bytes <= 0.75 * static_cast<double>(share)};
+          bytes <= static_cast<double>(room_for_operands(host.device()))};
 }
 
 void launch_plan(const PointwisePlan& plan, const oprack_launch& launch) {
@@ -77,17 +85,8 @@ PointwisePlan::PointwisePlan(sdk::Host cpu, const sdk::CheckedProgram& program)
   const int64_t run_bytes = tiling.run_length() * leader.size;
   may_stream = can_stream && !caches.holds_operands && !leader.is_staged &&
                run_bytes >= shortest_stream && run_bytes <= longest_stream;
-  // Several steps take long enough over one piece for the next to arrive.
-  const bool is_chain = routine.call_count() > 1;
-  piece = is_chain ? chain_piece : std::max(piece_bytes / leader.size, shortest_piece);
   const bool stages_nothing = std::ranges::none_of(tiling.operands, &Tiling::Operand::is_staged);
-  is_packed = stages_nothing && tiling.rank == 1 && tiling.run_length() >= piece;
-  int64_t read_bytes = 0;
-  for (int i = 0; i < input_count; ++i) read_bytes += piece * tiling.operands[i].size;
-  fetches_near = read_bytes <= most_near_bytes;
-  pieces_ahead = !fetches_near && (is_chain || is_packed) ? 1 : 4;
-  // Memory serves a few stretches faster than one.
-  ways = fetches_near ? 2 : 4;
+  shape_pieces(stages_nothing);
   lay_out_arena();
 
   block_count = tiling.block_count();
@@ -98,6 +97,24 @@ PointwisePlan::PointwisePlan(sdk::Host cpu, const sdk::CheckedProgram& program)
   if (task_count > threads) task_count -= task_count % threads;
   is_one_run = block_count == 1 && tiling.first_run_axis == 0 && stages_nothing;
   if (is_one_run) short_step = ShortStep::find(routine, tiling);
+}
+
+void PointwisePlan::shape_pieces(bool stages_nothing) {
+  int64_t input_bytes = 0;
+  for (int i = 0; i < input_count; ++i) input_bytes += tiling.operands[i].size;
+  // Several steps take long enough over one piece for the next to arrive.
+  const bool is_chain = routine.call_count() > 1;
+  const int64_t output_bytes = tiling.operands[input_count].size;
+  piece = is_chain ? chain_piece : std::max(piece_bytes / output_bytes, shortest_piece);
+  // A function that reads so little would spend much of its time between pieces.
+  const bool is_doubled = !is_chain && input_count == 1 && piece * input_bytes <= piece_bytes;
+  if (is_doubled) piece *= 2;
+  is_packed = stages_nothing && tiling.rank == 1 && tiling.run_length() >= piece;
+  fetches_near = piece * input_bytes <= most_near_bytes;
+  pieces_ahead = is_doubled ? 2 : 4;
+  if (!fetches_near && (is_chain || is_packed)) pieces_ahead = 1;
+  // Memory serves a few stretches faster than one.
+  ways = fetches_near ? 2 : 4;
 }
 
 void PointwisePlan::lay_out_arena() {

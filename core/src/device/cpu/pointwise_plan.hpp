@@ -46,6 +46,7 @@ struct PointwisePlan {
   int64_t arena_bytes = 0;
 
  private:
+  void shape_pieces(bool stages_nothing);
   void lay_out_arena();
 };
 

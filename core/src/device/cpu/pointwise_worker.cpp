@@ -32,9 +32,11 @@ class Worker {
         std::find(launch_.inputs, inputs_end, launch_.outputs[0]) == inputs_end) {
       streamed_ = plan_.input_count;
     }
-    if (streamed_ != none && plan_.is_packed) {
+    // Blocks keep temporaries in the cache, so a single step on packed operands needs none.
+    const bool is_one_step = plan_.routine.call_count() == 1 && plan_.temporaries.empty();
+    if (plan_.is_packed && (streamed_ != none || is_one_step)) {
       const int64_t side = tiling_.block[0];
-      stream_packed(first * side, std::min((first + count) * side, tiling_.shape[0]));
+      run_packed(first * side, std::min((first + count) * side, tiling_.shape[0]));
     } else {
       walk_blocks(first, count);
     }
@@ -56,10 +58,14 @@ class Worker {
     }
   }
 
-  void stream_packed(int64_t begin, int64_t end) {
-    const int64_t piece = plan_.piece, ways = plan_.ways, size = tiling_.operands[streamed_].size;
+  void run_packed(int64_t begin, int64_t end) {
     for (int i = 0; i < plan_.operand_count; ++i) corners_[i] = origin(i);
     point_at(begin);
+    streamed_ == none ? run(end - begin) : stream_packed(begin, end);
+  }
+
+  void stream_packed(int64_t begin, int64_t end) {
+    const int64_t piece = plan_.piece, ways = plan_.ways, size = tiling_.operands[streamed_].size;
     const int64_t head = std::min(end - begin, bytes_before_line(slots_[streamed_]) / size);
     run(head);
     begin += head;
