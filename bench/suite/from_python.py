@@ -55,7 +55,8 @@ def measure_mmse(slots: int, bench: Bench) -> Measurement:
     mmse = importlib.import_module("mmse")
     reception = mmse.simulate(slots)
     want = torch.from_numpy(mmse.with_numpy(reception)).to(bench.device)
-    case = cases.Case("", [], want, lambda got: cases.relative_error(got, want), 1e-5)
+    output = torch.empty_like(want)
+    case = cases.Case("", [], output, lambda got: cases.relative_error(got, want), 1e-5)
     case.peers["PyTorch"] = lambda _: Contender(
         "PyTorch", mmse.with_pytorch(reception, bench.device)
     )

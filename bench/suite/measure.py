@@ -55,7 +55,8 @@ def beside_peers(case: Case, ours: Contender, bench: Bench, alone: bool = False)
     notes = []
     for name, make_peer in case.peers.items() if bench.with_peers and not alone else ():
         try:
-            peer = make_peer(spoiled(torch.empty_like(case.output)))
+            # All share one output: where its pages lie in the cache can move a time by a third.
+            peer = make_peer(spoiled(case.output))
             errors[name] = checked_error(case, peer)
             contenders.append(peer)
         except Exception as error:  # noqa: BLE001 - the other peers still count
