@@ -50,6 +50,15 @@ const oprack_subkernel& mixer(Dtype from, Dtype to) {
   return mixer_among(from, to, std::make_index_sequence<25>());
 }
 
+// Each width of streaming store in turn, as far as this processor has them.
+const char* features_for([[maybe_unused]] uint64_t seed) {
+#if defined(__x86_64__)
+  if (seed % 3 == 2 && __builtin_cpu_supports("avx512f")) return "avx2 avx512f";
+  if (seed % 3 >= 1 && __builtin_cpu_supports("avx2")) return "avx2";
+#endif
+  return "";
+}
+
 // A host of three threads whose tasks run last to first, and are counted.
 struct Engine {
   int64_t tasks = 0;
@@ -236,6 +245,7 @@ TEST_CASE("programs of many blocks and tasks match") {
   for (uint64_t seed = 0; seed < 150; ++seed) {
     INFO("seed ", seed);
     engine.cpu.cache_bytes[1] = seed % 2 << 20;  // which sets the size of a block
+    engine.cpu.features = features_for(seed);
     Trial trial(seed);
     trial.check_program(engine, trial.shape(300000), trial.below(3));
   }
@@ -247,6 +257,7 @@ TEST_CASE("long vectors match, wherever their lines and tasks begin") {
   for (uint64_t seed = 0; seed < 120; ++seed) {
     INFO("seed ", seed);
     engine.cpu.cache_bytes[2] = seed < 60 ? 1 << 16 : 32 << 20;  // streamed, and then cached
+    engine.cpu.features = features_for(seed);
     Trial trial(seed);
     trial.check_program(engine, {20'000 + trial.below(60'000)}, trial.below(3));
   }

@@ -1,7 +1,6 @@
 // Plans pointwise programs for the CPU, and shares their blocks out among threads.
 #include "device/cpu/pointwise.hpp"
 
-#include <cstring>
 #include <utility>
 
 #include "device/cpu/pointwise_plan.hpp"
@@ -30,8 +29,7 @@ constexpr uint64_t cache_share = 32 << 20;
 uint64_t room_for_operands(const oprack_device_info& cpu) {
   const uint64_t size = cpu.cache_bytes[2];
   if (size == 0 || size > cache_share) return cache_share / 4 * 3;
-  const bool has_wide_vectors = cpu.features && std::strstr(cpu.features, "avx512");
-  return has_wide_vectors ? size / 4 * 3 : size;
+  return vector_bytes_of(cpu) == 64 ? size / 4 * 3 : size;
 }
 
 Caches caches_for(const sdk::Host& host, const std::vector<sdk::Layout>& operands) {
@@ -83,8 +81,10 @@ PointwisePlan::PointwisePlan(sdk::Host cpu, const sdk::CheckedProgram& program)
   const int64_t count = sdk::element_count(program.outputs.front());
   const Tiling::Operand& leader = tiling.operands[input_count];
   const int64_t run_bytes = tiling.run_length() * leader.size;
-  may_stream = can_stream && !caches.holds_operands && !leader.is_staged &&
-               run_bytes >= shortest_stream && run_bytes <= longest_stream;
+  if (!caches.holds_operands && !leader.is_staged && run_bytes >= shortest_stream &&
+      run_bytes <= longest_stream) {
+    stream_out = stream_out_for(host.device());
+  }
   const bool stages_nothing = std::ranges::none_of(tiling.operands, &Tiling::Operand::is_staged);
   shape_pieces(stages_nothing);
   lay_out_arena();
@@ -132,7 +132,7 @@ void PointwisePlan::lay_out_arena() {
   }
   for (int i = 0; i < operand_count; ++i) {
     const Tiling::Operand& operand = tiling.operands[i];
-    if (i == input_count && may_stream) {
+    if (i == input_count && stream_out) {
       buffers[i].block = reserve(tiling.run_length(), operand.size);
     }
     if (!operand.is_staged) continue;

@@ -4,10 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#if defined(__SSE2__)
-#include <emmintrin.h>
-#endif
-
 namespace oprack::core {
 namespace {
 
@@ -151,28 +147,6 @@ void transpose(char* to, const char* from, CopyAxis outer, CopyAxis inner) {
 }
 
 }  // namespace
-
-void stream_out(char* to, const char* from, int64_t bytes) {
-  int64_t done = 0;
-#if defined(__SSE2__)
-  done = std::min(bytes, bytes_before_line(to));
-  if (done > 0) std::memcpy(to, from, done);
-  for (; done + cache_line <= bytes; done += cache_line) {
-#pragma GCC unroll 4
-    for (int64_t part = 0; part < cache_line; part += register_bytes) {
-      _mm_stream_si128(reinterpret_cast<__m128i*>(to + done + part),
-                       __m128i(load(from + done + part)));
-    }
-  }
-#endif
-  if (done < bytes) std::memcpy(to + done, from + done, bytes - done);
-}
-
-void end_streaming() {
-#if defined(__SSE2__)
-  _mm_sfence();
-#endif
-}
 
 BoxCopy::BoxCopy(Direction direction, int64_t size, int rank, const PerAxis& shape,
                  const PerAxis& steps)

@@ -36,18 +36,6 @@ auto with_element_size(int64_t size, Body body) {
   sdk::unsupported("the CPU moves elements of 1, 2, 4, 8 or 16 bytes, not ", size);
 }
 
-// Whether stream_out() gains anything. AArch64 processors notice such writes by themselves.
-#if defined(__SSE2__)
-inline constexpr bool can_stream = true;
-#else
-inline constexpr bool can_stream = false;
-#endif
-
-// Writes past the caches, so that the target is not first read from memory. Other threads may see
-// the bytes only after end_streaming().
-void stream_out(char* to, const char* from, int64_t bytes);
-void end_streaming();
-
 // One axis of a copy. Steps count bytes.
 struct CopyAxis {
   int64_t count;

@@ -6,6 +6,7 @@
 #include "device/cpu/pointwise_copy.hpp"
 #include "device/cpu/pointwise_routine.hpp"
 #include "device/cpu/pointwise_short.hpp"
+#include "device/cpu/pointwise_stream.hpp"
 #include "device/cpu/pointwise_tiling.hpp"
 #include "oprack/sdk/host.hpp"
 
@@ -33,7 +34,7 @@ struct PointwisePlan {
   int64_t task_count;
   bool is_one_run;                      // with nothing staged
   std::optional<ShortStep> short_step;  // takes the place of all the rest
-  bool may_stream;                      // the first output would not stay in the caches
+  StreamOut stream_out = nullptr;       // if the first output would not stay in the caches
   bool is_packed;                       // one axis, of at least a piece, with nothing staged
   int64_t piece;                        // the elements that a streamed run takes at a time
   int64_t pieces_ahead;                 // how far ahead it fetches the other operands

@@ -28,7 +28,7 @@ class Worker {
   void run_blocks(int64_t first, int64_t count) {
     // An output that is also an input is in the cache anyway.
     const auto* inputs_end = launch_.inputs + plan_.input_count;
-    if (plan_.may_stream &&
+    if (plan_.stream_out &&
         std::find(launch_.inputs, inputs_end, launch_.outputs[0]) == inputs_end) {
       streamed_ = plan_.input_count;
     }
@@ -80,7 +80,7 @@ class Worker {
         char* const target = std::exchange(slots_[streamed_], buffer);
         plan_.routine.run(slots_, launch_.scalars, piece);
         prefetch_piece();
-        stream_out(target, buffer, piece * size);
+        plan_.stream_out(target, buffer, piece * size);
       }
     }
     for (begin += ways * stretch; begin < end; begin += piece) {
@@ -186,12 +186,12 @@ class Worker {
       for (int i = 0; i < plan_.operand_count; ++i) slots_[i] += piece * tiling_.operands[i].size;
       // A line that is not yet complete waits for the next piece.
       const int64_t ready = slots_[streamed_] - buffer - offset_in_line(target);
-      stream_out(target + sent, buffer + sent, ready - sent);
+      plan_.stream_out(target + sent, buffer + sent, ready - sent);
       sent = ready;
     }
     const int64_t end = slots_[streamed_] - buffer + length * tiling_.operands[streamed_].size;
     run(length);
-    stream_out(target + sent, buffer + sent, end - sent);
+    plan_.stream_out(target + sent, buffer + sent, end - sent);
   }
 
   char* run_start(int operand, const int64_t* position) const {
