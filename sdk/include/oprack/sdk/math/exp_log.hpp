@@ -2,6 +2,7 @@
 #pragma once
 
 #include "oprack/sdk/math/exponent.hpp"
+#include "oprack/sdk/math/tables.hpp"
 
 namespace oprack::sdk {
 
@@ -63,7 +64,11 @@ OPRACK_INLINE vec<T> logarithm(vec<T> x, Combine combine) {
 
 template <Real T>
 OPRACK_INLINE vec<T> log(vec<T> x) {
+#if OPRACK_AVX512
+  return detail::log_by_table(x);
+#else
   return detail::logarithm(x, [](const detail::LogParts<T>& parts) { return parts.natural(); });
+#endif
 }
 
 /// log(1 + x).
@@ -111,6 +116,9 @@ OPRACK_INLINE vec<T> cosh(vec<T> x) {
 template <Real T>
 OPRACK_INLINE vec<T> tanh(vec<T> x) {
   using namespace detail;
+#if OPRACK_AVX512
+  if constexpr (is_same<T, f32>) return tanh_by_table(x);
+#endif
   const auto e = exp_parts(2 * at_most(abs(x), 20));
   const vec<T> power = normal_exp2(e.shifted_n);
   const vec<T> less_one = fma(power, e.excess, power - 1);
