@@ -12,12 +12,14 @@
 namespace oprack::test {
 namespace {
 
-int own_workers() {
+// `state` is the kernel's letter for it, or empty for any.
+int own_workers(const std::string& state = "") {
   int count = 0;
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-    char name[32] = {};
-    if (FILE* file = std::fopen((task.path() / "comm").c_str(), "r")) {
-      count += std::fgets(name, sizeof name, file) && std::string_view(name) == "oprack-worker\n";
+    char line[64] = {};
+    if (FILE* file = std::fopen((task.path() / "stat").c_str(), "r")) {
+      count += std::fgets(line, sizeof line, file) &&
+               std::string_view(line).find("(oprack-worker) " + state) != std::string_view::npos;
       std::fclose(file);
     }
   }
@@ -40,6 +42,18 @@ TEST_CASE("threads start on first need, and only as many as there are tasks") {
   CHECK(own_workers() <= before + 2);
   CHECK(own_workers() >= 2);
   CHECK(*workers_of(owner, 10'000, "no").rbegin() < 8);
+}
+
+TEST_CASE("idle workers sleep, and wake for the next call") {
+  const Runtime owner = probe_runtime({.num_threads = 3});
+  CHECK(workers_of(owner, 3) == three_workers);
+  bool all_sleep = false;
+  for (int tries = 0; tries < 6000 && !all_sleep; ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    all_sleep = own_workers("S") == own_workers();
+  }
+  CHECK(all_sleep);
+  CHECK(workers_of(owner, 3) == three_workers);
 }
 
 TEST_CASE("each worker begins with the task of its own number") {

@@ -4,9 +4,11 @@
 
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cfenv>
 #include <csignal>
 #include <memory>
@@ -21,6 +23,9 @@ namespace oprack::core {
 namespace {
 
 constexpr double spin_seconds = 100e-6;
+// While a job still runs. A factorisation has dozens of uneven ones in a row, and before each the
+// caller would have to wake the sleepers, one at a time.
+constexpr double longest_spin_seconds = 2e-3;
 
 // A number that one thread at a time can wait on. The futex is used directly because it has no
 // state that a fork could leave locked.
@@ -28,18 +33,12 @@ class alignas(64) Signal {
  public:
   std::atomic<int32_t> value = 0;
 
-  void wait_while(int32_t seen) {
-    double deadline = seconds_now() + spin_seconds;
-    for (uint32_t spins = 1; value.load(std::memory_order_acquire) == seen; ++spins) {
-      if (spins % 64 != 0 || seconds_now() < deadline) {
-        relax();
-        continue;
-      }
+  void wait_while(int32_t seen, const std::atomic<bool>& job_runs) {
+    // A thread that woke too late for one job spins again, to be in time for the next.
+    while (!spin_while(seen, job_runs)) {
       ++sleepers_;
       if (value == seen) futex(FUTEX_WAIT_PRIVATE, seen);
       --sleepers_;
-      // A thread that woke too late for one job should be in time for the next.
-      deadline = seconds_now() + spin_seconds;
     }
   }
 
@@ -49,6 +48,22 @@ class alignas(64) Signal {
   }
 
  private:
+  // Says whether the value changed in time.
+  bool spin_while(int32_t seen, const std::atomic<bool>& job_runs) const {
+    const double start = seconds_now();
+    double deadline = start + spin_seconds;
+    for (uint32_t spins = 1; value.load(std::memory_order_acquire) == seen; ++spins) {
+      relax();
+      if (spins % 64 != 0) continue;
+      const double now = seconds_now();
+      if (now < start + spin_seconds) continue;
+      if (job_runs.load(std::memory_order_relaxed)) deadline = now + spin_seconds;
+      if (now >= std::min(deadline, start + longest_spin_seconds)) return false;
+      sched_yield();  // the thread that is awaited may want this core
+    }
+    return true;
+  }
+
   static void relax() {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
@@ -130,8 +145,9 @@ class Job {
 // A thread of the pool.
 class Helper {
  public:
-  bool start(int32_t worker) {
+  bool start(int32_t worker, const std::atomic<bool>& job_runs) {
     worker_ = worker;
+    job_runs_ = &job_runs;
     return pthread_create(&thread_, nullptr, serve, this) == 0;
   }
   void stop() {
@@ -147,7 +163,7 @@ class Helper {
   void withdraw() {
     int32_t state = state_.value;
     if (state == offered && state_.value.compare_exchange_strong(state, idle)) return;
-    if (state == working) state_.wait_while(working);
+    if (state == working) state_.wait_while(working, *job_runs_);
   }
 
  private:
@@ -157,7 +173,7 @@ class Helper {
     pthread_setname_np(pthread_self(), "oprack-worker");
     Helper& helper = *static_cast<Helper*>(self);
     for (int32_t state = idle; state != closing;) {
-      helper.state_.wait_while(idle);
+      helper.state_.wait_while(idle, *helper.job_runs_);
       state = offered;
       if (!helper.state_.value.compare_exchange_strong(state, working)) continue;
       helper.job_->help(helper.worker_);
@@ -168,6 +184,7 @@ class Helper {
 
   Signal state_;
   Job* job_ = nullptr;
+  const std::atomic<bool>* job_runs_ = nullptr;  // any of the crew's
   int32_t worker_ = 0;
   pthread_t thread_{};
 };
@@ -224,7 +241,7 @@ class ThreadPool::Crew {
       sigfillset(&blocked);
       for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&blocked, fault);
       pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-      while (started_ < wanted && helpers_[started_].start(started_ + 1)) ++started_;
+      while (started_ < wanted && helpers_[started_].start(started_ + 1, is_busy_)) ++started_;
       pthread_sigmask(SIG_SETMASK, &previous, nullptr);
     }
     return std::span(helpers_).first(std::min(started_, wanted));
