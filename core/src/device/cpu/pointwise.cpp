@@ -23,13 +23,22 @@ constexpr int64_t chain_piece = 4 * OPRACK_TILE_MULTIPLE;
 constexpr int64_t most_near_bytes = 2048;
 // A last-level cache that is larger than this is shared with many other cores.
 constexpr uint64_t cache_share = 32 << 20;
+constexpr uint64_t cache_share_of_core = 2 << 20;
 
 // Operands that fill the whole share push each other out in part. Streaming them still costs more
 // than that where the cache is near and narrow vectors leave no time for the extra copy.
-uint64_t room_for_operands(const oprack_device_info& cpu) {
+uint64_t room_for_few_threads(const oprack_device_info& cpu) {
   const uint64_t size = cpu.cache_bytes[2];
   if (size == 0 || size > cache_share) return cache_share / 4 * 3;
   return vector_bytes_of(cpu) == 64 ? size / 4 * 3 : size;
+}
+
+// Each thread has the same part of the operands in every call, so its own caches count too.
+uint64_t room_for_operands(const sdk::Host& host) {
+  const oprack_device_info& cpu = host.device();
+  const uint64_t threads = host.thread_count();
+  const uint64_t shared = std::min(cpu.cache_bytes[2], threads * cache_share_of_core);
+  return std::max(room_for_few_threads(cpu), threads * cpu.cache_bytes[1] + shared);
 }
 
 Caches caches_for(const sdk::Host& host, const std::vector<sdk::Layout>& operands) {
@@ -43,7 +52,7 @@ Caches caches_for(const sdk::Host& host, const std::vector<sdk::Layout>& operand
     bytes += static_cast<double>(own);
   }
   return {std::clamp<int64_t>(sizes[0], 32 << 10, 64 << 10), static_cast<int64_t>(sizes[1]),
-          bytes <= static_cast<double>(room_for_operands(host.device()))};
+          bytes <= static_cast<double>(room_for_operands(host))};
 }
 
 void launch_plan(const PointwisePlan& plan, const oprack_launch& launch) {
