@@ -43,6 +43,12 @@ foreach(pack IN LISTS OPRACK_OPERATOR_PACKS)
   add_test_run_everywhere(${pack}_test)
 endforeach()
 
+# Many threads divide a matrix in other ways than two do, however few cores there are.
+if(TARGET blas_test)
+  add_test(NAME blas_test.threads COMMAND blas_test --test-suite=threads,large)
+  set_tests_properties(blas_test.threads PROPERTIES TIMEOUT 1800 ENVIRONMENT OPRACK_NUM_THREADS=7)
+endif()
+
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list IN LISTS lists)
   cmake_path(GET list PARENT_PATH folder)

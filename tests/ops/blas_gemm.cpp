@@ -305,6 +305,22 @@ TEST_CASE("gemm: errors say what is wrong") {
   check_refused({Tensor(device(), OPRACK_I32, {3, 3}), a}, {}, OPRACK_INVALID_DTYPE, "i32");
 }
 
+TEST_CASE("gemm: threads that keep their columns of b" * doctest::test_suite("threads")) {
+  if (!device().is_cpu()) return;
+  std::mt19937_64 bits(9);
+  for (const Dtype dtype : inexact_dtypes) {
+    GemmCase given = varied(dtype, {301, 131, 140}, bits);
+    given.fast = dtype == OPRACK_C32;
+    const GemmCheck checker(given);
+    CHECK(checker.execute({}).has_same_bits(checker.execute({})));
+    runs_here([&] { checker.execute({.workspace_limit = 100'000}); });
+  }
+  // Each product has a b of its own, which is several blocks deep.
+  GemmCase batch = varied(OPRACK_F32, {150, 40, 900}, bits);
+  batch.batches = {Shape{}, Shape{3}, Shape{3}};
+  GemmCheck(batch).call();
+}
+
 TEST_CASE("gemm: matrices of many blocks" * doctest::test_suite("large")) {
   std::mt19937_64 bits(8);
   for (const Dtype dtype : inexact_dtypes) check_every_kernel(varied(dtype, {261, 299, 530}, bits));
