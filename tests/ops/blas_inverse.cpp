@@ -146,6 +146,22 @@ TEST_CASE("inverse: large batches of matrices with ragged strips" * doctest::tes
   check_every_kernel(OPRACK_C64, 259, 48);
 }
 
+TEST_CASE("inverse: threads share one matrix" * doctest::test_suite("threads")) {
+  if (!device().is_cpu()) return;
+  constexpr int64_t n = 261, zero_column = 150;
+  for (const Dtype dtype : {OPRACK_C32, OPRACK_F64}) {
+    Array a = shuffled_matrices(dtype, 1, n);
+    const std::vector<Number> want = inverses_of(a);
+    for (const Order order : {all_orders[0], all_orders[1]}) {
+      const Placed in_place(a, order);
+      runtime().call("blas.inverse", {in_place}, {}, {.out = {in_place}});
+      check_inverses(in_place.read(), want);
+    }
+    for (int64_t i = 0; i < n; ++i) a.set(i * n + zero_column, 0);
+    check_close(inverse_ex(a, nullptr).info, {zero_column + 1.0});
+  }
+}
+
 TEST_CASE("inverse: every order, and in place") {
   for (const Dtype dtype : {OPRACK_F16, OPRACK_F64, OPRACK_C64}) {
     for (const int64_t n : {7, 20, 70}) {

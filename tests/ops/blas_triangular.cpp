@@ -224,6 +224,19 @@ TEST_CASE("solve: matrices of many blocks" * doctest::test_suite("large")) {
   check_solve(normal_array(OPRACK_C128, {1, 60, 60}, 3), 1, 500);
 }
 
+TEST_CASE("solve: threads share one matrix" * doctest::test_suite("threads")) {
+  if (!device().is_cpu()) return;
+  for (const int64_t r : {1, 11, 230}) {
+    check_solve(normal_array(OPRACK_C128, {1, 203, 203}, r), 1, r);
+  }
+  constexpr int64_t n = 224, zero_column = 150;
+  Array a = shifted_matrices(OPRACK_C128, {1, n, n});
+  check_solve(a, 1, 3);
+  for (int64_t i = 0; i < n; ++i) a.set(i * n + zero_column, 0);
+  check_call({"blas.solve_ex", {a, Array(OPRACK_C128, {n, 2}, {1})}},
+             [&](const std::vector<Array>& got) { check_close(got[1], {zero_column + 1.0}); });
+}
+
 TEST_CASE("solve: singular matrices") {
   for (const Dtype dtype : blas_dtypes) {
     for (const int64_t n : {3, 20, 70}) {
@@ -308,6 +321,17 @@ TEST_CASE("cholesky: matrices of many blocks" * doctest::test_suite("large")) {
   check_cholesky(OPRACK_F64, 3, 130, "U");
   check_cholesky(OPRACK_C64, 1, 290, "U");
   check_cholesky(OPRACK_C128, 1, 203, "L");
+}
+
+TEST_CASE("cholesky: threads share one matrix" * doctest::test_suite("threads")) {
+  if (!device().is_cpu()) return;
+  constexpr int64_t n = 256, spoiled = 150;
+  check_cholesky(OPRACK_C128, 1, n, "U");
+  check_cholesky(OPRACK_C128, 1, n + 1, "L");
+  Array a = definite_matrices(OPRACK_C128, 1, n);
+  a.set(spoiled * n + spoiled, -1);
+  check_call({"blas.cholesky_ex", {a}},
+             [&](const std::vector<Array>& got) { check_close(got[1], {spoiled + 1.0}); });
 }
 
 TEST_CASE("cholesky: matrices that are not positive definite") {

@@ -3,9 +3,7 @@
 // Eliminating a range of columns leaves in them the columns of a transformation, which a product
 // then applies to the others. Blocks of columns are made of strips, and a strip is eliminated one
 // column at a time.
-#include <numeric>
-
-#include "cpu/common/team.hpp"
+#include "cpu/common/slabs.hpp"
 #include "cpu/elimination.hpp"
 
 namespace oprack::blas {
@@ -23,14 +21,11 @@ struct Elimination {
   static constexpr int64_t group = lanes<Real>;  // rows in one Split
 
   int64_t n;
-  int64_t stride;
-  T* matrix;
+  Slabs<T> matrix;
   int32_t* pivots;  // the row that was swapped with each
   Split<T>* strip;  // by group of rows, then by column
   bool prefetches;
   int32_t info = 0;
-
-  T* at(int64_t row, int64_t column) const { return matrix + row * stride + column; }
 
   // The first of the largest elements in a column of the strip, from `row` down.
   int64_t find_pivot(int64_t width, int64_t column, int64_t row) const {
@@ -71,37 +66,41 @@ struct Elimination {
 
   void eliminate_strip(Span columns) {
     const int64_t width = columns.size(), real_width = width * parts<T>;
-    const int64_t real_stride = stride * parts<T>;
+    const View<T> own = matrix.from(0, columns.begin);
+    const int64_t real_stride = own.row_stride * parts<T>;
     // Rows of zeros fill the last group, since they are never chosen as pivots.
-    for (int64_t i = n; i % group != 0; ++i) std::fill_n(at(i, columns.begin), width, T{});
+    for (int64_t i = n; i % group != 0; ++i) std::fill_n(&own(i, 0), width, T{});
     for (int64_t i = 0; i < n; i += group) {
-      gather<Real>({reals(at(i, columns.begin)), 1, real_stride}, real_width, group,
+      gather<Real>({reals(&own(i, 0)), 1, real_stride}, real_width, group,
                    {strip[i / group * width].scalars(), group});
     }
     for (int64_t k = 0; k < width; ++k) eliminate_column(width, k, columns.begin + k);
     for (int64_t i = 0; i < n; i += group) {
       gather<Real>({strip[i / group * width].scalars(), 1, group}, group, real_width,
-                   {reals(at(i, columns.begin)), real_stride});
+                   {reals(&own(i, 0)), real_stride});
     }
   }
 
-  // Applies the swaps and the transformation of the eliminated columns `done` to other columns.
+  // Applies the swaps and the transformation of the eliminated columns `done` to others, which
+  // lie in one slab.
   void update(Span done, Span columns, T* packed) const {
     if (columns.size() <= 0) return;
     const int64_t width = round_up(columns.size(), lanes<T>);
     const Panels<T> b = panels_at(packed, done.size());
+    const View<T> target = matrix.from(0, columns.begin);
+    const int64_t stride = target.row_stride;
     for (int64_t row = done.begin; row < done.end; ++row) {
-      T* const home = at(row, columns.begin);
-      T* const away = at(pivots[row], columns.begin);
+      T* const home = &target(row, 0);
+      T* const away = &target(pivots[row], 0);
       for (int64_t j = 0; j < width; j += lanes<T>) {
         store_vec(b.at(row - done.begin, j), load_vec(away + j));
         store_vec(away + j, load_vec(home + j));
         store_vec(home + j, V{});
       }
     }
-    T* const target = at(0, columns.begin);
-    multiply(Block<T>{n, width, done.size(), at(0, done.begin), stride, 1, b, target, stride,
-                      target, stride, one<T>, one<T>, false, false, prefetches});
+    multiply(Block<T>{n, width, done.size(), matrix.from(0, done.begin).data, stride, 1, b,
+                      target.data, stride, target.data, stride, one<T>, one<T>, false, false,
+                      prefetches});
   }
 
   void eliminate_block(Span block, T* packed) {
@@ -132,16 +131,18 @@ class BlockedInverse {
                  n / (2 * narrowest));
     const int64_t sharers = team_.size();
     // One thread eliminates each block, which must not take longer than the others' updates.
-    while (sharers > 1 && block_ > narrowest && n < 4 * sharers * block_) block_ /= 2;
-    chunk_ = std::min(cache_bytes(host, 2) / 4 / size / block_, n);
-    if (sharers > 1) chunk_ = std::min(chunk_, n / (3 * sharers));
-    chunk_ = round_up(std::max(chunk_, block_), block_);
+    constexpr int64_t narrowest_shared = std::max<int64_t>(16, strip_width<T>);
+    while (sharers > 1 && block_ > narrowest_shared && n < 4 * sharers * block_) block_ /= 2;
+    const int64_t cached = std::min(cache_bytes(host, 2) / 4 / size / block_, n);
+    chunk_ = sharers > 1 ? block_ : round_up(std::max(cached, block_), block_);
 
     ScratchLayout scratch;
     const int64_t padded_rows = round_up(n, Elimination<T>::group);
-    scratch.add<T>(padded_rows * padded_stride<T>(n));
+    slabs_ = Slabs<T>(padded_rows, n, block_, team_);
+    scratch.add<T>(slabs_.size());
     strip_offset_ = scratch.add<T>(padded_rows * strip_width<T>);
-    pivots_offset_ = scratch.add<int32_t>(2 * n);
+    pivots_offset_ = scratch.add<int32_t>(n);
+    sources_offset_ = scratch.add<int64_t>(n);
     packed_size_ = panels_size<T>(block_, chunk_);
     packed_offset_ = scratch.add<T>(packed_size_ * team_.workers());
     schedule_ = team_.schedule(count, cost, scratch.bytes());
@@ -152,64 +153,53 @@ class BlockedInverse {
   void launch(const sdk::Launch& launch) const {
     schedule_.run(launch, [&](int64_t index, char* scratch) {
       const int64_t n = problem_.n;
-      Elimination<T> work{n,
-                          padded_stride<T>(n),
-                          array_at<T>(scratch, 0),
+      Elimination<T> work{n, slabs_.in(array_at<T>(scratch, 0)),
                           array_at<int32_t>(scratch, pivots_offset_),
-                          array_at<Split<T>>(scratch, strip_offset_),
-                          prefetches_};
+                          array_at<Split<T>>(scratch, strip_offset_), prefetches_};
       const Matrix a = problem_.input(launch, index);
-      for_row_ranges([&](Span rows, int64_t /*range*/) {
-        gather<T>(a.from(rows.begin, 0), rows.size(), n, {work.at(rows.begin, 0), work.stride});
+      slabs_.share(team_, {0, n}, [&](Span columns, int /*worker*/) {
+        const View<T> copy = work.matrix.from(0, columns.begin);
+        gather<T>(a.from(0, columns.begin), n, columns.size(), {copy.data, copy.row_stride});
       });
       eliminate(work, array_at<T>(scratch, packed_offset_));
-      write(work, problem_.output(launch, index), array_at<T>(scratch, strip_offset_));
+      write(work, problem_.output(launch, index), scratch);
       report_info(problem_, launch, index, work.info);
     });
   }
 
  private:
-  // There are at most as many ranges as a strip has columns.
-  template <class Body>
-  void for_row_ranges(Body body) const {
-    const int64_t n = problem_.n, count = team_.size() > 1 ? strip_width<T> : 1;
-    team_.run(count, [&](int64_t i, int) { body({n * i / count, n * (i + 1) / count}, i); });
-  }
-
-  // The first task of each round goes on to eliminate the next block while the others update.
+  // In each round, the task that has the next block goes on to eliminate it.
   void eliminate(Elimination<T>& work, T* packed) const {
     const int64_t n = problem_.n;
     const auto block_at = [&](int64_t j) { return Span{j, std::min(j + block_, n)}; };
     work.eliminate_block(block_at(0), packed);
     for (int64_t j = 0; j < n; j += block_) {
       const Span done = block_at(j), next = block_at(done.end);
-      const int64_t before = ceil_div(done.begin, chunk_), after = ceil_div(n - next.end, chunk_);
-      team_.run(1 + before + after, [&](int64_t task, int worker) {
+      slabs_.share(team_, {0, n}, next.begin, [&](Span columns, int worker) {
         T* const own = packed + worker * packed_size_;
-        if (task == 0) {
-          work.update(done, next, own);
-          work.eliminate_block(next, own);
-        } else if (task <= before) {
-          work.update(done, {(task - 1) * chunk_, std::min(task * chunk_, done.begin)}, own);
-        } else {
-          const int64_t begin = next.end + (task - 1 - before) * chunk_;
-          work.update(done, {begin, std::min(begin + chunk_, n)}, own);
-        }
+        const auto update = [&](Span piece) { work.update(done, piece, own); };
+        for_pieces({columns.begin, std::min(columns.end, done.begin)}, chunk_, update);
+        for_pieces({std::max(columns.begin, done.end), columns.end}, chunk_, update);
+        if (columns.contains(next.begin)) work.eliminate_block(next, own);
       });
     }
   }
 
-  // Undoes the row swaps, as swaps of columns. `spare` holds one row for each range of rows.
-  void write(const Elimination<T>& work, const Matrix& out, T* spare) const {
+  // Undoes the row swaps, as swaps of columns.
+  void write(const Elimination<T>& work, const Matrix& out, char* scratch) const {
     const int64_t n = problem_.n;
-    int32_t* const sources = work.pivots + n;
-    std::iota(sources, sources + n, 0);
+    const View<T> first = work.matrix.from(0, 0);
+    int64_t* const sources = array_at<int64_t>(scratch, sources_offset_);
+    for (int64_t j = 0; j < n; ++j) sources[j] = work.matrix.from(0, j).data - first.data;
     for (int64_t j = n - 1; j >= 0; --j) std::swap(sources[j], sources[work.pivots[j]]);
     const bool is_direct = has_vector_rows<T>(out);
-    for_row_ranges([&](Span rows, int64_t range) {
-      for (int64_t i = rows.begin; i < rows.end; ++i) {
-        const T* const row = work.at(i, 0);
-        T* const target = is_direct ? out.as<T>() + i * out.row_stride : spare + range * n;
+    // The strip's memory holds one row for each range of rows.
+    const int64_t ranges = team_.size() > 1 ? strip_width<T> : 1;
+    team_.run(ranges, [&](int64_t range, int /*worker*/) {
+      T* const spare = array_at<T>(scratch, strip_offset_) + range * n;
+      for (int64_t i = n * range / ranges; i < n * (range + 1) / ranges; ++i) {
+        const T* const row = &first(i, 0);
+        T* const target = is_direct ? out.as<T>() + i * out.row_stride : spare;
         for (int64_t j = 0; j < n; ++j) target[j] = row[sources[j]];
         if (!is_direct) scatter(target, n, 1, n, out.from(i, 0));
       }
@@ -221,7 +211,8 @@ class BlockedInverse {
   int64_t chunk_;  // columns that are updated together
   bool prefetches_;
   int64_t packed_size_;
-  int64_t strip_offset_, pivots_offset_, packed_offset_;
+  int64_t strip_offset_, pivots_offset_, sources_offset_, packed_offset_;
+  Slabs<T> slabs_;
   Team team_;
   Schedule schedule_;
 };

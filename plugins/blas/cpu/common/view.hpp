@@ -9,7 +9,16 @@ namespace oprack::blas {
 struct Span {
   int64_t begin, end;
   int64_t size() const { return end - begin; }
+  bool contains(int64_t index) const { return begin <= index && index < end; }
 };
+
+// Runs `body(piece)` for the pieces of `whole`, all but the last of which have `length`.
+template <class Body>
+void for_pieces(Span whole, int64_t length, const Body& body) {
+  for (int64_t i = whole.begin; i < whole.end; i += length) {
+    body(Span{i, std::min(i + length, whole.end)});
+  }
+}
 
 template <class T>
 struct View {

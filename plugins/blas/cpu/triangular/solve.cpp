@@ -104,21 +104,23 @@ class Columns {
 template <class T>
 struct LuFactors {
   int64_t n;
-  View<T> matrix;
+  Slabs<T> matrix;
   int64_t* pivots;  // the row that was swapped with each
   T* strip;
   int32_t info = 0;
 
   Rows<T> rows(int64_t top, Span columns) const {
-    return {matrix.from(top, columns.begin).data, matrix.row_stride, columns.size()};
+    const View<T> corner = matrix.from(top, columns.begin);
+    return {corner.data, corner.row_stride, columns.size()};
   }
 
-  // Applies the swaps of the factored columns `done` to other columns.
+  // Applies the swaps of the factored columns `done` to others, which lie in one slab.
   void swap_rows(Span done, Span columns) const {
+    const Rows<T> all = rows(0, columns);
     for (int64_t i = done.begin; i < done.end; ++i) {
-      T *const home = &matrix(i, 0), *const away = &matrix(pivots[i], 0);
-      for (int64_t j = columns.begin; home != away && j < columns.end; j += lanes<T>) {
-        const int64_t left = columns.end - j;
+      T *const home = all.from(i).data, *const away = all.from(pivots[i]).data;
+      for (int64_t j = 0; home != away && j < all.width; j += lanes<T>) {
+        const int64_t left = all.width - j;
         const Vec<T> leaving = load_up_to(home + j, left);
         store_up_to(home + j, load_up_to(away + j, left), left);
         store_up_to(away + j, leaving, left);
@@ -163,24 +165,23 @@ class BlockedSolve {
       : given_(request),
         problem_(given_),
         joined_(join_columns(problem_.batch, problem_.r, problem_.b, problem_.out)),
-        b_column_(round_up(problem_.n, line_bytes / sizeof(T))),
-        blocking_(request.host(), problem_.batch.count(), problem_.n, b_column_ + problem_.r,
+        blocking_(request.host(), problem_.batch.count(), problem_.n, problem_.n + problem_.r,
                   static_cast<double>(problem_.n * problem_.n) *
-                      (static_cast<double>(problem_.n) / 3 + static_cast<double>(problem_.r))),
+                      (static_cast<double>(problem_.n) / 3 + static_cast<double>(problem_.r)),
+                  4),
+        b_column_(round_up(problem_.n, blocking_.team.size() > 1 ? blocking_.block : line)),
+        slabs_(problem_.n, b_column_ + problem_.r, blocking_.block, blocking_.team),
         alone_(request.host()),
         schedule_(request.host()) {
     const int64_t n = problem_.n, width = b_column_ + problem_.r;
     const Team& team = blocking_.team;
-    piece_ = piece_length(
-        problem_.r,
-        round_up(ceil_div(problem_.r, cached_width<T>(request.host(), sweep_depth)), team.size()),
-        panel_width<T>);
+    piece_ = piece_for(request.host());
     // Enough for an update, for a substitution, and for one column.
     own_size_ =
         std::max({panels_size<T>(std::min(n, blocking_.block), std::min(blocking_.chunk, width)),
                   sweep_scratch<T>(n, piece_, true, team), padded_stride<T>(n)});
     ScratchLayout scratch;
-    scratch.add<T>(n * padded_stride<T>(width));
+    scratch.add<T>(slabs_.size());
     pivots_offset_ = scratch.add<int64_t>(n);
     strip_offset_ = scratch.add<T>(Columns<T>::scratch_size(n));
     own_offset_ = scratch.add<T>(own_size_ * team.workers());
@@ -192,8 +193,7 @@ class BlockedSolve {
   void launch(const sdk::Launch& launch) const {
     schedule_.run(launch, [&](int64_t index, char* scratch) {
       const auto& p = problem_;
-      LuFactors<T> work{p.n,
-                        {array_at<T>(scratch, 0), padded_stride<T>(b_column_ + p.r)},
+      LuFactors<T> work{p.n, slabs_.in(array_at<T>(scratch, 0)),
                         array_at<int64_t>(scratch, pivots_offset_),
                         array_at<T>(scratch, strip_offset_)};
       if (p.n > 0) {
@@ -210,46 +210,73 @@ class BlockedSolve {
   }
 
  private:
-  void copy_in(const Matrix& a, const Matrix& b, const View<T>& to) const {
+  static constexpr int64_t line = line_bytes / sizeof(T);
+
+  // No piece may reach over the end of a slab.
+  int64_t piece_for(const sdk::Host& host) const {
+    const int64_t r = problem_.r, block = blocking_.block, threads = blocking_.team.size();
+    if (threads > 1) return r >= threads * block ? block : std::min<int64_t>(block, panel_width<T>);
+    return piece_length(r, ceil_div(r, cached_width<T>(host, sweep_depth)), panel_width<T>);
+  }
+
+  void copy_in(const Matrix& a, const Matrix& b, const Slabs<T>& to) const {
     const int64_t n = problem_.n;
-    blocking_.team.run_pieces({0, n}, blocking_.band, [&](Span rows, int /*worker*/) {
+    const auto copy = [&](const Matrix& from, int64_t left, Span columns) {
+      if (columns.size() <= 0) return;
+      const View<T> slab = to.from(0, columns.begin);
+      gather<T>(from.from(0, columns.begin - left), n, columns.size(),
+                {slab.data, slab.row_stride});
+    };
+    to.share(blocking_.team, {0, b_column_ + problem_.r}, [&](Span columns, int /*worker*/) {
       // Elimination runs through the gap between a and b.
-      for (int64_t i = rows.begin; i < rows.end; ++i) std::fill(&to(i, n), &to(i, b_column_), T{});
-      gather<T>(a.from(rows.begin, 0), rows.size(), n, {&to(rows.begin, 0), to.row_stride});
-      gather<T>(b.from(rows.begin, 0), rows.size(), problem_.r,
-                {&to(rows.begin, b_column_), to.row_stride});
+      if (n < b_column_ && columns.contains(n)) {
+        const View<T> gap = to.from(0, n);
+        for (int64_t i = 0; i < n; ++i) std::fill_n(&gap(i, 0), b_column_ - n, T{});
+      }
+      copy(a, 0, {columns.begin, std::min(columns.end, n)});
+      copy(b, b_column_, {std::max(columns.begin, b_column_), columns.end});
     });
   }
 
-  // The first task of each round goes on to factor the next block while the others update.
-  void eliminate(LuFactors<T>& work, T* own) const {
+  // In each round, the task that has the next block goes on to factor it.
+  void eliminate(LuFactors<T>& work, T* scratch) const {
     const int64_t n = problem_.n, block = blocking_.block;
-    work.factor({0, std::min(block, n)}, own);
+    const auto block_at = [&](int64_t j) { return Span{j, std::min(j + block, n)}; };
+    work.factor(block_at(0), scratch);
     for (int64_t j = 0; j < n; j += block) {
-      const Span done{j, std::min(j + block, n)};
-      blocking_.team.run_pieces(
-          {done.end, b_column_ + problem_.r}, blocking_.chunk, [&](Span columns, int worker) {
-            work.update(done, columns, own + worker * own_size_);
-            if (columns.begin < n && columns.begin == done.end) {
-              work.factor({done.end, std::min(done.end + block, n)}, own + worker * own_size_);
-            }
-          });
+      const Span done = block_at(j), next = block_at(done.end);
+      const Span later{done.end, b_column_ + problem_.r};
+      slabs_.share(blocking_.team, later, next.begin, [&](Span columns, int worker) {
+        T* const own = scratch + worker * own_size_;
+        for_pieces(columns, blocking_.chunk, [&](Span piece) { work.update(done, piece, own); });
+        if (next.size() > 0 && columns.contains(next.begin)) work.factor(next, own);
+      });
     }
   }
 
   void substitute(const LuFactors<T>& work, const View<T>& out, T* own) const {
     const int64_t n = problem_.n, r = problem_.r;
-    const TriangleView<T> upper{work.matrix, false, false};
     const bool by_vectors = r < least_sweep_width<T>;
     blocking_.team.run_pieces({0, r}, by_vectors ? 1 : piece_, [&](Span piece, int worker) {
       const Rows<T> x = work.rows(0, {b_column_ + piece.begin, b_column_ + piece.end});
       T* const spare = own + worker * own_size_;
+      if (by_vectors) copy_elements(x.data, x.stride, spare, 1, n);
+      for (int64_t slab = slabs_.index_of(n - 1); slab >= 0; --slab) {
+        const Span rows = slabs_.part(slab, {0, n});
+        const View<T> above = work.matrix.from(0, rows.begin);
+        const TriangleView<T> corner{above.from(rows.begin, 0), false, false};
+        if (by_vectors) {
+          sweep_vector(Sweep::solve, corner, rows.size(), spare + rows.begin);
+          accumulate_product<T>(above, rows.begin, rows.size(), spare + rows.begin, spare, -1);
+        } else {
+          const Rows<T> solved = x.from(rows.begin);
+          sweep_matrix(Sweep::solve, corner, rows.size(), solved, spare, alone_);
+          add_block<T>(-1, above, rows.begin, rows.size(), {solved.data, solved.stride}, x);
+        }
+      }
       if (by_vectors) {
-        copy_elements(x.data, x.stride, spare, 1, n);
-        sweep_vector(Sweep::solve, upper, n, spare);
         copy_elements(spare, 1, &out(0, piece.begin), out.row_stride, n);
       } else {
-        sweep_matrix(Sweep::solve, upper, n, x, spare, alone_);
         put(x.data, x.stride, n, x.width, out.from(0, piece.begin));
       }
     });
@@ -257,8 +284,9 @@ class BlockedSolve {
 
   SolveProblem given_, problem_;  // before and after systems with one a are joined
   int64_t joined_;
-  int64_t b_column_;  // where b begins in the working matrix
   Blocking<T> blocking_;
+  int64_t b_column_;  // where b begins in the working matrix
+  Slabs<T> slabs_;
   Team alone_;
   int64_t piece_;     // columns of b that are substituted together
   int64_t own_size_;  // each worker's elements of scratch memory
