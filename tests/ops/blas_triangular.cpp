@@ -229,6 +229,7 @@ TEST_CASE("solve: threads share one matrix" * doctest::test_suite("threads")) {
   for (const int64_t r : {1, 11, 230}) {
     check_solve(normal_array(OPRACK_C128, {1, 203, 203}, r), 1, r);
   }
+  check_solve(normal_array(OPRACK_C128, {1, 9, 9}, 1), 1, 9001);
   constexpr int64_t n = 224, zero_column = 150;
   Array a = shifted_matrices(OPRACK_C128, {1, n, n});
   check_solve(a, 1, 3);
