@@ -104,12 +104,11 @@ struct Elimination {
   }
 
   void eliminate_block(Span block, T* packed) {
-    for (int64_t j = block.begin; j < block.end; j += strip_width<T>) {
-      const Span done{j, std::min(j + strip_width<T>, block.end)};
+    for_pieces(block, strip_width<T>, [&](Span done) {
       eliminate_strip(done);
       update(done, {block.begin, done.begin}, packed);
       update(done, {done.end, block.end}, packed);
-    }
+    });
   }
 };
 

@@ -22,7 +22,6 @@ class Slabs {
         slab_stride_(padded_stride<T>(rows * row_stride_)) {}
 
   int64_t size() const { return count_ * slab_stride_; }  // in elements
-  int64_t count() const { return count_; }
 
   // The same layout, in this memory.
   Slabs in(T* memory) const {

@@ -8,8 +8,6 @@ namespace oprack::blas {
 
 template <class T>
 struct Blocking {
-  static constexpr int64_t band = 32;  // rows that are copied in or out together
-
   double cost;  // of one matrix
   Team team;
   int64_t block;  // columns that are factored together

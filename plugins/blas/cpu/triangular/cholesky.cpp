@@ -7,6 +7,7 @@ namespace {
 
 // Updates near the diagonal go by this many rows, and so reach this far into the lower triangle.
 constexpr int64_t stair_rows = 24;
+constexpr int64_t band_rows = 32;  // are copied in or out together
 
 template <class T>
 struct CholeskyFactor {
@@ -111,7 +112,7 @@ class BlockedCholesky {
  private:
   // `slab` begins with the first of the columns.
   void copy_in(const View<T>& a, Span columns, const View<T>& slab) const {
-    for_pieces({0, columns.end}, blocking_.band, [&](Span rows) {
+    for_pieces({0, columns.end}, band_rows, [&](Span rows) {
       const int64_t left = std::max<int64_t>(rows.begin - columns.begin, 0);
       // What updates reach of the lower triangle is never used, but should not be slow garbage.
       const int64_t reached = std::max<int64_t>(left - stair_rows - panel_width<T>, 0);
@@ -124,7 +125,7 @@ class BlockedCholesky {
   }
 
   void copy_out(const View<T>& slab, Span columns, const View<T>& out) const {
-    for_pieces({0, problem_.n}, blocking_.band, [&](Span rows) {
+    for_pieces({0, problem_.n}, band_rows, [&](Span rows) {
       for (int64_t i = rows.begin; i < rows.end; ++i) {
         std::fill_n(&slab(i, 0), std::clamp<int64_t>(i - columns.begin, 0, columns.size()), T{});
       }
