@@ -18,6 +18,7 @@ if(OPRACK_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_CXX_COMPILER_LAU
 endif()
 
 include(cmake/Dependencies.cmake)
+include(cmake/PrecompiledHeaders.cmake)
 include(sdk/cmake/OprackPack.cmake)
 oprack_find_cuda()
 
@@ -39,6 +40,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(OPRACK_PACK_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/oprack/packs)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
+add_subdirectory(internal)
 add_subdirectory(sdk)
 add_subdirectory(core)
 add_subdirectory(devices/cuda)

@@ -7,10 +7,11 @@ target_include_directories(oprack
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/sdk/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE src)
-target_link_libraries(oprack PRIVATE
+target_link_libraries(oprack PRIVATE oprack_internal
   oprack_headers_boost oprack_headers_json oprack_headers_spdlog oprack_headers_toml
   Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(oprack PRIVATE -O2 -ffp-contract=off $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+oprack_precompile_headers(oprack)
 # Never unmapped: tensors handed out through DLPack, and fork handlers, point into it.
 target_link_options(oprack PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/oprack.map" LINKER:-z,nodelete)
@@ -19,5 +20,4 @@ set_target_properties(oprack PROPERTIES
   VERSION 1.${PROJECT_VERSION} SOVERSION 1
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/oprack.map)
-set_source_files_properties(src/api/runtime.cpp PROPERTIES
-  COMPILE_DEFINITIONS OPRACK_VERSION_TEXT="${PROJECT_VERSION}")
+target_compile_definitions(oprack PRIVATE OPRACK_VERSION_TEXT="${PROJECT_VERSION}")

@@ -27,7 +27,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(oprack_extension NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN oprack ${sources})
 target_include_directories(oprack_extension SYSTEM PRIVATE ${numpy_headers})
-target_link_libraries(oprack_extension PRIVATE oprack::oprack)
+target_link_libraries(oprack_extension PRIVATE oprack::oprack oprack_internal)
 target_compile_options(oprack_extension PRIVATE -O2)
 target_compile_options(nanobind-static PRIVATE -O1 -w)
 

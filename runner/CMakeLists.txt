@@ -13,6 +13,7 @@ target_link_libraries(oprack_runner PRIVATE
   oprack::oprack Boost::program_options oprack_headers_json oprack_headers_toml ${CMAKE_DL_LIBS})
 # The heavy work is in the packs, so compile time matters more than speed.
 target_compile_options(oprack_runner PRIVATE -O1)
+oprack_precompile_headers(oprack_runner <oprack/oprack.hpp>)
 set_target_properties(oprack_runner PROPERTIES
   OUTPUT_NAME oprack INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
 

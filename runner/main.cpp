@@ -1,6 +1,6 @@
 // The oprack command: finds the subcommand, starts a runtime, and turns errors into exit statuses.
-#include "command.hpp"
-#include "output.hpp"
+#include "commands/command.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

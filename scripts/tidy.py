@@ -15,7 +15,8 @@ from pathlib import Path
 
 Entry = dict[str, str]
 
-GCC_ONLY_FLAGS = re.compile(r" -(fno-gnu-unique|Werror)\b")
+# Clang cannot read GCC's precompiled headers either.
+GCC_ONLY_FLAGS = re.compile(r" -(fno-gnu-unique|Werror|Winvalid-pch|include \S+cmake_pch\.hxx)\b")
 
 
 def sources_of(entry: Entry) -> list[Path]:

@@ -10,7 +10,4 @@ target_include_directories(oprack_sdk INTERFACE
 get_target_property(highway oprack_headers_highway INTERFACE_INCLUDE_DIRECTORIES)
 target_include_directories(oprack_sdk SYSTEM INTERFACE $<BUILD_INTERFACE:${highway}>)
 
-add_executable(oprack_manifest tools/write_manifest.cpp)
-add_executable(oprack::manifest ALIAS oprack_manifest)
-target_link_libraries(oprack_manifest PRIVATE oprack::sdk ${CMAKE_DL_LIBS})
-set_target_properties(oprack_manifest PROPERTIES OUTPUT_NAME oprack-manifest)
+add_subdirectory(tools)

@@ -2,7 +2,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 add_library(test_support STATIC support/arrays.cpp support/device_limits.cpp support/harness.cpp)
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(test_support PUBLIC oprack::oprack oprack::sdk oprack_headers_doctest)
+target_link_libraries(test_support PUBLIC oprack::oprack oprack::sdk oprack_internal
+  oprack_headers_doctest)
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 
 function(add_test_program name)

@@ -3,6 +3,7 @@ project(oprack_cuda VERSION 0.1.0 LANGUAGES CXX)
 if(NOT TARGET oprack::sdk)
   find_package(oprack REQUIRED)
   oprack_find_cuda()
+  add_subdirectory(../../internal internal)
 endif()
 
 oprack_add_pack(cuda SUMMARY "The driver for NVIDIA GPUs")
@@ -24,7 +25,7 @@ add_library(cuda_generator STATIC
   libraries.cpp pointwise/compiler.cpp pointwise/disk_cache.cpp pointwise/geometry.cpp
   pointwise/program.cpp pointwise/rows.cpp pointwise/schedule.cpp pointwise/source.cpp
   pointwise/tiles.cpp ${CMAKE_CURRENT_BINARY_DIR}/loops_text.cpp)
-target_link_libraries(cuda_generator PUBLIC oprack::sdk cuda_options)
+target_link_libraries(cuda_generator PUBLIC oprack::sdk oprack_internal cuda_options)
 target_compile_options(cuda_generator PRIVATE -O1 $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 set_target_properties(cuda_generator PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)

@@ -6,7 +6,7 @@ if(NOT TARGET oprack::sdk)
 endif()
 
 file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
-oprack_add_pack(blas
+oprack_add_pack(blas ABI 2
   SUMMARY "Batched linear algebra: BLAS, solvers and inverses"
   OPS ops/schemas.cpp ops/family_schemas.cpp
   FORMULAS ops/formulas.hpp

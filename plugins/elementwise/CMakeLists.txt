@@ -5,7 +5,7 @@ if(NOT TARGET oprack::sdk)
   oprack_find_cuda()
 endif()
 
-oprack_add_pack(elementwise
+oprack_add_pack(elementwise ABI 2
   SUMMARY "Arithmetic, comparisons, casts, permutations and reductions"
   OPS ops/schemas.cpp ops/steps.cpp ops/reduce_schema.cpp
   CPU cpu/reduce.cpp

@@ -4,7 +4,7 @@ if(NOT TARGET oprack::sdk)
   find_package(oprack REQUIRED)
 endif()
 
-oprack_add_pack(math
+oprack_add_pack(math ABI 2
   SUMMARY "Elementary functions, powers, rounding, and tests for infinity and NaN"
   FORMULAS ops/classify.cpp ops/functions.cpp ops/powers.cpp)
 

@@ -11,7 +11,7 @@ if(NOT OPRACK_BUILD_SIGNAL)
 endif()
 
 # FFTW and cuFFT are opened at run time, so nothing here links them.
-oprack_add_pack(signal
+oprack_add_pack(signal ABI 2
   SUMMARY "Fourier transforms, convolution and windows"
   OPS ops/schemas.cpp
   CPU cpu/complex_fft.cpp cpu/convolve.cpp cpu/copy.cpp cpu/fftw.cpp cpu/lane_fft.cpp cpu/pass.cpp

@@ -2,7 +2,7 @@
 // The operator may refuse any of them.
 #pragma once
 
-#include "call.hpp"
+#include "call/call.hpp"
 
 namespace oprack::runner {
 

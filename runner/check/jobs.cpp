@@ -13,7 +13,7 @@
 #include <deque>
 #include <utility>
 
-#include "output.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

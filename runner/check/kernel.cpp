@@ -1,10 +1,10 @@
 // Runs each sample twice row-major, then in other layouts and in place, and compares the results.
 #include "check/kernel.hpp"
 
+#include "call/samples.hpp"
 #include "check/edge_calls.hpp"
-#include "output.hpp"
-#include "reference.hpp"
-#include "samples.hpp"
+#include "judge/reference.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

@@ -12,7 +12,7 @@
 #include "check/float_mode.hpp"
 #include "oprack/abi/library.h"
 #include "oprack/sdk/growth.hpp"
-#include "output.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

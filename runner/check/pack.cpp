@@ -6,7 +6,7 @@
 #include "check/driver.hpp"
 #include "check/kernel.hpp"
 #include "check/library.hpp"
-#include "output.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

@@ -1,7 +1,7 @@
 // One plan of one kernel, launched on guarded operands.
 #pragma once
 
-#include "call.hpp"
+#include "call/call.hpp"
 #include "check/guarded.hpp"
 #include "check/jobs.hpp"
 

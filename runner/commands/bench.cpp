@@ -1,12 +1,12 @@
 // oprack bench: times a planned call whose operands are already on the device.
 #include <cmath>
 
-#include "graph_call.hpp"
-#include "inventory.hpp"
-#include "json.hpp"
+#include "call/graph_call.hpp"
+#include "call/timing.hpp"
 #include "oprack/sdk/dtype.hpp"
-#include "output.hpp"
-#include "timing.hpp"
+#include "terminal/inventory.hpp"
+#include "terminal/json.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

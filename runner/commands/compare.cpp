@@ -1,7 +1,7 @@
 // oprack compare: NumPy's allclose, across dtypes.
-#include "call_arguments.hpp"
-#include "comparison.hpp"
-#include "output.hpp"
+#include "call/arguments.hpp"
+#include "judge/comparison.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

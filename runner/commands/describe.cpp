@@ -1,8 +1,8 @@
 // oprack describe: an operator's arguments and kernels, all from its schema and the catalog.
-#include "call_arguments.hpp"
-#include "json.hpp"
-#include "output.hpp"
-#include "samples.hpp"
+#include "call/arguments.hpp"
+#include "call/samples.hpp"
+#include "terminal/json.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

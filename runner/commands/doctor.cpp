@@ -2,10 +2,10 @@
 #include <gnu/libc-version.h>
 #include <sys/utsname.h>
 
-#include "command.hpp"
+#include "commands/command.hpp"
 #include "doctor/own_npu_kernels.hpp"
-#include "inventory.hpp"
-#include "output.hpp"
+#include "terminal/inventory.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

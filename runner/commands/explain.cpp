@@ -1,7 +1,7 @@
 // oprack explain: shows how a graph would run, as a table, a drawing or generated code.
-#include "graph_call.hpp"
+#include "call/graph_call.hpp"
 #include "oprack/sdk/layout.hpp"
-#include "output.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

@@ -1,8 +1,8 @@
 // oprack list: the operators, packs or devices.
-#include "command.hpp"
-#include "inventory.hpp"
-#include "json.hpp"
-#include "output.hpp"
+#include "commands/command.hpp"
+#include "terminal/inventory.hpp"
+#include "terminal/json.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstring>
 #include <filesystem>
 
-#include "command.hpp"
-#include "output.hpp"
+#include "commands/command.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

@@ -2,9 +2,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "check_results.hpp"
-#include "host_values.hpp"
-#include "output.hpp"
+#include "judge/check_results.hpp"
+#include "judge/host_values.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

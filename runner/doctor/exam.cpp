@@ -3,9 +3,9 @@
 
 #include <cstring>
 
-#include "output.hpp"
-#include "reference.hpp"
-#include "samples.hpp"
+#include "call/samples.hpp"
+#include "judge/reference.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

@@ -1,7 +1,7 @@
 // Forces each kernel of an operator on sample calls, and judges it by the CPU.
 #pragma once
 
-#include "call.hpp"
+#include "call/call.hpp"
 
 namespace oprack::runner {
 

@@ -3,10 +3,10 @@
 
 #include <utility>
 
-#include "call_arguments.hpp"
-#include "output.hpp"
-#include "reference.hpp"
-#include "timing.hpp"
+#include "call/arguments.hpp"
+#include "call/timing.hpp"
+#include "judge/reference.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {

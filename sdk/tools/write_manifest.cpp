@@ -15,15 +15,16 @@
 #include <span>
 
 #include "oprack/abi/library.h"
+#include "oprack/internal/file_replacement.hpp"
+#include "oprack/internal/hash.hpp"
 #include "oprack/sdk/error.hpp"
-#include "oprack/sdk/file_replacement.hpp"
 #include "oprack/sdk/growth.hpp"
-#include "oprack/sdk/hash.hpp"
 #include "oprack/sdk/text.hpp"
 
 namespace {
 
 namespace fs = std::filesystem;
+using namespace oprack::internal;
 using namespace oprack::sdk;
 
 // Readers of TOML, JSON and Python all refuse other text, so the pack's author hears of it first.

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "oprack/sdk/hash.hpp"
+#include "oprack/internal/hash.hpp"
 #include "support/arrays.hpp"
 
 using namespace oprack;
@@ -31,7 +31,7 @@ void check_refused(const std::string& text, std::string_view phrase) {
 }
 
 uint64_t hash_of(const Array& array) {
-  return sdk::stable_hash(
+  return oprack::internal::stable_hash(
       {array.data<char>(), static_cast<size_t>(array.size() * sdk::size_of(array.dtype()))});
 }
 

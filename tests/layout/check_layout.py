@@ -10,14 +10,21 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 ABI, SDK, API, CORE = "sdk/include/oprack/abi", "sdk", "core/include", "core"
+INTERNAL = "internal"
+# The folders of core/src, from the bottom up. Each may include only those before it.
+LAYERS = ("base", "pack", "device", "tensor", "dispatch", "io", "graph", "runtime", "api")
 # Each part of the tree, and what it may use but itself. A path belongs to the first that fits.
 ARROWS = {
     ABI: (),
+    "sdk/tools": (ABI, SDK, INTERNAL),
     SDK: (ABI,),
+    INTERNAL: (ABI, SDK),
     API: (ABI,),
-    CORE: (ABI, SDK, API),
-    "(plugins|devices|examples/packs)/[^/]+": (ABI, SDK),
-    "runner|python|examples|bench": (ABI, SDK, API),
+    CORE: (ABI, SDK, INTERNAL, API),
+    "devices/[^/]+": (ABI, SDK, INTERNAL),
+    "(plugins|examples/packs)/[^/]+": (ABI, SDK),
+    "runner|python": (ABI, SDK, INTERNAL, API),
+    "examples|bench": (ABI, SDK, API),
     "tests": None,
 }
 SUFFIXES = (".c", ".h", ".cpp", ".hpp", ".cu", ".cuh", ".in")
@@ -38,7 +45,14 @@ def part_of(path):
     return None, None
 
 
+def layer_of(path):
+    found = re.match(r"core/src/([^/]+)/", path)
+    return LAYERS.index(found[1]) if found else None
+
+
 def may_use(user, used):
+    if None not in (layer_of(user), layer_of(used)):
+        return layer_of(used) <= layer_of(user)
     (part, allowed), (other, _) = part_of(user), part_of(used)
     return allowed is None or other in (None, part, *allowed)
 
@@ -76,6 +90,7 @@ def foreign_names(sources):
 SOURCES = {
     str(file.relative_to(ROOT)): file.read_text(encoding="utf-8", errors="replace")
     for folder in (
+        "internal",
         "sdk",
         "core",
         "plugins",
@@ -104,18 +119,26 @@ class Layout(unittest.TestCase):
         self.assertEqual(list(foreign_names(SOURCES)), [])
 
     def test_planted_includes_are_caught(self):
-        tree = dict.fromkeys(SOURCES, "") | {"plugins/blas/own.hpp": "", "core/src/a/own.hpp": ""}
+        tree = dict.fromkeys(SOURCES, "") | {
+            "plugins/blas/own.hpp": "",
+            "core/src/base/own.hpp": "",
+        }
         for user, name in (
             ("plugins/math/x.cpp", "oprack/oprack.h"),
             ("plugins/math/x.cpp", "../blas/own.hpp"),
             ("plugins/math/x.cpp", "blas/own.hpp"),
-            ("devices/cuda/x.cpp", "a/own.hpp"),
+            ("devices/cuda/x.cpp", "base/own.hpp"),
             ("examples/packs/toy/x.cpp", "oprack/oprack.hpp"),
-            ("runner/x.cpp", "a/own.hpp"),
-            ("python/src/x.cpp", "../../core/src/a/own.hpp"),
+            ("runner/x.cpp", "base/own.hpp"),
+            ("python/src/x.cpp", "../../core/src/base/own.hpp"),
             ("core/src/x.cpp", "plugins/blas/own.hpp"),
             ("core/src/x.cpp", "support/harness.hpp"),
-            ("core/include/oprack/x.h", "a/own.hpp"),
+            ("core/src/device/x.cpp", "dispatch/plan.hpp"),
+            ("core/src/graph/x.cpp", "api/handles.hpp"),
+            ("core/src/base/x.cpp", "../pack/manifest.hpp"),
+            ("plugins/math/x.cpp", "oprack/internal/hash.hpp"),
+            ("sdk/include/oprack/sdk/x.hpp", "oprack/internal/hash.hpp"),
+            ("core/include/oprack/x.h", "base/own.hpp"),
             ("sdk/include/oprack/sdk/x.hpp", "oprack/runtime.h"),
             ("sdk/include/oprack/abi/x.h", "oprack/sdk/error.hpp"),
         ):

@@ -1,5 +1,5 @@
 # The engine's symbols are hidden in the core, so its test compiles them again.
-file(GLOB engine CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/core/src/device/cpu/pointwise*.cpp)
+file(GLOB engine CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/core/src/device/cpu/pointwise/*.cpp)
 add_test_program(pointwise_engine_test engine_test.cpp ${engine})
 target_include_directories(pointwise_engine_test PRIVATE ${PROJECT_SOURCE_DIR}/core/src)
 add_test_run(pointwise_engine_test cpu)

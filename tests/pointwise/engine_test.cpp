@@ -3,7 +3,7 @@
 #include <numeric>
 #include <random>
 
-#include "device/cpu/pointwise.hpp"
+#include "device/cpu/pointwise/engine.hpp"
 #include "oprack/sdk/program.hpp"
 #include "support/harness.hpp"
 

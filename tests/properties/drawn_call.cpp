@@ -5,9 +5,9 @@
 #include <bit>
 #include <cmath>
 
-#include "host_values.hpp"
-#include "output.hpp"
-#include "samples.hpp"
+#include "call/samples.hpp"
+#include "judge/host_values.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::test {
 namespace {

@@ -8,7 +8,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "host_values.hpp"
+#include "judge/host_values.hpp"
 
 namespace oprack::test {
 namespace {

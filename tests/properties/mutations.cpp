@@ -1,8 +1,8 @@
 // Draws strides, overlaps and mistakes.
 #include "properties/mutations.hpp"
 
-#include "output.hpp"
-#include "samples.hpp"
+#include "call/samples.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::test {
 namespace {

@@ -6,12 +6,12 @@
 #include <cstring>
 #include <filesystem>
 
-#include "oprack/sdk/hash.hpp"
-#include "output.hpp"
+#include "judge/reference.hpp"
+#include "oprack/internal/hash.hpp"
 #include "properties/memory.hpp"
 #include "properties/mutations.hpp"
-#include "reference.hpp"
 #include "support/slow.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::test {
 namespace {
@@ -185,7 +185,7 @@ class Exam {
 
   // What went wrong, with the call; empty if nothing did.
   std::string run(uint64_t seed) {
-    Random random(sdk::stable_hash(op_) + seed);
+    Random random(oprack::internal::stable_hash(op_) + seed);
     constexpr int64_t usual_sizes[] = {64, 1024, 8192};
     constexpr int64_t size_for_threads = 1 << 18;
     const bool is_large = spacing_ == Spacing::close && random.one_in(40) && !place_.is_emulated();

@@ -63,6 +63,10 @@ OPRACK_API void oprack_runtime_release(oprack_runtime* runtime);
 /* Searches for packs again. Later calls run the new code; existing plans keep the old. */
 OPRACK_API oprack_status oprack_runtime_rescan(oprack_runtime* runtime);
 
+/* Drops every cached plan, and gives the cached memory of every open device back to its driver.
+ * Plans and tensors that the caller holds stay valid. Since ABI 2. */
+OPRACK_API oprack_status oprack_runtime_trim(oprack_runtime* runtime);
+
 /* The value in force for a key of the configuration file, or null. It lives as the runtime does.
  * The key "config_file" gives the file that was read. */
 OPRACK_API const char* oprack_runtime_setting(const oprack_runtime* runtime, const char* key);

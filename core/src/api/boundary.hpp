@@ -1,6 +1,7 @@
-// What every function of the C API does at its edge: catch, remember the message, check pointers.
+// What every function of the C API does at its edge: catch exceptions and keep their messages.
 #pragma once
 
+#include "base/checks.hpp"
 #include "oprack/runtime.h"
 #include "oprack/sdk/error.hpp"
 
@@ -17,12 +18,6 @@ oprack_status api_call(Body&& body) noexcept {
   } catch (...) {
     return remember_exception();
   }
-}
-
-template <class T>
-T* required(T* pointer, const char* name) {
-  if (!pointer) sdk::invalid_argument("the argument ", name, " is null");
-  return pointer;
 }
 
 }  // namespace oprack::core

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "api/handles.hpp"
-#include "runtime/out_of_memory.hpp"
+#include "base/out_of_memory.hpp"
 
 using namespace oprack;
 using namespace oprack::core;
@@ -158,7 +158,7 @@ void oprack_catalog_release(const oprack_catalog* catalog) {
 oprack_status oprack_runtime_schema(oprack_runtime* runtime, const char* op,
                                     const oprack_schema** schema) {
   return api_result(schema, [&] {
-    Context& context = context_of(runtime);
+    Runtime& context = context_of(runtime);
     const Schema* known = context.plans.find_schema(required(op, "op"));
     return known ? &known->raw : &context.libraries.schema(*context.registry(), op).raw;
   });

@@ -3,11 +3,11 @@
 
 #include "api/boundary.hpp"
 #include "oprack/oprack.h"
-#include "runtime/context.hpp"
+#include "runtime/runtime.hpp"
 #include "tensor/tensor.hpp"
 
 struct oprack_runtime {
-  std::shared_ptr<oprack::core::Context> context;
+  std::shared_ptr<oprack::core::Runtime> context;
 };
 
 struct oprack_stream {
@@ -17,7 +17,7 @@ struct oprack_stream {
 
 namespace oprack::core {
 
-inline Context& context_of(const oprack_runtime* runtime) {
+inline Runtime& context_of(const oprack_runtime* runtime) {
   return *required(runtime, "runtime")->context;
 }
 inline Device& device_of(oprack_device* device) {
@@ -28,12 +28,6 @@ inline Stream* stream_or_null(const oprack_stream* stream) {
 }
 inline Stream& stream_or_default(const oprack_stream* stream, const Device& device) {
   return stream ? *stream->stream : device.default_stream();
-}
-
-template <class T>
-std::span<T> required_list(T* items, int32_t count, const char* name) {
-  if (count < 0) sdk::invalid_argument("the length of ", name, " is ", count);
-  return {count > 0 ? required(items, name) : items, static_cast<size_t>(count)};
 }
 
 // Runs `make`, and stores what it returns.

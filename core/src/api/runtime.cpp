@@ -23,7 +23,7 @@ const char* oprack_version() { return OPRACK_VERSION_TEXT; }
 
 oprack_status oprack_runtime_create(const oprack_options* options, oprack_runtime** runtime) {
   return api_result(runtime, [&] {
-    return new oprack_runtime{std::make_shared<Context>(read_options(options))};
+    return new oprack_runtime{std::make_shared<Runtime>(read_options(options))};
   });
 }
 
@@ -35,6 +35,13 @@ void oprack_runtime_release(oprack_runtime* runtime) {
 
 oprack_status oprack_runtime_rescan(oprack_runtime* runtime) {
   return api_call([&] { context_of(runtime).rescan(); });
+}
+
+oprack_status oprack_runtime_trim(oprack_runtime* runtime) {
+  return api_call([&] {
+    context_of(runtime).drop_plans();
+    context_of(runtime).devices.cpu().memory().trim();
+  });
 }
 
 const char* oprack_runtime_setting(const oprack_runtime* runtime, const char* key) {
@@ -58,11 +65,12 @@ oprack_status oprack_invoke(oprack_runtime* runtime, const char* op,
                             const oprack_named_value* attributes, int32_t attribute_count,
                             const oprack_invoke_options* given_options) {
   return api_call([&] {
-    Context& context = context_of(runtime);
+    Runtime& context = context_of(runtime);
     const oprack_invoke_options options = read_options(given_options);
-    invoke(context, {required(op, "op"), required_list(inputs, input_count, "inputs"),
-                     required_list(outputs, output_count, "outputs"),
-                     required_list(attributes, attribute_count, "attributes"),
-                     stream_or_null(options.stream), sdk::or_empty(options.kernel)});
+    invoke(context, context.plans,
+           {required(op, "op"), required_list(inputs, input_count, "inputs"),
+            required_list(outputs, output_count, "outputs"),
+            required_list(attributes, attribute_count, "attributes"),
+            stream_or_null(options.stream), sdk::or_empty(options.kernel)});
   });
 }

@@ -1,7 +1,7 @@
 // Chooses the device and direction of a copy.
 #include "device/copy.hpp"
 
-#include "runtime/context.hpp"
+#include "device/context.hpp"
 
 namespace oprack::core {
 namespace {

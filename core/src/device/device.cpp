@@ -1,8 +1,8 @@
 // Opens and closes a device, and keeps track of its queued work.
 #include "device/device.hpp"
 
+#include "device/context.hpp"
 #include "device/host_services.hpp"
-#include "runtime/context.hpp"
 
 namespace oprack::core {
 namespace {

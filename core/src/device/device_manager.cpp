@@ -3,11 +3,11 @@
 
 #include <charconv>
 
+#include "base/out_of_memory.hpp"
+#include "device/context.hpp"
 #include "device/cpu/cpu_driver.hpp"
 #include "device/host_services.hpp"
 #include "oprack/sdk/text.hpp"
-#include "runtime/context.hpp"
-#include "runtime/out_of_memory.hpp"
 
 namespace oprack::core {
 

@@ -1,10 +1,9 @@
 // Each service finds its device through the table's `core` field.
 #include "device/host_services.hpp"
 
-#include "dispatch/nested.hpp"
+#include "device/context.hpp"
 #include "oprack/abi/version.h"
 #include "oprack/sdk/text.hpp"
-#include "runtime/context.hpp"
 
 namespace oprack::core {
 namespace {
@@ -58,14 +57,10 @@ oprack_host host_services(Device& device) {
     });
   };
 
-  table.plan_nested = [](const oprack_host* host, const oprack_nested_request* request,
-                         oprack_planned* planned, oprack_error* error) {
-    return sdk::guard(error, [&] { plan_nested(device_of(host), request, *planned); });
-  };
-  table.launch_nested = [](const void* plan, const oprack_launch* launch, oprack_error* error) {
-    return sdk::guard(error, [&] { launch_nested(plan, launch); });
-  };
-  table.destroy_nested = destroy_nested;
+  const NestedCalls& nested = device.context().nested_calls;
+  table.plan_nested = nested.plan;
+  table.launch_nested = nested.launch;
+  table.destroy_nested = nested.destroy;
   return table;
 }
 

@@ -3,8 +3,8 @@
 
 #include <bit>
 
+#include "device/context.hpp"
 #include "oprack/sdk/growth.hpp"
-#include "runtime/context.hpp"
 
 namespace oprack::core {
 namespace {
@@ -136,7 +136,7 @@ void MemoryCache::shrink_to(uint64_t bytes) noexcept {
 }
 
 void MemoryCache::empty(Cache cache) noexcept {
-  if (cache == Cache::plans_and_blocks) device_.context().plans.clear();
+  if (cache == Cache::plans_and_blocks) device_.context().drop_plans();
   device_.wait_quietly();
   shrink_to(0);
 }

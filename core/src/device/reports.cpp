@@ -1,7 +1,7 @@
 // Hands out report slots, and turns a report into its message.
 #include "device/reports.hpp"
 
-#include "runtime/context.hpp"
+#include "device/context.hpp"
 
 namespace oprack::core {
 namespace {

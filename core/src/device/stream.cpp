@@ -1,7 +1,7 @@
 // Tracks what a stream has finished.
 #include "device/stream.hpp"
 
-#include "runtime/context.hpp"
+#include "device/context.hpp"
 
 namespace oprack::core {
 namespace {

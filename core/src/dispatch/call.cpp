@@ -40,7 +40,8 @@ ArgumentView::ArgumentView(const Call& call)
                  call.schema->raw.attribute_count,
                  inputs_,
                  outputs_,
-                 attributes_} {
+                 attributes_,
+                 &call.schema->raw} {
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     if (const auto& input = call.inputs[i]) inputs_[i] = &*input;
   }

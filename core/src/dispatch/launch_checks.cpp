@@ -1,7 +1,22 @@
 // Prepares and runs the checks of a launch.
 #include "dispatch/launch_checks.hpp"
 
+#include "oprack/sdk/text.hpp"
+
 namespace oprack::core {
+namespace {
+
+// Whether the kernel lets an output be an input, by position or by name.
+bool allows_in_place(const oprack_kernel& kernel, const Schema& schema, int output, int input) {
+  const int bit = output * OPRACK_MAX_OPERANDS + input;
+  if (bit < 64 && (kernel.in_place_inputs >> bit & 1) != 0) return true;
+  const auto entries = sdk::words(sdk::or_empty(kernel.in_place));
+  const std::string_view name = schema.inputs[input].raw.name;
+  return sdk::contains(entries, "*") || (output == 0 && sdk::contains(entries, name)) ||
+         sdk::contains(entries, sdk::concat(schema.outputs[output].raw.name, "=", name));
+}
+
+}  // namespace
 
 LaunchChecks::LaunchChecks(const Binding& binding, const oprack_kernel* kernel)
     : binding_(binding) {
@@ -21,9 +36,8 @@ LaunchChecks::LaunchChecks(const Binding& binding, const oprack_kernel* kernel)
     outputs_ = gather(binding.call.outputs, schema.outputs);
     for (const Operand& output : outputs_) {
       for (Operand& input : inputs_) {
-        const int bit = output.index * OPRACK_MAX_OPERANDS + input.index;
-        if (bit < 64 && (kernel->in_place_inputs >> bit & 1) != 0 &&
-            has_same_offsets(*input.layout, *output.layout)) {
+        if (has_same_offsets(*input.layout, *output.layout) &&
+            allows_in_place(*kernel, schema, output.index, input.index)) {
           input.may_be_outputs |= 1U << output.index;
         }
       }

@@ -1,11 +1,10 @@
 // Plans and launches on a pack's behalf.
 #include "dispatch/nested.hpp"
 
+#include "base/out_of_memory.hpp"
 #include "dispatch/planner.hpp"
 #include "oprack/sdk/growth.hpp"
 #include "oprack/sdk/text.hpp"
-#include "runtime/context.hpp"
-#include "runtime/out_of_memory.hpp"
 
 namespace oprack::core {
 namespace {
@@ -39,8 +38,6 @@ void read_layouts(std::vector<std::optional<Layout>>& into, const Layout* const*
   }
 }
 
-}  // namespace
-
 void plan_nested(Device& device, const oprack_nested_request* given, oprack_planned& planned) {
   const Nesting nesting;
   const oprack_nested_request request = sdk::at_current_size(given);
@@ -64,10 +61,20 @@ void plan_nested(Device& device, const oprack_nested_request* given, oprack_plan
   planned.plan = plan.release();
 }
 
-void launch_nested(const void* plan, const oprack_launch* launch) {
-  static_cast<const Plan*>(plan)->execute_nested(sdk::at_current_size(launch));
-}
+}  // namespace
 
-void destroy_nested(void* plan) { delete static_cast<Plan*>(plan); }
+NestedCalls nested_call_services() {
+  const auto plan = [](const oprack_host* host, const oprack_nested_request* request,
+                       oprack_planned* planned, oprack_error* error) {
+    auto& device = *static_cast<Device*>(host->core);
+    return sdk::guard(error, [&] { plan_nested(device, request, *planned); });
+  };
+  const auto launch = [](const void* planned, const oprack_launch* given, oprack_error* error) {
+    return sdk::guard(error, [&] {
+      static_cast<const Plan*>(planned)->execute_nested(sdk::at_current_size(given));
+    });
+  };
+  return {plan, launch, [](void* planned) { delete static_cast<Plan*>(planned); }};
+}
 
 }  // namespace oprack::core

@@ -3,9 +3,9 @@
 
 #include <cstring>
 
+#include "device/context.hpp"
 #include "dispatch/planner.hpp"
 #include "oprack/sdk/text.hpp"
-#include "runtime/context.hpp"
 
 namespace oprack::core {
 namespace {
@@ -192,8 +192,7 @@ class Invocation {
 
 }  // namespace
 
-void invoke(Context& context, const OneShot& request) {
-  PlanCache& cache = context.plans;
+void invoke(Context& context, PlanCache& cache, const OneShot& request) {
   if (const Schema* known = cache.find_schema(request.op)) {
     const bool was_cached = naming(*known, [&] {
       Invocation invocation(context, *known, request);

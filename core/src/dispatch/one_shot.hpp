@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "dispatch/plan_cache.hpp"
 #include "tensor/tensor.hpp"
 
 namespace oprack::core {
@@ -17,6 +18,6 @@ struct OneShot {
   std::string_view kernel;
 };
 
-void invoke(Context& context, const OneShot& request);
+void invoke(Context& context, PlanCache& cache, const OneShot& request);
 
 }  // namespace oprack::core

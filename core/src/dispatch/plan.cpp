@@ -1,7 +1,7 @@
 // The path of every launch.
 #include "dispatch/plan.hpp"
 
-#include "runtime/context.hpp"
+#include "device/context.hpp"
 
 namespace oprack::core {
 

@@ -1,11 +1,11 @@
 // Asks the kernels in order, and explains when none will do.
 #include "dispatch/planner.hpp"
 
+#include "base/out_of_memory.hpp"
+#include "device/context.hpp"
 #include "dispatch/timing.hpp"
 #include "oprack/abi/fusion.h"
 #include "oprack/sdk/text.hpp"
-#include "runtime/context.hpp"
-#include "runtime/out_of_memory.hpp"
 
 namespace oprack::core {
 namespace {
@@ -145,7 +145,7 @@ class Search {
 
   std::unique_ptr<Plan> try_kernel(const KernelEntry& entry, const oprack_kernel& kernel) {
     std::string name = entry.full_name();
-    oprack_planned planned{sizeof(oprack_planned), nullptr, 0};
+    oprack_planned planned{sizeof(oprack_planned), nullptr, 0, 0};
     oprack_error error;
     const oprack_status status = sdk::guard(&error, [&] {
       const Device::Current current(device_);

@@ -3,9 +3,9 @@
 
 #include <random>
 
+#include "device/context.hpp"
 #include "device/copy.hpp"
 #include "device/cpu/clock.hpp"
-#include "runtime/context.hpp"
 
 namespace oprack::core {
 namespace {

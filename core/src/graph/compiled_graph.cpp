@@ -1,8 +1,8 @@
 // Checks a call of a graph, finds or plans its player, and gives it memory.
 #include "graph/compiled_graph.hpp"
 
+#include "device/context.hpp"
 #include "graph/report.hpp"
-#include "runtime/context.hpp"
 
 namespace oprack::core::graph {
 namespace {

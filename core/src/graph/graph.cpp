@@ -1,8 +1,10 @@
 // Checks each part of a graph as it is added.
 #include "graph/graph.hpp"
 
-#include "api/handles.hpp"
+#include "base/checks.hpp"
+#include "device/context.hpp"
 #include "graph/view_steps.hpp"
+#include "oprack/io.h"
 
 namespace oprack::core::graph {
 namespace {

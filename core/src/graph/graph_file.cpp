@@ -1,9 +1,9 @@
 // Reads a graph from TOML.
+#include "base/toml_file.hpp"
+#include "device/context.hpp"
 #include "graph/graph.hpp"
 #include "oprack/io.h"
 #include "oprack/sdk/nested.hpp"
-#include "runtime/context.hpp"
-#include "runtime/toml_file.hpp"
 
 namespace oprack::core::graph {
 namespace {

@@ -1,7 +1,7 @@
 // The path of every run of a graph.
 #include "graph/player.hpp"
 
-#include "runtime/context.hpp"
+#include "device/context.hpp"
 
 namespace oprack::core::graph {
 namespace {

@@ -1,8 +1,8 @@
 // Keeps the recordings that were used last.
 #include "graph/recordings.hpp"
 
+#include "device/context.hpp"
 #include "graph/given_value.hpp"
-#include "runtime/context.hpp"
 
 namespace oprack::core::graph {
 

@@ -1,7 +1,7 @@
 // Fills in a report, which keeps alive all that it points at.
 #include "graph/report.hpp"
 
-#include "runtime/context.hpp"
+#include "device/context.hpp"
 
 namespace oprack::core::graph {
 namespace {

@@ -69,7 +69,7 @@ void Schedule::plan_program(Launch& launch) {
   if (option_of(launch, Option::early_start) == 1) launch.flags = OPRACK_PROGRAM_STARTS_EARLY;
 
   const Device::Current current(flow.device);
-  oprack_planned planned{sizeof planned, nullptr, 0};
+  oprack_planned planned{sizeof planned, nullptr, 0, 0};
   lend_program(launch, [&](const oprack_program& program) {
     sdk::checked(table->plan, table, &program, &planned.plan);
   });

@@ -6,13 +6,13 @@
 #include <deque>
 #include <optional>
 
-#include "oprack/sdk/file_replacement.hpp"
+#include "oprack/internal/file_replacement.hpp"
 
 namespace oprack::core {
 namespace {
 
 namespace fs = std::filesystem;
-using sdk::file_error;
+using internal::file_error;
 
 // Where a path leads after its symbolic links, which may dangle.
 struct Target {
@@ -51,21 +51,21 @@ Target find_target(const std::string& given) {
 }
 
 void write_stream(const Target& target, const FileContents& contents) {
-  sdk::FileDescriptor opened;
+  internal::FileDescriptor opened;
   if (target.descriptor < 0) {
     opened.reset(open(target.path.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY));
     if (!opened.is_open()) file_error("write", contents.path);
   }
-  sdk::write_pieces(opened.is_open() ? opened.get() : target.descriptor, contents.pieces,
-                    contents.path);
+  internal::write_pieces(opened.is_open() ? opened.get() : target.descriptor, contents.pieces,
+                         contents.path);
 }
 
 }  // namespace
 
 void write_files_whole(std::span<const FileContents> files) {
   // It ends last, once no temporary name is left.
-  std::optional<sdk::DelayedInterrupts> delayed(std::in_place);
-  std::deque<sdk::FileReplacement> replacements;
+  std::optional<internal::DelayedInterrupts> delayed(std::in_place);
+  std::deque<internal::FileReplacement> replacements;
   std::vector<const FileContents*> regular;
   std::vector<std::pair<Target, const FileContents*>> streams;
   for (const FileContents& file : files) {
@@ -74,7 +74,7 @@ void write_files_whole(std::span<const FileContents> files) {
       streams.emplace_back(std::move(target), &file);
       continue;
     }
-    for (const sdk::FileReplacement& earlier : replacements) {
+    for (const internal::FileReplacement& earlier : replacements) {
       if (earlier.path() == target.path.native())
         sdk::invalid_argument(file.path, " is named twice");
     }
@@ -83,7 +83,8 @@ void write_files_whole(std::span<const FileContents> files) {
   }
 
   // Ctrl-C may act at once if it would leave nothing behind, and must if a stream can block.
-  if (!streams.empty() || std::ranges::none_of(replacements, &sdk::FileReplacement::has_name)) {
+  if (!streams.empty() ||
+      std::ranges::none_of(replacements, &internal::FileReplacement::has_name)) {
     delayed.reset();
   }
   for (size_t i = 0; i < regular.size(); ++i) replacements[i].fill(regular[i]->pieces);
@@ -91,9 +92,9 @@ void write_files_whole(std::span<const FileContents> files) {
 
   if (!delayed) delayed.emplace();
   try {
-    for (sdk::FileReplacement& replacement : replacements) replacement.install();
+    for (internal::FileReplacement& replacement : replacements) replacement.install();
   } catch (...) {
-    for (const sdk::FileReplacement& replacement : replacements) replacement.take_back();
+    for (const internal::FileReplacement& replacement : replacements) replacement.take_back();
     throw;
   }
 }

@@ -1,7 +1,7 @@
 // The headers of .npy and .bin files.
 #pragma once
 
-#include "io/input_file.hpp"
+#include "base/input_file.hpp"
 #include "io/staging.hpp"
 
 namespace oprack::io {

@@ -1,7 +1,7 @@
 // Tensors that are written out: "2", "1,2,3" or "[[1,2],[3,4]]".
 #include "io/literal.hpp"
 
-#include "io/scanner.hpp"
+#include "base/scanner.hpp"
 
 namespace oprack::io {
 namespace {

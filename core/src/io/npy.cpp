@@ -1,8 +1,8 @@
 // The header of a .npy file: a magic string, a version, a length, and a Python dictionary.
 #include <cstring>
 
+#include "base/scanner.hpp"
 #include "io/formats.hpp"
-#include "io/scanner.hpp"
 
 namespace oprack::io {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "io/scanner.hpp"
+#include "base/scanner.hpp"
 #include "pack/attribute_value.hpp"
 
 namespace oprack::io {

@@ -1,14 +1,15 @@
 // Moves values between host memory and tensors on any device.
 #include "io/staging.hpp"
 
-#include "api/handles.hpp"
+#include "device/context.hpp"
+#include "tensor/geometry.hpp"
 
 namespace oprack::io {
 namespace {
 
 // Its allocator refuses what the machine cannot hold.
 Device host_of(Device device) {
-  return Device(&core::device_of(device.handle()).context().devices.cpu());
+  return Device(&static_cast<core::Device*>(device.handle())->context().devices.cpu());
 }
 
 }  // namespace

@@ -5,11 +5,11 @@
 
 #include <array>
 
+#include "base/scanner.hpp"
+#include "base/user_paths.hpp"
 #include "io/generate.hpp"
 #include "io/literal.hpp"
-#include "io/scanner.hpp"
 #include "io/tensor_file.hpp"
-#include "runtime/user_paths.hpp"
 
 namespace oprack::io {
 namespace {

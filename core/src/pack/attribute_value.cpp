@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "io/scanner.hpp"
+#include "base/scanner.hpp"
 #include "oprack/sdk/dtype.hpp"
 #include "oprack/sdk/text.hpp"
 #include "pack/mode_labels.hpp"

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "oprack/sdk/folder.hpp"
+#include "oprack/internal/folder.hpp"
 #include "oprack/sdk/text.hpp"
 
 namespace oprack::core {
@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 
 std::vector<fs::path> entries_of(const fs::path& folder, std::error_code& problem) {
   std::vector<fs::path> entries;
-  for (const std::string& name : sdk::names_in(folder, problem)) {
+  for (const std::string& name : internal::names_in(folder, problem)) {
     if (!name.starts_with('.')) entries.push_back(folder / name);
   }
   std::sort(entries.begin(), entries.end());

@@ -1,9 +1,9 @@
 // Finds the packs, and decides which of them are used.
 #pragma once
 
+#include "base/log.hpp"
+#include "base/settings.hpp"
 #include "pack/manifest.hpp"
-#include "runtime/log.hpp"
-#include "runtime/settings.hpp"
 
 namespace oprack::core {
 

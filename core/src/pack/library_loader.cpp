@@ -1,10 +1,10 @@
 // Turns a library's descriptor into checked tables.
 #include "pack/library_loader.hpp"
 
+#include "base/out_of_memory.hpp"
 #include "oprack/sdk/growth.hpp"
 #include "oprack/sdk/text.hpp"
 #include "pack/shared_object.hpp"
-#include "runtime/out_of_memory.hpp"
 
 namespace oprack::core {
 namespace {

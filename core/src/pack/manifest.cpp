@@ -5,9 +5,9 @@
 
 #include <charconv>
 
+#include "base/toml_file.hpp"
 #include "oprack/abi/version.h"
 #include "oprack/sdk/text.hpp"
-#include "runtime/toml_file.hpp"
 
 namespace oprack::core {
 namespace {
@@ -214,27 +214,6 @@ void read_contents(Pack& pack, const Log& log) {
 
 bool serves(const Pack& pack, std::string_view owner) {
   return pack.name == owner || sdk::contains(pack.extends, owner);
-}
-
-std::optional<Version> parse_version(std::string_view text) {
-  const auto parts = sdk::split(text, '.');
-  Version version{};
-  if (parts.size() > version.size()) return std::nullopt;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    const char* end = parts[i].data() + parts[i].size();
-    const auto [stop, problem] = std::from_chars(parts[i].data(), end, version[i]);
-    if (stop != end || problem != std::errc()) return std::nullopt;
-  }
-  return version;
-}
-
-bool is_plain_name(std::string_view name) {
-  const auto is_letter = [](char c) {
-    return sdk::lower_case(c) >= 'a' && sdk::lower_case(c) <= 'z';
-  };
-  return !name.empty() && is_letter(name[0]) && std::all_of(name.begin(), name.end(), [&](char c) {
-    return is_letter(c) || (c >= '0' && c <= '9') || c == '_';
-  });
 }
 
 std::string abi_obstacle(const LibraryManifest& library) {

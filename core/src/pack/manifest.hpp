@@ -9,13 +9,12 @@
 #include <string>
 #include <vector>
 
-#include "runtime/log.hpp"
+#include "base/log.hpp"
+#include "base/names.hpp"
 
 namespace oprack::core {
 
 inline constexpr const char* manifest_name = "pack.toml";
-
-using Version = std::array<uint32_t, 3>;
 
 struct KernelName {
   std::string op;
@@ -59,15 +58,8 @@ Pack read_pack(const std::filesystem::path& folder, const Log& log);
 // until they are needed. If they are damaged, the pack is skipped.
 void read_contents(Pack& pack, const Log& log);
 
-inline std::string_view pack_of(std::string_view op) { return op.substr(0, op.find('.')); }
 // Whether the pack may have kernels for the operators of the one named `owner`.
 bool serves(const Pack& pack, std::string_view owner);
-
-// "1.2" reads as 1.2.0.
-std::optional<Version> parse_version(std::string_view text);
-
-// Letters, digits and `_`, beginning with a letter.
-bool is_plain_name(std::string_view name);
 
 // Why this core cannot run the library, or empty.
 std::string abi_obstacle(const LibraryManifest& library);

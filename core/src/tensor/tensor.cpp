@@ -1,7 +1,7 @@
 // Gives tensors their storage.
 #include "tensor/tensor.hpp"
 
-#include "runtime/context.hpp"
+#include "device/context.hpp"
 
 namespace oprack::core {
 namespace {

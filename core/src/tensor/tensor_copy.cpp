@@ -1,10 +1,10 @@
 // Reduces any copy to byte copies between devices and strided copies within one.
 #include "tensor/tensor_copy.hpp"
 
+#include "device/context.hpp"
 #include "device/copy.hpp"
 #include "oprack/abi/pointwise.h"
 #include "oprack/sdk/loop.hpp"
-#include "runtime/context.hpp"
 
 namespace oprack::core {
 namespace {

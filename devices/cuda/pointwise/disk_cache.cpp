@@ -7,10 +7,10 @@
 #include <memory>
 #include <vector>
 
+#include "oprack/internal/file_replacement.hpp"
+#include "oprack/internal/folder.hpp"
+#include "oprack/internal/hash.hpp"
 #include "oprack/sdk/error.hpp"
-#include "oprack/sdk/file_replacement.hpp"
-#include "oprack/sdk/folder.hpp"
-#include "oprack/sdk/hash.hpp"
 
 namespace oprack::cuda {
 namespace {
@@ -27,14 +27,14 @@ using File = std::unique_ptr<FILE, Closer>;
 
 std::string hash_text(std::string_view bytes) {
   char digits[hash_digits + 1];
-  std::snprintf(digits, sizeof digits, "%016" PRIx64, sdk::stable_hash(bytes));
+  std::snprintf(digits, sizeof digits, "%016" PRIx64, internal::stable_hash(bytes));
   return digits;
 }
 
 // Entries, and the temporary files of a writer that died.
 bool is_ours(const std::string& name) {
   return name.find(suffix) == hash_digits ||
-         name.starts_with(sdk::FileReplacement::temporary_prefix);
+         name.starts_with(internal::FileReplacement::temporary_prefix);
 }
 
 }  // namespace
@@ -66,7 +66,7 @@ void DiskCache::store(std::string_view key, std::string_view code) const {
   std::error_code error;
   fs::create_directories(folder_, error);
   if (error) sdk::fail(OPRACK_IO_ERROR, "cannot write to ", folder_, ": ", error.message());
-  sdk::replace_file(path_of(key), hash_text(body) + body);
+  internal::replace_file(path_of(key), hash_text(body) + body);
   trim();
 }
 
@@ -78,7 +78,7 @@ void DiskCache::trim() const {
   };
   std::vector<Entry> entries;
   std::error_code error;
-  for (const std::string& name : sdk::names_in(folder_, error)) {
+  for (const std::string& name : internal::names_in(folder_, error)) {
     if (!is_ours(name)) continue;
     const fs::path path = sdk::concat(folder_, '/', name);
     const uint64_t bytes = fs::file_size(path, error);

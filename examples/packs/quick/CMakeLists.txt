@@ -4,4 +4,4 @@ if(NOT TARGET oprack::sdk)
   find_package(oprack REQUIRED)
 endif()
 
-oprack_add_pack(quick SUMMARY "blas.gemm for batches of tiny matrices" CPU tiny_gemm.cpp)
+oprack_add_pack(quick SUMMARY "blas.gemm for batches of tiny matrices" ABI 2 CPU tiny_gemm.cpp)

@@ -1,14 +1,10 @@
 // A kernel for another pack's operator: blas.gemm on batches of tiny square matrices.
 // With the size known at compile time, a product is straight-line code.
-#include <oprack/sdk/kernel.hpp>
+#include <oprack/sdk/operands.hpp>
 
 namespace {
 
 using namespace oprack::sdk;
-
-// Positions in the schema, as `oprack describe blas.gemm` lists them. They never change.
-enum Input { a, b, c };
-enum Attribute { alpha, beta, trans_a, trans_b };
 
 template <int n>
 void multiply(const float* x, const float* y, float* __restrict out, float scale, int64_t count) {
@@ -27,12 +23,13 @@ class TinyGemm {
  public:
   // What it declines goes to the blas pack's own kernels.
   static void supports(const Request& request) {
-    if (request.has_input(c) || request.integer(trans_a) != 0 || request.integer(trans_b) != 0) {
+    if (request.has_input("c") || request.integer("trans_a") != 0 ||
+        request.integer("trans_b") != 0) {
       unsupported("it takes no c and no transposes");
     }
     const int64_t n = extent(request.output(), -1);
     if (n < 2 || n > 5) unsupported("it takes sizes from 2 to 5");
-    for (const Layout* matrix : {&request.input(a), &request.input(b), &request.output()}) {
+    for (const Layout* matrix : {&request.input("a"), &request.input("b"), &request.output()}) {
       if (matrix->dtype != OPRACK_F32 || !is_packed(*matrix) || extent(*matrix, -2) != n ||
           extent(*matrix, -1) != n) {
         unsupported("it takes only square, row-major f32 matrices");
@@ -42,6 +39,10 @@ class TinyGemm {
 
   explicit TinyGemm(const Request& request)
       : host_(request.host()),
+        a_(request, "a"),
+        b_(request, "b"),
+        out_(request, "out"),
+        alpha_(request, "alpha"),
         n_(extent(request.output(), -1)),
         count_(element_count(request.output(), 2)) {}
 
@@ -49,22 +50,24 @@ class TinyGemm {
     constexpr int64_t per_task = 4096;
     constexpr decltype(&multiply<2>) by_size[] = {multiply<2>, multiply<3>, multiply<4>,
                                                   multiply<5>};
-    const auto scale = static_cast<float>(launch.scalar(alpha).real);
+    const auto scale = static_cast<float>(alpha_.value(launch).real);
     host_.parallel_for(ceil_div(count_, per_task), [&](int64_t task, int /*worker*/) {
       const int64_t count = std::min(per_task, count_ - task * per_task);
       const int64_t start = task * per_task * n_ * n_;
-      float* out = launch.output<float>() + start;
+      float* out = out_.data(launch) + start;
       if (scale == 0) {  // as in BLAS, the factors are then not read
         std::fill_n(out, count * n_ * n_, 0.0F);
       } else {
-        by_size[n_ - 2](launch.input<float>(a) + start, launch.input<float>(b) + start, out, scale,
-                        count);
+        by_size[n_ - 2](a_.data(launch) + start, b_.data(launch) + start, out, scale, count);
       }
     });
   }
 
  private:
   Host host_;
+  In<float> a_, b_;
+  Out<float> out_;
+  LaunchScalar alpha_;
   int64_t n_;
   int64_t count_;
 };

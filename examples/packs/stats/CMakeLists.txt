@@ -4,4 +4,4 @@ if(NOT TARGET oprack::sdk)
   find_package(oprack REQUIRED)
 endif()
 
-oprack_add_pack(stats SUMMARY "Order statistics" OPS schema.cpp CPU top_k.cpp)
+oprack_add_pack(stats SUMMARY "Order statistics" ABI 2 OPS schema.cpp CPU top_k.cpp)

@@ -1,16 +1,14 @@
 // What stats.top_k takes and gives. The checks, the help and the signatures all derive from this.
 #include <oprack/sdk/schema.hpp>
 
-#include "arguments.hpp"
-
 namespace stats {
 namespace {
 
 using namespace oprack::sdk;
 
 void infer_length(const Arguments& arguments, Outputs outputs) {
-  const int64_t k = arguments.integer(top_k_count);
-  const int64_t n = extent(arguments.input(0), -1);
+  const int64_t k = arguments.integer("k");
+  const int64_t n = extent(arguments.input("x"), -1);
   if (k < 0 || k > n) invalid_argument("k must be from 0 to the rows' length, ", n, ", but is ", k);
   for (Layout* output : outputs) output->shape[output->rank - 1] = k;
 }

@@ -24,6 +24,6 @@ class Add {
   Layout x_, y_, out_;
 };
 
-OPRACK_KERNEL(Add, .op = "elementwise.add", .in_place_inputs = 0b11);
+OPRACK_KERNEL(Add, .op = "elementwise.add", .in_place = "*");
 
 }  // namespace

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS factor/*.cpp gemm/*.cpp triangular/*.cpp vector/*.cpp)
 oprack_add_library(blas npu DEVICE npu SOURCES ${sources})
 # This code only queues work, so more optimisation would only lengthen the build.
 target_compile_options(blas_npu PRIVATE $<$<CONFIG:Release>:-O1>)

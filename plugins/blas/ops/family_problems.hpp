@@ -33,13 +33,13 @@ struct ReductionProblem {
   sdk::Loop batch;
 
   explicit ReductionProblem(const sdk::Arguments& arguments) {
-    const sdk::Layout &x = arguments.input(0), &y = arguments.input(arguments.has_input(1) ? 1 : 0);
+    const bool has_y = arguments.has_input("y");
+    const sdk::Layout &x = arguments.input("x"), &y = has_y ? arguments.input("y") : x;
     dtype = x.dtype;
     n = sdk::extent(x, -1);
     x_stride = sdk::stride(x, -1);
     y_stride = sdk::stride(y, -1);
-    conjugate =
-        arguments.has_input(1) && sdk::is_complex_dtype(dtype) && arguments.choice<bool>(dot_conj);
+    conjugate = has_y && sdk::is_complex_dtype(dtype) && arguments.choice<bool>("conj");
     batch = batch_loop({&x, &y, &arguments.output()}, x.rank - 1);
   }
 };
@@ -52,17 +52,23 @@ struct GemvProblem {
   MatrixLayout a;
   int64_t x_stride, y_stride, out_stride;  // without an input y, y repeats `out` and beta is 0
   sdk::Loop batch;
+  int a_input, x_input, y_input, alpha_scalar, beta_scalar;  // positions in a launch
 
   explicit GemvProblem(const sdk::Arguments& arguments)
-      : a(arguments.input(gemm_a), arguments.choice<Transpose>(gemv_trans)) {
-    const sdk::Layout &x = arguments.input(gemm_b), &out = arguments.output();
-    const sdk::Layout& y = arguments.has_input(gemm_c) ? arguments.input(gemm_c) : out;
+      : a(arguments.input("a"), arguments.choice<Transpose>("trans")),
+        a_input(arguments.input_index("a")),
+        x_input(arguments.input_index("x")),
+        y_input(arguments.input_index("y")),
+        alpha_scalar(arguments.scalar_index("alpha")),
+        beta_scalar(arguments.scalar_index("beta")) {
+    const sdk::Layout &x = arguments.input("x"), &out = arguments.output();
+    const sdk::Layout& y = arguments.has_input("y") ? arguments.input("y") : out;
     m = sdk::extent(out, -1);
     n = sdk::extent(x, -1);
     x_stride = sdk::stride(x, -1);
     y_stride = sdk::stride(y, -1);
     out_stride = sdk::stride(out, -1);
-    batch = batch_loop({&arguments.input(gemm_a), &x, &y, &out}, out.rank - 1);
+    batch = batch_loop({&arguments.input("a"), &x, &y, &out}, out.rank - 1);
   }
 };
 
@@ -74,11 +80,8 @@ enum class Update { ger, syr, syr2 };
 struct UpdateProblem {
   enum Operand { x_operand, y_operand, a_operand, out_operand };  // of `batch`
 
-  static constexpr int y_input_of(Update update) { return update == Update::syr ? 0 : 1; }
-  static constexpr int a_input_of(Update update) { return y_input_of(update) + 1; }
-
   Update kind;
-  int y_input, a_input;  // positions among a launch's inputs; x is the first
+  int x_input, y_input, a_input, alpha_scalar;  // positions in a launch
   int64_t m, n;
   int64_t x_stride, y_stride;
   bool has_a;  // if not, a counts as 0 and its layout repeats `out`
@@ -89,20 +92,21 @@ struct UpdateProblem {
 
   UpdateProblem(const sdk::Arguments& arguments, Update update)
       : kind(update),
-        y_input(y_input_of(update)),
-        a_input(a_input_of(update)),
+        x_input(arguments.input_index("x")),
+        y_input(arguments.input_index(update == Update::syr ? "x" : "y")),
+        a_input(arguments.input_index("a")),
+        alpha_scalar(arguments.scalar_index("alpha")),
         has_a(arguments.has_input(a_input)),
         out(arguments.output()) {
-    const sdk::Layout &x = arguments.input(0), &y = arguments.input(y_input);
+    const sdk::Layout &x = arguments.input(x_input), &y = arguments.input(y_input);
     const sdk::Layout& addend = has_a ? arguments.input(a_input) : arguments.output();
     m = sdk::extent(x, -1);
     n = sdk::extent(y, -1);
     x_stride = sdk::stride(x, -1);
     y_stride = sdk::stride(y, -1);
     a = MatrixLayout(addend);
-    conjugate = sdk::is_complex_dtype(x.dtype) &&
-                arguments.choice<bool>(kind == Update::ger ? int{ger_conj} : syr_conj);
-    if (kind != Update::ger) triangle = arguments.choice<Triangle>(syr_uplo);
+    conjugate = sdk::is_complex_dtype(x.dtype) && arguments.choice<bool>("conj");
+    if (kind != Update::ger) triangle = arguments.choice<Triangle>("uplo");
     batch = batch_loop({&x, &y, &addend, &arguments.output()}, x.rank - 1);
   }
 
@@ -126,13 +130,17 @@ struct TriangularProblem {
   Triangle triangle;  // of `a` as it is here
   Diagonal diagonal;
   sdk::Loop batch;
+  int a_input, b_input, alpha_scalar;  // positions in a launch
 
-  explicit TriangularProblem(const sdk::Arguments& arguments) {
-    const sdk::Layout &matrices = arguments.input(triangular_a), &result = arguments.output();
-    const sdk::Layout& factors = arguments.input(triangular_b);
-    has_alpha = factors.rank == matrices.rank;
-    const auto op = arguments.choice<Transpose>(has_alpha ? int{trmm_trans} : trmv_trans);
-    const bool is_right = has_alpha && arguments.choice<Side>(trmm_side) == Side::right;
+  explicit TriangularProblem(const sdk::Arguments& arguments)
+      : has_alpha(arguments.op_name() != "trmv"),
+        a_input(arguments.input_index("a")),
+        b_input(arguments.input_index(has_alpha ? "b" : "x")),
+        alpha_scalar(has_alpha ? arguments.scalar_index("alpha") : -1) {
+    const sdk::Layout &matrices = arguments.input(a_input), &result = arguments.output();
+    const sdk::Layout& factors = arguments.input(b_input);
+    const auto op = arguments.choice<Transpose>("trans");
+    const bool is_right = has_alpha && arguments.choice<Side>("side") == Side::right;
     m = sdk::extent(matrices, -1);
     if (has_alpha) n = sdk::extent(result, is_right ? -2 : -1);
     a = MatrixLayout(matrices, op);
@@ -141,10 +149,10 @@ struct TriangularProblem {
     if (is_right) {
       for (MatrixLayout* layout : {&a, &b, &out}) *layout = layout->transposed();
     }
-    const auto stored = arguments.choice<Triangle>(has_alpha ? int{trmm_uplo} : trmv_uplo);
+    const auto stored = arguments.choice<Triangle>("uplo");
     const bool is_turned = (op != Transpose::none) != is_right;
     triangle = (stored == Triangle::lower) != is_turned ? Triangle::lower : Triangle::upper;
-    diagonal = arguments.choice<Diagonal>(has_alpha ? int{trmm_diag} : trmv_diag);
+    diagonal = arguments.choice<Diagonal>("diag");
     batch = batch_loop({&matrices, &factors, &result}, matrices.rank - 2);
   }
 };
@@ -156,26 +164,29 @@ struct SolveProblem {
   int64_t n, r;
   bool has_info;  // if not, a singular matrix is a data error with its index in `batch`
   MatrixLayout a, b, out;
+  int a_input, b_input, info_output;  // positions in a launch; without `info`, the last is out's
   sdk::Loop batch;
 
   explicit SolveProblem(const sdk::Arguments& arguments)
       : n(sdk::extent(arguments.output(), -2)),
         r(sdk::extent(arguments.output(), -1)),
-        has_info(arguments.output_count() > inverse_info),
-        a(arguments.input(triangular_a)),
-        b(arguments.input(triangular_b)),
+        has_info(arguments.has_output("info")),
+        a(arguments.input("a")),
+        b(arguments.input("b")),
         out(arguments.output()),
-        batch(batch_loop(
-            {&arguments.input(triangular_a), &arguments.input(triangular_b), &arguments.output(),
-             &arguments.output(has_info ? inverse_info : inverse_out)},
-            arguments.output().rank - 2)) {}
+        a_input(arguments.input_index("a")),
+        b_input(arguments.input_index("b")),
+        info_output(has_info ? arguments.output_index("info") : 0),
+        batch(batch_loop({&arguments.input("a"), &arguments.input("b"), &arguments.output(),
+                          &arguments.output(info_output)},
+                         arguments.output().rank - 2)) {}
 };
 
 // Always a = out out^H, from the lower triangle: uplo=U transposes both layouts, which is all that
 // it takes. n is 0 only for cholesky_ex.
 struct CholeskyProblem : InverseProblem {
   explicit CholeskyProblem(const sdk::Arguments& arguments) : InverseProblem(arguments) {
-    if (arguments.choice<Triangle>(cholesky_uplo) == Triangle::lower) return;
+    if (arguments.choice<Triangle>("uplo") == Triangle::lower) return;
     a = a.transposed();
     out = out.transposed();
   }

@@ -33,8 +33,8 @@ Schema& add_triangle_attributes(Schema& schema) {
 }
 
 void infer_gemv(const Arguments& arguments, Outputs outputs) {
-  const Layout &a = arguments.input(gemm_a), &x = arguments.input(gemm_b);
-  const bool transposed = arguments.choice<Transpose>(gemv_trans) != Transpose::none;
+  const Layout &a = arguments.input("a"), &x = arguments.input("x");
+  const bool transposed = arguments.choice<Transpose>("trans") != Transpose::none;
   const int64_t m = extent(a, transposed ? -1 : -2), n = extent(a, transposed ? -2 : -1);
   const auto demand = [&](const char* name, const Layout& vector, int64_t length) {
     if (extent(vector, -1) == length) return;
@@ -44,13 +44,13 @@ void infer_gemv(const Arguments& arguments, Outputs outputs) {
                      " is ", shape_text(vector), m != n && extent(x, -1) == m ? hint : "");
   };
   demand("x", x, n);
-  if (arguments.has_input(gemm_c)) demand("y", arguments.input(gemm_c), m);
+  if (arguments.has_input("y")) demand("y", arguments.input("y"), m);
   outputs[0]->shape[outputs[0]->rank - 1] = m;
 }
 
 void infer_side(const Arguments& arguments, Outputs /*outputs*/) {
-  const Layout &a = arguments.input(triangular_a), &b = arguments.input(triangular_b);
-  const bool is_left = arguments.choice<Side>(trmm_side) == Side::left;
+  const Layout &a = arguments.input("a"), &b = arguments.input("b");
+  const bool is_left = arguments.choice<Side>("side") == Side::left;
   const int64_t order = extent(a, -1);
   if (extent(b, is_left ? -2 : -1) == order) return;
   const char* hint = is_left ? "; did you mean side=R?" : "; did you mean side=L?";

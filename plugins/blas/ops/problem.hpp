@@ -40,19 +40,25 @@ struct GemmProblem {
   MatrixLayout a, b, c, out;  // without an input c, `c` repeats `out` and beta is 0
   Precision precision;
   sdk::Loop batch;
+  int a_input, b_input, c_input, alpha_scalar, beta_scalar;  // positions in a launch
 
   explicit GemmProblem(const sdk::Arguments& arguments)
       : m(sdk::extent(arguments.output(), -2)),
         n(sdk::extent(arguments.output(), -1)),
-        precision(arguments.choice<Precision>(gemm_precision)) {
-    const auto op_a = arguments.choice<Transpose>(gemm_trans_a);
+        precision(arguments.choice<Precision>("precision")),
+        a_input(arguments.input_index("a")),
+        b_input(arguments.input_index("b")),
+        c_input(arguments.input_index("c")),
+        alpha_scalar(arguments.scalar_index("alpha")),
+        beta_scalar(arguments.scalar_index("beta")) {
+    const auto op_a = arguments.choice<Transpose>("trans_a");
     const sdk::Layout* const operands[] = {
-        &arguments.input(gemm_a), &arguments.input(gemm_b),
-        arguments.has_input(gemm_c) ? &arguments.input(gemm_c) : &arguments.output(),
+        &arguments.input("a"), &arguments.input("b"),
+        arguments.has_input("c") ? &arguments.input("c") : &arguments.output(),
         &arguments.output()};
     k = sdk::extent(*operands[a_operand], op_a == Transpose::none ? -1 : -2);
     a = MatrixLayout(*operands[a_operand], op_a);
-    b = MatrixLayout(*operands[b_operand], arguments.choice<Transpose>(gemm_trans_b));
+    b = MatrixLayout(*operands[b_operand], arguments.choice<Transpose>("trans_b"));
     c = MatrixLayout(*operands[c_operand]);
     out = MatrixLayout(*operands[out_operand]);
     batch = sdk::make_loop(operands, arguments.output().rank - 2, sdk::LoopOrder::row_major);
@@ -67,16 +73,18 @@ struct InverseProblem {
   bool has_info;  // if not, a singular matrix is a data error with its index in `batch`
   MatrixLayout a, out;
   sdk::Loop batch;
+  int a_input, info_output;  // positions in a launch; without `info`, the last is out's
 
   explicit InverseProblem(const sdk::Arguments& arguments)
-      : n(sdk::extent(arguments.input(0), -1)),
-        has_info(arguments.output_count() > inverse_info),
-        a(arguments.input(0)),
-        out(arguments.output(inverse_out)) {
-    const sdk::Layout* const operands[] = {
-        &arguments.input(0), &arguments.output(inverse_out),
-        &arguments.output(has_info ? inverse_info : inverse_out)};
-    batch = sdk::make_loop(operands, arguments.input(0).rank - 2, sdk::LoopOrder::row_major);
+      : n(sdk::extent(arguments.input("a"), -1)),
+        has_info(arguments.has_output("info")),
+        a(arguments.input("a")),
+        out(arguments.output()),
+        a_input(arguments.input_index("a")),
+        info_output(has_info ? arguments.output_index("info") : 0) {
+    const sdk::Layout* const operands[] = {&arguments.input("a"), &arguments.output(),
+                                           &arguments.output(info_output)};
+    batch = sdk::make_loop(operands, arguments.input("a").rank - 2, sdk::LoopOrder::row_major);
   }
 };
 

@@ -4,7 +4,7 @@
 #include "ops/formulas.hpp"
 
 #if !defined(OPRACK_ROLE_SOURCE)
-#include "cpu/vectors/scaling.hpp"
+#include "cpu/vector/scaling.hpp"
 #endif
 
 namespace oprack::blas {
@@ -50,16 +50,12 @@ Program reverse_operands(const sdk::Arguments& arguments) {
   return program;
 }
 
-// Either output may be either input.
-constexpr uint64_t both_in_place = 0b11 | 0b11 << OPRACK_MAX_OPERANDS;
-
-OPRACK_PROGRAM_KERNEL((apply_each<1, 1, formulas::Scal>), .op = "blas.scal", .in_place_inputs = 1);
-OPRACK_PROGRAM_KERNEL((apply_each<2, 1, formulas::Axpy>), .op = "blas.axpy",
-                      .in_place_inputs = 0b11);
+OPRACK_PROGRAM_KERNEL((apply_each<1, 1, formulas::Scal>), .op = "blas.scal", .in_place = "*");
+OPRACK_PROGRAM_KERNEL((apply_each<2, 1, formulas::Axpy>), .op = "blas.axpy", .in_place = "*");
 OPRACK_PROGRAM_KERNEL((apply_each<2, 2, formulas::RotatedX, formulas::RotatedY>), .op = "blas.rot",
-                      .in_place_inputs = both_in_place);
-OPRACK_PROGRAM_KERNEL(reverse_operands, .op = "blas.copy", .in_place_inputs = 1);
-OPRACK_PROGRAM_KERNEL(reverse_operands, .op = "blas.swap", .in_place_inputs = both_in_place);
+                      .in_place = "*");
+OPRACK_PROGRAM_KERNEL(reverse_operands, .op = "blas.copy", .in_place = "*");
+OPRACK_PROGRAM_KERNEL(reverse_operands, .op = "blas.swap", .in_place = "*");
 
 }  // namespace
 }  // namespace oprack::blas

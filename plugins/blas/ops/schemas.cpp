@@ -39,12 +39,12 @@ std::string hint(const Factor& a, const Factor& b, const Layout* c) {
 }
 
 void infer_gemm(const Arguments& arguments, Outputs outputs) {
-  const auto transposed = [&](int attribute) {
+  const auto transposed = [&](const char* attribute) {
     return arguments.choice<Transpose>(attribute) != Transpose::none;
   };
-  const Factor a{"a", arguments.input(gemm_a), transposed(gemm_trans_a)};
-  const Factor b{"b", arguments.input(gemm_b), transposed(gemm_trans_b)};
-  const Layout* c = arguments.has_input(gemm_c) ? &arguments.input(gemm_c) : nullptr;
+  const Factor a{"a", arguments.input("a"), transposed("trans_a")};
+  const Factor b{"b", arguments.input("b"), transposed("trans_b")};
+  const Layout* c = arguments.has_input("c") ? &arguments.input("c") : nullptr;
   if (a.columns() != b.rows()) {
     invalid_argument(a.text(), " and ", b.text(), ", so the inner sizes differ (", a.columns(),
                      " and ", b.rows(), ")", hint(a, b, c));

@@ -11,7 +11,7 @@ class Reduce {
   explicit Reduce(const sdk::Request& request)
       : host_(request.host()),
         dtype_(request.output().dtype),
-        choice_(dtype_, request.choice<ReduceOp>(reduce_op)),
+        choice_(dtype_, request.choice<ReduceOp>("op")),
         functions_(choice_.visit([](auto joiner) { return Functions(joiner); })),
         loops_(SplitAxes(request), request.output()) {
     const int64_t bytes = sdk::element_count(request.input(0)) * functions_.element_size;

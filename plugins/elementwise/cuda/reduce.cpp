@@ -145,7 +145,7 @@ class Reduce {
  public:
   explicit Reduce(const sdk::Request& request) {
     const oprack_dtype dtype = request.output().dtype;
-    JoinerChoice choice(dtype, request.choice<ReduceOp>(reduce_op));
+    JoinerChoice choice(dtype, request.choice<ReduceOp>("op"));
     ReduceLoops loops(SplitAxes(request), request.output());
     offset_ = loops.offset * sdk::size_of(dtype);
     out_offset_ = loops.out_offset * sdk::size_of(dtype);

@@ -99,41 +99,41 @@ void from_parts(Queue& queue, const Array& out, const Arrays& parts) {
   queue.call("Complex", parts[0], parts[1], out);
 }
 
-#define NPU_KERNEL(name, Type, in_place) \
-  OPRACK_KERNEL(Type, .op = "elementwise." name, .in_place_inputs = in_place, .flags = 0)
+#define NPU_KERNEL(name, Type, overwritable) \
+  OPRACK_KERNEL(Type, .op = "elementwise." name, .in_place = overwritable, .flags = 0)
 
-NPU_KERNEL("add", Arithmetic<BinaryOp::add>, 0b11);
-NPU_KERNEL("sub", Arithmetic<BinaryOp::sub>, 0b11);
-NPU_KERNEL("mul", Arithmetic<BinaryOp::mul>, 0b11);
-NPU_KERNEL("div", Arithmetic<BinaryOp::div>, 0b11);
-NPU_KERNEL("maximum", Arithmetic<BinaryOp::max>, 0b11);
-NPU_KERNEL("minimum", Arithmetic<BinaryOp::min>, 0b11);
-NPU_KERNEL("binary", Chained, 0b11);
-NPU_KERNEL("trinary", Chained, 0b111);
-NPU_KERNEL("permute", StepsKernel<copy_or_cast>, 1);
-NPU_KERNEL("cast", StepsKernel<copy_or_cast>, 1);
-NPU_KERNEL("as_complex", StepsKernel<as_complex>, 0);
-NPU_KERNEL("as_real", StepsKernel<as_real>, 0);
-NPU_KERNEL("neg", FormulaKernel<unary<UnaryOp::neg>>, 1);
-NPU_KERNEL("abs", FormulaKernel<unary<UnaryOp::abs>>, 1);
-NPU_KERNEL("conj", FormulaKernel<unary<UnaryOp::conj>>, 1);
-NPU_KERNEL("real", StepsKernel<take_real>, 1);
-NPU_KERNEL("imag", StepsKernel<take_imaginary>, 1);
-NPU_KERNEL("angle", FormulaKernel<angle>, 1);
-NPU_KERNEL("complex", FormulaKernel<from_parts>, 0);
-NPU_KERNEL("equal", FormulaKernel<equality<true>>, 0b11);
-NPU_KERNEL("not_equal", FormulaKernel<equality<false>>, 0b11);
-NPU_KERNEL("greater", FormulaKernel<ordering<exceeds>>, 0b11);
-NPU_KERNEL("less", FormulaKernel<reverse_ordering<exceeds>>, 0b11);
-NPU_KERNEL("greater_equal", FormulaKernel<ordering<at_least>>, 0b11);
-NPU_KERNEL("less_equal", FormulaKernel<reverse_ordering<at_least>>, 0b11);
-NPU_KERNEL("logical_and", FormulaKernel<logical_and>, 0b11);
-NPU_KERNEL("logical_or", FormulaKernel<logical_or>, 0b11);
-NPU_KERNEL("logical_xor", FormulaKernel<logical_xor>, 0b11);
-NPU_KERNEL("logical_not", FormulaKernel<logical_not>, 1);
-NPU_KERNEL("select", StepsKernel<select_bits>, 0b111);
-NPU_KERNEL("clamp", Clamp, 0b111);
-NPU_KERNEL("reduce", Reduce, 0);
+NPU_KERNEL("add", Arithmetic<BinaryOp::add>, "*");
+NPU_KERNEL("sub", Arithmetic<BinaryOp::sub>, "*");
+NPU_KERNEL("mul", Arithmetic<BinaryOp::mul>, "*");
+NPU_KERNEL("div", Arithmetic<BinaryOp::div>, "*");
+NPU_KERNEL("maximum", Arithmetic<BinaryOp::max>, "*");
+NPU_KERNEL("minimum", Arithmetic<BinaryOp::min>, "*");
+NPU_KERNEL("binary", Chained, "*");
+NPU_KERNEL("trinary", Chained, "*");
+NPU_KERNEL("permute", StepsKernel<copy_or_cast>, "*");
+NPU_KERNEL("cast", StepsKernel<copy_or_cast>, "*");
+NPU_KERNEL("as_complex", StepsKernel<as_complex>, nullptr);
+NPU_KERNEL("as_real", StepsKernel<as_real>, nullptr);
+NPU_KERNEL("neg", FormulaKernel<unary<UnaryOp::neg>>, "*");
+NPU_KERNEL("abs", FormulaKernel<unary<UnaryOp::abs>>, "*");
+NPU_KERNEL("conj", FormulaKernel<unary<UnaryOp::conj>>, "*");
+NPU_KERNEL("real", StepsKernel<take_real>, "*");
+NPU_KERNEL("imag", StepsKernel<take_imaginary>, "*");
+NPU_KERNEL("angle", FormulaKernel<angle>, "*");
+NPU_KERNEL("complex", FormulaKernel<from_parts>, nullptr);
+NPU_KERNEL("equal", FormulaKernel<equality<true>>, "*");
+NPU_KERNEL("not_equal", FormulaKernel<equality<false>>, "*");
+NPU_KERNEL("greater", FormulaKernel<ordering<exceeds>>, "*");
+NPU_KERNEL("less", FormulaKernel<reverse_ordering<exceeds>>, "*");
+NPU_KERNEL("greater_equal", FormulaKernel<ordering<at_least>>, "*");
+NPU_KERNEL("less_equal", FormulaKernel<reverse_ordering<at_least>>, "*");
+NPU_KERNEL("logical_and", FormulaKernel<logical_and>, "*");
+NPU_KERNEL("logical_or", FormulaKernel<logical_or>, "*");
+NPU_KERNEL("logical_xor", FormulaKernel<logical_xor>, "*");
+NPU_KERNEL("logical_not", FormulaKernel<logical_not>, "*");
+NPU_KERNEL("select", StepsKernel<select_bits>, "*");
+NPU_KERNEL("clamp", Clamp, "*");
+NPU_KERNEL("reduce", Reduce, nullptr);
 
 }  // namespace
 }  // namespace oprack::elementwise::npu

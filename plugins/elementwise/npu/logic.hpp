@@ -73,14 +73,14 @@ inline void select_bits(Queue& queue, const Operands& operands) {
 
 struct Clamp : PointwiseKernel {
   explicit Clamp(const Request& request)
-      : PointwiseKernel(request, [has_low = request.has_input(clamp_low),
-                                  has_high = request.has_input(clamp_high)](
-                                     Queue& queue, const Array& out, const Arrays& x) {
-          if (!has_low && !has_high) return copy(queue, out, x[0]);
-          const Array raised = !has_low ? x[0] : has_high ? queue.temporary(out) : out;
-          if (has_low) maximum(queue, raised, x[0], x[1]);
-          if (has_high) minimum(queue, out, raised, x.back());
-        }) {}
+      : PointwiseKernel(
+            request, [has_low = request.has_input("low"), has_high = request.has_input("high")](
+                         Queue& queue, const Array& out, const Arrays& x) {
+              if (!has_low && !has_high) return copy(queue, out, x[0]);
+              const Array raised = !has_low ? x[0] : has_high ? queue.temporary(out) : out;
+              if (has_low) maximum(queue, raised, x[0], x[1]);
+              if (has_high) minimum(queue, out, raised, x.back());
+            }) {}
 };
 
 }  // namespace oprack::elementwise::npu

@@ -18,7 +18,7 @@ class Reduce : public Kernel {
     std::copy_n(axes.reduced.strides, axes.reduced.rank, view.strides + view.rank);
     view.rank += axes.reduced.rank;
 
-    const auto op = request.choice<ReduceOp>(reduce_op);
+    const auto op = request.choice<ReduceOp>("op");
     constexpr Join joins[] = {sum, multiply, maximum, minimum};  // in the order of ReduceOp
     const Join join = joins[static_cast<int>(op)];
     const int64_t if_empty = op == ReduceOp::product ? 1 : 0;

@@ -1,32 +1,7 @@
-// The positions and choices of the pack's arguments, which schemas and kernels share.
+// The choices of the pack's attributes, which schemas and kernels share.
 #pragma once
 
 namespace oprack::elementwise {
-
-enum BinaryAttribute {
-  binary_modes,
-  binary_op,
-  binary_op_a,
-  binary_op_c,
-  binary_alpha,
-  binary_gamma,
-  binary_compute
-};
-enum TrinaryAttribute {
-  trinary_modes,
-  trinary_op_ab,
-  trinary_op_abc,
-  trinary_op_a,
-  trinary_op_b,
-  trinary_op_c,
-  trinary_alpha,
-  trinary_beta,
-  trinary_gamma,
-  trinary_compute
-};
-enum CastAttribute { cast_dtype };
-enum AsComplexAttribute { as_complex_dtype, as_complex_scale };
-enum ClampInput { clamp_x, clamp_low, clamp_high };
 
 enum class LogicalOp { both, either, differ, invert };
 

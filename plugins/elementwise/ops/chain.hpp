@@ -16,14 +16,19 @@ struct Chain {
   oprack_dtype compute;  // never one with 16-bit parts; complex if the output is
 
   Chain(const sdk::Arguments& arguments, oprack_dtype output) {
-    const bool is_binary = arguments.input_count() == 2;
-    const int first_unary = is_binary ? int{binary_op_a} : trinary_op_a;
-    for (int i = 0; i < arguments.input_count(); ++i) {
-      unary.push_back(arguments.choice<UnaryOp>(first_unary + i));
-      if (i > 0) joins.push_back(arguments.choice<BinaryOp>(binary_op + i - 1));
+    const auto read = [&]<class Op>(std::vector<Op>& ops,
+                                    std::initializer_list<const char*> names) {
+      for (const char* name : names) ops.push_back(arguments.choice<Op>(name));
+    };
+    if (arguments.op_name() == "binary") {
+      read(unary, {"op_a", "op_c"});
+      read(joins, {"op"});
+    } else {
+      read(unary, {"op_a", "op_b", "op_c"});
+      read(joins, {"op_ab", "op_abc"});
     }
-    const int asked = is_binary ? int{binary_compute} : trinary_compute;
-    compute = sdk::compute_dtype(arguments.has_attribute(asked) ? arguments.dtype(asked) : output);
+    compute = sdk::compute_dtype(arguments.has_attribute("compute") ? arguments.dtype("compute")
+                                                                    : output);
     if (sdk::is_complex_dtype(output)) compute = sdk::complex_dtype(compute);
   }
 
@@ -32,6 +37,5 @@ struct Chain {
     return sdk::is_complex_dtype(input) ? compute : sdk::real_dtype(compute);
   }
 };
-static_assert(int{binary_op} == trinary_op_ab);
 
 }  // namespace oprack::elementwise

@@ -104,32 +104,32 @@ Program clamp_program(const Arguments& arguments) {
   Program program;
   const std::vector<Value> inputs = given_inputs(program, arguments);
   Value x = inputs.front();
-  if (arguments.has_input(clamp_high)) {
+  if (arguments.has_input("high")) {
     // An absent lower bound is x itself.
-    const Value low = arguments.has_input(clamp_low) ? inputs[clamp_low] : x;
+    const Value low = arguments.has_input("low") ? inputs[arguments.input_index("low")] : x;
     x = apply(program, clamp_step(x.dtype), {x, low, inputs.back()});
-  } else if (arguments.has_input(clamp_low)) {
+  } else if (arguments.has_input("low")) {
     x = apply(program, raise_step(x.dtype), inputs);
   }
   return finish(program, x, arguments.output());
 }
 
-OPRACK_PROGRAM_KERNEL(chain_program, .op = "elementwise.binary", .in_place_inputs = 0b11);
-OPRACK_PROGRAM_KERNEL(chain_program, .op = "elementwise.trinary", .in_place_inputs = 0b111);
-OPRACK_PROGRAM_KERNEL(copy_program, .op = "elementwise.permute", .in_place_inputs = 1);
-OPRACK_PROGRAM_KERNEL(copy_program, .op = "elementwise.cast", .in_place_inputs = 1);
+OPRACK_PROGRAM_KERNEL(chain_program, .op = "elementwise.binary", .in_place = "*");
+OPRACK_PROGRAM_KERNEL(chain_program, .op = "elementwise.trinary", .in_place = "*");
+OPRACK_PROGRAM_KERNEL(copy_program, .op = "elementwise.permute", .in_place = "*");
+OPRACK_PROGRAM_KERNEL(copy_program, .op = "elementwise.cast", .in_place = "*");
 OPRACK_PROGRAM_KERNEL(as_complex_program, .op = "elementwise.as_complex");
 OPRACK_PROGRAM_KERNEL(as_real_program, .op = "elementwise.as_real");
 OPRACK_PROGRAM_KERNEL(logical_program<LogicalOp::both>, .op = "elementwise.logical_and",
-                      .in_place_inputs = 0b11);
+                      .in_place = "*");
 OPRACK_PROGRAM_KERNEL(logical_program<LogicalOp::either>, .op = "elementwise.logical_or",
-                      .in_place_inputs = 0b11);
+                      .in_place = "*");
 OPRACK_PROGRAM_KERNEL(logical_program<LogicalOp::differ>, .op = "elementwise.logical_xor",
-                      .in_place_inputs = 0b11);
+                      .in_place = "*");
 OPRACK_PROGRAM_KERNEL(logical_program<LogicalOp::invert>, .op = "elementwise.logical_not",
-                      .in_place_inputs = 1);
-OPRACK_PROGRAM_KERNEL(select_program, .op = "elementwise.select", .in_place_inputs = 0b111);
-OPRACK_PROGRAM_KERNEL(clamp_program, .op = "elementwise.clamp", .in_place_inputs = 0b111);
+                      .in_place = "*");
+OPRACK_PROGRAM_KERNEL(select_program, .op = "elementwise.select", .in_place = "*");
+OPRACK_PROGRAM_KERNEL(clamp_program, .op = "elementwise.clamp", .in_place = "*");
 
 }  // namespace
 }  // namespace oprack::elementwise

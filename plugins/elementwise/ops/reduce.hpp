@@ -7,7 +7,6 @@
 
 namespace oprack::elementwise {
 
-enum ReduceAttribute { reduce_modes, reduce_op };
 enum class ReduceOp { sum, product, max, min };
 
 // Two views of x, with its strides. Where a label repeats, they walk the diagonal.
@@ -17,9 +16,9 @@ struct SplitAxes {
 
   explicit SplitAxes(const sdk::Arguments& arguments)
       : kept(sdk::packed_layout(arguments.input(0).dtype, {})), reduced(arguments.input(0)) {
-    if (!arguments.has_attribute(reduce_modes)) return;
+    if (!arguments.has_attribute("modes")) return;
     const sdk::Layout& x = arguments.input(0);
-    const std::span<const int64_t> items = arguments.integers(reduce_modes);
+    const std::span<const int64_t> items = arguments.integers("modes");
     const int64_t count = items.empty() ? -1 : items[0];
     const int64_t left = std::ssize(items) - 2;
     if (count < 0 || count > left || items[1 + count] != left - count) {

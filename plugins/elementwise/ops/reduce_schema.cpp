@@ -10,7 +10,7 @@ void infer_reduce(const sdk::Arguments& arguments, sdk::Outputs outputs) {
   outputs[0]->rank = axes.kept.rank;
   std::copy_n(axes.kept.shape, axes.kept.rank, outputs[0]->shape);
 
-  const auto op = arguments.choice<ReduceOp>(reduce_op);
+  const auto op = arguments.choice<ReduceOp>("op");
   if (op != ReduceOp::max && op != ReduceOp::min) return;
   const char* name = op == ReduceOp::max ? "max" : "min";
   const sdk::Layout& x = arguments.input(0);

@@ -53,7 +53,7 @@ void check_chain(const Arguments& arguments, Outputs outputs) {
 }
 
 void check_as_complex(const Arguments& arguments, Outputs /*outputs*/) {
-  const oprack_dtype dtype = arguments.dtype(as_complex_dtype);
+  const oprack_dtype dtype = arguments.dtype("dtype");
   if (!sdk::is_complex_dtype(dtype)) {
     sdk::fail(OPRACK_INVALID_DTYPE, "dtype is ", dtype, ", but it must be c32, c64 or c128");
   }

@@ -77,16 +77,16 @@ struct Pows : PointwiseKernel {
         }) {}
 };
 
-OPRACK_KERNEL(IsInf, .op = "math.is_inf", .in_place_inputs = 1, .flags = 0);
-OPRACK_KERNEL(IsNan, .op = "math.is_nan", .in_place_inputs = 1, .flags = 0);
-OPRACK_KERNEL(IsFinite, .op = "math.is_finite", .in_place_inputs = 1, .flags = 0);
-OPRACK_KERNEL(Pow, .op = "math.pow", .in_place_inputs = 0b11, .flags = 0);
-OPRACK_KERNEL(Pows, .op = "math.pows", .in_place_inputs = 1, .flags = 0);
-OPRACK_KERNEL(NanToNum, .op = "math.nan_to_num", .in_place_inputs = 1, .flags = 0);
-OPRACK_KERNEL(FormulaKernel<angle_of>, .op = "math.atan2", .in_place_inputs = 0b11, .flags = 0);
+OPRACK_KERNEL(IsInf, .op = "math.is_inf", .in_place = "*", .flags = 0);
+OPRACK_KERNEL(IsNan, .op = "math.is_nan", .in_place = "*", .flags = 0);
+OPRACK_KERNEL(IsFinite, .op = "math.is_finite", .in_place = "*", .flags = 0);
+OPRACK_KERNEL(Pow, .op = "math.pow", .in_place = "*", .flags = 0);
+OPRACK_KERNEL(Pows, .op = "math.pows", .in_place = "*", .flags = 0);
+OPRACK_KERNEL(NanToNum, .op = "math.nan_to_num", .in_place = "*", .flags = 0);
+OPRACK_KERNEL(FormulaKernel<angle_of>, .op = "math.atan2", .in_place = "*", .flags = 0);
 
 #define FUNCTION(name, formula) \
-  OPRACK_KERNEL(FormulaKernel<formula>, .op = "math." #name, .in_place_inputs = 1, .flags = 0)
+  OPRACK_KERNEL(FormulaKernel<formula>, .op = "math." #name, .in_place = "*", .flags = 0)
 #define VENDOR_FUNCTION(name, vendor_name)                              \
   void vendor_##name(Queue& queue, const Array& out, const Arrays& x) { \
     apply_to_inexact(queue, vendor_name, out, x[0]);                    \

@@ -15,7 +15,7 @@ struct Convolution {
         out(request.output()),
         samples(sdk::extent(signal, -1)),
         taps(sdk::extent(filter, -1)),
-        kept(kept_by(request.choice<ConvolveMode>(convolve_mode), samples, taps)) {
+        kept(kept_by(request.choice<ConvolveMode>("mode"), samples, taps)) {
     const sdk::Layout* operands[] = {&out, &signal, &filter};
     batch = sdk::make_loop(operands, out.rank - 1, sdk::LoopOrder::first_operand);
   }

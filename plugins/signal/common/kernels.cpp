@@ -47,7 +47,7 @@ class Transformer : public Sequence {
                 is_last ? out : middle};
       std::copy_n(current.shape, current.rank, pass.to.shape);
       for (const TransformAxis& each : group) pass.to.shape[each.axis] = out.shape[each.axis];
-      if (is_last) pass.scale = scale_of(kind, request.choice<Norm>(transform_norm), axes);
+      if (is_last) pass.scale = scale_of(kind, request.choice<Norm>("norm"), axes);
       const Place target = is_last ? output : middle_place;
       if (sdk::element_count(pass.to) > 0) add_step(plan_pass(request, pass), place, target);
       current = pass.to;
@@ -78,8 +78,8 @@ template <bool inverse>
 struct ShiftKernel : Sequence {
   explicit ShiftKernel(const sdk::Request& request) {
     Copy copy{.from = request.input(0), .to = request.output(), .wraps = true};
-    const bool shifts_all = !request.has_attribute(shift_axes);
-    const auto axes = shifts_all ? std::vector<int>() : listed_axes(request, shift_axes);
+    const bool shifts_all = !request.has_attribute("axes");
+    const auto axes = shifts_all ? std::vector<int>() : listed_axes(request);
     for (int axis = 0; axis < copy.to.rank; ++axis) {
       const int64_t n = copy.to.shape[axis];
       if (shifts_all || sdk::contains(axes, axis)) copy.start[axis] = (n + !inverse) / 2 % n;
@@ -101,8 +101,8 @@ struct WindowKernel : Sequence {
 
 }  // namespace
 
-OPRACK_KERNEL(TransformKernel<Transform::fft>, .op = "signal.fft", .in_place_inputs = 1);
-OPRACK_KERNEL(TransformKernel<Transform::ifft>, .op = "signal.ifft", .in_place_inputs = 1);
+OPRACK_KERNEL(TransformKernel<Transform::fft>, .op = "signal.fft", .in_place = "x");
+OPRACK_KERNEL(TransformKernel<Transform::ifft>, .op = "signal.ifft", .in_place = "x");
 OPRACK_KERNEL(TransformKernel<Transform::rfft>, .op = "signal.rfft");
 OPRACK_KERNEL(TransformKernel<Transform::irfft>, .op = "signal.irfft");
 OPRACK_KERNEL(ShiftKernel<false>, .op = "signal.fftshift");

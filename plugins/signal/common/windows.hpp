@@ -41,20 +41,19 @@ inline double scaled_bessel_i0(double x) {
 }
 
 inline std::vector<char> hann_window(const sdk::Arguments& arguments) {
-  return symmetric_window(arguments.output(), arguments.integer(hann_periodic), [](double place) {
+  return symmetric_window(arguments.output(), arguments.integer("periodic"), [](double place) {
     const double sine = std::sin(std::numbers::pi * place);
     return sine * sine;
   });
 }
 
 inline std::vector<char> kaiser_window(const sdk::Arguments& arguments) {
-  const double beta = std::abs(arguments.number(kaiser_beta).real);
+  const double beta = std::abs(arguments.number("beta").real);
   const double peak = scaled_bessel_i0(beta);
-  return symmetric_window(arguments.output(), arguments.integer(kaiser_periodic),
-                          [&](double place) {
-                            const double x = beta * (2 * std::sqrt(place * (1 - place)));
-                            return scaled_bessel_i0(x) / peak * std::exp(x - beta);
-                          });
+  return symmetric_window(arguments.output(), arguments.integer("periodic"), [&](double place) {
+    const double x = beta * (2 * std::sqrt(place * (1 - place)));
+    return scaled_bessel_i0(x) / peak * std::exp(x - beta);
+  });
 }
 
 }  // namespace oprack::signal

@@ -1,4 +1,4 @@
-// The positions and choices of the pack's arguments, and what they mean for shapes.
+// The choices of the pack's attributes, and what they mean for shapes.
 #pragma once
 
 #include <vector>
@@ -7,12 +7,6 @@
 #include "oprack/sdk/text.hpp"
 
 namespace oprack::signal {
-
-enum TransformAttribute { transform_n, transform_axes, transform_norm };
-enum ShiftAttribute { shift_axes };
-enum ConvolveAttribute { convolve_mode };
-enum HannAttribute { hann_n, hann_periodic, hann_dtype };
-enum KaiserAttribute { kaiser_n, kaiser_beta, kaiser_periodic, kaiser_dtype };
 
 enum class Transform { fft, ifft, rfft, irfft };
 enum class Norm { backward, ortho, forward };
@@ -33,11 +27,11 @@ inline void check_length(int64_t length, int64_t least) {
   sdk::invalid_argument("n is ", length, ", but must be from ", least, " to 2^40");
 }
 
-// The axes of x that an attribute lists, counted from 0.
-inline std::vector<int> listed_axes(const sdk::Arguments& arguments, int attribute) {
+// The axes of x that the attribute `axes` lists, counted from 0.
+inline std::vector<int> listed_axes(const sdk::Arguments& arguments) {
   const sdk::Layout& x = arguments.input(0);
   std::vector<int> axes;
-  for (const int64_t given : arguments.integers(attribute)) {
+  for (const int64_t given : arguments.integers("axes")) {
     if (given < -x.rank || given >= x.rank) {
       sdk::invalid_argument("axes holds ", given, ", but x is ", sdk::shape_text(x),
                             ", which has no such axis");
@@ -58,16 +52,16 @@ struct TransformAxis {
 inline std::vector<TransformAxis> transformed_axes(const sdk::Arguments& arguments,
                                                    Transform kind) {
   const sdk::Layout& x = arguments.input(0);
-  const std::vector<int> axes = listed_axes(arguments, transform_axes);
+  const std::vector<int> axes = listed_axes(arguments);
   if (axes.empty()) sdk::invalid_argument("axes is empty, but must name at least one axis");
-  const bool has_n = arguments.has_attribute(transform_n);
-  if (has_n && arguments.integers(transform_n).size() != axes.size()) {
+  const bool has_n = arguments.has_attribute("n");
+  if (has_n && arguments.integers("n").size() != axes.size()) {
     sdk::invalid_argument("n must hold one length for each of axes, but they hold ",
-                          arguments.integers(transform_n).size(), " and ", axes.size());
+                          arguments.integers("n").size(), " and ", axes.size());
   }
   std::vector<TransformAxis> result;
   for (const int axis : axes) {
-    int64_t length = has_n ? arguments.integers(transform_n)[result.size()] : x.shape[axis];
+    int64_t length = has_n ? arguments.integers("n")[result.size()] : x.shape[axis];
     if (!has_n && kind == Transform::irfft && axis == axes.back()) length = 2 * (length - 1);
     if (!has_n && length < 1) {
       sdk::invalid_argument("x is ", sdk::shape_text(x), ", which leaves no points along axis ",

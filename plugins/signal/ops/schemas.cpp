@@ -87,7 +87,7 @@ OPRACK_OPERATOR(irfft, schema) {
 }
 
 void infer_shift(const Arguments& arguments, Outputs outputs) {
-  if (arguments.has_attribute(shift_axes)) listed_axes(arguments, shift_axes);
+  if (arguments.has_attribute("axes")) listed_axes(arguments);
   take_shape(*outputs[0], arguments.input(0));
 }
 
@@ -117,7 +117,7 @@ void infer_convolve(const Arguments& arguments, Outputs outputs) {
     sdk::invalid_argument("xy"[i], " is ", sdk::shape_text(arguments.input(i)),
                           ", but its last axis must hold from 1 to 2^40 values");
   }
-  const auto mode = arguments.choice<ConvolveMode>(convolve_mode);
+  const auto mode = arguments.choice<ConvolveMode>("mode");
   outputs[0]->shape[outputs[0]->rank - 1] = kept_by(mode, lengths[0], lengths[1]).count;
 }
 
@@ -136,9 +136,8 @@ OPRACK_OPERATOR(convolve, schema) {
 }
 
 void infer_window(const Arguments& arguments, Outputs outputs) {
-  static_assert(int{hann_n} == int{kaiser_n});
-  check_length(arguments.integer(hann_n), 0);
-  outputs[0]->shape[0] = arguments.integer(hann_n);
+  check_length(arguments.integer("n"), 0);
+  outputs[0]->shape[0] = arguments.integer("n");
   if (!sdk::is_float_dtype(outputs[0]->dtype)) {
     sdk::fail(OPRACK_INVALID_DTYPE, "dtype is ", outputs[0]->dtype,
               ", but must be f16, bf16, f32 or f64");
@@ -147,7 +146,7 @@ void infer_window(const Arguments& arguments, Outputs outputs) {
 
 void infer_kaiser(const Arguments& arguments, Outputs outputs) {
   infer_window(arguments, outputs);
-  const double beta = arguments.number(kaiser_beta).real;
+  const double beta = arguments.number("beta").real;
   if (!std::isfinite(beta)) sdk::invalid_argument("beta is ", beta, ", but must be finite");
 }
 

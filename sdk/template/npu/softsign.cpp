@@ -16,6 +16,6 @@ struct Softsign : PointwiseKernel {
   explicit Softsign(const Request& request) : PointwiseKernel(request, softsign) {}
 };
 
-OPRACK_KERNEL(Softsign, .op = "mypack.softsign", .in_place_inputs = 1, .flags = 0);
+OPRACK_KERNEL(Softsign, .op = "mypack.softsign", .in_place = "x", .flags = 0);
 
 }  // namespace

@@ -57,6 +57,7 @@ class Runtime {
 
   oprack_runtime* handle() const { return handle_.get(); }
   void rescan() const { check(oprack_runtime_rescan(handle())); }
+  void trim() const { check(oprack_runtime_trim(handle())); }
   const char* setting(const char* key) const { return oprack_runtime_setting(handle(), key); }
   void start_trace() const { check(oprack_trace_start(handle())); }
   void stop_trace(const std::string& path) const {

@@ -5,7 +5,7 @@
 
 #include "device/cpu/clock.hpp"
 #include "device/cpu/host_memory.hpp"
-#include "device/cpu/pointwise.hpp"
+#include "device/cpu/pointwise/engine.hpp"
 #include "device/cpu/processor.hpp"
 #include "oprack/sdk/error.hpp"
 #include "oprack/sdk/text.hpp"

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "cpu/gemm_call.hpp"
+#include "cpu/gemm/call.hpp"
 
 namespace oprack::blas {
 

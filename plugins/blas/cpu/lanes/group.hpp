@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/common/view.hpp"
-#include "cpu/elimination.hpp"
+#include "cpu/factor/elimination.hpp"
 
 namespace oprack::blas {
 

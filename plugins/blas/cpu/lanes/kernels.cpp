@@ -276,16 +276,16 @@ using GemvInLanes = InLanes<T, GemvMethod<T>>;
 }  // namespace
 
 OPRACK_KERNEL(ForComputeType<ProductsInLanes>, .op = "blas.trmv", .name = "lanes", .priority = 1,
-              .in_place_inputs = 1 << triangular_b);
+              .in_place = "x");
 OPRACK_KERNEL(ForComputeType<ProductsInLanes>, .op = "blas.trmm", .name = "lanes", .priority = 1,
-              .in_place_inputs = 1 << triangular_b);
+              .in_place = "b");
 OPRACK_KERNEL(ForComputeType<SolutionsInLanes>, .op = "blas.trsm", .name = "lanes", .priority = 1,
-              .in_place_inputs = 1 << triangular_b);
+              .in_place = "b");
 OPRACK_SOLVER_KERNEL(ForComputeType<SolveInLanes>, "blas.solve", .name = "lanes", .priority = 1,
-                     .in_place_inputs = 1 << triangular_b);
+                     .in_place = "b");
 OPRACK_SOLVER_KERNEL(ForComputeType<CholeskyInLanes>, "blas.cholesky", .name = "lanes",
-                     .priority = 1, .in_place_inputs = 1);
+                     .priority = 1, .in_place = "a");
 OPRACK_KERNEL(ForComputeType<GemvInLanes>, .op = "blas.gemv", .name = "lanes", .priority = 1,
-              .in_place_inputs = 1 << gemm_c);
+              .in_place = "y");
 
 }  // namespace oprack::blas

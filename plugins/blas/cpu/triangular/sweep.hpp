@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/common/team.hpp"
-#include "cpu/tiles.hpp"
+#include "cpu/gemm/tiles.hpp"
 
 namespace oprack::blas {
 

@@ -1,7 +1,7 @@
 // The general kernel of trmv, trmm and trsm. The columns of b are independent, so each item of work
 // copies some of them to scratch memory, sweeps them there, and writes them out.
 #include "cpu/triangular/sweep.hpp"
-#include "cpu/vectors/products.hpp"
+#include "cpu/vector/products.hpp"
 
 namespace oprack::blas {
 namespace {
@@ -151,10 +151,10 @@ struct ColumnSolutions : ColumnSweeps<T> {
 }  // namespace
 
 OPRACK_KERNEL(ForComputeType<ColumnProducts>, .op = "blas.trmv", .name = "blocked",
-              .in_place_inputs = 1 << triangular_b);
+              .in_place = "x");
 OPRACK_KERNEL(ForComputeType<ColumnProducts>, .op = "blas.trmm", .name = "blocked",
-              .in_place_inputs = 1 << triangular_b);
+              .in_place = "b");
 OPRACK_KERNEL(ForComputeType<ColumnSolutions>, .op = "blas.trsm", .name = "blocked",
-              .in_place_inputs = 1 << triangular_b);
+              .in_place = "b");
 
 }  // namespace oprack::blas

@@ -77,7 +77,7 @@ class CubeGemm {
  public:
   explicit CubeGemm(const Request& request)
       : kernel_(&LoadedKernels::get(request, product_binary, "oprack_plane_products")),
-        has_c_(request.has_input(gemm_c)) {
+        has_c_(request.has_input("c")) {
     const GemmProblem problem(request);
     if (problem.k > most_product_depth) unsupported("it takes k up to ", most_product_depth);
     if (problem.n > INT32_MAX / 4) unsupported("it takes n up to ", INT32_MAX / 4);
@@ -125,9 +125,9 @@ class CubeGemm {
     if (has_left_im && has_right_im) made.terms[made.term_count++] = {im, minus_im, re};
 
     const auto is_plain = [&](int op) { return request.choice<Transpose>(op) == Transpose::none; };
-    left_ = Planes(request, request.input(gemm_a), !is_plain(gemm_trans_a), problem.a.conjugate,
+    left_ = Planes(request, request.input("a"), !is_plain(gemm_trans_a), problem.a.conjugate,
                    made.left_count);
-    right_ = Planes(request, request.input(gemm_b), is_plain(gemm_trans_b), problem.b.conjugate,
+    right_ = Planes(request, request.input("b"), is_plain(gemm_trans_b), problem.b.conjugate,
                     made.right_count);
     made.left_batch = left_.along_batch_of(request.output());
     made.right_batch = right_.along_batch_of(request.output());
@@ -148,7 +148,7 @@ class CubeGemm {
     for (Program::Value& sum : std::span(sums, arguments_.sum_count)) {
       sum = program.input(packed_layout(OPRACK_F32, shape_of(out)));
     }
-    const Program::Value c = program.input(has_c_ ? request.input(gemm_c) : out);
+    const Program::Value c = program.input(has_c_ ? request.input("c") : out);
     const auto scaled = [&](Program::Value x, int32_t scalar) {
       return pto::step<term, 1>(program, {pto::converted(program, x, dtype)}, dtype, scalar);
     };
@@ -179,7 +179,7 @@ struct Gemm : ascend::Kernel {
 };
 
 OPRACK_STATE(LoadedKernels);
-OPRACK_KERNEL(Gemm, .op = "blas.gemm", .name = "cube", .in_place_inputs = 1 << gemm_c, .flags = 0);
+OPRACK_KERNEL(Gemm, .op = "blas.gemm", .name = "cube", .in_place = "c", .flags = 0);
 
 }  // namespace
 }  // namespace oprack::blas

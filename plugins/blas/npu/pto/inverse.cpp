@@ -44,7 +44,7 @@ class VectorInverse {
     arguments_.panels = ceil_div(problem.n, arguments_.panel_columns);
     const Layout columns = columns_like(request.input(0), arguments_.pitch);
     copy_in_ = copy_pass(request, request.input(0), columns);
-    copy_out_ = copy_pass(request, columns, request.output(inverse_out));
+    copy_out_ = copy_pass(request, columns, request.output("out"));
   }
 
   void operator()(ascend::Queue& queue, const ascend::Operands& operands) const {
@@ -90,8 +90,8 @@ struct Inverse : ascend::Kernel {
   explicit Inverse(const Request& request) : Kernel(request, VectorInverse(request)) {}
 };
 
-OPRACK_KERNEL(Inverse, .op = "blas.inverse", .name = "panels", .in_place_inputs = 1, .flags = 0);
-OPRACK_KERNEL(Inverse, .op = "blas.inverse_ex", .name = "panels", .in_place_inputs = 1, .flags = 0);
+OPRACK_KERNEL(Inverse, .op = "blas.inverse", .name = "panels", .in_place = "a", .flags = 0);
+OPRACK_KERNEL(Inverse, .op = "blas.inverse_ex", .name = "panels", .in_place = "a", .flags = 0);
 
 }  // namespace
 }  // namespace oprack::blas

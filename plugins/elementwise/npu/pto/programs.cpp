@@ -148,20 +148,20 @@ Program copy_or_cast(const Arguments& arguments) {
   return program;
 }
 
-#define TILE_KERNEL(op_name, build, in_place)                                 \
+#define TILE_KERNEL(op_name, build, overwritable)                             \
   OPRACK_PROGRAM_KERNEL(build, .op = "elementwise." op_name, .name = "tiles", \
-                        .in_place_inputs = in_place, .flags = 0)
+                        .in_place = overwritable, .flags = 0)
 
-TILE_KERNEL("add", arithmetic<BinaryOp::add>, 0b11);
-TILE_KERNEL("sub", arithmetic<BinaryOp::sub>, 0b11);
-TILE_KERNEL("mul", arithmetic<BinaryOp::mul>, 0b11);
-TILE_KERNEL("div", arithmetic<BinaryOp::div>, 0b11);
-TILE_KERNEL("maximum", arithmetic<BinaryOp::max>, 0b11);
-TILE_KERNEL("minimum", arithmetic<BinaryOp::min>, 0b11);
-TILE_KERNEL("binary", chained, 0b11);
-TILE_KERNEL("trinary", chained, 0b111);
-TILE_KERNEL("permute", copy_or_cast, 1);
-TILE_KERNEL("cast", copy_or_cast, 1);
+TILE_KERNEL("add", arithmetic<BinaryOp::add>, "*");
+TILE_KERNEL("sub", arithmetic<BinaryOp::sub>, "*");
+TILE_KERNEL("mul", arithmetic<BinaryOp::mul>, "*");
+TILE_KERNEL("div", arithmetic<BinaryOp::div>, "*");
+TILE_KERNEL("maximum", arithmetic<BinaryOp::max>, "*");
+TILE_KERNEL("minimum", arithmetic<BinaryOp::min>, "*");
+TILE_KERNEL("binary", chained, "*");
+TILE_KERNEL("trinary", chained, "*");
+TILE_KERNEL("permute", copy_or_cast, "*");
+TILE_KERNEL("cast", copy_or_cast, "*");
 
 }  // namespace
 }  // namespace oprack::elementwise

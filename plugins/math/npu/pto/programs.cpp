@@ -92,15 +92,15 @@ Program powers(const Arguments& arguments) {
   return program;
 }
 
-#define TILE_KERNEL(op_name, build, in_place)                          \
-  OPRACK_PROGRAM_KERNEL(build, .op = "math." op_name, .name = "tiles", \
-                        .in_place_inputs = in_place, .flags = 0)
+#define TILE_KERNEL(op_name, build, overwritable)                                                \
+  OPRACK_PROGRAM_KERNEL(build, .op = "math." op_name, .name = "tiles", .in_place = overwritable, \
+                        .flags = 0)
 
-TILE_KERNEL("is_inf", predicate<is_inf>, 1);
-TILE_KERNEL("is_finite", predicate<is_finite>, 1);
-TILE_KERNEL("is_nan", predicate<is_nan>, 1);
-TILE_KERNEL("pow", powers, 0b11);
-TILE_KERNEL("pows", powers, 1);
+TILE_KERNEL("is_inf", predicate<is_inf>, "*");
+TILE_KERNEL("is_finite", predicate<is_finite>, "*");
+TILE_KERNEL("is_nan", predicate<is_nan>, "*");
+TILE_KERNEL("pow", powers, "*");
+TILE_KERNEL("pows", powers, "*");
 
 }  // namespace
 }  // namespace oprack::math

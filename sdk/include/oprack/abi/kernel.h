@@ -23,6 +23,9 @@ typedef struct oprack_planned {
   uint32_t struct_size;
   void* plan; /* immutable, free of operand pointers, and shared by threads and streams */
   uint64_t workspace_bytes;
+  /* The memory that the plan keeps apart from what the host's `allocate` gave it. The core counts
+   * it towards the limit of its plan cache. Since ABI 2: test for it with OPRACK_HAS_FIELD. */
+  uint64_t held_bytes;
 } oprack_planned;
 
 /* Lent for the length of `launch`. The host has checked alignment and overlap. */
@@ -69,6 +72,10 @@ typedef struct oprack_kernel {
   void (*destroy)(void* plan);
   /* The table of a named extension, which lives as long as the process, or null. May be null. */
   const void* (*extension)(const char* name);
+  /* Adds to `in_place_inputs` by name, with spaces between entries. "c" lets the first output be
+   * the input c, "y=x" lets the output y be the input x, and "*" lets any output be any input.
+   * May be null. Since ABI 2. */
+  const char* in_place;
 } oprack_kernel;
 
 #endif

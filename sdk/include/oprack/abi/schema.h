@@ -54,6 +54,8 @@ typedef struct oprack_attribute {
   uint32_t since_version;
 } oprack_attribute;
 
+struct oprack_schema;
+
 /* A call's operands and attributes, in the schema's order, lent for the length of a callback.
  * Each count is the full schema's, so a kernel built for another version checks it. */
 typedef struct oprack_arguments {
@@ -64,6 +66,7 @@ typedef struct oprack_arguments {
   const oprack_layout* const* inputs;
   const oprack_layout* const* outputs;
   const oprack_value* const* attributes; /* null for one that is given at launch */
+  const struct oprack_schema* schema;    /* gives the arguments' names; since ABI 2 */
 } oprack_arguments;
 
 enum {

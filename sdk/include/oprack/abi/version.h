@@ -14,7 +14,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define OPRACK_ABI_VERSION 1
+#define OPRACK_ABI_VERSION 2
 
 /* Whether the struct at `pointer` is long enough to hold `field`. */
 #define OPRACK_HAS_FIELD(type, pointer, field) \

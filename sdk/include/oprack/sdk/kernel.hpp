@@ -4,6 +4,7 @@
 //   void launch(const Launch&) const;
 //   static void supports(const Request&);  // optional: a cheap check that throws to decline
 //   uint64_t workspace_bytes() const;      // optional
+//   uint64_t held_bytes() const;           // optional: the size of large tables in its members
 #pragma once
 
 #include <atomic>
@@ -48,7 +49,7 @@ class Launch {
   T* workspace() const {
     return static_cast<T*>(raw_->workspace);
   }
-  // `index` counts only the attributes that are given at launch.
+  // `index` counts only the attributes that are given at launch, as `scalar_index` does.
   const oprack_scalar& scalar(int index) const { return raw_->scalars[index]; }
   void* stream() const { return raw_->stream; }
 
@@ -68,7 +69,10 @@ struct KernelOptions {
   const char* op = nullptr;  // "pack.operator"
   const char* name = "default";
   int32_t priority = 0;
-  uint64_t in_place_inputs = 0;  // bit 16 j + i: output j may be input i
+  // The inputs that an output may overwrite: "c" for the first output, "y=x" for the output y, or
+  // "*" for any input and output.
+  const char* in_place = nullptr;
+  uint64_t in_place_inputs = 0;  // the same by position: bit 16 j + i lets output j be input i
   uint32_t flags = OPRACK_KERNEL_CAPTURABLE;
   uint32_t schema_version = 1;
 };
@@ -85,7 +89,20 @@ constexpr oprack_kernel kernel_with(const KernelOptions& options) {
   kernel.schema_version = options.schema_version;
   kernel.priority = options.priority;
   kernel.in_place_inputs = options.in_place_inputs;
+  kernel.in_place = options.in_place;
   return kernel;
+}
+
+template <class Kernel>
+uint64_t workspace_of(const Kernel& kernel) {
+  if constexpr (requires { kernel.workspace_bytes(); }) return kernel.workspace_bytes();
+  return 0;
+}
+
+template <class Kernel>
+uint64_t held_by(const Kernel& kernel) {
+  if constexpr (requires { kernel.held_bytes(); }) return kernel.held_bytes();
+  return 0;
 }
 
 template <class Kernel>
@@ -105,6 +122,9 @@ struct KernelAdapter {
       auto kernel = std::make_unique<Kernel>(Request(*request));
       if constexpr (requires { kernel->workspace_bytes(); }) {
         planned->workspace_bytes = kernel->workspace_bytes();
+      }
+      if (OPRACK_HAS_FIELD(oprack_planned, planned, held_bytes)) {
+        planned->held_bytes = sizeof(Kernel) + held_by(*kernel);
       }
       planned->plan = kernel.release();
     });

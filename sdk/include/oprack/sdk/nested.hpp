@@ -30,7 +30,7 @@ class NestedPlan {
         outputs.begin(),
         attributes.begin(),
         outer.workspace_limit() - std::min(reserved_bytes, outer.workspace_limit())};
-    oprack_planned planned{sizeof(oprack_planned), nullptr, 0};
+    oprack_planned planned{sizeof(oprack_planned), nullptr, 0, 0};
     checked(host_->plan_nested, host_, &request, &planned);
     plan_.reset(planned.plan);
     workspace_bytes_ = planned.workspace_bytes;

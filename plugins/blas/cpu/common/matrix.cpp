@@ -1,0 +1,231 @@
+// Copies between the stored form of a matrix and the form that kernels compute on.
+#include "cpu/common/matrix.hpp"
+
+#include "oprack/sdk/vec/convert.hpp"
+
+namespace oprack::blas {
+namespace {
+
+// What passes through a buffer on its way does so in pieces of this size.
+constexpr int64_t piece_rows = 32;
+template <class T>
+constexpr int64_t piece_columns = 256 / sizeof(T);
+
+// Calls `body(Stored{})` for one of the types that widen to T.
+template <class T, class Body>
+void with_stored_type(oprack_dtype dtype, Body body) {
+  if constexpr (std::is_same_v<T, f32>) {
+    sdk::with_element_type<f32, sdk::f16, sdk::bf16>(dtype, body);
+  } else if constexpr (std::is_same_v<T, c64>) {
+    sdk::with_element_type<c64, sdk::c32, f32, sdk::f16>(dtype, body);
+  } else {
+    sdk::with_element_type<T, real_t<T>>(dtype, body);
+  }
+}
+
+template <class From, class To>
+void convert_line(const From* from, int64_t from_stride, To* to, int64_t to_stride, int64_t count) {
+  if constexpr (is_complex<From> == is_complex<To>) {
+    if (from_stride == 1 && to_stride == 1) return sdk::convert(from, to, count);
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    to[i * to_stride] = sdk::element_cast<To>(from[i * from_stride]);
+  }
+}
+
+template <class T>
+void copy_rows(const T* from, int64_t stride, int64_t rows, int64_t columns, Panels<T> to) {
+  const int64_t panels = columns / panel_width<T>;
+  const int64_t rest = columns % panel_width<T>;
+  for (int64_t i = 0; i < rows; ++i) {
+    const T* source = from + i * stride;
+    T* target = to.at(i, 0);
+    for (int64_t p = 0; p < panels; ++p, source += panel_width<T>, target += to.panel_stride) {
+      __builtin_prefetch(source + 4 * stride);
+      OPRACK_UNROLL
+      for (int j = 0; j < panel_width<T>; j += lanes<T>)
+        store_vec(target + j, load_vec(source + j));
+    }
+    OPRACK_UNROLL
+    for (int j = 0; j < panel_width<T>; j += lanes<T>) {
+      if (j < rest) store_vec(target + j, load_up_to(source + j, rest - j));
+    }
+  }
+}
+
+// Transposition works on squares of 16 bytes a side, which needs no shuffle across a register.
+template <class T>
+constexpr int square = 16 / sizeof(T);
+
+// 16 bytes from each of lines 0, square, 2 square, ...
+template <int bytes, class T>
+OPRACK_INLINE Vec<T, bytes> load_squares(const T* const* lines, int64_t offset) {
+  if constexpr (bytes == 16) {
+    return load_vec<16>(lines[0] + offset);
+  } else {
+    return shuffle<bytes / sizeof(real_t<T>)>(
+        load_squares<bytes / 2>(lines, offset),
+        load_squares<bytes / 2>(lines + bytes / 2 / sizeof(T), offset), [](int i) { return i; });
+  }
+}
+
+// Within each 16 bytes, takes elements from a and b in turn, out of their lower or upper halves.
+template <class T, int upper>
+OPRACK_INLINE Vec<T> interleave(Vec<T> a, Vec<T> b) {
+  return shuffle(a, b, [](int i) {
+    const int element = i / parts<T>, place = element % square<T>;
+    const int source = element - place + upper * square<T> / 2 + place / 2 + place % 2 * lanes<T>;
+    return source * parts<T> + i % parts<T>;
+  });
+}
+
+template <class T>
+OPRACK_INLINE void transpose_squares(Vec<T> (&x)[square<T>]) {
+  if constexpr (square < T >> 1) {
+    constexpr int half = square<T> / 2;
+    OPRACK_UNROLL
+    for (int round = 1; round < square<T>; round *= 2) {
+      Vec<T> y[square<T>];
+      OPRACK_UNROLL
+      for (int i = 0; i < half; ++i) {
+        y[2 * i] = interleave<T, 0>(x[i], x[i + half]);
+        y[2 * i + 1] = interleave<T, 1>(x[i], x[i + half]);
+      }
+      OPRACK_UNROLL
+      for (int i = 0; i < square<T>; ++i) x[i] = y[i];
+    }
+  }
+}
+
+template <class T>
+void copy_columns(const T* from, int64_t stride, int64_t rows, int64_t columns, Panels<T> to) {
+  for (int64_t j = 0; j < columns; j += lanes<T>) {
+    const T* lines[lanes<T>];
+    OPRACK_UNROLL
+    for (int lane = 0; lane < lanes<T>; ++lane) {
+      lines[lane] = from + std::min(j + lane, columns - 1) * stride;
+    }
+    T* const target = to.at(0, j);
+    if (rows < square<T>) {
+      for (int64_t i = 0; i < rows * lanes<T>; ++i) {
+        target[i / lanes<T> * to.row_stride + i % lanes<T>] = lines[i % lanes<T>][i / lanes<T>];
+      }
+      continue;
+    }
+    const auto copy_square = [&](int64_t i) __attribute__((always_inline)) {
+      Vec<T> x[square<T>];
+      OPRACK_UNROLL
+      for (int s = 0; s < square<T>; ++s) x[s] = load_squares<vector_bytes>(lines + s, i);
+      transpose_squares<T>(x);
+      OPRACK_UNROLL
+      for (int s = 0; s < square<T>; ++s) store_vec(target + (i + s) * to.row_stride, x[s]);
+    };
+    const int64_t last = rows - square<T>;  // which may overlap the one before
+    for (int64_t i = 0; i < last; i += square<T>) copy_square(i);
+    copy_square(last);
+  }
+}
+
+// Widens a piece along whichever axis is denser, and returns a view of the buffer.
+template <class T>
+Matrix widen_piece(const Matrix& from, int64_t rows, int64_t columns, T* buffer) {
+  int64_t lines = rows, length = columns, across = from.row_stride, along = from.column_stride;
+  const bool by_columns = std::abs(across) < std::abs(along);
+  if (by_columns) {
+    std::swap(lines, length);
+    std::swap(across, along);
+  }
+  with_stored_type<T>(from.dtype, [&]<class Stored>(Stored) {
+    for (int64_t i = 0; i < lines; ++i) {
+      convert_line(from.as<Stored>() + i * across, along, buffer + i * length, 1, length);
+    }
+  });
+  return by_columns ? Matrix(buffer, 1, length) : Matrix(buffer, length, 1);
+}
+
+template <class T, class Body>
+void for_each_piece(const Matrix& from, int64_t rows, int64_t columns, const Panels<T>& to,
+                    Body body) {
+  for (int64_t i = 0; i < rows; i += piece_rows) {
+    for (int64_t j = 0; j < columns; j += piece_columns<T>) {
+      body(from.from(i, j), std::min(piece_rows, rows - i), std::min(piece_columns<T>, columns - j),
+           to.from(i, j));
+    }
+  }
+}
+
+template <class T>
+[[gnu::noinline]] void gather_piece(const Matrix& from, int64_t rows, int64_t columns,
+                                    const Panels<T>& to) {
+  T buffer[piece_rows * piece_columns<T>];
+  gather(widen_piece(from, rows, columns, buffer), rows, columns, to);
+}
+
+}  // namespace
+
+template <class T>
+void gather(const Matrix& from, int64_t rows, int64_t columns, const Panels<T>& to) {
+  if (has_vector_rows<T>(from)) {
+    copy_rows(from.as<T>(), from.row_stride, rows, columns, to);
+  } else if (from.dtype == sdk::dtype_of<T> && from.row_stride == 1) {
+    copy_columns(from.as<T>(), from.column_stride, rows, columns, to);
+  } else {
+    for_each_piece(from, rows, columns, to, gather_piece<T>);
+  }
+}
+
+void gather_planes(const Matrix& from, int64_t rows, int64_t columns, bool conjugate,
+                   const Panels<f32>& to, int64_t plane_stride) {
+  if (!has_vector_rows<c64>(from)) {
+    const auto through_buffer = [=](const Matrix& piece, int64_t height, int64_t width,
+                                    const Panels<f32>& target) {
+      c64 buffer[piece_rows * piece_columns<f32>];
+      gather<c64>(piece, height, width, {buffer, piece_columns<f32>});
+      gather_planes({buffer, piece_columns<f32>, 1}, height, width, conjugate, target,
+                    plane_stride);
+    };
+    return for_each_piece(from, rows, columns, to, through_buffer);
+  }
+  const Vec<f32> sign = broadcast(conjugate ? -1.0F : 1.0F);
+  const Panels<f32> planes = to;
+  const int64_t stride = from.row_stride;
+  for (int64_t i = 0; i < rows; ++i) {
+    const c64* row = from.as<c64>() + i * stride;
+    for (int64_t j = 0; j < columns; j += lanes<f32>) {
+      __builtin_prefetch(row + j + 2 * stride);
+      const int64_t middle = j + lanes<c64>;
+      const Vec<f32> low = load_up_to(row + j, columns - j);
+      const Vec<f32> high =
+          middle < columns ? load_up_to(row + middle, columns - middle) : Vec<f32>{};
+      const Vec<f32> re = shuffle(low, high, [](int lane) { return 2 * lane; });
+      const Vec<f32> im = sign * shuffle(low, high, [](int lane) { return 2 * lane + 1; });
+      f32* const target = planes.at(i, j);
+      store_vec(target, re);
+      store_vec(target + plane_stride, im);
+      store_vec(target + 2 * plane_stride, re + im);
+    }
+  }
+}
+
+template <class T>
+void scatter(const T* from, int64_t row_stride, int64_t rows, int64_t columns, const Matrix& to) {
+  with_stored_type<T>(to.dtype, [&]<class Stored>(Stored) {
+    if constexpr (is_complex<Stored> == is_complex<T>) {
+      for (int64_t i = 0; i < rows; ++i) {
+        convert_line(from + i * row_stride, 1, to.as<Stored>() + i * to.row_stride,
+                     to.column_stride, columns);
+      }
+    }
+  });
+}
+
+template void gather(const Matrix&, int64_t, int64_t, const Panels<f32>&);
+template void gather(const Matrix&, int64_t, int64_t, const Panels<f64>&);
+template void gather(const Matrix&, int64_t, int64_t, const Panels<c64>&);
+template void gather(const Matrix&, int64_t, int64_t, const Panels<c128>&);
+template void scatter(const f32*, int64_t, int64_t, int64_t, const Matrix&);
+template void scatter(const f64*, int64_t, int64_t, int64_t, const Matrix&);
+template void scatter(const c64*, int64_t, int64_t, int64_t, const Matrix&);
+template void scatter(const c128*, int64_t, int64_t, int64_t, const Matrix&);
+
+}  // namespace oprack::blas

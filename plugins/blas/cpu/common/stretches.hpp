@@ -1,0 +1,54 @@
+// Shares items of work among threads so that each mostly takes neighbours, one after another.
+#pragma once
+
+#include <atomic>
+
+#include "cpu/common/schedule.hpp"
+
+namespace oprack::blas {
+
+// For items that can use what the one before left in scratch memory. Each task works through a
+// stretch of its own, and then helps with the others'.
+class Stretches {
+ public:
+  static constexpr int64_t no_item = -1;
+
+  Stretches(const sdk::Host& host, int64_t items, int64_t tasks, int64_t scratch_bytes)
+      : host_(host), items_(items), tasks_(tasks), task_bytes_(line_bytes + scratch_bytes) {}
+
+  uint64_t workspace_bytes() const { return tasks_ * task_bytes_; }
+
+  // Calls `body(item, previous, scratch)` for each item. `previous` last had that scratch memory.
+  template <class Body>
+  void run(const sdk::Launch& launch, Body body) const {
+    char* const workspace = launch.workspace<char>();
+    const auto next_in = [&](int64_t stretch) {
+      return std::atomic_ref(*array_at<int64_t>(workspace, stretch * task_bytes_));
+    };
+    for (int64_t stretch = 0; stretch < tasks_; ++stretch) {
+      next_in(stretch).store(start_of(stretch), std::memory_order_relaxed);
+    }
+    host_.parallel_for(tasks_, [&](int64_t task, int /*worker*/) {
+      char* const scratch = workspace + task * task_bytes_ + line_bytes;
+      int64_t previous = no_item;
+      for (int64_t i = 0; i < tasks_; ++i) {
+        const int64_t stretch = (task + i) % tasks_, end = start_of(stretch + 1);
+        const std::atomic_ref<int64_t> next = next_in(stretch);
+        while (next < end) {
+          if (const int64_t item = next++; item < end) {
+            body(item, std::exchange(previous, item), scratch);
+          }
+        }
+      }
+    });
+  }
+
+ private:
+  int64_t start_of(int64_t stretch) const { return items_ * stretch / tasks_; }
+
+  sdk::Host host_;
+  int64_t items_, tasks_;
+  int64_t task_bytes_;  // a line for its stretch's next item, and then its scratch memory
+};
+
+}  // namespace oprack::blas

@@ -1,0 +1,302 @@
+// The general solve kernel: blocked LU factorisation of [a b], then substitution with U.
+//
+// b is eliminated along with a, so the columns of L are dropped as soon as they have been applied.
+#include "cpu/factor/blocking.hpp"
+#include "cpu/factor/elimination.hpp"
+#include "cpu/vector/products.hpp"
+
+namespace oprack::blas {
+namespace {
+
+// A few columns from the diagonal down, transposed so that lanes run along them.
+template <class T>
+class Columns {
+ public:
+  using Real = real_t<T>;
+  static constexpr int64_t widest = std::max(2 * lanes<T>, 8);
+
+  static int64_t scratch_size(int64_t height) { return widest * padded_stride<Real>(height); }
+
+  Columns(const View<T>& source, int64_t height, int64_t width, T* scratch)
+      : source_{reals(source.data), 1, source.row_stride * parts<T>},
+        planes_{reals(scratch), padded_stride<Real>(height)},
+        height_(height),
+        width_(width) {
+    gather<Real>(source_.untyped(), width * parts<T>, height, {planes_.data, planes_.row_stride});
+    // Rows of zeros fill the last vector, since they are never chosen as pivots.
+    for (int64_t plane = 0; plane < width * parts<T>; ++plane) {
+      for (int64_t i = height; i % group != 0; ++i) planes_(plane, i) = 0;
+    }
+  }
+
+  void write_back() const {
+    put(planes_.data, planes_.row_stride, width_ * parts<T>, height_, source_);
+  }
+
+  // Brings the first of the largest elements of column k to row k, and says where it was.
+  int64_t swap_in_pivot(int64_t k) const {
+    Greatest<Real> best;
+    const int64_t top = k - k % group;
+    auto places = best.first_places();
+    for (int64_t i = top; i < height_; i += group, places += int{group}) {
+      const Vec<T> size = load(k, i).magnitude();
+      best.offer(i > top ? size : rows_from(k) ? size : Vec<T>{}, places);
+    }
+    const int64_t pivot = std::max(k, top + best.winner().second);
+    for (int64_t plane = 0; plane < width_ * parts<T>; ++plane) {
+      std::swap(planes_(plane, k), planes_(plane, pivot));
+    }
+    return pivot;
+  }
+
+  // Clears column k below row k and leaves the multipliers there. Returns false for a zero pivot.
+  bool eliminate(int64_t k) const {
+    Split<T> pivot_row[widest];
+    for (int64_t j = k; j < width_; ++j) {
+      for (int part = 0; part < parts<T>; ++part) {
+        pivot_row[j].part[part] = broadcast(planes_(j * parts<T> + part, k));
+      }
+    }
+    const Divisor<T> divisor(pivot_row[k]);
+    const Columns self = *this;  // which no store to the planes can change
+    for (int64_t i = k + 1 - (k + 1) % group; i < self.height_; i += group) {
+      const auto is_below = i > k ? rows_from(0) : rows_from(k + 1);
+      Split<T> column = self.load(k, i), negated = divisor.negated_quotient(column);
+      OPRACK_UNROLL
+      for (int part = 0; part < parts<T>; ++part) {
+        column.part[part] = is_below ? -negated.part[part] : column.part[part];
+        negated.part[part] = is_below ? negated.part[part] : Vec<T>{};
+      }
+      self.store(k, i, column);
+      for (int64_t j = k + 1; j < self.width_; ++j) {
+        self.store(j, i, self.load(j, i).plus_product(negated, pivot_row[j]));
+      }
+    }
+    return pivot_row[k].magnitude()[0] != 0;
+  }
+
+ private:
+  static constexpr int64_t group = lanes<Real>;
+
+  // In the vector that holds this row: its lane and those after it.
+  OPRACK_INLINE static auto rows_from(int64_t row) {
+    return lane_numbers<Real>() >= static_cast<Real>(row % group);
+  }
+
+  OPRACK_INLINE Real* at(int64_t column, int part, int64_t row) const {
+    return planes_.data + (column * parts<T> + part) * planes_.row_stride + row;
+  }
+  OPRACK_INLINE Split<T> load(int64_t column, int64_t row) const {
+    Split<T> x;
+    OPRACK_UNROLL
+    for (int part = 0; part < parts<T>; ++part) x.part[part] = load_vec(at(column, part, row));
+    return x;
+  }
+  OPRACK_INLINE void store(int64_t column, int64_t row, const Split<T>& x) const {
+    OPRACK_UNROLL
+    for (int part = 0; part < parts<T>; ++part) store_vec(at(column, part, row), x.part[part]);
+  }
+
+  View<Real> source_, planes_;  // both have a row for each part of each column
+  int64_t height_, width_;
+};
+
+template <class T>
+struct LuFactors {
+  int64_t n;
+  Slabs<T> matrix;
+  int64_t* pivots;  // the row that was swapped with each
+  T* strip;
+  int32_t info = 0;
+
+  Rows<T> rows(int64_t top, Span columns) const {
+    const View<T> corner = matrix.from(top, columns.begin);
+    return {corner.data, corner.row_stride, columns.size()};
+  }
+
+  // Applies the swaps of the factored columns `done` to others, which lie in one slab.
+  void swap_rows(Span done, Span columns) const {
+    const Rows<T> all = rows(0, columns);
+    for (int64_t i = done.begin; i < done.end; ++i) {
+      T *const home = all.from(i).data, *const away = all.from(pivots[i]).data;
+      for (int64_t j = 0; home != away && j < all.width; j += lanes<T>) {
+        const int64_t left = all.width - j;
+        const Vec<T> leaving = load_up_to(home + j, left);
+        store_up_to(home + j, load_up_to(away + j, left), left);
+        store_up_to(away + j, leaving, left);
+      }
+    }
+  }
+
+  // Applies their elimination too.
+  void update(Span done, Span columns, T* scratch) const {
+    const Panels<T> packed = panels_at(scratch, done.size());
+    swap_rows(done, columns);
+    sweep_block<T>(Sweep::solve, {matrix.from(done.begin, done.begin), true, true}, done.size(),
+                   rows(done.begin, columns), packed);
+    add_block<T>(-1, matrix.from(done.end, done.begin), n - done.end, done.size(), packed,
+                 rows(done.end, columns));
+  }
+
+  void factor_strip(Span own) {
+    const Columns<T> columns(matrix.from(own.begin, own.begin), n - own.begin, own.size(), strip);
+    for (int64_t k = 0; k < own.size(); ++k) {
+      pivots[own.begin + k] = own.begin + columns.swap_in_pivot(k);
+      if (!columns.eliminate(k) && info == 0) info = static_cast<int32_t>(own.begin + k + 1);
+    }
+    columns.write_back();
+  }
+
+  void factor(Span own, T* scratch) {
+    if (own.size() <= Columns<T>::widest) return factor_strip(own);
+    const int64_t middle = own.begin + round_up(own.size() / 2, Columns<T>::widest);
+    const Span left{own.begin, middle}, right{middle, own.end};
+    factor(left, scratch);
+    update(left, right, scratch);
+    factor(right, scratch);
+    swap_rows(right, left);
+  }
+};
+
+template <class T>
+class BlockedSolve {
+ public:
+  explicit BlockedSolve(const sdk::Request& request)
+      : given_(request),
+        problem_(given_),
+        joined_(join_columns(problem_.batch, problem_.r, problem_.b, problem_.out)),
+        blocking_(request.host(), problem_.batch.count(), problem_.n, problem_.n + problem_.r,
+                  static_cast<double>(problem_.n * problem_.n) *
+                      (static_cast<double>(problem_.n) / 3 + static_cast<double>(problem_.r)),
+                  4),
+        b_column_(round_up(problem_.n, blocking_.team.size() > 1 ? blocking_.block : line)),
+        slabs_(problem_.n, b_column_ + problem_.r, blocking_.block, blocking_.team),
+        alone_(request.host()),
+        schedule_(request.host()) {
+    const int64_t n = problem_.n, width = b_column_ + problem_.r;
+    const Team& team = blocking_.team;
+    piece_ = piece_for(request.host());
+    // Enough for an update, for a substitution, and for one column.
+    own_size_ =
+        std::max({panels_size<T>(std::min(n, blocking_.block), std::min(blocking_.chunk, width)),
+                  sweep_scratch<T>(n, piece_, true, team), padded_stride<T>(n)});
+    ScratchLayout scratch;
+    scratch.add<T>(slabs_.size());
+    pivots_offset_ = scratch.add<int64_t>(n);
+    strip_offset_ = scratch.add<T>(Columns<T>::scratch_size(n));
+    own_offset_ = scratch.add<T>(own_size_ * team.workers());
+    schedule_ = team.schedule(problem_.batch.count(), blocking_.cost, scratch.bytes());
+  }
+
+  uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
+
+  void launch(const sdk::Launch& launch) const {
+    schedule_.run(launch, [&](int64_t index, char* scratch) {
+      const auto& p = problem_;
+      LuFactors<T> work{p.n, slabs_.in(array_at<T>(scratch, 0)),
+                        array_at<int64_t>(scratch, pivots_offset_),
+                        array_at<T>(scratch, strip_offset_)};
+      if (p.n > 0) {
+        copy_in({launch.input(triangular_a), p.a, p.batch.offset(p.a_operand, index)},
+                {launch.input(triangular_b), p.b, p.batch.offset(p.b_operand, index)}, work.matrix);
+        T* const own = array_at<T>(scratch, own_offset_);
+        eliminate(work, own);
+        substitute(work, view_of<T>(launch.output(), p.out, p.batch.offset(p.out_operand, index)),
+                   own);
+      }
+      for (int64_t i = 0; i < joined_; ++i)
+        report_info(given_, launch, index * joined_ + i, work.info);
+    });
+  }
+
+ private:
+  static constexpr int64_t line = line_bytes / sizeof(T);
+
+  // No piece may reach over the end of a slab.
+  int64_t piece_for(const sdk::Host& host) const {
+    const int64_t r = problem_.r, block = blocking_.block, threads = blocking_.team.size();
+    if (threads > 1) return r >= threads * block ? block : std::min<int64_t>(block, panel_width<T>);
+    return piece_length(r, ceil_div(r, cached_width<T>(host, sweep_depth)), panel_width<T>);
+  }
+
+  void copy_in(const Matrix& a, const Matrix& b, const Slabs<T>& to) const {
+    const int64_t n = problem_.n;
+    const auto copy = [&](const Matrix& from, int64_t left, Span columns) {
+      if (columns.size() <= 0) return;
+      const View<T> slab = to.from(0, columns.begin);
+      gather<T>(from.from(0, columns.begin - left), n, columns.size(),
+                {slab.data, slab.row_stride});
+    };
+    to.share(blocking_.team, {0, b_column_ + problem_.r}, [&](Span columns, int /*worker*/) {
+      // Elimination runs through the gap between a and b.
+      if (n < b_column_ && columns.contains(n)) {
+        const View<T> gap = to.from(0, n);
+        for (int64_t i = 0; i < n; ++i) std::fill_n(&gap(i, 0), b_column_ - n, T{});
+      }
+      copy(a, 0, {columns.begin, std::min(columns.end, n)});
+      copy(b, b_column_, {std::max(columns.begin, b_column_), columns.end});
+    });
+  }
+
+  // In each round, the task that has the next block goes on to factor it.
+  void eliminate(LuFactors<T>& work, T* scratch) const {
+    const int64_t n = problem_.n, block = blocking_.block;
+    const auto block_at = [&](int64_t j) { return Span{j, std::min(j + block, n)}; };
+    work.factor(block_at(0), scratch);
+    for (int64_t j = 0; j < n; j += block) {
+      const Span done = block_at(j), next = block_at(done.end);
+      const Span later{done.end, b_column_ + problem_.r};
+      slabs_.share(blocking_.team, later, next.begin, [&](Span columns, int worker) {
+        T* const own = scratch + worker * own_size_;
+        for_pieces(columns, blocking_.chunk, [&](Span piece) { work.update(done, piece, own); });
+        if (next.size() > 0 && columns.contains(next.begin)) work.factor(next, own);
+      });
+    }
+  }
+
+  void substitute(const LuFactors<T>& work, const View<T>& out, T* own) const {
+    const int64_t n = problem_.n, r = problem_.r;
+    const bool by_vectors = r < least_sweep_width<T>;
+    blocking_.team.run_pieces({0, r}, by_vectors ? 1 : piece_, [&](Span piece, int worker) {
+      const Rows<T> x = work.rows(0, {b_column_ + piece.begin, b_column_ + piece.end});
+      T* const spare = own + worker * own_size_;
+      if (by_vectors) copy_elements(x.data, x.stride, spare, 1, n);
+      for (int64_t slab = slabs_.index_of(n - 1); slab >= 0; --slab) {
+        const Span rows = slabs_.part(slab, {0, n});
+        const View<T> above = work.matrix.from(0, rows.begin);
+        const TriangleView<T> corner{above.from(rows.begin, 0), false, false};
+        if (by_vectors) {
+          sweep_vector(Sweep::solve, corner, rows.size(), spare + rows.begin);
+          accumulate_product<T>(above, rows.begin, rows.size(), spare + rows.begin, spare, -1);
+        } else {
+          const Rows<T> solved = x.from(rows.begin);
+          sweep_matrix(Sweep::solve, corner, rows.size(), solved, spare, alone_);
+          add_block<T>(-1, above, rows.begin, rows.size(), {solved.data, solved.stride}, x);
+        }
+      }
+      if (by_vectors) {
+        copy_elements(spare, 1, &out(0, piece.begin), out.row_stride, n);
+      } else {
+        put(x.data, x.stride, n, x.width, out.from(0, piece.begin));
+      }
+    });
+  }
+
+  SolveProblem given_, problem_;  // before and after systems with one a are joined
+  int64_t joined_;
+  Blocking<T> blocking_;
+  int64_t b_column_;  // where b begins in the working matrix
+  Slabs<T> slabs_;
+  Team alone_;
+  int64_t piece_;     // columns of b that are substituted together
+  int64_t own_size_;  // each worker's elements of scratch memory
+  int64_t pivots_offset_, strip_offset_, own_offset_;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+OPRACK_SOLVER_KERNEL(ForComputeType<BlockedSolve>, "blas.solve", .name = "blocked",
+                     .in_place = "b");
+
+}  // namespace oprack::blas

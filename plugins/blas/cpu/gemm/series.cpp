@@ -1,0 +1,94 @@
+// The gemm kernel for batches of tiny products, where setting each one up would cost more than its
+// arithmetic. It takes them in groups that fit the level 1 cache, and sets up once for a group.
+#include "cpu/gemm/call.hpp"
+
+namespace oprack::blas {
+namespace {
+
+constexpr int64_t largest_side = 16;
+// Vector multiply-adds. With more, the wider tiles of the general kernel make up for its set-up.
+constexpr int64_t most_operations = 512;
+
+template <class T>
+class ProductSeries {
+ public:
+  explicit ProductSeries(const sdk::Request& request)
+      : problem_(along_rows(request)), schedule_(request.host()) {
+    const auto& p = problem_;
+    if (p.batch.rank == 0 || std::max({p.m, p.n, p.k}) > largest_side ||
+        p.a.dtype != sdk::dtype_of<T> || !has_vector_rows<T>(p.c) || !has_vector_rows<T>(p.out)) {
+      sdk::unsupported("it needs a batch, sizes of at most ", largest_side,
+                       ", parts of 32 or 64 bits, and c and the output dense along one axis");
+    }
+    const int64_t width = round_up(p.n, lanes<T>);
+    if (most_operations < p.m * p.k * width / lanes<T> * parts<T>) {
+      sdk::unsupported("it takes only smaller products than this");
+    }
+    series_ = p.series();
+    constexpr int64_t size = sizeof(T), line = line_bytes / size;
+    const int64_t packed_bytes = has_vector_rows<T>(p.b) ? 0 : p.k * width * size;
+    const int64_t room = std::min(cache_bytes(request.host(), 1), Schedule::stack_bytes) / 2;
+    group_ = ceil_div(room, (p.m * p.k + p.k * width + p.m * p.n) * size);
+    // Then each element of b is a stream of its own, of which a group should read several lines.
+    if (series_.b_stride == 1 && packed_bytes > 0) {
+      group_ = std::min(round_up(group_, 4 * line), Schedule::stack_bytes / packed_bytes);
+    }
+    group_ = std::min(group_, series_.count);
+    groups_ = ceil_div(series_.count, group_);
+    const auto products = static_cast<double>(group_ * p.m * width * (p.k + 4));
+    schedule_ = Schedule(request.host(), p.batch.count() / series_.count * groups_,
+                         2 * cost_of_products<T>(products), group_ * packed_bytes);
+  }
+
+  uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
+
+  void launch(const sdk::Launch& launch) const {
+    schedule_.run(launch, [&](int64_t item, char* scratch) {
+      const auto& p = problem_;
+      const int64_t first = item % groups_ * group_;
+      const GemmCall<T> call = p.template call<T>(launch, item / groups_ * series_.count + first);
+      Series series = series_;
+      series.count = std::min(group_, series_.count - first);
+      Panels<T> b{call.b.template as<T>(), call.b.row_stride};
+      if (!has_vector_rows<T>(p.b)) b = pack(call.b, call.k, series, array_at<T>(scratch, 0));
+      multiply_series(p.block(call, call.a, b, p.m, p.n, call.k), series);
+    });
+  }
+
+ private:
+  // Gives each b of a group dense rows, in few copies, and sets the series' stride to suit.
+  Panels<T> pack(Matrix b, int64_t k, Series& series, T* packed) const {
+    const int64_t n = problem_.n, width = round_up(n, lanes<T>);
+    const int64_t stride = series.b_stride, count = stride == 0 ? 1 : series.count;
+    if (stride == 0 || stride == n * b.column_stride) {  // side by side, they are one matrix
+      const Panels<T> joined{packed, round_up(count * n, lanes<T>)};
+      gather(b, k, count * n, joined);
+      series.b_stride = stride == 0 ? 0 : n;
+      return joined;
+    }
+    // Copies one row of all the matrices at a time, unless each matrix lies closer together.
+    const int64_t row_stride = b.row_stride;
+    const bool by_rows = std::abs(stride) < std::abs(row_stride) || k == 1;
+    if (by_rows) b.row_stride = stride;
+    const int64_t step = (by_rows ? row_stride : stride) * sdk::size_of(b.dtype);
+    const int64_t copies = by_rows ? k : count, rows = by_rows ? count : k;
+    for (int64_t i = 0; i < copies; ++i, b.data += step) {
+      gather<T>(b, rows, n, {packed + i * rows * width, width});
+    }
+    series.b_stride = by_rows ? width : k * width;
+    return {packed, by_rows ? count * width : width};
+  }
+
+  OrientedGemm problem_;
+  Series series_{};     // all of the batch's innermost axis
+  int64_t group_ = 1;   // products in one item of work
+  int64_t groups_ = 1;  // in one series
+  Schedule schedule_;
+};
+
+}  // namespace
+
+OPRACK_KERNEL(ForComputeType<ProductSeries>, .op = "blas.gemm", .name = "series", .priority = 3,
+              .in_place = "c");
+
+}  // namespace oprack::blas

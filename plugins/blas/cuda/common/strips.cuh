@@ -1,0 +1,28 @@
+// How the threads of a block share its small matrices.
+#pragma once
+
+#include "cuda/common/staging.cuh"
+#include "cuda/triangular/kernels.hpp"
+
+namespace oprack::blas::cuda {
+
+// A lane has rows `lane` and `lane + 32`.
+inline constexpr int lane_rows = leaf_order / warp_size;
+
+// A thread's share of a block's strips. Threads past the last matrix repeat it, and write nothing.
+struct Seat {
+  int lane, team, matrix;
+  bool is_active;
+
+  OPRACK_DEVICE Seat(const Strips& strips, int present) {
+    const int group = threadIdx.x >> (__ffs(strips.lanes) - 1);
+    lane = threadIdx.x & (strips.lanes - 1);
+    team = group & (strips.teams - 1);
+    matrix = group >> (__ffs(strips.teams) - 1);
+    is_active = matrix < present;
+    matrix = min(matrix, present - 1);
+  }
+  OPRACK_DEVICE int row(int i) const { return lane + i * warp_size; }
+};
+
+}  // namespace oprack::blas::cuda

@@ -1,0 +1,232 @@
+// gemm and gemv through cuBLASLt. An operand that it cannot take as it is passes through the
+// workspace.
+#include <numeric>
+#include <optional>
+
+#include "cuda/gemm/cublas.hpp"
+#include "cuda/gemm/gemm.hpp"
+
+namespace oprack::blas::cuda {
+namespace {
+
+// Fewer multiplications than this do not pay for one of several calls.
+constexpr double least_work_per_call = 1 << 24;
+
+// The transpose of each matrix as cuBLASLt would see it, if it can.
+std::optional<CublasOperand> transpose_for_cublas(const Matrices& operand, int64_t rows,
+                                                  int64_t columns) {
+  const auto leading = [](int64_t lines, int64_t line_stride, int64_t length, int64_t step) {
+    if (length > 1 && step != 1) return int64_t{0};
+    return lines == 1 ? length : line_stride >= length ? line_stride : 0;
+  };
+  const int64_t by_rows = leading(rows, operand.row_stride, columns, operand.column_stride);
+  if (by_rows > 0 && !operand.conjugate)
+    return CublasOperand{operand.dtype, columns, rows, by_rows};
+  const int64_t by_columns = leading(columns, operand.column_stride, rows, operand.row_stride);
+  if (by_columns == 0) return std::nullopt;
+  return CublasOperand{operand.dtype, rows, columns,
+                       by_columns,    0,    operand.conjugate ? CUBLAS_OP_C : CUBLAS_OP_T};
+}
+
+// An operand where cuBLASLt finds it: in place, or packed in the workspace.
+class Placement {
+ public:
+  enum Role { factor, result };
+
+  // If it must be packed, it goes at `workspace_bytes`, which then grows.
+  Placement(Role role, const Matrices& given, int64_t rows, int64_t columns, oprack_dtype dtype,
+            uint64_t& workspace_bytes)
+      : matrices_(given), rows_(rows), columns_(columns) {
+    const bool runs_forwards = std::all_of(given.batch_strides, std::end(given.batch_strides),
+                                           [](int64_t stride) { return stride >= 0; });
+    const auto as_it_is = transpose_for_cublas(given, rows, columns);
+    is_packed_ = given.dtype != dtype || !runs_forwards || !as_it_is ||
+                 (role == result && as_it_is->operation != CUBLAS_OP_N);
+    if (!is_packed_) return;
+
+    // A result is rounded only once beta c has been added.
+    matrices_.dtype = role == result ? sdk::compute_dtype(dtype) : dtype;
+    workspace_offset_ = workspace_bytes;
+    workspace_bytes += matrices_.pack(rows, columns, true);
+  }
+
+  bool is_packed() const { return is_packed_; }
+
+  Matrices locate(const Matrices& given, char* workspace) const {
+    Matrices located = matrices_;
+    located.point_at(is_packed_ ? workspace + workspace_offset_ : given.data);
+    return located;
+  }
+
+  // The sum that copies each distinct matrix of `given` to `packed`.
+  GemmArguments copy(const Matrices& given, const Matrices& packed) const {
+    GemmArguments sum{.m = rows_, .n = columns_, .a = given, .b = {}, .c = {}, .out = packed};
+    for (int axis = 0; axis < given.batch_rank; ++axis) {
+      if (given.batch_strides[axis] == 0) sum.a.batch_shape[axis] = sum.out.batch_shape[axis] = 1;
+    }
+    sum.batch = sum.a.batch_count();
+    if (!packed.is_row_major()) {
+      std::swap(sum.m, sum.n);
+      sum.a.transpose();
+      sum.out.transpose();
+    }
+    return sum;
+  }
+
+  CublasOperand for_cublas(int batch_axis) const {
+    CublasOperand operand =
+        transpose_for_cublas(matrices_, rows_, columns_).value_or(CublasOperand{});
+    operand.batch_stride = matrices_.batch_strides[batch_axis];
+    return operand;
+  }
+
+ private:
+  Matrices matrices_;
+  int64_t rows_, columns_;
+  bool is_packed_;
+  uint64_t workspace_offset_ = 0;
+};
+
+// cuBLASLt is column-major, so it is given out^T = b^T a^T. It runs along the longest batch axis,
+// and is called once for each position on the others.
+class CublasGemm {
+ public:
+  explicit CublasGemm(const sdk::Request& request)
+      : CublasGemm(request, arguments_of(GemmProblem(request)),
+                   request.choice<Precision>("precision")) {}
+
+  uint64_t workspace_bytes() const {
+    uint64_t most = 0;
+    for (const CublasProduct& product : products_) most = std::max(most, product.workspace_bytes());
+    return packed_bytes_ + most;
+  }
+
+  void launch(const sdk::Launch& launch) const {
+    GemmArguments given = gemm_.bind(launch);
+    cudaStream_t stream = stream_of(launch);
+    const auto run = [&](const GemmFunction& function, const GemmArguments& arguments) {
+      function.launch(elementwise_grid(function, arguments), arguments, stream);
+    };
+    if (given.k == 0) return run(without_product_, given);
+
+    char* workspace = launch.workspace<char>();
+    GemmArguments placed = given;
+    placed.a = a_.locate(given.a, workspace);
+    placed.b = b_.locate(given.b, workspace);
+    placed.out = out_.locate(given.out, workspace);
+    if (a_.is_packed()) run(sum_, a_.copy(given.a, placed.a));
+    if (b_.is_packed()) run(sum_, b_.copy(given.b, placed.b));
+    if (out_.is_packed()) {
+      placed.alpha = {1, 0, 0};
+      placed.beta = {};
+    } else if (!is_zero(given.beta) && given.c.data != given.out.data) {
+      run(sum_, {given.m, given.n, 0, given.batch, {1, 0, 0}, {}, given.c, {}, {}, given.out});
+    }
+    multiply(placed, workspace + packed_bytes_, stream);
+    if (out_.is_packed()) {
+      given.a = placed.out;
+      run(sum_, given);
+    }
+  }
+
+ protected:
+  CublasGemm(const sdk::Request& request, const GemmArguments& problem, Precision precision)
+      : gemm_(problem),
+        dtype_(problem.out.dtype == OPRACK_C32 ? OPRACK_C64 : problem.out.dtype),
+        a_(Placement::factor, planned().a, planned().m, planned().k, dtype_, packed_bytes_),
+        b_(Placement::factor, planned().b, planned().k, planned().n, dtype_, packed_bytes_),
+        out_(Placement::result, planned().out, planned().m, planned().n, dtype_, packed_bytes_) {
+    const int64_t* shape = planned().out.batch_shape;
+    batch_axis_ = static_cast<int>(std::max_element(shape, shape + problem.out.batch_rank) - shape);
+    const int64_t batch = std::max<int64_t>(shape[batch_axis_], 1);
+    calls_ = planned().batch / batch;
+
+    if (problem.k == 0) sdk::unsupported("k is 0");
+    const double work = static_cast<double>(batch * problem.m * problem.n) * problem.k;
+    if (calls_ > 1 && work < least_work_per_call) {
+      sdk::unsupported("the batch would take ", calls_, " small calls");
+    }
+    if (packed_bytes_ > request.workspace_limit()) {
+      sdk::unsupported("packing needs a workspace of ", packed_bytes_, " bytes");
+    }
+
+    const CublasProblem product{precision, batch, b_.for_cublas(batch_axis_),
+                                a_.for_cublas(batch_axis_), out_.for_cublas(batch_axis_)};
+    const uint64_t room = request.workspace_limit() - packed_bytes_;
+    const auto library = request.state<Cublas>().library();
+    products_.emplace_back(library, product, wide_alignment, room);
+    const uint32_t alignment = promised_alignment(request);
+    if (alignment < wide_alignment) products_.emplace_back(library, product, alignment, room);
+    sum_ = scaled_sum(dtype_);
+    without_product_ = direct_gemm(dtype_);
+  }
+
+  bool packs() const { return packed_bytes_ > 0; }
+
+ private:
+  const GemmArguments& planned() const { return gemm_.arguments(); }
+
+  // Of the pointers that any call of cuBLASLt can get.
+  uint32_t promised_alignment(const sdk::Request& request) const {
+    const int64_t size = sdk::size_of(dtype_);
+    int64_t alignment =
+        std::gcd(std::gcd(wide_alignment, request.output().alignment),
+                 std::gcd(request.input("a").alignment, request.input("b").alignment));
+    if (planned().out.batch_rank > 1) alignment = size;
+    return static_cast<uint32_t>(std::max(alignment, size));
+  }
+
+  void multiply(GemmArguments placed, void* workspace, cudaStream_t stream) const {
+    for (Matrices* operand : {&placed.a, &placed.b, &placed.out}) {
+      operand->batch_shape[batch_axis_] = 1;
+    }
+    for (int64_t call = 0; call < calls_; ++call) {
+      uintptr_t address_bits = 0;
+      const auto address = [&](const Matrices& operand) {
+        char* first = static_cast<char*>(operand.data);
+        first += operand.batch_offset(call) * sdk::size_of(operand.dtype);
+        address_bits |= reinterpret_cast<uintptr_t>(first);
+        return first;
+      };
+      const CublasProduct::Call arguments{placed.alpha,      placed.beta,         address(placed.b),
+                                          address(placed.a), address(placed.out), workspace};
+      (address_bits % wide_alignment == 0 ? products_.front() : products_.back())
+          .launch(arguments, stream);
+    }
+  }
+
+  OrientedGemm gemm_;
+  oprack_dtype dtype_;  // of the factors that cuBLASLt sees
+  uint64_t packed_bytes_ = 0;
+  Placement a_, b_, out_;
+  int batch_axis_ = 0;
+  int64_t calls_ = 1;
+  // For widely aligned pointers, then for others if the plan must take them. Most pointers are
+  // aligned better than their descriptors promise.
+  std::vector<CublasProduct> products_;
+  GemmFunction sum_, without_product_;
+};
+
+// For the shapes on which it beats the pack's own function.
+struct CublasGemv : CublasGemm {
+  static void supports(const sdk::Request& request) {
+    const GemvProblem problem(request);
+    const int least = problem.batch.count() == 1               ? 256
+                      : sdk::is_complex_dtype(problem.a.dtype) ? 32
+                                                               : 64;
+    if (std::min(problem.m, problem.n) < least) sdk::unsupported("a side is below ", least);
+  }
+
+  explicit CublasGemv(const sdk::Request& request)
+      : CublasGemm(request, arguments_of(GemvProblem(request)), Precision::standard) {
+    if (packs()) sdk::unsupported("cuBLASLt cannot take the operands as they lie");
+  }
+};
+
+}  // namespace
+
+OPRACK_STATE(Cublas);
+OPRACK_KERNEL(CublasGemv, .op = "blas.gemv", .name = "cublas", .priority = 10, .in_place = "y");
+OPRACK_KERNEL(CublasGemm, .op = "blas.gemm", .name = "cublas", .priority = 10, .in_place = "c");
+
+}  // namespace oprack::blas::cuda

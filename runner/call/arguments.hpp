@@ -1,0 +1,52 @@
+// Turns the words of a command line into a call.
+#pragma once
+
+#include "call/call.hpp"
+#include "commands/command.hpp"
+
+namespace oprack::runner {
+
+// For the help of the subcommands that take tensors.
+extern const char* const tensor_help;
+
+inline constexpr Option device_option{"device,d", "DEVICE",
+                                      "cpu (the default), cuda[:N] or npu[:N]"};
+
+// The options of every subcommand that makes a call, followed by `more`.
+OptionList call_options(const OptionList& more);
+
+using Named = std::map<std::string, std::string>;
+
+// `known` begins with the inputs. Tensors without a name fill those that no name has taken, in
+// order.
+Named bind_words(const std::string& owner, const std::vector<std::string_view>& known,
+                 int32_t input_count, std::span<const std::string> words);
+
+// The schema of the operator that the first positional word names.
+const oprack_schema& schema_from(const CommandLine& line, const Runtime& runtime);
+// The operator, then its tensors and attributes. Usage is checked before any file is read.
+Call call_from(const CommandLine& line, const Runtime& runtime);
+PreparedCall prepare(const Call& call, Device device, const CommandLine& line,
+                     const Runtime& runtime);
+
+// Puts the label before the message of any error.
+template <class Action>
+auto with_label(const std::string& label, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw Error(error.status(), sdk::concat(label, ": ", error.what()).c_str());
+  }
+}
+
+struct TensorArgument {
+  std::string label;  // for messages
+  std::string text;   // empty if the tensor is left out
+  uint32_t dtype_group = 0;
+};
+
+// On the CPU. A literal takes the dtype of the others in its group.
+std::vector<Tensor> read_tensors(const std::vector<TensorArgument>& arguments, uint64_t seed,
+                                 const Runtime& runtime);
+
+}  // namespace oprack::runner

@@ -1,0 +1,116 @@
+// Binds the words of a command line to a graph's inputs and parameters.
+#include "call/graph_call.hpp"
+
+#include "judge/host_values.hpp"
+#include "terminal/output.hpp"
+
+namespace oprack::runner {
+
+bool names_graph(const CommandLine& line) {
+  const std::string word = line.positional().empty() ? "" : line.positional().front();
+  const bool is_graph = sdk::lower_case(word).ends_with(".toml") || sdk::contains(word, '/');
+  if (is_graph && (line.has("kernel") || line.has("patient"))) {
+    wrong_usage("--kernel and --patient are for an operator, not a graph");
+  }
+  if (!is_graph && line.has("options")) wrong_usage("--options is for a graph file");
+  return is_graph;
+}
+
+GraphCall::GraphCall(const CommandLine& line, const Runtime& runtime, Device device)
+    : runtime_(runtime),
+      device_(device),
+      file_(line.positional().front()),
+      options_(line.text("options")),
+      compiled_(load(), device),
+      stream_(device) {
+  const auto inputs = items(names().inputs, names().input_count);
+  std::vector<std::string_view> known(inputs.begin(), inputs.end());
+  for (const char* name : items(names().parameters, names().parameter_count)) {
+    if (sdk::contains(known, name)) {
+      wrong_usage(file_, ": '", name, "' is both an input and a parameter; rename one");
+    }
+    known.emplace_back(name);
+  }
+  parameters_ =
+      bind_words(file_, known, names().input_count, std::span(line.positional()).subspan(1));
+  const bool is_complete = parameters_.size() == known.size();
+  std::vector<TensorArgument> tensors;
+  for (const char* name : inputs) {
+    const auto given = parameters_.extract(name);
+    if (given && given.mapped().empty()) wrong_usage(file_, ": ", name, " has no value");
+    tensors.push_back({sdk::concat(file_, ": ", name), given ? given.mapped() : ""});
+  }
+  inputs_ = read_tensors(tensors, seed_from(line), runtime);
+  try {
+    prepare();
+  } catch (const Error& error) {
+    // The library knows which step wants what is missing.
+    if (!is_complete) wrong_usage(error.what());
+    throw;
+  }
+}
+
+GraphCall::GraphCall(const GraphCall& like, const Graph& graph)
+    : runtime_(like.runtime_),
+      device_(like.device_),
+      file_(like.file_),
+      compiled_(graph, device_),
+      stream_(device_),
+      inputs_(like.inputs_),
+      parameters_(like.parameters_) {
+  prepare();
+}
+
+GraphCall GraphCall::unfused(const std::vector<std::string>& more_outputs) const {
+  Graph graph = load();
+  graph.options("fusion=0");
+  for (const std::string& name : more_outputs) graph.output(name.c_str());
+  return {*this, graph};
+}
+
+Graph GraphCall::load() const {
+  Graph graph(runtime_, file_);
+  try {
+    graph.options(options_.c_str());
+  } catch (const Error& error) {
+    wrong_usage("--options: ", error.what());
+  }
+  return graph;
+}
+
+void GraphCall::prepare() {
+  for (const auto& [name, value] : parameters_) attributes_.emplace_back(name.c_str(), value);
+  for (const Tensor& input : inputs_) placed_.push_back(placed_on(device_, input));
+  outputs_ = compiled_.prepare(placed_, {attributes_, &stream_});
+}
+
+std::string GraphCall::arguments_text() const {
+  std::vector<std::string> parts;
+  parts.reserve(inputs_.size() + parameters_.size());
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    parts.push_back(sdk::concat(names().inputs[i], ": ", type_text(inputs_[i])));
+  }
+  for (const auto& [name, value] : parameters_) parts.push_back(sdk::concat(name, "=", value));
+  return sdk::join(parts);
+}
+
+std::vector<Tensor> GraphCall::run() const {
+  launch();
+  stream_.synchronize();
+  std::vector<Tensor> results;
+  results.reserve(outputs_.size());
+  for (const Tensor& output : outputs_) results.push_back(placed_on(runtime_.device(), output));
+  return results;
+}
+
+void GraphCall::print_profile() const {
+  const GraphReport report = explain();
+  for (const oprack_step_report* step : items(report->steps, report->step_count)) {
+    if (step->seconds < 0) continue;
+    print_error(step->number > 0 ? sdk::concat("step ", step->number) : "output", ", ",
+                step->step->op, " -> ", step->step->outputs[0], ": ", time_text(step->seconds),
+                device_.is_emulated() ? " (emulated, not an NPU's time)" : "");
+  }
+}
+
+}  // namespace oprack::runner

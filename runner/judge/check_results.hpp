@@ -1,0 +1,27 @@
+// What --check does: judges results by the CPU in double precision.
+#pragma once
+
+#include "call/graph_call.hpp"
+
+namespace oprack::runner {
+
+// If both are absent, the tolerance is derived.
+struct GivenTolerance {
+  std::optional<double> rtol;
+  std::optional<double> atol;
+};
+
+struct Verdict {
+  bool is_close = true;
+  std::string report;
+};
+
+Verdict check_results(const Runtime& runtime, const Call& call, const std::vector<Tensor>& results,
+                      const GivenTolerance& tolerance);
+
+// Errors grow along a chain, and a cast or a test makes a small one large. So each step is judged
+// on the inputs that it met in an unfused run, and the results must equal that run's.
+Verdict check_results(const Runtime& runtime, const GraphCall& call,
+                      const std::vector<Tensor>& results, const GivenTolerance& tolerance);
+
+}  // namespace oprack::runner

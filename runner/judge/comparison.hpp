@@ -1,0 +1,43 @@
+// Compares two tensors element by element, and finds the worst.
+#pragma once
+
+#include <cmath>
+#include <functional>
+#include <optional>
+
+#include "judge/host_values.hpp"
+
+namespace oprack::runner {
+
+// An element passes if |got - want| <= atol + rtol |want|. An infinity must meet the same one.
+struct Tolerance {
+  double rtol = 0;
+  double atol = 0;
+  std::function<double(int64_t index)> more_atol = {};
+  bool equal_nan = false;
+  // For a `want` in a wider dtype: a value this large may have become infinite in `got`.
+  std::optional<double> overflow = {};
+  // But one of these may also have become the largest finite value.
+  std::vector<double> may_saturate = {};
+};
+
+struct Comparison {
+  int64_t count = 0;
+  int64_t differing = 0;
+  double share = 0;   // the worst element's error over what it is allowed
+  std::string worst;  // where it is, its values and its error; empty if all are equal
+
+  bool is_close() const { return differing == 0; }
+  // One or two lines, without the last line break.
+  std::string report() const;
+};
+
+// The shapes must be equal.
+Comparison compare_values(const HostValues& got, const HostValues& want,
+                          const Tolerance& tolerance);
+
+inline double magnitude(Number value) {
+  return value.imag() == 0 ? std::abs(value.real()) : std::abs(value);
+}
+
+}  // namespace oprack::runner

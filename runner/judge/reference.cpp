@@ -1,0 +1,228 @@
+// Judges an operator's results by the same call on the CPU in double precision.
+//
+// A stable method gives the exact result for inputs that are off by a few roundings. So the error
+// allowed is a multiple of one rounding of the result, plus the change that nudging the inputs by
+// one rounding makes. That widens for cancellation and ill-conditioned matrices, and only there.
+#include "judge/reference.hpp"
+
+#include <random>
+
+#include "oprack/sdk/layout.hpp"
+#include "terminal/output.hpp"
+
+namespace oprack::runner {
+namespace {
+
+struct FloatFormat {
+  double epsilon;
+  double smallest;
+  double largest;
+};
+
+FloatFormat format_of(Dtype dtype) {
+  const Dtype part = sdk::real_dtype(dtype);
+  if (part == OPRACK_F16) return {0x1p-10, 0x1p-24, 0x1.ffcp15};
+  if (part == OPRACK_BF16) return {0x1p-7, 0x1p-133, 0x1.fep127};
+  if (part == OPRACK_F32) return {0x1p-23, 0x1p-149, 0x1.fffffep127};
+  return {0x1p-52, 0x1p-1074, 0x1.fffffffffffffp1023};
+}
+
+double arithmetic_epsilon(Dtype dtype) { return format_of(sdk::compute_dtype(dtype)).epsilon; }
+
+Dtype widest(Dtype dtype) {
+  if (!is_inexact(dtype)) return dtype;
+  return sdk::is_complex_dtype(dtype) ? OPRACK_C128 : OPRACK_F64;
+}
+
+// A copy in double precision, with each part moved up or down by one to two times the share
+// `nudge`.
+Tensor widened(const Tensor& tensor, double nudge = 0, unsigned seed = 1) {
+  if (!tensor || !is_inexact(tensor.dtype())) return tensor;
+  const HostValues values(tensor);
+  Tensor result(tensor.device(), widest(tensor.dtype()), tensor.shape());
+  const bool is_complex = sdk::is_complex_dtype(tensor.dtype());
+  std::mt19937 random(seed);
+  const auto moved = [&](double part) {
+    if (nudge == 0) return part;
+    const double draw = static_cast<int32_t>(random()) * 0x1p-31;
+    return part * (1 + nudge * (draw + std::copysign(1, draw)));
+  };
+  auto* parts = result.data<double>();
+  for (int64_t i = 0, count = values.size(); i < count; ++i) {
+    const Number value = values[i];
+    *parts++ = moved(value.real());
+    if (is_complex) *parts++ = moved(value.imag());
+  }
+  return result;
+}
+
+Call widened(const Call& call) {
+  Call wide = call;
+  for (Tensor& input : wide.inputs) input = widened(input);
+  for (const auto* attribute : items(call.schema->attributes, call.schema->attribute_count)) {
+    const char* value = call.value_of(*attribute);
+    if (attribute->kind == OPRACK_KIND_DTYPE && value) {
+      wide.attributes[attribute->name] = to_text(widest(parse_dtype(value)));
+    }
+  }
+  return wide;
+}
+
+// The last axes, on which the operator works as a whole.
+std::span<const int64_t> core_shape(const oprack_operand& operand, const Tensor& tensor) {
+  const auto shape = tensor.shape();
+  if (!operand.axes) return shape;
+  return shape.last(std::min(sdk::words(operand.axes, ',').size(), shape.size()));
+}
+
+// The share of a result that rounding may cost. Errors in a sum grow as the root of its length.
+double allowance(const Call& call, double epsilon) {
+  constexpr double roundings = 16;
+  int64_t longest_sum = 1;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    if (!call.inputs[i]) continue;
+    for (const int64_t extent : core_shape(*call.schema->inputs[i], call.inputs[i])) {
+      longest_sum = std::max(longest_sum, extent);
+    }
+  }
+  const double ordinary = roundings * epsilon * std::max(1.0, std::sqrt(longest_sum) / 2);
+
+  // By convention, precision=fast lets f32 arithmetic round its factors to TF32's 11 bits.
+  constexpr double fast_f32 = 4 * 0x1p-10;
+  const auto precision = call.attributes.find("precision");
+  const bool is_fast =
+      precision != call.attributes.end() && sdk::lower_case(precision->second) == "fast";
+  return is_fast && epsilon > format_of(OPRACK_F64).epsilon ? std::max(ordinary, fast_f32)
+                                                            : ordinary;
+}
+
+// The median magnitude among a sample of the finite values, which a few huge ones cannot sway.
+double typical_magnitude(const HostValues& values, int64_t start, int64_t count) {
+  constexpr int64_t most_samples = 1021;
+  std::vector<double> sizes;
+  for (int64_t i = 0; i < count; i += sdk::ceil_div(count, most_samples)) {
+    const double size = magnitude(values[start + i]);
+    if (std::isfinite(size)) sizes.push_back(size);
+  }
+  if (sizes.empty()) return 0;
+  const auto middle = sizes.begin() + (std::ssize(sizes) - 1) / 2;
+  std::ranges::nth_element(sizes, middle);
+  return *middle;
+}
+
+Tolerance plain_tolerance(const Call& call, Dtype dtype, double rtol, double atol) {
+  Tolerance tolerance{.rtol = rtol, .atol = atol, .equal_nan = true};
+  if (!is_inexact(dtype)) return tolerance;
+  const double largest = format_of(dtype).largest;
+  tolerance.overflow = largest * std::max(1 - rtol, 0.5);
+  // An operator that copies a number into its result may hold it to the dtype's range.
+  for (const auto* attribute : items(call.schema->attributes, call.schema->attribute_count)) {
+    const char* text = call.value_of(*attribute);
+    if (!text || (attribute->kind != OPRACK_KIND_REAL && attribute->kind != OPRACK_KIND_COMPLEX)) {
+      continue;
+    }
+    oprack_scalar number{};
+    check(oprack_scalar_parse(text, &number));
+    for (const double part : {number.real, number.imag}) {
+      if (std::isfinite(part) && std::abs(part) > largest) tolerance.may_saturate.push_back(part);
+    }
+  }
+  return tolerance;
+}
+
+}  // namespace
+
+Reference::Reference(const Runtime& runtime, const Call& call)
+    : runtime_(runtime),
+      call_(call),
+      widened_(widened(call)),
+      epsilon_(arithmetic_epsilon(OPRACK_F64)) {
+  try {
+    results_ = run(widened_);
+  } catch (const Error& error) {
+    if (error.status() != OPRACK_INVALID_DTYPE && error.status() != OPRACK_UNSUPPORTED) throw;
+    is_double_precision_ = false;
+    results_ = run(call_);
+  }
+  sensitivity_.resize(results_.size());
+  for (const Tensor& input : call.inputs) {
+    if (input) epsilon_ = std::max(epsilon_, arithmetic_epsilon(input.dtype()));
+  }
+  for (const auto* attribute : items(call.schema->attributes, call.schema->attribute_count)) {
+    const char* value = call.value_of(*attribute);
+    if (attribute->kind == OPRACK_KIND_DTYPE && value) {
+      epsilon_ = std::max(epsilon_, arithmetic_epsilon(parse_dtype(value)));
+    }
+  }
+}
+
+std::vector<Tensor> Reference::run(const Call& call) const {
+  return PreparedCall(runtime_, call, runtime_.device()).run();
+}
+
+int64_t Reference::block_size(int output) const {
+  int64_t size = 1;
+  for (const int64_t extent : core_shape(*call_.schema->outputs[output], results_[output])) {
+    size *= std::max<int64_t>(extent, 1);
+  }
+  return size;
+}
+
+void Reference::probe_sensitivity() {
+  ++probes_;
+  // One input at a time, since the effects of two could cancel.
+  for (size_t input = 0; input < call_.inputs.size(); ++input) {
+    if (!call_.inputs[input] || !is_inexact(call_.inputs[input].dtype())) continue;
+    Call nudged = widened_;
+    nudged.inputs[input] = widened(call_.inputs[input], epsilon_, probes_);
+    const std::vector<Tensor> moved = run(nudged);
+    for (int output = 0; output < std::ssize(results_); ++output) {
+      const HostValues before(results_[output]);
+      const HostValues after(moved[output]);
+      const int64_t block = block_size(output);
+      std::vector<double>& largest = sensitivity_[output];
+      largest.resize(before.size() / block);
+      for (int64_t i = 0, count = before.size(); i < count; ++i) {
+        const double change = magnitude(after[i] - before[i]);
+        if (std::isfinite(change)) largest[i / block] = std::max(largest[i / block], change);
+      }
+    }
+  }
+}
+
+Comparison Reference::judge(const Tensor& got, int output, double rtol, double atol) const {
+  return compare_values(HostValues(got), HostValues(results_[output]),
+                        plain_tolerance(call_, got.dtype(), rtol, atol));
+}
+
+Comparison Reference::judge(const Tensor& got, int output) {
+  if (!is_inexact(got.dtype()) || got.size() == 0) return judge(got, output, 0, 0);
+  const HostValues values(got);
+  const HostValues want(results_[output]);
+  const FloatFormat format = format_of(got.dtype());
+  const double epsilon = std::max(epsilon_, arithmetic_epsilon(got.dtype()));
+  const double share = allowance(call_, epsilon);
+
+  // A matrix has a scale of its own; an elementwise result has one for the whole tensor.
+  const int64_t block = block_size(output);
+  const int64_t span = block > 1 ? block : want.size();
+  std::vector<double> scales(want.size() / span);
+  for (size_t i = 0; i < scales.size(); ++i) scales[i] = typical_magnitude(want, i * span, span);
+
+  const double underflow =
+      format.smallest + share / epsilon * format_of(sdk::compute_dtype(got.dtype())).smallest;
+  Tolerance tolerance = plain_tolerance(call_, got.dtype(), format.epsilon + share, underflow);
+  tolerance.more_atol = [&](int64_t i) {
+    const std::vector<double>& moves = sensitivity_[output];
+    return share * (scales[i / span] + (moves.empty() ? 0 : moves[i / block] / epsilon_));
+  };
+  // Probes cost as much as the reference, so they wait until they are needed. Several are, as one
+  // may miss by chance the direction in which a matrix is sensitive.
+  const int most_probes = is_double_precision_ ? 6 : 0;
+  for (;; probe_sensitivity()) {
+    Comparison comparison = compare_values(values, want, tolerance);
+    if (comparison.is_close() || probes_ == most_probes) return comparison;
+  }
+}
+
+}  // namespace oprack::runner
