@@ -33,6 +33,9 @@ OPRACK_API oprack_status oprack_graph_add_step(oprack_graph* graph, const oprack
 /* Shares the tensor. One that is on another device is copied when the graph is compiled. */
 OPRACK_API oprack_status oprack_graph_add_constant(oprack_graph* graph, const char* name,
                                                    const oprack_tensor* tensor);
+/* Declares the next input, which need not be read. A graph that declares any input must declare
+ * them all. Since ABI 2. */
+OPRACK_API oprack_status oprack_graph_add_input(oprack_graph* graph, const char* name);
 OPRACK_API oprack_status oprack_graph_add_output(oprack_graph* graph, const char* name);
 /* Such as "split-mode=1:early-start=0". Keys that it does not name keep their values. */
 OPRACK_API oprack_status oprack_graph_set_options(oprack_graph* graph, const char* options);
@@ -44,7 +47,8 @@ OPRACK_API oprack_status oprack_graph_compile(const oprack_graph* graph, oprack_
 /* Work that it has queued goes on. */
 OPRACK_API void oprack_compiled_graph_release(oprack_compiled_graph* compiled);
 
-/* Inputs and parameters are in the order in which the steps first name them. */
+/* Parameters are in the order in which the steps first name them. So are the inputs, unless the
+ * graph declares them. */
 typedef struct oprack_graph_names {
   uint32_t struct_size;
   int32_t input_count;
@@ -53,6 +57,7 @@ typedef struct oprack_graph_names {
   const char* const* inputs;
   const char* const* outputs;
   const char* const* parameters; /* without the $ */
+  const char* summary;           /* from the graph's file, or ""; since ABI 2 */
 } oprack_graph_names;
 
 /* It lives as long as the compiled graph. */

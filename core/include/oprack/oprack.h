@@ -11,6 +11,7 @@
 #ifndef OPRACK_OPRACK_H_
 #define OPRACK_OPRACK_H_
 
+#include "oprack/call_rules.h"
 #include "oprack/catalog.h"
 #include "oprack/device.h"
 #include "oprack/graph.h"

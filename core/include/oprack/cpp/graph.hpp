@@ -32,6 +32,10 @@ class Graph {
     check(oprack_graph_add_constant(handle(), name, tensor.handle()));
     return *this;
   }
+  Graph& input(const char* name) {
+    check(oprack_graph_add_input(handle(), name));
+    return *this;
+  }
   Graph& output(const char* name) {
     check(oprack_graph_add_output(handle(), name));
     return *this;
