@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, overload
 
-from oprack import _hooks, _native, _tracing
+from oprack import _native, _tracing, _values
 from oprack._dtypes import Spec
 from oprack._tensor import Tensor
 from oprack._tracing import Program, Trace
@@ -81,11 +81,11 @@ class Fused(_native.Callable):
 
         def stand_in(name: str, value: object) -> object:
             if isinstance(value, Spec):
-                return trace.add_input(name, _hooks.plain_spec(value, self.__name__, name))
-            if _hooks.fixed_argument(value) is not None:
+                return trace.add_input(name, _values.plain_spec(value, self.__name__, name))
+            if _values.fixed_argument(value) is not None:
                 trace.fixed_arguments.append(value)
                 return value
-            return trace.add_input(name, _hooks.spec_of(value, self.__name__, name))
+            return trace.add_input(name, _values.spec_of(value, self.__name__, name))
 
         names = [*self._positional, *(f"x{i}" for i in range(len(self._positional), len(args)))]
         try:
@@ -171,7 +171,7 @@ class _GraphRunner(_native.Callable):
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
         inputs, outputs = self.graph.inputs, self.graph.outputs
-        specs = [_hooks.spec_of(value, self.title, name) for name, value in zip(inputs, args)]
+        specs = [_values.spec_of(value, self.title, name) for name, value in zip(inputs, args)]
         return Program(
             graph=self.graph,
             tensors=inputs,

@@ -4,10 +4,11 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from oprack import _dtypes, _native, _tracing
+from oprack import _dtypes, _native
 from oprack._dtypes import Spec
 from oprack._schema import docstring_of, python_name, read_schema, signature_of
 from oprack._tensor import Tensor
+from oprack._values import Diverting
 
 # What reading an operator raises if it is gone, or if its pack is broken.
 LOAD_ERRORS = (LookupError, OSError, RuntimeError, ValueError)
@@ -62,8 +63,12 @@ class Operator(_native.Callable):
         return tuple(Spec(*output) for output in self._inference(*args, **kwargs)[1])
 
     def _divert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if trace := _tracing.trace_among((*args, *kwargs.values())):
-            return trace.record(self, dict(zip(self.__signature__.parameters, args), **kwargs))
+        arguments = dict(zip(self.__signature__.parameters, args), **kwargs)
+        for value in arguments.values():
+            for item in value if isinstance(value, tuple) else (value,):
+                if isinstance(item, Diverting):
+                    return item._take_call(self, arguments)
+        # oprack.torch is a plug-in that builds on this module, and loads on first need.
         return importlib.import_module("oprack.torch").call(self, args, kwargs)
 
     def _call_on_device(

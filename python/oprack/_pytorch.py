@@ -8,7 +8,7 @@ import torch.autograd.forward_ad as forward_mode
 
 from oprack import _native
 from oprack._dtypes import LONG_DTYPE_NAMES, Spec
-from oprack._hooks import Substitute, check_rank, checked_dtype
+from oprack._values import Substitute, check_rank, checked_dtype
 
 # torch_npu's formats whose memory is as the strides say: NCHW, NHWC, ND and NCDHW.
 _PLAIN_NPU_FORMATS = (0, 1, 2, 30)

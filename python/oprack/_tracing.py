@@ -2,17 +2,15 @@
 
 import json
 import math
-import numbers
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
-from oprack import _hooks, _native
-from oprack._dtypes import Spec, is_instance
+from oprack import _native, _values
+from oprack._dtypes import Spec
+from oprack._operator import Operator, operator
 from oprack._schema import Attribute, python_name
-
-if TYPE_CHECKING:
-    from oprack._operator import Operator
+from oprack._values import is_number
 
 
 class Step(NamedTuple):
@@ -40,21 +38,8 @@ class Program(NamedTuple):
 def value_text(value: Any, title: str, name: str, is_dtype: bool = False) -> str:
     """An attribute, a parameter or a number, as the core reads it from text."""
     if not isinstance(value, str | bool):
-        value = _hooks.plain_attribute(value, is_dtype, title, name)
+        value = _values.plain_attribute(value, is_dtype, title, name)
     return str(int(value) if isinstance(value, bool) else value)
-
-
-def is_number(value: object) -> bool:
-    return isinstance(value, numbers.Complex) or is_instance(value, "numpy", "generic")
-
-
-def trace_among(values: Iterable[object]) -> "Trace | None":
-    for value in values:
-        if isinstance(value, Traced):
-            return value._trace
-        if isinstance(value, tuple) and (trace := trace_among(value)):
-            return trace
-    return None
 
 
 class Trace:
@@ -95,7 +80,7 @@ class Trace:
         if isinstance(tensor, Traced):
             return tensor
         if id(tensor) not in self.captured:
-            spec = _hooks.spec_of(tensor, title, name)
+            spec = _values.spec_of(tensor, title, name)
             self.captured[id(tensor)] = tensor, self.add_input("captured", spec)
         return self.captured[id(tensor)][1]
 
@@ -114,7 +99,7 @@ class Trace:
         inputs = [self._own(of, op, "x")._name]
         return self._add_step(op, inputs, [Spec(of.dtype, tuple(shape))], texts)[0]
 
-    def record(self, op: "Operator", arguments: dict[str, Any]) -> Any:
+    def record(self, op: Operator, arguments: dict[str, Any]) -> Any:
         schema = op.schema
         out = list(op.__signature__.parameters)[len(schema.inputs) + len(schema.attributes)]
         if arguments.pop(out, None) is not None:
@@ -202,8 +187,6 @@ def _attribute_text(value: object, attribute: Attribute, title: str) -> str:
 
 
 def _apply(name: str, *args: object) -> "Traced":
-    from oprack._operator import operator
-
     result: Traced = operator(name)(*args)
     return result
 
@@ -239,7 +222,7 @@ def _logical(name: str) -> Any:
     return method
 
 
-class Traced(_hooks.Diverting):
+class Traced(_values.Diverting):
     """Stands for a tensor while a fused function is traced. It has a dtype and a shape."""
 
     __slots__ = ("_name", "_spec", "_trace")
@@ -251,6 +234,9 @@ class Traced(_hooks.Diverting):
         self._trace = trace
         self._name = name
         self._spec = spec
+
+    def _take_call(self, op: Operator, arguments: dict[str, Any]) -> Any:
+        return self._trace.record(op, arguments)
 
     @property
     def dtype(self) -> str:

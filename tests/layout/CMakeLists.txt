@@ -33,3 +33,5 @@ cmake_language(EVAL CODE "cmake_language(DEFER DIRECTORY [[${PROJECT_SOURCE_DIR}
 
 add_test(NAME layout COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/check_layout.py)
 set_tests_properties(layout PROPERTIES ENVIRONMENT OPRACK_USES=${uses})
+add_test(NAME python_imports
+  COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/check_python_imports.py)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oprack import LONG_DTYPE_NAMES, Attribute, Operand, Schema, _hooks, _schema
+from oprack import LONG_DTYPE_NAMES, Attribute, Operand, Schema, _schema, _values
 
 TORCH_TYPES = {
     "integer": "SymInt",
@@ -50,7 +50,7 @@ def torch_attribute(title: str, attribute: Attribute, value: Any) -> Any:
     if isinstance(value, str):
         value = _schema.parse_attribute(attribute.kind, value)
     if not isinstance(value, bool | list | tuple):
-        value = _hooks.plain_attribute(value, attribute.kind == "dtype", title, attribute.name)
+        value = _values.plain_attribute(value, attribute.kind == "dtype", title, attribute.name)
     if attribute.kind == "dtype":
         return torch_dtype(value)
     if attribute.kind == "enum" and isinstance(value, bool):

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from oprack import Operator, _tracing, dtype_name
+from oprack import Operator, _values, dtype_name
 from oprack.torch._arguments import as_tuple, torch_attribute, torch_dtype
 from oprack.torch._library import overload_of
 from oprack.torch._shapes import example
@@ -17,7 +17,7 @@ def as_tensors(op: Operator, inputs: list[Any], attributes: list[Any]) -> list[T
     if len(tensors) == sum(x is not None for x in inputs):
         return inputs
     for operand, x in zip(op.schema.inputs, inputs, strict=True):
-        if not (x is None or isinstance(x, Tensor) or _tracing.is_number(example(x))):
+        if not (x is None or isinstance(x, Tensor) or _values.is_number(example(x))):
             raise TypeError(
                 f"{op.name}: PyTorch is following this call, so {operand.name} must be a "
                 f"torch.Tensor or a number, not {type(x).__name__}"

@@ -1,0 +1,115 @@
+"""Checks the arguments of a call, and converts them to the plain forms that the extension reads."""
+
+import enum
+import itertools
+import numbers
+import operator
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from oprack import _native
+from oprack._dtypes import Spec, dtype_name, is_instance
+
+MAX_RANK = 16
+MAX_LIST_LENGTH = 1 << 16
+
+
+class Substitute(NamedTuple):
+    """A replacement for an argument that the extension cannot read directly."""
+
+    value: object
+    is_copy: bool = False
+    is_foreign: bool = False  # The value belongs to a library whose streams are unknown.
+    capsule: object = None  # A DLPack capsule, if the value is a PyTorch tensor.
+    dtype: str | None = None  # Set if the value came from a NumPy scalar.
+
+
+class Diverting:
+    """The base of arguments, such as traced values, that take over the calls that receive them."""
+
+    __slots__ = ()
+
+    def _take_call(self, op: Any, arguments: dict[str, Any]) -> Any:
+        """Returns the result of calling the operator with these arguments, given by name."""
+        raise NotImplementedError
+
+
+def check_rank(rank: int, label: str) -> None:
+    if rank > MAX_RANK:
+        raise ValueError(f"{label} has rank {rank}, but the limit is {MAX_RANK}")
+
+
+def checked_dtype(dtype: Any, label: str) -> str:
+    try:
+        return dtype_name(dtype)
+    except TypeError as error:
+        raise TypeError(f"{label}: {error}") from None
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, numbers.Complex) or is_instance(value, "numpy", "generic")
+
+
+def plain_number(value: Any) -> Any:
+    if is_instance(value, "numpy", "generic"):
+        return value.item()
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    return float(value) if isinstance(value, numbers.Real) else complex(value)
+
+
+def plain_attribute(value: Any, is_dtype: bool, title: str, name: str) -> object:
+    """Converts an attribute to a number, text or list of integers, or returns it unchanged."""
+    if is_dtype:
+        return checked_dtype(value, f"{title}: {name}")
+    if isinstance(value, Diverting) or getattr(value, "requires_grad", False):
+        raise TypeError(
+            f"{title}: {name} is an attribute, so it can neither be traced nor have a gradient"
+        )
+    if hasattr(value, "tolist"):
+        rank = getattr(value, "ndim", 0)
+        if rank > 1:
+            return value
+        value = (value[: MAX_LIST_LENGTH + 1] if rank else value).tolist()
+    if isinstance(value, numbers.Complex) and not isinstance(value, bool):
+        return plain_number(value)
+    if not isinstance(value, Iterable) or isinstance(value, str | bytes):
+        return value
+    try:
+        items = [operator.index(item) for item in itertools.islice(value, MAX_LIST_LENGTH + 1)]
+    except TypeError:
+        return value
+    if len(items) > MAX_LIST_LENGTH:
+        raise ValueError(f"{title}: {name} has more than {MAX_LIST_LENGTH} items")
+    return items
+
+
+def plain_spec(spec: tuple[Any, ...], title: str, name: str) -> Spec:
+    label = f"{title}: {name}"
+    if len(spec) != 2 or not isinstance(spec[1], Iterable):
+        raise TypeError(f"{label} must be a Spec(dtype, shape), not {spec!r}")
+    shape = tuple(operator.index(extent) for extent in spec[1])
+    check_rank(len(shape), label)
+    return Spec(checked_dtype(spec[0], label), shape)
+
+
+def spec_of(tensor: object, title: str, name: str) -> Spec:
+    if tensor is None:
+        raise TypeError(f"{title}: {name} is not a tensor")
+    return Spec(*_native.spec_of(tensor, title, name))
+
+
+def fixed_argument(value: object) -> str | None:
+    """Text that tells this argument of a fused function from any other; None for a tensor."""
+    if isinstance(value, type | enum.Enum):
+        # A class that is defined again, as in a notebook, has the old one's name.
+        return f"at {id(value)}"
+    if is_instance(value, "numpy", "generic"):
+        return f"{type(value).__name__} {plain_number(value)!r}"
+    if value is None or isinstance(value, str | numbers.Number | range):
+        return f"{type(value).__name__} {value!r}"
+    if isinstance(value, tuple | list):
+        items = [fixed_argument(item) or "" for item in value]
+        return f"{type(value).__name__} [{', '.join(items)}]" if all(items) else None
+    is_dtype = is_instance(value, "numpy", "dtype") or is_instance(value, "torch", "dtype")
+    return repr(value) if is_dtype else None
