@@ -1,8 +1,6 @@
 /* The rules for a call as a person writes it, in which arguments may be left out and numbers may
  * have no dtype. Graph files, the runner and Python all follow them, and so can any other front
- * end. `schema` comes from oprack_runtime_schema(). Nothing here allocates unless it fails. Since
- * ABI 2.
- */
+ * end. `schema` comes from oprack_runtime_schema(). Since ABI 2. */
 #ifndef OPRACK_CALL_RULES_H_
 #define OPRACK_CALL_RULES_H_
 
@@ -32,15 +30,16 @@ typedef struct oprack_call_input {
 } oprack_call_input;
 
 /* Gives the dtype in which to store the numbers of input `index`, which is that of the inputs in
- * its dtype group. A float never becomes an integer or a bool: that gives OPRACK_INVALID_DTYPE.
- * With a null schema, all the inputs form one group. */
+ * its dtype group. A null schema stands for inputs that need not share a dtype, such as a graph's:
+ * they form one group, but floats keep their own dtype beside integers. */
 OPRACK_API oprack_status oprack_call_number_dtype(const oprack_schema* schema,
                                                   const oprack_call_input* inputs,
                                                   int32_t input_count, int32_t index,
                                                   oprack_dtype* dtype);
 
-/* Applies the same rule to attributes such as alpha, which take the dtype of the first output.
- * Bit i of `attributes` is set if attribute i was written as a float or a complex number. */
+/* Gives OPRACK_INVALID_ARGUMENT if a float would become an integer or a bool by taking the dtype of
+ * the first output, as alpha does. Bit i of `attributes` is set if attribute i is written as a
+ * float or a complex number. */
 OPRACK_API oprack_status oprack_call_check_floats(const oprack_schema* schema, uint32_t attributes,
                                                   oprack_dtype output);
 
@@ -48,9 +47,10 @@ OPRACK_API oprack_status oprack_call_check_floats(const oprack_schema* schema, u
  * unless the text is numbers with no dtype. It opens no file. */
 OPRACK_API oprack_status oprack_call_input_parse(const char* text, oprack_call_input* input);
 
-/* Writes one aligned element, rounding if the dtype is floating-point. Losing a fraction or an
- * imaginary part gives OPRACK_INVALID_DTYPE, and overflow gives OPRACK_OUT_OF_RANGE. */
-OPRACK_API oprack_status oprack_scalar_store(const oprack_scalar* scalar, oprack_dtype dtype,
-                                             void* element);
+/* Writes one aligned element, rounding if the dtype is floating-point. Overflow gives
+ * OPRACK_OUT_OF_RANGE. Losing a fraction or an imaginary part gives OPRACK_INVALID_DTYPE, and so
+ * does a number that `is_float`, even 2.0, in an integer or bool dtype. */
+OPRACK_API oprack_status oprack_scalar_store(const oprack_scalar* scalar, int32_t is_float,
+                                             oprack_dtype dtype, void* element);
 
 #endif

@@ -42,7 +42,9 @@ OPRACK_API oprack_status oprack_tensor_normal(oprack_device* device, oprack_dtyp
 /* Zero it and set `struct_size`. */
 typedef struct oprack_parse_options {
   uint32_t struct_size;
-  oprack_dtype literal_dtype; /* for numbers that name no dtype; zero means the natural one */
+  /* For numbers that name no dtype; zero means the natural one. An integer or bool dtype refuses a
+   * number that is written as a float, such as 2.0. */
+  oprack_dtype literal_dtype;
   uint64_t seed;
   uint64_t sequence;  /* tensors drawn from one seed differ if this does */
   const char* folder; /* where a relative path starts; null means the working directory */
