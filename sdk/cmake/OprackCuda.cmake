@@ -1,5 +1,5 @@
 # Finds the CUDA toolkit, if there is one. It sets OPRACK_HAS_CUDA.
-option(OPRACK_CUDA "Build CUDA kernels if the toolkit is found" ON)
+option(OPRACK_CUDA "Build CUDA kernels: formulas always, and the others if the toolkit is found" ON)
 
 # A macro, because a language can only be enabled at a directory's own scope.
 macro(oprack_find_cuda)

@@ -14,7 +14,7 @@ include(${CMAKE_CURRENT_LIST_DIR}/OprackPto.cmake)
 # fuse; a GPU needs kernels listed under CUDA.
 # FORMULAS holds elementwise operators (oprack/sdk/formula.hpp), and PROGRAMS holds kernels that
 # chain the functions of FORMULAS (oprack/sdk/program.hpp). Both serve the CPU and CUDA, and need no
-# CUDA toolkit.
+# CUDA toolkit. With OPRACK_CUDA off they serve the CPU alone.
 # OPS holds schemas. CPU is built once for each instruction set, and CUDA only if oprack_find_cuda()
 # found the toolkit. The target <name>_pack builds the whole folder, and <name>_options is an
 # interface library whose settings reach every library of the pack. With no build type, the pack is
@@ -73,6 +73,8 @@ function(oprack_add_pack pack)
   endif()
   if(ARG_FUSION)
     target_compile_definitions(${pack}_options INTERFACE OPRACK_FUSION_NONE)
+  endif()
+  if(ARG_FUSION OR NOT OPRACK_CUDA)
     set(pointwise)
   endif()
   if(ARG_CUDA OR pointwise)

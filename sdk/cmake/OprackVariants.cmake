@@ -22,7 +22,22 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
 endif()
 
 get_property(_oprack_variants GLOBAL PROPERTY OPRACK_KNOWN_VARIANTS)
-set(OPRACK_CPU_VARIANTS "${_oprack_variants}" CACHE STRING "Instruction sets to build CPU kernels for")
+set(OPRACK_CPU_VARIANTS "${_oprack_variants}" CACHE STRING
+  "Instruction sets to build CPU kernels for, or native for the best that this machine runs")
+if(OPRACK_CPU_VARIANTS STREQUAL native)
+  # The first variant runs on every processor of the family, and each later one needs more.
+  list(GET _oprack_variants 0 _oprack_best)
+  file(STRINGS /proc/cpuinfo _oprack_features REGEX "^flags" LIMIT_COUNT 1)
+  string(REPLACE " " ";" _oprack_features "${_oprack_features}")
+  foreach(_oprack_variant IN LISTS _oprack_variants)
+    get_property(_oprack_missing GLOBAL PROPERTY OPRACK_VARIANT_${_oprack_variant}_NEEDS)
+    list(REMOVE_ITEM _oprack_missing "" ${_oprack_features})
+    if(NOT _oprack_missing)
+      set(_oprack_best ${_oprack_variant})
+    endif()
+  endforeach()
+  set_property(CACHE OPRACK_CPU_VARIANTS PROPERTY VALUE ${_oprack_best})
+endif()
 foreach(_oprack_variant IN LISTS OPRACK_CPU_VARIANTS)
   if(NOT _oprack_variant IN_LIST _oprack_variants)
     message(FATAL_ERROR

@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), ROOT / "CHANGELOG.md"]
 QUOTE = re.compile(r"<!-- from: (\S+) -->\n+```\w*\n(.*?)```", re.DOTALL)
 
 
@@ -42,7 +42,7 @@ class Docs(unittest.TestCase):
 
     def test_the_readme_lists_every_page(self):
         for page in PAGES[1:]:
-            self.assertTrue(f"docs/{page.name}" in PAGES[0].read_text(), page.name)
+            self.assertTrue(f"({page.relative_to(ROOT)})" in PAGES[0].read_text(), page.name)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ mark_as_advanced(OPRACK_LIBFUZZER)
 add_library(fuzz_targets OBJECT fuzzer.cpp targets.cpp)
 target_include_directories(fuzz_targets PUBLIC $<TARGET_PROPERTY:oprack,INCLUDE_DIRECTORIES>)
 target_link_libraries(fuzz_targets INTERFACE
-  $<TARGET_OBJECTS:oprack> Threads::Threads ${CMAKE_DL_LIBS})
+  "$<FILTER:$<TARGET_OBJECTS:oprack>,EXCLUDE,cmake_pch>" Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(fuzz_targets PRIVATE
   PROBE_PACK="$<TARGET_PROPERTY:probe_pack,OPRACK_FOLDER>")
 target_compile_options(fuzz_targets PRIVATE -O1)

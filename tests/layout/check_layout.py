@@ -1,4 +1,4 @@
-"""Checks that includes and links follow the arrows of docs/architecture.md.
+"""Checks that includes and links follow the arrows of docs/contributing/architecture.md.
 
 OPRACK_USES names the list of what each CMake target uses, which CMakeLists.txt writes.
 """
