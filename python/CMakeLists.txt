@@ -1,6 +1,6 @@
 # The Python package. It is laid out in <build>/python, so PYTHONPATH alone runs it.
 
-# Gives up on the package: quietly, unless it was asked for.
+# Skips the package when a dependency is missing, or fails if the package was requested.
 macro(lacking what)
   if(NOT OPRACK_BUILD_PYTHON STREQUAL AUTO)
     message(FATAL_ERROR "The Python package needs ${what}.")

@@ -22,7 +22,7 @@ def main() -> None:
     folders = [os.environ.get("OPRACK_PACK_PATH", ""), *installed_pack_folders()]
     if any(folders):
         os.environ["OPRACK_PACK_PATH"] = ":".join(filter(None, folders))
-    # Python ignores these, and so would the program that it becomes.
+    # Python ignores these signals, and the program would inherit that across exec.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
     program = prefix() / "bin" / "oprack"

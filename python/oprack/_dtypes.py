@@ -1,4 +1,4 @@
-"""Dtypes by name, whichever library they come from."""
+"""Converts between oprack's dtype names and the dtypes of NumPy, PyTorch and Python."""
 
 import sys
 from collections.abc import Mapping
@@ -12,14 +12,14 @@ _SHORT_NAMES = {name: short for short, long in LONG_DTYPE_NAMES.items() for name
 
 
 class Spec(NamedTuple):
-    """What an operator needs to know of a tensor to work out its results' dtypes and shapes."""
+    """A tensor's dtype and shape, without its values."""
 
     dtype: str
     shape: tuple[int, ...]
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
-    """As isinstance, for a class of a module that may never have been imported."""
+    """Like isinstance, but names the class, so that its module need not be imported."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 

@@ -7,16 +7,13 @@ import numbers
 import sys
 from typing import Any
 
-from oprack import _dtypes, _native, _runtime, _tensor, _values
+from oprack import _dtypes, _native, _runtime, _sharing, _values
 from oprack._dtypes import is_instance
-from oprack._tensor import Tensor
 from oprack._values import Diverting, Substitute, check_rank, checked_dtype, plain_number
-
-DLPACK_CUDA_TYPES = (_tensor.DLPACK_CUDA, 13)  # the second is managed memory
 
 start_runtime = _runtime.start
 drop_plans_at_exit = _runtime.drop_plans_at_exit
-tensor_of = Tensor._of
+current_streams = _sharing.current_streams
 numpy_dtype = _dtypes.numpy_dtype
 plain_attribute = _values.plain_attribute
 plain_spec = _values.plain_spec
@@ -39,8 +36,11 @@ def substitute(value: Any, label: str, is_written: bool, is_direct: bool) -> Sub
         return Substitute(plain_number(value))
     if is_instance(value, "torch", "SymInt") or is_instance(value, "torch", "SymFloat"):
         return None
+    if is_instance(value, "torch.fx", "Proxy"):
+        raise TypeError(f"{label} is a proxy of torch.fx.symbolic_trace; use torch.export instead")
     if hasattr(value, "__dlpack__"):
-        return Substitute(_borrow(value, is_written), is_foreign=True)
+        lender = _sharing.DlpackLender(value, label, is_written)
+        return Substitute(lender, is_lender=True, capsule=lender.capsule)
     hint = "; numpy.asarray converts it" if isinstance(value, list | tuple) else ""
     raise TypeError(
         f"{label} must be an array, a tensor or a number, not {type(value).__name__}{hint}"
@@ -62,16 +62,8 @@ def _for_array(value: Any, label: str, is_written: bool) -> Substitute:
     return Substitute(array.astype(array.dtype.newbyteorder("="), order="C"), is_copy=True)
 
 
-def _borrow(producer: Any, is_written: bool) -> Tensor:
-    # oprack's default stream is ordered with CUDA's legacy one.
-    is_on_cuda = producer.__dlpack_device__()[0] in DLPACK_CUDA_TYPES
-    stream = {"stream": _tensor.LEGACY_STREAM} if is_on_cuda else {}
-    no_copy = {"copy": False} if is_written else {}
-    try:
-        capsule = producer.__dlpack__(max_version=(1, 0), **stream, **no_copy)
-    except TypeError:
-        capsule = producer.__dlpack__(**stream)
-    return tensor_of(_native.Handle.share_capsule(capsule))
+def pytorch_lender(tensor: Any) -> object:
+    return sys.modules["oprack._pytorch"].TensorLender(tensor)
 
 
 def pytorch_capsule(tensor: Any) -> object:

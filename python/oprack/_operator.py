@@ -1,6 +1,7 @@
-"""Operators. A plain call never runs Python code; this is what surrounds it."""
+"""Operator objects. A plain call runs entirely in the extension; the uncommon cases are here."""
 
 import importlib
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,14 +11,14 @@ from oprack._schema import docstring_of, python_name, read_schema, signature_of
 from oprack._tensor import Tensor
 from oprack._values import Diverting
 
-# What reading an operator raises if it is gone, or if its pack is broken.
+# The errors from loading an operator that has been removed, or whose pack is broken.
 LOAD_ERRORS = (LookupError, OSError, RuntimeError, ValueError)
 
 _operators: dict[str, "Operator"] = {}
 
 
 class _Form(_native.Callable):
-    """Another way to call an operator: directly, or for its results' dtypes and shapes."""
+    """Another entry point of an operator, with its own routing and its own plans."""
 
     def __init__(self, op: "Operator") -> None:
         self._op = op
@@ -32,11 +33,23 @@ class _Form(_native.Callable):
         return self._op._call_on_device(args, kwargs, self)
 
 
+class _DirectForm(_Form):
+    """`Operator.direct`. It ignores gradients, but a tracer must still see the call."""
+
+    def _divert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if "oprack._pytorch" in sys.modules and _native.is_pytorch_tracing():
+            return importlib.import_module("oprack.torch").call_detached(self._op, args, kwargs)
+        return super()._divert(args, kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._op, "direct")
+
+
 class Operator(_native.Callable):
     """One operator of a pack; get it from `oprack.ops` or `oprack.operator`.
 
-    `name` is "pack.operator", and `schema` describes it. `direct` is the same call with no regard
-    for gradients, for use inside a kernel that is registered with PyTorch.
+    `name` is "pack.operator", and `schema` describes it. `direct` is the same call without
+    gradients, for use inside an autograd function or a kernel that is registered with PyTorch.
     """
 
     def __init__(self, name: str) -> None:
@@ -44,8 +57,9 @@ class Operator(_native.Callable):
         pack, _, self.__name__ = name.partition(".")
         self.__qualname__ = self.__name__
         self.__module__ = f"oprack.ops.{python_name(pack)}"
-        self._direct = _Form(self)
+        self._direct = _DirectForm(self)
         self.direct: Callable[..., Any] = self._direct
+        self._kernel = _Form(self)  # PyTorch's dispatcher calls this, so it never diverts there.
         self._inference = _Form(self)
         self._attach()
 
@@ -54,12 +68,13 @@ class Operator(_native.Callable):
         self.__signature__ = signature_of(self.schema)
         self.__doc__ = docstring_of(self.schema)
         parameters = tuple(self.__signature__.parameters)
-        _native.attach_operator(self, self.name, parameters, False)
-        _native.attach_operator(self._direct, self.name, parameters, True)
+        _native.attach_operator(self, self.name, parameters, _native.Routing.routed)
+        _native.attach_operator(self._direct, self.name, parameters, _native.Routing.detached)
+        _native.attach_operator(self._kernel, self.name, parameters, _native.Routing.direct)
         _native.attach_inference(self._inference, self.name, parameters)
 
     def infer(self, /, *args: Any, **kwargs: Any) -> tuple[Spec, ...]:
-        """The dtype and shape of each result, for a call whose tensors are given as Specs."""
+        """Returns the dtype and shape of each result. Pass a Spec in place of each tensor."""
         return tuple(Spec(*output) for output in self._inference(*args, **kwargs)[1])
 
     def _divert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -107,7 +122,7 @@ def operators() -> list[str]:
 
 
 def refresh_operators() -> None:
-    """Reads their schemas again, and forgets those that are gone or broken."""
+    """Reloads every operator's schema, and forgets the operators that are gone or broken."""
     for name, op in list(_operators.items()):
         try:
             op._attach()

@@ -17,7 +17,7 @@ _modules: dict[str, ModuleType] = {}  # by the pack's own name
 
 
 def _packs_in_use() -> dict[str, tuple[str, str | None]]:
-    """The name and summary of each, by its name in Python."""
+    """Maps each loaded pack's Python name to its own name and its summary."""
     return {
         python_name(name): (name, summary)
         for name, summary, skipped in _native.packs()
@@ -43,7 +43,7 @@ def _fill(pack: str, module: ModuleType) -> None:
     for gone in {*contents.get("__all__", ()), "__getattr__"} - set(found):
         contents.pop(gone, None)
     contents.update(found, __all__=list(found))
-    # Only then, since it makes every look-up in the module slower.
+    # A module's __getattr__ slows every lookup in it, so add one only if an operator failed to load.
     if problems:
         contents["__getattr__"] = explain
 

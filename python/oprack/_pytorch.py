@@ -1,5 +1,7 @@
-"""PyTorch's tensors, where the extension's quick path does not reach. Imported on first need."""
+"""The Python side of reading PyTorch tensors. It is imported when a call first meets one."""
 
+import pkgutil
+import re
 import sys
 from typing import Any
 
@@ -8,14 +10,50 @@ import torch.autograd.forward_ad as forward_mode
 
 from oprack import _native
 from oprack._dtypes import LONG_DTYPE_NAMES, Spec
+from oprack._sharing import Lender
 from oprack._values import Substitute, check_rank, checked_dtype
 
-# torch_npu's formats whose memory is as the strides say: NCHW, NHWC, ND and NCDHW.
+# The torch_npu formats whose memory layout follows the strides: NCHW, NHWC, ND and NCDHW.
 _PLAIN_NPU_FORMATS = (0, 1, 2, 30)
 
 
+def require(purpose: str, oldest: tuple[int, int], *names: str) -> None:
+    """Raises ImportError if PyTorch is older than `oldest`, or lacks any of these dotted names."""
+    version = str(torch.__version__)
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < oldest:
+        raise ImportError(
+            f"oprack needs PyTorch {oldest[0]}.{oldest[1]} or newer for {purpose}, "
+            f"but this is PyTorch {version}"
+        )
+    for name in names:
+        try:
+            pkgutil.resolve_name(name)
+        except AttributeError:
+            raise ImportError(
+                f"oprack needs {name} for {purpose}, but PyTorch {version} lacks it; "
+                "use another version of PyTorch or of oprack"
+            ) from None
+
+
+# These private names have no public equivalent, or only one that would slow every call.
+require(
+    "calls on its tensors",
+    (2, 5),
+    "torch._C._dispatch_tls_is_dispatch_key_included",
+    "torch._C._functorch.get_unwrapped",
+    "torch._C._functorch.is_functorch_wrapped_tensor",
+    "torch._C._increment_version",
+    "torch._C._is_tracing",
+    "torch._C._len_torch_dispatch_stack",
+    "torch._is_functional_tensor",
+    "torch.Tensor._is_zerotensor",
+    "torch.autograd.forward_ad._current_level",
+    "torch.utils._python_dispatch._is_in_torch_dispatch_mode",
+)
+
+
 def introduce(exchange: object) -> None:
-    """Tells the extension of PyTorch. `exchange` is DLPack's C interface, which old ones lack."""
+    """Hands the extension what it calls. `exchange` is DLPack's C API, or None in old versions."""
     _native.use_pytorch(
         {
             "tensor_type": torch.Tensor,
@@ -23,15 +61,22 @@ def introduce(exchange: object) -> None:
             "is_conj": torch.Tensor.is_conj,
             "is_neg": torch.Tensor.is_neg,
             "empty_like": torch.empty_like,
-            "to_dlpack": torch._C._to_dlpack,
+            "to_dlpack": torch.utils.dlpack.to_dlpack,
             "is_grad_enabled": torch.is_grad_enabled,
             "dispatch_depth": torch._C._len_torch_dispatch_stack,
+            "is_jit_tracing": torch._C._is_tracing,
+            "dispatch_modes": torch.utils._python_dispatch,
+            "is_pre_dispatch_tracing": _is_pre_dispatch_tracing,
             "forward_mode": forward_mode,
             "increment_version": torch._C._increment_version,
             "dtypes": tuple(getattr(torch, name, None) for name in LONG_DTYPE_NAMES.values()),
             "exchange": exchange,
         }
     )
+
+
+def _is_pre_dispatch_tracing() -> bool:
+    return bool(torch._C._dispatch_tls_is_dispatch_key_included(torch.DispatchKey.PreDispatch))
 
 
 def _has_own_values(tensor: Any) -> bool:
@@ -47,12 +92,13 @@ def _has_own_values(tensor: Any) -> bool:
 def _needs_dispatcher(tensor: Any) -> bool:
     return bool(
         (tensor.requires_grad and torch.is_grad_enabled())
-        or torch._C._len_torch_dispatch_stack() > 0
+        or _native.is_pytorch_tracing()
         or forward_mode.unpack_dual(tensor).tangent is not None
     )
 
 
 def substitute(tensor: Any, label: str, is_direct: bool) -> Substitute | None:
+    """Returns None if the call must go through PyTorch's dispatcher."""
     if not _has_own_values(tensor) or (not is_direct and _needs_dispatcher(tensor)):
         return None
     if tensor.layout != torch.strided or tensor.is_nested:
@@ -67,7 +113,7 @@ def substitute(tensor: Any, label: str, is_direct: bool) -> Substitute | None:
             f"{label} is in one of the NPU's private formats; "
             "convert it with torch_npu.npu_format_cast(tensor, 2)"
         )
-    # The memory of these does not hold the values that they show.
+    # These are lazy: their memory does not hold the values that they show.
     if tensor.is_conj() or tensor.is_neg() or tensor._is_zerotensor():
         copy = tensor.detach().clone()
         return Substitute(copy, is_copy=True, capsule=capsule_of(copy))
@@ -75,18 +121,61 @@ def substitute(tensor: Any, label: str, is_direct: bool) -> Substitute | None:
 
 
 def capsule_of(tensor: Any) -> object:
+    # Inside a transform such as torch.func.grad, even a newly allocated result is wrapped.
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
     if tensor.device.type == "npu":
         return tensor.detach().__dlpack__()
-    return torch._C._to_dlpack(tensor)
+    return torch.utils.dlpack.to_dlpack(tensor)
 
 
-def current_stream(tensor: Any) -> tuple[int, bool]:
-    """The native stream, and whether it is one of PyTorch's own, which are never destroyed."""
+def _current_stream(tensor: Any) -> tuple[Any, int, bool]:
     kind = tensor.device.type
     stream = getattr(torch, kind).current_stream(tensor.device.index)
     native = int(getattr(stream, f"{kind}_stream") or 0)
-    # An external stream is known by its address.
-    return native, native == 0 or stream.stream_id != native
+    # PyTorch uses an external stream's address as its id.
+    return stream, native, native == 0 or stream.stream_id != native
+
+
+def current_stream(tensor: Any) -> tuple[int, bool]:
+    """The native stream, and whether it is from PyTorch's pool and so is never destroyed."""
+    return _current_stream(tensor)[1:]
+
+
+class TensorLender(Lender):
+    """The PyTorch tensor behind an oprack.Tensor.
+
+    It keeps a detached alias, which shares the tensor's storage and version counter. `set_` and
+    `x.data = y` leave the alias alone. `resize_` and `share_memory_` move the storage's memory, so
+    the address is read again at every use.
+    """
+
+    def __init__(self, tensor: Any) -> None:
+        self._alias = tensor.detach()
+        self._storage = self._alias.untyped_storage()
+        self._storage_bytes = self._storage.nbytes()
+
+    def address(self) -> int:
+        if self._storage.nbytes() < self._storage_bytes:
+            raise ValueError("oprack.Tensor: the PyTorch storage that it shares has been shrunk")
+        address: int = self._alias.data_ptr()
+        return address
+
+    def prepare(self) -> bool:
+        # PyTorch reuses freed memory at once on the stream that allocated it, unless it is told of
+        # the other streams that use it. It cannot be told of a stream that may be destroyed.
+        stream, _, is_pooled = _current_stream(self._alias)
+        if is_pooled:
+            self._alias.record_stream(stream)
+        return False
+
+    def note_write(self) -> None:
+        torch.autograd.graph.increment_version(self._alias)
+
+    def note_export(self) -> None:
+        # PyTorch refuses to resize a storage that has had a NumPy view.
+        if self._alias.device.type == "cpu" and self._storage.resizable():
+            self._alias.new_empty(0, dtype=torch.uint8).set_(self._storage).numpy()
 
 
 def empty(spec: Spec, device: Any) -> Any:

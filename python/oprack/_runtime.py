@@ -1,4 +1,4 @@
-"""The process's one runtime: its settings, its devices, and how it meets fork and exit."""
+"""The process's one runtime: its settings, its devices, and its handling of fork and exit."""
 
 import atexit
 import os
@@ -37,7 +37,7 @@ def installed_pack_folders() -> list[str]:
 def start(
     pack_paths: Iterable[_Path] = (), config_file: _Path = "", settings: Iterable[str] = ()
 ) -> bool:
-    """False if the runtime has started already."""
+    """Returns False if the runtime has already started."""
     folders = [os.path.abspath(path) for path in pack_paths] + installed_pack_folders()
     return _native.start(list(map(os.fsencode, folders)), os.fsencode(config_file), list(settings))
 
@@ -72,15 +72,15 @@ def synchronize(device: object) -> None:
 
 
 def drop_plans_at_exit() -> None:
-    """Python never frees an operator that PyTorch holds, nor so the device memory of its plans."""
+    """Frees the plans' device memory at exit. Python never frees an operator that PyTorch holds."""
     atexit.register(_native.detach_all)
 
 
 def _wait_for_other_threads() -> None:
-    """Until the hold ends, no other thread is in the core while this one runs.
+    """Waits for other threads to leave the core, and keeps them out of it until `_end_hold`.
 
-    A forked child would inherit the locks of such a thread; and at exit, Python would end it in
-    the middle of C++ code.
+    A forked child would inherit the locks that such a thread holds. At exit, Python would end the
+    thread in the middle of C++ code.
     """
     _native.change_gil_holds(1)
     while _native.calls_without_gil() > 0:

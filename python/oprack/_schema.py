@@ -29,7 +29,7 @@ class Operand:
 
 @dataclass(frozen=True)
 class Attribute:
-    """An argument that is no tensor. With no default it is required, unless it is optional."""
+    """A non-tensor argument. It is required unless it has a default or is optional."""
 
     name: str
     help: str
@@ -42,7 +42,7 @@ class Attribute:
 
 @dataclass(frozen=True)
 class Schema:
-    """What an operator takes and gives. `data_error` says whether values can make it fail."""
+    """An operator's arguments and results. `data_error` is true if bad values can make it fail."""
 
     name: str
     summary: str
@@ -105,7 +105,7 @@ def python_name(name: str) -> str:
 
 
 def signature_of(schema: Schema) -> inspect.Signature:
-    """Inputs, then attributes, then `out`; and `device`, if no input says where to run."""
+    """The inputs, the attributes and `out`, followed by `device` if the operator has no inputs."""
     empty = inspect.Parameter.empty
     defaults: list[tuple[str, object]] = [
         (operand.name, None if operand.optional else empty) for operand in schema.inputs

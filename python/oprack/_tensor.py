@@ -1,23 +1,21 @@
-"""oprack's own tensor, for the devices and dtypes that a caller's framework lacks."""
+"""oprack's own tensor, for the devices and dtypes that the caller's library lacks."""
 
+import math
+import numbers
 import os
 from collections.abc import Sequence
 from typing import Any
 
 from oprack import _native
 from oprack._dtypes import dtype_name
-
-DLPACK_CPU = 1
-DLPACK_CUDA = 2
-# DLPack's names for CUDA's legacy stream, and for leaving the order of work to the consumer.
-LEGACY_STREAM = 1
-NO_STREAM = -1
+from oprack._sharing import DLPACK_CPU, DLPACK_CUDA, LEGACY_STREAM, NO_STREAM, needing_events
 
 
 class Tensor:
     """Values on a device. `Tensor(data)` shares the memory of an array or of another tensor.
 
-    Operators queue their work on the device's default stream, and `numpy` and `to` wait for it.
+    Operators queue their work on the device's default stream, in order with the current streams of
+    PyTorch and CuPy. `numpy` and `to` wait for that work.
     """
 
     __slots__ = ("__weakref__", "_handle")
@@ -50,7 +48,7 @@ class Tensor:
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """In elements."""
+        """The strides, counted in elements."""
         return self._handle.strides
 
     @property
@@ -59,16 +57,16 @@ class Tensor:
 
     @property
     def device(self) -> str:
-        """Such as "cpu" or "npu:0"."""
+        """The device's name, such as "cpu" or "npu:0"."""
         return self._handle.device
 
     def to(self, device: object) -> "Tensor":
-        """This tensor if it is on the device, and otherwise a row-major copy there."""
+        """Returns this tensor if it is already on the device, and otherwise a row-major copy."""
         name = _native.device_name(str(device))
         return self if name == self.device else self._of(self._handle.copy_to(name))
 
     def numpy(self) -> Any:
-        """A NumPy array: of the same memory on the CPU, and a copy from any other device."""
+        """Returns a NumPy array, which shares the memory on the CPU and is otherwise a copy."""
         return self.to("cpu")._handle.numpy()
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -83,6 +81,29 @@ class Tensor:
         if needs_copy and copy is False:
             raise ValueError(f"the tensor is {self.dtype}, so {dtype} would need a copy")
         return array.astype(dtype or array.dtype) if needs_copy or copy else array
+
+    def __bool__(self) -> bool:
+        if math.prod(self.shape) != 1:
+            raise ValueError(
+                f"a tensor of shape {self.shape} has no truth value; use .numpy().any() or .all()"
+            )
+        return bool(self.numpy())
+
+    def _compare(self, method: str, other: object) -> Any:
+        """Compares by value, as NumPy does. Like `__array__`, it copies nothing from a device."""
+        if not (isinstance(other, numbers.Number | list | tuple) or hasattr(other, "__dlpack__")):
+            return NotImplemented
+        import numpy
+
+        return getattr(numpy, method)(self.__array__(), numpy.asarray(other))
+
+    def __eq__(self, other: object) -> Any:
+        return self._compare("equal", other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compare("not_equal", other)
+
+    __hash__ = object.__hash__
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._handle.dlpack_device()
@@ -102,11 +123,14 @@ class Tensor:
         if moves or copy:
             handle = handle.copy_to("cpu" if moves else self.device)
         elif own_device[0] == DLPACK_CUDA and stream != NO_STREAM:
-            handle.precede(stream or LEGACY_STREAM)
-        elif stream != NO_STREAM:
+            handle.precede(needing_events([stream or LEGACY_STREAM]))
+        elif own_device[0] != DLPACK_CPU and stream != NO_STREAM:
+            handle.wait_for_other_libraries()
             _native.synchronize(self.device)
         is_versioned = max_version is not None and max_version[0] >= 1
-        if handle.is_read_only and not is_versioned:
+        # Memory that arrived without a read-only flag loses nothing by leaving without one.
+        came_unversioned = handle.lender is not None and handle.lender.is_unversioned
+        if handle.is_read_only and not is_versioned and not came_unversioned:
             raise BufferError("the tensor is read-only, which DLPack before 1.0 cannot say")
         return handle.capsule(is_versioned, handle is not self._handle)
 

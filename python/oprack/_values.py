@@ -19,8 +19,8 @@ class Substitute(NamedTuple):
 
     value: object
     is_copy: bool = False
-    is_foreign: bool = False  # The value belongs to a library whose streams are unknown.
-    capsule: object = None  # A DLPack capsule, if the value is a PyTorch tensor.
+    is_lender: bool = False  # The value is an oprack._sharing.Lender.
+    capsule: object = None  # A DLPack capsule, if the value is a Lender or a PyTorch tensor.
     dtype: str | None = None  # Set if the value came from a NumPy scalar.
 
 

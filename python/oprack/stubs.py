@@ -19,7 +19,7 @@ _ATTRIBUTE_TYPES = {
 }
 _HEADER = """\
 # Written by oprack.stubs from the pack's schemas.
-import builtins  # since an operator may be named as a built-in type is
+import builtins  # an operator's name may shadow a built-in type
 from collections.abc import Iterable
 from typing import Any, SupportsFloat, SupportsIndex, type_check_only
 
@@ -38,7 +38,7 @@ def _attribute_type(attribute: oprack.Attribute) -> str:
 
 
 def _literal(default: object) -> str:
-    """Python has none for an infinity or NaN."""
+    """Python has no literal for an infinity or NaN, so those become an ellipsis."""
     is_special = isinstance(default, float | complex) and not cmath.isfinite(default)
     return "..." if is_special else repr(default)
 

@@ -1,4 +1,4 @@
-// A type written against Python's C API, since nanobind's instances cannot take a vectorcall.
+// The Callable type. It uses Python's C API directly, as nanobind's instances lack vectorcall.
 #include "callable.hpp"
 
 #include <structmember.h>
@@ -50,7 +50,7 @@ PyObject* enter(PyObject* self, PyObject* const* values, size_t flagged_count, P
 }
 
 PyObject* create(PyTypeObject* type, PyObject* /*args*/, PyObject* /*kwargs*/) {
-  // Before Python 3.12, a class that is written in Python does not inherit this.
+  // Before Python 3.12, a subclass written in Python does not inherit the vectorcall flag.
   if (type->tp_call == PyVectorcall_Call) type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
   auto* self = reinterpret_cast<Callable*>(type->tp_alloc(type, 0));
   if (!self) return nullptr;
@@ -87,7 +87,7 @@ void attach(nb::handle callable, std::shared_ptr<Callee> callee) {
 }
 
 void detach_all() {
-  // Destroying a callee can run Python code, so it waits until the set is empty.
+  // Destroying a callee can run Python code, so the callees are destroyed after the set is cleared.
   std::vector<std::shared_ptr<Callee>> dropped;
   dropped.reserve(attached().size());
   for (Callable* callable : attached()) dropped.push_back(std::move(callable->callee));

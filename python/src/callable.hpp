@@ -1,4 +1,4 @@
-// The base class of operators and fused functions, whose calls reach C++ with no Python frame.
+// The base class of operators and fused functions. Their calls reach C++ without a Python frame.
 #pragma once
 
 #include "support.hpp"
@@ -13,7 +13,7 @@ struct Arguments {
   nb::object pass_to(const char* method) const;
 
   PyObject* self;
-  PyObject* const* values;  // those by position, then those by keyword
+  PyObject* const* values;  // the positional arguments, then the keyword arguments
   size_t positional_count;
   PyObject* keywords;
 };
@@ -25,12 +25,13 @@ class Callee {
   virtual size_t cache_size() const = 0;
 };
 
-// Calls that are under way finish with the callee that they began with.
+// Replaces the callable's callee. Calls in progress finish with the old one.
 void attach(nb::handle callable, std::shared_ptr<Callee> callee);
-// Drops every callee, with its plans. A callable's next call asks its `_attach` for a new one.
+// Drops every callee and its plans. A callable's next call runs its `_attach` method to get
+// another.
 void detach_all();
 
-// Whether work on so many elements is worth letting go of the GIL, and then queuing for it.
+// Whether a call on this many elements takes long enough to repay releasing and retaking the GIL.
 constexpr bool is_long_work(int64_t elements) { return elements > 16384; }
 
 inline bool is_same_name(PyObject* a, PyObject* b) {

@@ -1,4 +1,4 @@
-// Reads a call's tensors, makes its results, and keeps the frameworks' streams in order.
+// Reads a call's operands, allocates its results, and orders it with other libraries' work.
 #include "frame.hpp"
 
 #include "cache.hpp"
@@ -68,6 +68,10 @@ bool Frame::read(Operand& operand, PyObject* object, bool is_written) {
       !read_with_help(operand, is_written)) {
     return false;
   }
+  const bool is_first_pytorch = operand.kind == Kind::torch && !pytorch_;
+  if (routing_ == Routing::detached && is_first_pytorch && is_pytorch_tracing()) {
+    return false;
+  }
   if (operand.kind != Kind::number) note(operand);
   return true;
 }
@@ -75,7 +79,7 @@ bool Frame::read(Operand& operand, PyObject* object, bool is_written) {
 bool Frame::read_plain(Operand& operand, PyObject* object) {
   if (read_array(object, operand)) return true;
   if (!is_pytorch_type(object)) return read_tensor(object, operand);
-  if (routing_ == Routing::direct) return read_pytorch(object, operand, true);
+  if (routing_ != Routing::routed) return read_pytorch(object, operand, true);
   if (!is_pytorch_watching_) is_pytorch_watching_ = is_pytorch_watching();
   return !*is_pytorch_watching_ && read_pytorch(object, operand, false);
 }
@@ -83,15 +87,15 @@ bool Frame::read_plain(Operand& operand, PyObject* object) {
 bool Frame::read_with_help(Operand& operand, bool is_written) {
   const std::string label = sdk::concat(title_, ": ", operand.name);
   const nb::object answer = hook("substitute", nb::handle(operand.given), label.c_str(), is_written,
-                                 routing_ == Routing::direct);
+                                 routing_ != Routing::routed);
   if (answer.is_none()) return false;
   operand.substitute = answer.attr("value");
   operand.is_copy = nb::cast<bool>(answer.attr("is_copy"));
-  operand.is_foreign = nb::cast<bool>(answer.attr("is_foreign"));
   PyObject* value = operand.substitute.ptr();
   if (const nb::object capsule = answer.attr("capsule"); !capsule.is_none()) {
     read_capsule(capsule, operand);
-    operand.kind = Kind::torch;
+    if (nb::cast<bool>(answer.attr("is_lender"))) operand.lender = value;
+    operand.kind = operand.lender ? Kind::tensor : Kind::torch;
   } else if (read_number(value, operand)) {
     const nb::object dtype = answer.attr("dtype");
     operand.has_own_dtype = !dtype.is_none();
@@ -115,7 +119,9 @@ void Frame::note(const Operand& operand) {
 }
 
 void Frame::find_stream() {
-  if (pytorch_ && device() != cpu()) stream_ = &pytorch_stream(*pytorch_, passing_stream_);
+  if (device() == cpu()) return;
+  if (pytorch_) stream_ = &pytorch_stream(*pytorch_, passing_stream_);
+  if (has_tensor_) other_streams_.find(device(), stream_, title_);
 }
 
 void Frame::check_may_wait() const {
@@ -127,8 +133,9 @@ void Frame::check_may_wait() const {
 void Frame::place_number(Operand& number) {
   if (device() == cpu()) return;
   if (!pytorch_) return upload_to_tensor(device(), number);
-  // A number is kept for later calls on its stream, unless a graph may come to own its memory.
-  if (routing_ == Routing::direct || stream_ == &passing_stream_ ||
+  // Cache the uploaded number for later calls on this stream, unless the stream is external or the
+  // memory may belong to a CUDA graph's pool, as it may inside a compiled function.
+  if (routing_ != Routing::routed || stream_ == &passing_stream_ ||
       oprack_stream_is_capturing(stream_handle())) {
     return upload_to_pytorch(*pytorch_, number);
   }
@@ -151,7 +158,8 @@ void Frame::allocate(Operand& output, const Layout& layout) {
   pytorch_ ? make_pytorch(*pytorch_, layout, output) : make_tensor(device(), layout, output);
 }
 
-// PyTorch's allocator knows of its streams and graphs, and two caches would starve each other.
+// Beside PyTorch tensors the workspace comes from PyTorch's allocator, which tracks PyTorch's
+// streams and graphs. A second memory cache would also hold memory that the first one needs.
 void* Frame::workspace(uint64_t bytes) {
   if (bytes == 0 || !stream_) return nullptr;
   constexpr int64_t alignment = 256;
@@ -161,24 +169,35 @@ void* Frame::workspace(uint64_t bytes) {
   return reinterpret_cast<void*>(sdk::round_up(reinterpret_cast<intptr_t>(block.data), alignment));
 }
 
-// An oprack.Tensor belongs to the device's default stream.
-void Frame::before_launch() const {
-  if (spans_streams()) order_streams(device(), stream_handle(), nullptr);
+// This precedes the launch, because a call that fails on its data has written its outputs too.
+void Frame::note_writes() {
+  for (size_t i = first_output_; i < first_output_ + output_count_; ++i) {
+    const Operand& output = (*this)[i];
+    if (!output.given || output.is_copy) continue;
+    if (output.kind == Kind::torch) note_pytorch_write(output.given);
+    if (output.lender) call_python(nb::getattr(output.lender, "note_write"));
+  }
+}
+
+void Frame::before_launch() {
+  note_writes();
+  if (device() == cpu()) return;
+  for (size_t i = 0; has_tensor_ && i < size_; ++i) {
+    if (PyObject* lender = (*this)[i].lender) must_wait_ |= prepare_lender(lender);
+  }
+  // No call into PyTorch may follow this one, as its launch could be overtaken by ours.
+  if (pytorch_) drain_pytorch_queue(*pytorch_);
+  other_streams_.precede(stream_handle());
 }
 
 nb::object Frame::after_launch(bool as_tuple) {
-  if (spans_streams()) order_streams(device(), nullptr, stream_handle());
+  if (has_tensor_) other_streams_.follow(stream_handle());
+  if (must_wait_) wait_for_stream(device(), stream_handle());
   const auto finish = [&](Operand& output) {
     if (!output.given) return std::move(output.substitute);
-    if (output.is_copy) {
-      if (into_python(PyObject_SetItem, output.given, Py_Ellipsis, output.object()) != 0) {
-        throw nb::python_error();
-      }
-    } else if (output.kind == Kind::torch) {
-      note_pytorch_write(output.given);
-    } else if (output.is_foreign && output.device != cpu()) {
-      const WithoutGil unlocked;
-      Device(output.device).synchronize();
+    if (output.is_copy &&
+        into_python(PyObject_SetItem, output.given, Py_Ellipsis, output.object()) != 0) {
+      throw nb::python_error();
     }
     return nb::borrow(output.given);
   };

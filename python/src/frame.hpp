@@ -1,16 +1,25 @@
-// The tensors of one call: its inputs, then its outputs, on one device and one stream.
+// The operands of one call: its inputs, then its outputs, all on one device.
+//
+// A caller adds the operands, calls `find_stream`, allocates the missing outputs, and then launches
+// between `before_launch` and `after_launch`. Plain arrays and tensors are read here in C++.
+// Anything else is first converted by oprack._hooks, or diverts the whole call to Python.
 #pragma once
 
 #include "operand.hpp"
+#include "streams.hpp"
 
 namespace oprack::python {
 
-// Whether a call that needs gradients, or is being traced, is handed to Python.
-enum class Routing { routed, direct };
+// Which calls are diverted to Python, and from there to PyTorch's dispatcher.
+enum class Routing {
+  routed,    // calls that need a gradient, and calls that PyTorch is tracing
+  detached,  // only calls that PyTorch is tracing
+  direct,    // neither: the dispatcher is the caller, or nothing will be launched
+};
 
 class Frame {
  public:
-  // `title` begins each message.
+  // `title` is the prefix of every error message.
   Frame(const char* title, Routing routing) : title_(title), routing_(routing) {}
 
   size_t size() const { return size_; }
@@ -18,29 +27,29 @@ class Frame {
     return index < std::size(few_) ? few_[index] : *more_[index - std::size(few_)];
   }
 
-  // These give false if Python must take the call over. Null and None leave an operand absent.
+  // These two return false if the call must be diverted. Null and None leave an operand absent.
   bool add_input(const char* name, PyObject* object);
   // `out` is null, None, a tensor, or a tuple with an entry for each name.
   bool add_outputs(std::span<const char* const> names, PyObject* out);
-  // Adds the object only if it is an array or tensor that needs no help from Python.
+  // Adds the object only if it is an array or tensor that can be read without Python code.
   bool add_if_plain(const char* name, PyObject* object);
   Operand& add(const char* name);
 
-  // The rest are for when every tensor has been added.
+  // Call the remaining functions only after every operand has been added.
   oprack_device* device() const { return first_ ? first_->device : cpu(); }
   void find_stream();
   // Null for the device's default stream.
   const Stream* stream() const { return stream_; }
   oprack_stream* stream_handle() const { return stream_ ? stream_->handle() : nullptr; }
-  // Refuses a call that would wait, on a stream that is recording a graph.
+  // Refuses a call that must wait for the device if its stream is being captured.
   void check_may_wait() const;
   void place_number(Operand& number);
   void allocate(Operand& output, const Layout& layout);
-  // Null leaves it to the core.
+  // Returns null if the core should allocate the workspace itself.
   void* workspace(uint64_t bytes);
 
-  void before_launch() const;
-  // Gives the outputs, as a tuple or as the only one.
+  void before_launch();
+  // Returns a tuple of the outputs, or else the only output.
   nb::object after_launch(bool as_tuple);
 
  private:
@@ -48,7 +57,7 @@ class Frame {
   bool read_plain(Operand& operand, PyObject* object);
   bool read_with_help(Operand& operand, bool is_written);
   void note(const Operand& operand);
-  bool spans_streams() const { return stream_ && has_tensor_; }
+  void note_writes();
 
   const char* title_;
   Routing routing_;
@@ -57,11 +66,13 @@ class Frame {
   size_t output_count_ = 0;
   Kind kind_ = Kind::numpy;
   bool has_tensor_ = false;
+  bool must_wait_ = false;  // an operand belongs to a library whose streams are unknown
   std::optional<bool> is_pytorch_watching_;
   const Operand* first_ = nullptr;
   const Operand* pytorch_ = nullptr;
   const Stream* stream_ = nullptr;
   Stream passing_stream_;
+  OtherStreams other_streams_;
   Operand few_[6];
   std::vector<std::unique_ptr<Operand>> more_;
 };

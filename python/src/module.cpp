@@ -1,4 +1,4 @@
-// The module oprack._native, and its view of the runtime: settings, catalog and schemas.
+// Defines the module oprack._native, and exposes the runtime's settings, catalog and schemas.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -117,6 +117,7 @@ void define_module(nb::module_& module) {
   module.def("calls_without_gil", WithoutGil::users);
   module.def("use_numpy", use_numpy);
   module.def("use_pytorch", use_pytorch);
+  module.def("is_pytorch_tracing", is_pytorch_tracing);
   define_callable(module);
   define_operators(module);
   define_graphs(module);

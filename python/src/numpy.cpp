@@ -1,4 +1,4 @@
-// NumPy's arrays, read and made through its C API. NumPy is imported only when it is needed.
+// Reads and creates NumPy arrays through NumPy's C API. NumPy is imported on first need.
 #define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION
 #include "operand.hpp"
 
@@ -11,7 +11,7 @@ namespace {
 
 PyTypeObject* array_type = nullptr;
 
-// Zero for the dtypes that NumPy has no kind for, and for those that oprack lacks.
+// Returns a zeroed dtype for non-numeric types and for long double.
 oprack_dtype builtin_dtype(const PyArray_Descr* descriptor) {
   const int number = descriptor->type_num;
   if (!PyTypeNum_ISNUMBER(number) || number == NPY_LONGDOUBLE || number == NPY_CLONGDOUBLE)
@@ -25,7 +25,7 @@ oprack_dtype builtin_dtype(const PyArray_Descr* descriptor) {
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(PyDataType_ELSIZE(descriptor) * 8), 1};
 }
 
-// By position in sdk::named_dtypes. Each is found on first need, and kept.
+// NumPy's descriptor for each entry of sdk::named_dtypes, looked up on first need.
 PyArray_Descr* descriptors[std::size(sdk::named_dtypes)];
 
 oprack_dtype dtype_of(const PyArray_Descr* descriptor) {
@@ -85,6 +85,17 @@ void make_array(const Layout& layout, Operand& operand, const char* title) {
       owned(PyArray_NewFromDescr(array_type, new_descriptor(layout.dtype, title, operand.name),
                                  layout.rank, layout.shape, nullptr, nullptr, 0, nullptr));
   operand.data = PyArray_DATA(reinterpret_cast<PyArrayObject*>(operand.substitute.ptr()));
+}
+
+// A strong reference does not stop `resize(refcheck=False)` from moving the memory, but NumPy
+// refuses to resize an array that has a weak reference.
+nb::object pin_array(PyObject* array) {
+  PyObject* root = array;
+  for (PyObject* base = array; base && PyArray_Check(base);
+       base = PyArray_BASE(reinterpret_cast<PyArrayObject*>(base))) {
+    root = base;
+  }
+  return nb::make_tuple(nb::handle(array), owned(PyWeakref_NewRef(root, nullptr)));
 }
 
 nb::object array_view(const Tensor& tensor, bool is_read_only, nb::handle owner) {

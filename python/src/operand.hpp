@@ -1,4 +1,4 @@
-// One tensor of a call, and how each kind of Python object is read as one and made anew.
+// One operand of a call, and the functions that read or create each kind of Python array.
 #pragma once
 
 #include "oprack/cpp/dlpack_structs.hpp"
@@ -6,20 +6,22 @@
 
 namespace oprack::python {
 
-// A call's results are of the last of these kinds that it was given.
+// In rising order of precedence: a call's results have the highest kind among its operands.
+// `tensor` is an oprack.Tensor, or an array of a library that is reached only through DLPack.
 enum class Kind : uint8_t { absent, number, numpy, tensor, torch };
 
-// Fields without a default are set by whatever sets `kind`; clearing them would slow every call.
+// The code that sets `kind` also sets the fields without a default. Zeroing them would slow every
+// call.
 struct Operand {
   PyObject* object() const { return substitute.is_valid() ? substitute.ptr() : given; }
 
   Kind kind = Kind::absent;
   bool is_read_only = false;
-  bool is_copy = false;     // so what is written to `substitute` must be copied to `given`
-  bool is_foreign = false;  // of a library whose streams are unknown
+  bool is_copy = false;  // `substitute` is a copy, so an output must be copied back to `given`
   const char* name;
   PyObject* given = nullptr;
-  nb::object substitute;  // holds the memory, where `given` does not
+  nb::object substitute;       // owns the memory when `given` cannot be used directly
+  PyObject* lender = nullptr;  // an oprack._sharing.Lender, if another library owns the memory
   oprack_device* device;
   void* data;
   Layout layout;
@@ -29,7 +31,7 @@ struct Operand {
   alignas(16) char element[16];  // the number in its final dtype
 };
 
-// Each `read` function gives false for an object that it cannot take as it is.
+// Each `read` function returns false for an object that it cannot use directly.
 
 // numbers.cpp
 bool read_scalar(PyObject* object, oprack_scalar& scalar);
@@ -43,33 +45,43 @@ void store_number(Operand& operand, oprack_dtype dtype, const char* title);
 void use_numpy();
 bool read_array(PyObject* object, Operand& operand);
 void make_array(const Layout& layout, Operand& operand, const char* title);
+// Returns an object that keeps the array's memory alive and in place.
+nb::object pin_array(PyObject* array);
 nb::object array_view(const Tensor& tensor, bool is_read_only, nb::handle owner);
 
 // pytorch.cpp
 void use_pytorch(const nb::dict& parts);
 bool is_pytorch_type(PyObject* object);
-// Whether forward-mode gradients, or a dispatch mode, may want to see every call.
+// Whether a tracer or a dispatch mode is recording PyTorch's operations on this thread.
+bool is_pytorch_tracing();
+// The same, or whether forward-mode differentiation is active.
 bool is_pytorch_watching();
 bool is_recording_gradients();
 bool read_pytorch(PyObject* object, Operand& operand, bool may_drop_gradient);
-// These allocate beside `like`, on its current stream.
+// These two allocate on the device of `like`, for PyTorch's current stream.
 void make_pytorch(const Operand& like, const Layout& layout, Operand& operand);
 void upload_to_pytorch(const Operand& like, Operand& number);
-// A stream that may vanish is wrapped in `for_one_call`.
+// PyTorch's current stream. An external stream may be destroyed later, so it is not cached: it is
+// wrapped in `for_one_call`.
 const Stream& pytorch_stream(const Operand& like, Stream& for_one_call);
+// Makes PyTorch submit to its current stream any launches that it still holds on the host.
+void drain_pytorch_queue(const Operand& like);
+// Raises the tensor's version counter, so that autograd can detect the write.
 void note_pytorch_write(PyObject* tensor);
 
-// tensor.cpp
-constexpr int32_t dlpack_cpu = 1;
-constexpr int32_t dlpack_cuda = 2;
-void read_dlpack(const DLTensor& tensor, Operand& operand);
-// The capsule is not consumed, so the memory lasts as long as it does.
+// capsules.cpp
+void read_dlpack(const dlpack::Tensor& tensor, Operand& operand);
+// The capsule is not consumed, so the memory stays valid for as long as the capsule lives.
 void read_capsule(nb::handle capsule, Operand& operand);
+bool is_versioned_capsule(nb::handle capsule);
+// The consumer of the capsule keeps `owner` alive, if there is one. A capsule that is not versioned
+// has no flags.
+nb::object make_capsule(const Tensor& tensor, nb::handle owner, bool is_versioned, uint64_t flags);
+
+// tensor.cpp
 bool read_tensor(PyObject* object, Operand& operand);
 void make_tensor(oprack_device* device, const Layout& layout, Operand& operand);
 void upload_to_tensor(oprack_device* device, Operand& number);
-// Later work on `waiter` comes after what is queued on `other`. Null is the default stream.
-void order_streams(oprack_device* device, oprack_stream* waiter, oprack_stream* other);
 void define_tensors(nb::module_& module);
 
 }  // namespace oprack::python

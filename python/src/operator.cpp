@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t most_plans = 512;  // of each operator
 
-// What Python passed for each input, each attribute, `out` and `device`; null if it is left out.
+// The argument for each input, each attribute, `out` and `device`. A missing argument is null.
 using Slots = std::array<PyObject*, OPRACK_MAX_OPERANDS + OPRACK_MAX_ATTRIBUTES + 2>;
 
 // With no tensor beside it, a Python number widens until the input takes it, as the 2 of sqrt(2).
@@ -27,7 +27,7 @@ oprack_dtype widened_for(const oprack_operand& input, oprack_dtype natural) {
   return natural;
 }
 
-// A schema, in the form that a call needs.
+// An operator's schema, arranged for binding Python arguments quickly.
 class Signature {
  public:
   Signature(std::string full_name, const nb::tuple& parameters)
@@ -158,7 +158,7 @@ class Signature {
   std::string keyword_text(size_t slot) const { return nb::str(keywords_[slot]).c_str(); }
 
   size_t slot_of(PyObject* keyword) const {
-    // Names in source code are interned, as these are.
+    // Keywords written in source code are interned, so comparing pointers usually finds them.
     for (size_t slot = 0; slot < keywords_.size(); ++slot) {
       if (keywords_[slot].ptr() == keyword) return slot;
     }
@@ -232,7 +232,7 @@ class OperatorCallee : public Callee {
     }
     for (int i = 0; plan.output(i); ++i) elements += sdk::element_count(*plan.output(i));
     const uint64_t workspace_bytes = plan.workspace_bytes();
-    // A device's launch waits when its queue is full.
+    // A launch on an accelerator blocks when the queue is full, so it counts as long work.
     return std::make_shared<Planned>(
         Planned{std::move(plan), workspace_bytes, is_long_work(elements) || !device.is_cpu()});
   }
@@ -265,7 +265,8 @@ class OperatorCallee : public Callee {
   Cache<const Planned> plans_{most_plans};
 };
 
-// Takes (dtype, shape) pairs for tensors. Gives such a pair for each input, and for each output.
+// Infers shapes: takes (dtype, shape) pairs in place of tensors, and returns such a pair for each
+// input and each output.
 class InferenceCallee : public Callee {
  public:
   InferenceCallee(std::string name, const nb::tuple& parameters)
@@ -317,10 +318,13 @@ class InferenceCallee : public Callee {
 }  // namespace
 
 void define_operators(nb::module_& module) {
+  nb::enum_<Routing>(module, "Routing")
+      .value("routed", Routing::routed)
+      .value("detached", Routing::detached)
+      .value("direct", Routing::direct);
   module.def("attach_operator", [](nb::handle callable, const char* name,
-                                   const nb::tuple& parameters, bool is_direct) {
-    attach(callable, std::make_shared<OperatorCallee>(
-                         name, parameters, is_direct ? Routing::direct : Routing::routed));
+                                   const nb::tuple& parameters, Routing routing) {
+    attach(callable, std::make_shared<OperatorCallee>(name, parameters, routing));
   });
   module.def("attach_inference",
              [](nb::handle callable, const char* name, const nb::tuple& parameters) {

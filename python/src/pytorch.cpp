@@ -1,4 +1,5 @@
-// PyTorch's tensors, reached through DLPack and Python's C API, so that any version will do.
+// Reads and creates PyTorch tensors. The extension is not compiled against PyTorch: it uses DLPack
+// and the Python functions that oprack._pytorch hands over, so one build serves every version.
 #include <cstring>
 
 #include "operand.hpp"
@@ -6,17 +7,17 @@
 namespace oprack::python {
 namespace {
 
-// DLPack's table of C functions, which spares a capsule for each tensor.
+// DLPack's C exchange API, which describes a tensor without creating a capsule.
 struct ExchangeApi {
   uint32_t major;
   uint32_t minor;
   const ExchangeApi* older;
   void* unused[3];
-  int (*describe)(void* object, DLTensor* tensor);
+  int (*describe)(void* object, dlpack::Tensor* tensor);
   int (*current_stream)(int32_t device_type, int32_t device_id, void** stream);
 };
 
-// What oprack._pytorch handed over. The references are never given up.
+// The objects that oprack._pytorch handed over. These references are never released.
 struct Parts {
   PyObject* tensor_type;
   PyObject* parameter_type;
@@ -28,6 +29,9 @@ struct Parts {
   PyObject* to_dlpack;
   PyObject* is_grad_enabled;
   PyObject* dispatch_depth;
+  PyObject* is_jit_tracing;
+  PyObject* dispatch_modes;
+  PyObject* is_pre_dispatch_tracing;
   PyObject* forward_mode;
   PyObject* increment_version;
   PyObject* dtypes;  // by position in sdk::named_dtypes
@@ -48,32 +52,36 @@ const ExchangeApi* exchange_in(nb::handle capsule) {
   constexpr const char* name = "dlpack_exchange_api";
   if (!PyCapsule_IsValid(capsule.ptr(), name)) return nullptr;
   const auto* api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), name));
-  while (api && api->major != DLManagedTensorVersioned::known_major) api = api->older;
+  while (api && api->major != dlpack::major_version) api = api->older;
   return api && api->describe && api->current_stream ? api : nullptr;
 }
 
-// With no exchange API, `capsule` receives what `tensor` points into.
-bool describe(PyObject* object, DLTensor& tensor, nb::object& capsule) {
+// Without the exchange API, `tensor` points into a capsule, which is returned in `capsule`.
+bool describe(PyObject* object, dlpack::Tensor& tensor, nb::object& capsule) {
   if (torch.exchange) return torch.exchange->describe(object, &tensor) == 0;
   capsule = nb::steal(PyObject_CallOneArg(torch.to_dlpack, object));
   const void* managed =
       capsule.is_valid() ? PyCapsule_GetPointer(capsule.ptr(), "dltensor") : nullptr;
-  if (managed) tensor = static_cast<const DLManagedTensor*>(managed)->dl_tensor;
+  if (managed) tensor = static_cast<const dlpack::ManagedTensor*>(managed)->dl_tensor;
   return managed != nullptr;
 }
 
-// False unless it is dense, and has memory on the CPU or on CUDA.
+// Returns false unless the tensor is dense and has memory on the CPU or on CUDA.
 bool read_memory(PyObject* object, Operand& operand) {
-  DLTensor tensor;
+  dlpack::Tensor tensor;
   nb::object capsule;
   if (!describe(object, tensor, capsule)) {
     PyErr_Clear();
     return false;
   }
   if (!tensor.data || tensor.ndim > OPRACK_MAX_RANK) return false;
-  if (tensor.device_type != dlpack_cpu && tensor.device_type != dlpack_cuda) return false;
+  if (tensor.device_type != dlpack::cpu && tensor.device_type != dlpack::cuda) return false;
   read_dlpack(tensor, operand);
   return true;
+}
+
+bool is_cuda(oprack_device* device) {
+  return std::string_view(Device(device).info().kind) == "cuda";
 }
 
 void adopt(nb::object made, Operand& operand) {
@@ -105,6 +113,9 @@ void use_pytorch(const nb::dict& parts) {
            part("to_dlpack"),
            part("is_grad_enabled"),
            part("dispatch_depth"),
+           part("is_jit_tracing"),
+           part("dispatch_modes"),
+           part("is_pre_dispatch_tracing"),
            part("forward_mode"),
            part("increment_version"),
            part("dtypes"),
@@ -117,10 +128,20 @@ bool is_pytorch_type(PyObject* object) {
   return type == torch.tensor_type || type == torch.parameter_type;
 }
 
+bool is_pytorch_tracing() {
+  // A pre-dispatch tracer is not on the dispatch stack, and asking for it is slow. So ask only if
+  // this flag says that some mode is active.
+  static PyObject* const is_in_mode = interned("_is_in_torch_dispatch_mode");
+  return PyLong_AsLong(call_python(torch.dispatch_depth).ptr()) > 0 ||
+         is_true(call_python(torch.is_jit_tracing)) ||
+         (is_true(owned(PyObject_GetAttr(torch.dispatch_modes, is_in_mode))) &&
+          is_true(call_python(torch.is_pre_dispatch_tracing)));
+}
+
 bool is_pytorch_watching() {
   static PyObject* const level = interned("_current_level");
   return PyLong_AsLong(owned(PyObject_GetAttr(torch.forward_mode, level)).ptr()) >= 0 ||
-         PyLong_AsLong(call_python(torch.dispatch_depth).ptr()) > 0;
+         is_pytorch_tracing();
 }
 
 bool is_recording_gradients() {
@@ -142,7 +163,7 @@ bool read_pytorch(PyObject* object, Operand& operand, bool may_drop_gradient) {
 }
 
 void make_pytorch(const Operand& like, const Layout& layout, Operand& operand) {
-  // This form parses its arguments more quickly.
+  // empty_like parses its arguments more quickly than new_empty.
   if (layout.dtype == like.layout.dtype && is_pytorch_type(like.object()) &&
       std::ranges::equal(sdk::shape_of(layout), sdk::shape_of(like.layout)) &&
       sdk::is_packed(like.layout)) {
@@ -153,8 +174,8 @@ void make_pytorch(const Operand& like, const Layout& layout, Operand& operand) {
   adopt(call_with_dtype(torch.new_empty, arguments), operand);
 }
 
-// A kernel fills it in, which waits for nothing and can be captured. It is given the element's
-// bits, so that the number is rounded just as on the CPU.
+// Uploads with a fill kernel, which does not block the host and can be captured. The kernel writes
+// the element's bit pattern, so the number is rounded exactly as it is on the CPU.
 void upload_to_pytorch(const Operand& like, Operand& number) {
   const oprack_dtype dtype = number.layout.dtype;
   const bool is_wide = dtype == OPRACK_C128;
@@ -174,8 +195,8 @@ const Stream& pytorch_stream(const Operand& like, Stream& for_one_call) {
   StreamPool& pooled = pooled_streams();
   const Device device(like.device);
   void* native = nullptr;
-  if (torch.exchange && std::string_view(device.info().kind) == "cuda") {
-    if (torch.exchange->current_stream(dlpack_cuda, device.info().index, &native) != 0) {
+  if (torch.exchange && is_cuda(like.device)) {
+    if (torch.exchange->current_stream(dlpack::cuda, device.info().index, &native) != 0) {
       throw nb::python_error();
     }
     if (const auto found = pooled.find({like.device, native}); found != pooled.end()) {
@@ -186,6 +207,12 @@ const Stream& pytorch_stream(const Operand& like, Stream& for_one_call) {
   native = reinterpret_cast<void*>(nb::cast<uintptr_t>(answer[0]));
   if (!nb::cast<bool>(answer[1])) return for_one_call = Stream(device, native);
   return pooled.try_emplace({like.device, native}, device, native).first->second;
+}
+
+// torch_npu passes its launches to a background thread. Reading the native stream drains that
+// queue.
+void drain_pytorch_queue(const Operand& like) {
+  if (!is_cuda(like.device)) hook("pytorch_stream", nb::handle(like.object()));
 }
 
 void note_pytorch_write(PyObject* tensor) {

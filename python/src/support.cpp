@@ -11,7 +11,8 @@ namespace {
 const Runtime* started = nullptr;
 oprack_device* cpu_device = nullptr;
 
-// Exit otherwise leaves the devices alone, since a framework may have shut them down by then.
+// Only the emulator needs this. Real devices are left alone at exit, because a framework may
+// already have shut them down.
 void release_for_emulator() {
   pooled_streams().clear();
   delete std::exchange(started, nullptr);
@@ -48,7 +49,7 @@ bool start_runtime(const Options& options) {
   if (started) return false;
   started = new Runtime(options);
   cpu_device = started->device().handle();
-  // The emulator reports whatever is not released.
+  // The emulator reports every resource that is not released by exit as a leak.
   if (sdk::or_empty(started->setting("npu_emulator")) == "1") {
     Py_AtExit(release_for_emulator);
     hook("drop_plans_at_exit");

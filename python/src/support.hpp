@@ -1,4 +1,4 @@
-// What every part of the extension needs: the runtime, the package's Python side, errors, the GIL.
+// Shared by the whole extension: the runtime, calls into Python, error translation and the GIL.
 #pragma once
 
 #include <cxxabi.h>
@@ -18,25 +18,26 @@ using sdk::Layout;
 // The process's runtime. It starts on first use.
 const Runtime& runtime();
 oprack_device* cpu();
-// False if it has started already.
+// Returns false if the runtime has already started.
 bool start_runtime(const Options& options);
 
-// A framework's own streams, by device and address. They last as long as the process.
+// Wrappers for PyTorch's pooled streams, by device and native handle. PyTorch never destroys those.
 using StreamPool = std::map<std::pair<oprack_device*, void*>, Stream>;
 StreamPool& pooled_streams();
 
-// A name that is never freed.
+// An interned string that is never freed.
 inline PyObject* interned(const char* text) { return PyUnicode_InternFromString(text); }
 
-// Takes over what a function of Python's C API returned.
+// Takes ownership of a new reference from Python's C API, or throws the pending exception.
 inline nb::object owned(PyObject* result) {
   if (!result) throw nb::python_error();
   return nb::steal(result);
 }
 
 // Calls a function of Python's C API that may run Python code. At exit, Python ends a daemon thread
-// there by unwinding its stack, and our frames would release their objects without the GIL. So the
-// thread sleeps instead, as it does from Python 3.14 on.
+// inside such a call by unwinding its stack, and our frames would then release their objects
+// without the GIL. To prevent that, the thread sleeps for good, as it does by itself from
+// Python 3.14 on.
 template <class Function, class... Arguments>
 auto into_python(Function function, Arguments... arguments) {
   try {
@@ -55,15 +56,15 @@ nb::object call_python(nb::handle function, const Objects&... arguments) {
 
 nb::object find_hook(const char* name);
 
-// Calls a function of oprack._hooks, which handles whatever is rare.
+// Calls a function of oprack._hooks, which handles the uncommon cases in Python.
 template <class... Values>
 nb::object hook(const char* name, Values&&... values) {
   return call_python(find_hook(name), nb::cast(std::forward<Values>(values))...);
 }
 
-// Text from a pack or a path need not be valid UTF-8, and a message may end within a character.
+// Replaces invalid UTF-8, which a pack, a path or a truncated message may contain.
 nb::object text_or_none(const char* text);
-// Refuses a zero byte, at which the core would take the path to end.
+// Refuses an embedded zero byte, which the core would read as the end of the path.
 const char* path_in(nb::handle bytes);
 
 template <class... Parts>
@@ -72,15 +73,15 @@ template <class... Parts>
 }
 
 PyObject* data_error_type();
-// Makes a failure of the core, or of the binding, Python's current exception.
+// Sets Python's current exception from a status and a message.
 void set_python_error(oprack_status status, const char* message) noexcept;
 
 nb::tuple tuple_of(std::span<const int64_t> numbers);
-// Between a layout and Python's (dtype, shape).
+// These two convert between a layout and a Python (dtype, shape) pair.
 nb::tuple spec_of(const Layout& layout);
 Layout layout_of(nb::handle spec);
 
-// Lets other Python threads run, if that is `wanted` and no fork or exit is under way.
+// Releases the GIL for a scope, if `wanted` is true and no fork or exit is in progress.
 class WithoutGil {
  public:
   explicit WithoutGil(bool wanted = true) {
@@ -96,7 +97,8 @@ class WithoutGil {
     --users_;
   }
 
-  // While there are holds, calls keep the GIL. Once `users` is 0, no other thread is in the core.
+  // Fork and exit take a hold, which makes new calls keep the GIL. They then wait until `users` is
+  // 0, when no other thread is inside the core.
   static void change_holds(int change) { holds_ += change; }
   static int users() { return users_; }
 

@@ -1,4 +1,5 @@
-// The handle inside an oprack.Tensor, and DLPack in both directions.
+// The handle inside an oprack.Tensor. Its memory is oprack's own, a NumPy array's, or another
+// library's. In the last case a Lender (see oprack._sharing) tracks what that library does with it.
 #include <cstring>
 
 #include "frame.hpp"
@@ -7,105 +8,103 @@
 namespace oprack::python {
 namespace {
 
-constexpr int32_t dlpack_extension = 12;
-constexpr int32_t dlpack_cuda_managed = 13;
-constexpr int32_t dlpack_ascend = 21;
+constexpr const char* title = "oprack.Tensor";
 
-template <class Managed>
-constexpr const char* capsule_name = "dltensor";
-template <>
-constexpr const char* capsule_name<DLManagedTensorVersioned> = "dltensor_versioned";
+Tensor wrap(oprack_device* device, void* data, const Layout& layout) {
+  return Tensor::make(oprack_tensor_wrap, device, data, layout.dtype, layout.rank, +layout.shape,
+                      +layout.strides, nullptr, nullptr);
+}
 
 struct Handle {
+  // The tensor at its memory's present address. PyTorch moves a storage when it grows or shares it.
+  Tensor current() {
+    if (!has_lender) return tensor;
+    static PyObject* const method = interned("address");
+    const nb::object address = owned(into_python(PyObject_CallMethodNoArgs, owner.ptr(), method));
+    if (address.is_none()) return tensor;
+    void* data = reinterpret_cast<void*>(nb::cast<uintptr_t>(address));
+    if (data != tensor.data()) tensor = wrap(tensor.device().handle(), data, tensor.layout());
+    return tensor;
+  }
+
+  // The same, for a consumer that keeps the address.
+  Tensor exported() {
+    if (has_lender) call_python(nb::getattr(owner, "note_export"));
+    return current();
+  }
+
   Tensor tensor;
   bool is_read_only = false;
+  // Keeps borrowed memory alive. It can be released while our work is queued, because the owning
+  // library's stream is ordered after that work.
+  nb::object owner = {};
+  bool has_lender = false;  // `owner` is a Lender
 };
 
 PyTypeObject* tensor_type = nullptr;
+PyObject* handle_field = nullptr;  // the name of the attribute that holds a Tensor's handle
 
-// The drivers know which types they serve, so the core is shown an empty tensor.
-oprack_device* ask_for_device(int32_t type, int32_t index) {
-  if (type == dlpack_ascend) type = dlpack_extension;
-  if (type == dlpack_cuda_managed) type = dlpack_cuda;
-  int64_t extent = 0;
-  DLManagedTensorVersioned empty{};
-  empty.major = DLManagedTensorVersioned::known_major;
-  empty.dl_tensor = {nullptr, type, index, 1, OPRACK_U8, &extent, nullptr, 0};
-  // The core reads it again once the device's queued work has ended.
-  auto* lasting = new DLManagedTensorVersioned(empty);
-  lasting->deleter = [](DLManagedTensorVersioned* self) { delete self; };
-  oprack_tensor* tensor = nullptr;
-  const oprack_status status = oprack_tensor_from_dlpack(runtime().handle(), lasting, &tensor);
-  if (status != OPRACK_OK) delete lasting;
-  check(status);
-  return Tensor::adopt(tensor).device().handle();
+// Makes the device's default stream wait for other libraries' current streams.
+void follow_other_streams(Device device) {
+  if (device.is_cpu()) return;
+  OtherStreams others;
+  others.find(device.handle(), nullptr, title);
+  others.precede(nullptr);
 }
 
-oprack_device* device_for(int32_t type, int32_t index) {
-  struct Known {
-    int32_t type;
-    int32_t index;
-    oprack_device* device;
-  };
-  static auto& known = *new std::vector<Known>;
-  if (type == dlpack_cpu) return cpu();
-  for (const Known& entry : known) {
-    if (entry.type == type && entry.index == index) return entry.device;
-  }
-  oprack_device* device = ask_for_device(type, index);
-  known.push_back({type, index, device});
-  return device;
+// Makes the default stream wait for all the work that may be writing the handle's memory.
+void follow_writers(const Handle& handle) {
+  const Device device = handle.tensor.device();
+  follow_other_streams(device);
+  if (handle.has_lender && !device.is_cpu()) prepare_lender(handle.owner);
 }
 
-// The core calls it from any thread, once no queued work uses the owner's memory.
-void release_owner(void* owner) {
-  if (!Py_IsInitialized()) return;
-  const PyGILState_STATE state = PyGILState_Ensure();
-  Py_DECREF(static_cast<PyObject*>(owner));
-  PyGILState_Release(state);
+void wait_for_default_stream(Device device) {
+  if (!device.is_cpu()) wait_for_stream(device.handle(), nullptr);
 }
 
-Handle share(const Operand& operand) {
-  const Layout& layout = operand.layout;
-  Tensor tensor = Tensor::make(oprack_tensor_wrap, operand.device, operand.data, layout.dtype,
-                               layout.rank, +layout.shape, +layout.strides, release_owner,
-                               static_cast<void*>(operand.object()));
-  Py_INCREF(operand.object());
-  return {std::move(tensor), operand.is_read_only};
+// Returns the tensor once no other library has work queued on it.
+Tensor settled(Handle& handle) {
+  follow_writers(handle);
+  wait_for_default_stream(handle.tensor.device());
+  return handle.current();
 }
 
-Handle share_capsule(nb::handle capsule) {
-  Operand operand;
-  operand.given = capsule.ptr();
-  read_capsule(capsule, operand);
-  return share(operand);
-}
-
-Handle share_object(nb::handle object) {
-  Frame frame("oprack.Tensor", Routing::routed);
+Handle share(nb::handle object) {
+  Frame frame(title, Routing::routed);
   if (!frame.add_input("data", object.ptr())) {
-    type_error("oprack.Tensor: data has no values of its own, or needs a gradient, which would be ",
-               "lost; give it a plain tensor, such as data.detach()");
+    type_error(title, ": data has no values of its own, is being traced, or needs a gradient, ",
+               "which would be lost; give it a plain tensor, such as data.detach()");
   }
-  if (frame[0].kind < Kind::numpy) {
-    type_error("oprack.Tensor: data must be an array or a tensor, not ",
-               Py_TYPE(object.ptr())->tp_name);
+  const Operand& data = frame[0];
+  if (data.kind < Kind::numpy) {
+    type_error(title, ": data must be an array or a tensor, not ", Py_TYPE(object.ptr())->tp_name);
   }
-  if (frame[0].kind == Kind::tensor)
-    return nb::cast<Handle>(nb::getattr(frame[0].object(), "_handle"));
-  frame.find_stream();
-  if (frame.stream()) order_streams(frame.device(), nullptr, frame.stream_handle());
-  // A PyTorch tensor can be given other memory, as by `x.data = y`. Its alias keeps this memory.
-  if (frame[0].kind == Kind::torch) {
-    frame[0].substitute = call_python(nb::getattr(frame[0].object(), "detach"));
+  if (PyObject_TypeCheck(object.ptr(), tensor_type)) {
+    return nb::cast<Handle>(nb::getattr(object, handle_field));
   }
-  return share(frame[0]);
+  Handle handle{wrap(data.device, data.data, data.layout), data.is_read_only};
+  if (data.kind == Kind::numpy) {
+    handle.owner = pin_array(data.object());
+    return handle;
+  }
+  handle.owner =
+      data.lender ? nb::borrow(data.lender) : hook("pytorch_lender", nb::handle(data.object()));
+  handle.has_lender = true;
+  handle.is_read_only |= nb::cast<bool>(call_python(nb::getattr(handle.owner, "is_read_only")));
+  // The data was made on a stream that may no longer be the current one when the handle is used.
+  follow_other_streams(handle.tensor.device());
+  return handle;
 }
 
-Handle copy_to(const Handle& handle, const char* device) {
-  const Runtime& own = runtime();
+Handle copy_to(Handle& handle, const char* device_name) {
+  const Device device = runtime().device(device_name);
+  const Tensor source = settled(handle);
+  // The copy may reuse memory that was exported, and that the consumer's queued work still reads.
+  follow_other_streams(device);
+  wait_for_default_stream(device);
   const WithoutGil unlocked;
-  return {handle.tensor.to(own.device(device))};
+  return {source.to(device)};
 }
 
 Handle empty(nb::handle spec, const char* device) {
@@ -115,7 +114,7 @@ Handle empty(nb::handle spec, const char* device) {
 
 size_t byte_count(const Tensor& tensor) { return tensor.size() * sdk::size_of(tensor.dtype()); }
 
-nb::bytes to_bytes(const Handle& handle) {
+nb::bytes to_bytes(Handle& handle) {
   const Tensor packed = copy_to(handle, "cpu").tensor;
   return nb::bytes(packed.data<char>(), byte_count(packed));
 }
@@ -128,92 +127,47 @@ Handle of_bytes(nb::handle spec, const nb::bytes& values) {
   return handle;
 }
 
-void save(const Handle& handle, const nb::bytes& path) {
+void save(Handle& handle, const nb::bytes& path) {
   const char* text = path_in(path);
+  const Tensor tensor = settled(handle);
   const WithoutGil unlocked;
-  check(oprack_tensor_save(handle.tensor.handle(), text, OPRACK_FORMAT_BY_SUFFIX));
+  check(oprack_tensor_save(tensor.handle(), text, OPRACK_FORMAT_BY_SUFFIX));
 }
 
-template <class Managed>
-nb::object capsule_of(Managed* managed) {
-  const auto release_unless_taken = [](PyObject* capsule) {
-    if (!PyCapsule_IsValid(capsule, capsule_name<Managed>)) return;
-    auto* own = static_cast<Managed*>(PyCapsule_GetPointer(capsule, capsule_name<Managed>));
-    own->deleter(own);
-  };
-  PyObject* capsule = PyCapsule_New(managed, capsule_name<Managed>, release_unless_taken);
-  if (!capsule) managed->deleter(managed);
-  return owned(capsule);
-}
-
-nb::object export_capsule(const Handle& handle, bool is_versioned, bool is_copy) {
-  constexpr uint64_t copied = 2;
-  if (!is_versioned) {
-    return capsule_of(detail::result_of<DLManagedTensor*>(oprack_tensor_to_dlpack_legacy,
-                                                          handle.tensor.handle()));
-  }
-  DLManagedTensorVersioned* managed = handle.tensor.to_dlpack();
-  if (handle.is_read_only) managed->flags |= DLManagedTensorVersioned::read_only;
-  if (is_copy) managed->flags |= copied;
-  return capsule_of(managed);
+nb::object export_capsule(Handle& handle, bool is_versioned, bool is_copy) {
+  const uint64_t flags =
+      (handle.is_read_only ? dlpack::read_only : 0) | (is_copy ? dlpack::is_copied : 0);
+  return make_capsule(handle.exported(), handle.owner, is_versioned, flags);
 }
 
 nb::tuple dlpack_device(const Handle& handle) {
   DLManagedTensorVersioned* managed = handle.tensor.to_dlpack();
-  const DLTensor described = managed->dl_tensor;
-  managed->deleter(managed);
+  const dlpack::Tensor described = dlpack::view(managed)->dl_tensor;
+  dlpack::release(managed);
   return nb::make_tuple(described.device_type, described.device_id);
 }
 
-void precede(const Handle& handle, uintptr_t native) {
-  const Device device = handle.tensor.device();
-  order_streams(device.handle(), Stream(device, reinterpret_cast<void*>(native)).handle(), nullptr);
+// Makes each of a consumer's streams wait for the work that is queued on the handle's memory.
+void precede(const Handle& handle, const nb::list& streams) {
+  OtherStreams consumer;
+  for (const nb::handle stream : streams) {
+    consumer.add(handle.tensor.device().handle(), nb::cast<uintptr_t>(stream), title);
+  }
+  follow_writers(handle);
+  consumer.follow(nullptr);
 }
 
 }  // namespace
 
-void read_dlpack(const DLTensor& tensor, Operand& operand) {
-  if (tensor.ndim < 0 || tensor.ndim > OPRACK_MAX_RANK) {
-    sdk::invalid_argument("the rank is ", tensor.ndim, ", but the limit is ", OPRACK_MAX_RANK);
-  }
-  Layout& layout = operand.layout;
-  layout.dtype = tensor.dtype;
-  layout.rank = tensor.ndim;
-  for (int axis = 0; axis < layout.rank; ++axis) {
-    layout.shape[axis] = tensor.shape[axis];
-    if (tensor.strides) layout.strides[axis] = tensor.strides[axis];
-  }
-  if (!tensor.strides) sdk::pack_strides(layout);
-  operand.data = tensor.data ? static_cast<char*>(tensor.data) + tensor.byte_offset : nullptr;
-  operand.device = device_for(tensor.device_type, tensor.device_id);
-}
-
-void read_capsule(nb::handle capsule, Operand& operand) {
-  const auto content = [&](const char* name) {
-    return PyCapsule_IsValid(capsule.ptr(), name) ? PyCapsule_GetPointer(capsule.ptr(), name)
-                                                  : nullptr;
-  };
-  if (const void* legacy = content(capsule_name<DLManagedTensor>)) {
-    return read_dlpack(static_cast<const DLManagedTensor*>(legacy)->dl_tensor, operand);
-  }
-  const auto* managed =
-      static_cast<const DLManagedTensorVersioned*>(content(capsule_name<DLManagedTensorVersioned>));
-  if (!managed || managed->major != DLManagedTensorVersioned::known_major) {
-    type_error("__dlpack__ gave no unused capsule of DLPack 0.x or 1.x");
-  }
-  operand.is_read_only = (managed->flags & DLManagedTensorVersioned::read_only) != 0;
-  read_dlpack(managed->dl_tensor, operand);
-}
-
 bool read_tensor(PyObject* object, Operand& operand) {
-  static PyObject* const field = interned("_handle");
   if (!tensor_type || !PyObject_TypeCheck(object, tensor_type)) return false;
-  const nb::object holder = owned(PyObject_GetAttr(object, field));
-  const Handle& handle = nb::cast<const Handle&>(holder);
+  const nb::object holder = owned(PyObject_GetAttr(object, handle_field));
+  Handle& handle = nb::cast<Handle&>(holder);
   operand.kind = Kind::tensor;
   operand.is_read_only = handle.is_read_only;
+  if (handle.has_lender) operand.lender = handle.owner.ptr();
+  operand.data = handle.has_lender ? handle.current().data() : handle.tensor.data();
   operand.device = handle.tensor.device().handle();
-  operand.data = handle.tensor.data();
   operand.layout = handle.tensor.layout();
   return true;
 }
@@ -221,10 +175,11 @@ bool read_tensor(PyObject* object, Operand& operand) {
 void make_tensor(oprack_device* device, const Layout& layout, Operand& operand) {
   Handle handle{Tensor(Device(device), layout.dtype, sdk::shape_of(layout))};
   operand.data = handle.tensor.data();
-  operand.substitute = hook("tensor_of", std::move(handle));
+  operand.substitute = owned(tensor_type->tp_alloc(tensor_type, 0));
+  nb::setattr(operand.substitute, handle_field, nb::cast(std::move(handle)));
 }
 
-// Through pinned memory, which outlives the copy without anybody waiting for it.
+// Stages the number in pinned memory, which the core keeps until the copy ends, so nothing blocks.
 void upload_to_tensor(oprack_device* device, Operand& number) {
   make_tensor(device, number.layout, number);
   const auto bytes = static_cast<uint64_t>(sdk::size_of(number.layout.dtype));
@@ -236,17 +191,12 @@ void upload_to_tensor(oprack_device* device, Operand& number) {
   check(status);
 }
 
-void order_streams(oprack_device* device, oprack_stream* waiter, oprack_stream* other) {
-  const Event event{Device(device)};
-  check(oprack_event_record(event.handle(), other));
-  check(oprack_stream_wait(waiter, event.handle()));
-}
-
 void define_tensors(nb::module_& module) {
   nb::class_<Handle>(module, "Handle")
-      .def_static("share", share_object)
-      .def_static("share_capsule", share_capsule)
+      .def_static("share", share)
       .def_ro("is_read_only", &Handle::is_read_only)
+      .def_prop_ro("lender",
+                   [](const Handle& self) { return self.has_lender ? self.owner : nb::none(); })
       .def_prop_ro("dtype",
                    [](const Handle& self) { return nb::str(to_text(self.tensor.dtype()).c_str()); })
       .def_prop_ro("shape", [](const Handle& self) { return tuple_of(self.tensor.shape()); })
@@ -258,14 +208,20 @@ void define_tensors(nb::module_& module) {
       .def("save", save)
       .def("copy_to", copy_to)
       .def("numpy",
-           [](const Handle& self) {
-             return array_view(self.tensor, self.is_read_only, nb::find(self));
+           [](Handle& self) {
+             return array_view(self.exported(), self.is_read_only, nb::find(self));
            })
       .def("capsule", export_capsule)
       .def("dlpack_device", dlpack_device)
-      .def("precede", precede);
+      .def("precede", precede)
+      .def("wait_for_other_libraries", [](Handle& self) { settled(self); });
+  module.def("is_versioned_capsule", is_versioned_capsule);
+  module.def("check_no_capture", [](const char* device, const char* label) {
+    OtherStreams().find(runtime().device(device).handle(), nullptr, label);
+  });
   module.def("use_tensor_type", [](nb::handle type) {
     tensor_type = reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
+    handle_field = interned("_handle");
   });
 }
 

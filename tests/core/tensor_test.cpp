@@ -5,6 +5,10 @@
 #include "oprack/cpp/dlpack_structs.hpp"
 #include "oprack/sdk/layout.hpp"
 
+#if __has_include(<dlpack/dlpack.h>)
+#include <dlpack/dlpack.h>
+#endif
+
 namespace oprack::test {
 namespace {
 
@@ -119,44 +123,75 @@ struct Producer {
   int64_t shape[2] = {2, 2};
   int64_t strides[2] = {-3, 1};
   int deleted = 0;
-  DLManagedTensorVersioned managed{1,
-                                   1,
-                                   this,
-                                   [](DLManagedTensorVersioned* self) { ++static_cast<Producer*>(self->manager_ctx)->deleted; },
-                                   0,
-                                   {values, 1, 0, 2, OPRACK_F32, shape, nullptr, 0}};
+  dlpack::ManagedTensorVersioned managed{
+      1, 1, this, count_deletion, 0, {values, dlpack::cpu, 0, 2, OPRACK_F32, shape, nullptr, 0}};
+
+  static void count_deletion(DLManagedTensorVersioned* self) {
+    ++static_cast<Producer*>(dlpack::view(self)->manager_ctx)->deleted;
+  }
 };
 
 TEST_CASE("DLPack in: null strides, a byte offset and negative strides") {
   Producer producer;
   producer.managed.dl_tensor.byte_offset = 2 * sizeof(float);
-  check_values(runtime().from_dlpack(&producer.managed), {2, 2}, {2, 3, 4, 5});
+  check_values(runtime().from_dlpack(producer.managed.handle()), {2, 2}, {2, 3, 4, 5});
   CHECK(producer.deleted == 1);
 
   producer.managed.dl_tensor.byte_offset = 4 * sizeof(float);
   producer.managed.dl_tensor.strides = producer.strides;
-  const Tensor view = runtime().from_dlpack(&producer.managed).permute({1, 0});
+  const Tensor view = runtime().from_dlpack(producer.managed.handle()).permute({1, 0});
   check_values(view, {2, 2}, {4, 1, 5, 2});
   CHECK(producer.deleted == 1);
 }
 
+TEST_CASE("DLPack in: a negative stride that was divided as an unsigned number, as by CuPy") {
+  Producer producer;
+  producer.strides[0] = static_cast<int64_t>(static_cast<uint64_t>(-12) / sizeof(float));
+  producer.managed.dl_tensor.strides = producer.strides;
+  producer.managed.dl_tensor.byte_offset = 4 * sizeof(float);
+  check_values(runtime().from_dlpack(producer.managed.handle()), {2, 2}, {4, 5, 1, 2});
+
+  producer.strides[0] = int64_t{1} << 62;  // its size in bytes would wrap round to 0
+  check_fails([&] { runtime().from_dlpack(producer.managed.handle()); }, OPRACK_INVALID_ARGUMENT,
+              {"too far"});
+}
+
+#if __has_include(<dlpack/dlpack.h>)
+TEST_CASE("DLPack: our declarations agree with a host's own dlpack.h") {
+  static_assert(sizeof(dlpack::ManagedTensor) == sizeof(DLManagedTensor));
+  static_assert(dlpack::cuda == kDLCUDA && dlpack::extension == kDLExtDev);
+  const Tensor x = counting({2, 3}).permute({1, 0});
+  DLManagedTensor* managed = nullptr;
+  check(oprack_tensor_to_dlpack_legacy(x.handle(), &managed));
+  const DLTensor& theirs = managed->dl_tensor;
+  CHECK(theirs.data == x.data());
+  CHECK(theirs.device.device_type == kDLCPU);
+  CHECK(theirs.dtype.code == kDLFloat);
+  CHECK(Shape(theirs.shape, theirs.shape + theirs.ndim) == Shape{3, 2});
+  CHECK(theirs.strides == dlpack::view(managed)->dl_tensor.strides);
+  managed->deleter(managed);
+}
+#else
+TEST_CASE("DLPack: our declarations agree with a host's own dlpack.h" * doctest::skip()) {}
+#endif
+
 TEST_CASE("DLPack in: what is refused stays the producer's") {
   Producer producer;
   producer.managed.major = 2;
-  check_fails([&] { runtime().from_dlpack(&producer.managed); }, OPRACK_UNSUPPORTED,
+  check_fails([&] { runtime().from_dlpack(producer.managed.handle()); }, OPRACK_UNSUPPORTED,
               {"DLPack 2.1"});
   producer.managed.major = 1;
   producer.managed.dl_tensor.device_type = 8;
-  check_fails([&] { runtime().from_dlpack(&producer.managed); }, OPRACK_NOT_FOUND,
+  check_fails([&] { runtime().from_dlpack(producer.managed.handle()); }, OPRACK_NOT_FOUND,
               {"device type 8"});
   CHECK(producer.deleted == 0);
 }
 
 TEST_CASE("a read-only tensor is never written, and stays so through DLPack") {
   Producer producer;
-  producer.managed.flags = DLManagedTensorVersioned::read_only;
+  producer.managed.flags = dlpack::read_only;
   const Runtime owner = probe_runtime();
-  const Tensor x = owner.from_dlpack(owner.from_dlpack(&producer.managed).to_dlpack());
+  const Tensor x = owner.from_dlpack(owner.from_dlpack(producer.managed.handle()).to_dlpack());
   check_fails([&] { owner.call("probe.scale", {x}, {}, {.out = {x}}); }, OPRACK_INVALID_ARGUMENT,
               {"out is read-only"});
   check_fails([&] { x.copy_from(counting({2, 2})); }, OPRACK_INVALID_ARGUMENT, {"read-only"});
@@ -171,8 +206,8 @@ TEST_CASE("DLPack out: the consumer may outlive the tensor and the runtime") {
     check(oprack_tensor_to_dlpack_legacy(
         floats(owner, {1, 2, 3}).slice(0, 2, INT64_MIN, -2).handle(), &legacy));
   }
-  CHECK(legacy->dl_tensor.device_type == 1);
-  CHECK(legacy->dl_tensor.strides[0] == -2);
+  CHECK(dlpack::view(legacy)->dl_tensor.device_type == 1);
+  CHECK(dlpack::view(legacy)->dl_tensor.strides[0] == -2);
   check_values(Tensor::make(oprack_tensor_from_dlpack_legacy, runtime().handle(), legacy), {2},
                {3, 1});
 }

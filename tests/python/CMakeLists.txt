@@ -5,11 +5,11 @@ endif()
 oprack_add_pack(lambda OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/python_packs NO_INSTALL)
 oprack_add_library(lambda cpu DEVICE cpu SOURCES awkward_pack.cpp)
 
-# Each entry pays some seconds to import PyTorch, so they are few.
+# Test files are grouped into a few CTest entries, since each entry takes seconds to import PyTorch.
 function(add_python_test name device)
   add_test(NAME python_test.${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     COMMAND ${Python_EXECUTABLE} -m pytest -q -rfEs -p no:cacheprovider ${ARGN})
-  # The peers' idle threads spin, which makes everything slow when tests share the cores.
+  # Idle threads of PyTorch and OpenBLAS spin, which slows tests that run in parallel.
   set(environment
     OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 TORCHINDUCTOR_COMPILE_THREADS=1
     PYTHONPATH=${PROJECT_BINARY_DIR}/python

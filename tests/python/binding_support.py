@@ -1,5 +1,6 @@
 """What the binding's tests share. Importing it turns the NPU emulator on."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ os.environ.setdefault("OPRACK_NPU_EMULATOR", "1")
 
 
 def whole_numbers(*shape, dtype=np.float32, seed=0):
-    """Small enough that sums of products are exact, so that results can be compared exactly."""
+    """Random values so small that sums of their products are exact."""
     parts = np.random.default_rng(seed).integers(-4, 5, (2, *shape))
     is_complex = np.dtype(dtype).kind == "c"
     return np.asarray(parts[0] + 1j * parts[1] if is_complex else parts[0]).astype(dtype)
@@ -22,7 +23,7 @@ def assert_same(got, want):
 
 
 def run_python(source, *arguments, **environment):
-    """Runs it in a new interpreter, which must end well and in silence on standard error."""
+    """Runs source in a new interpreter, which must succeed and write nothing to standard error."""
     done = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)],
         env={**os.environ, **environment},
@@ -46,3 +47,41 @@ class Producer:
 
     def __dlpack_device__(self):
         return self.tensor.__dlpack_device__()
+
+
+class DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_size_t),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("dtype", ctypes.c_uint32),
+        ("shape", ctypes.c_size_t),
+        ("strides", ctypes.c_size_t),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+def described_by(capsule):
+    content = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    return DLTensor.from_address(content(capsule, b"dltensor"))
+
+
+def edited(capsule, **fields):
+    """Changes some fields of a DLPack 0.x capsule, and returns the capsule."""
+    for name, value in fields.items():
+        setattr(described_by(capsule), name, value)
+    return capsule
+
+
+class OldProducer(Producer):
+    """A library that speaks only DLPack 0.x. `fields` overrides what its capsules say."""
+
+    def __init__(self, tensor, **fields):
+        super().__init__(tensor)
+        self.fields = fields
+
+    def __dlpack__(self, stream=None):
+        return edited(self.tensor.__dlpack__(), **self.fields)

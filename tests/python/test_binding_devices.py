@@ -1,4 +1,4 @@
-"""oprack.Tensor, other DLPack producers, and the NPU, which here is the emulator."""
+"""oprack.Tensor, other DLPack producers, and a stand-in for torch_npu on the NPU emulator."""
 
 import ctypes
 import gc
@@ -10,48 +10,12 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from binding_support import Producer, assert_same, whole_numbers
+from binding_support import OldProducer, Producer, assert_same, described_by, edited, whole_numbers
 
 import oprack
 from oprack.ops import blas, elementwise
 
 DLPACK_EXTENSION, DLPACK_ASCEND = 12, 21
-
-
-class DLTensor(ctypes.Structure):
-    _fields_ = (
-        ("data", ctypes.c_size_t),
-        ("device_type", ctypes.c_int32),
-        ("device_id", ctypes.c_int32),
-        ("ndim", ctypes.c_int32),
-        ("dtype", ctypes.c_uint32),
-        ("shape", ctypes.c_size_t),
-        ("strides", ctypes.c_size_t),
-        ("byte_offset", ctypes.c_uint64),
-    )
-
-
-def described_by(capsule):
-    content = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    return DLTensor.from_address(content(capsule, b"dltensor"))
-
-
-def edited(capsule, **fields):
-    """The capsule, of DLPack 0.x, with some fields changed."""
-    for name, value in fields.items():
-        setattr(described_by(capsule), name, value)
-    return capsule
-
-
-class OldProducer(Producer):
-    def __init__(self, tensor, **fields):
-        super().__init__(tensor)
-        self.fields = fields
-
-    def __dlpack__(self, stream=None):
-        return edited(self.tensor.__dlpack__(), **self.fields)
 
 
 @pytest.fixture(params=["cpu", "npu:0", pytest.param("cuda:0", marks=pytest.mark.cuda)])
@@ -149,7 +113,7 @@ def test_other_libraries_on_the_gpu(library, monkeypatch):
 
 
 class StandInNpuTensor(torch.Tensor):
-    """Does what torch_npu's tensors are documented to do, on the emulator's memory."""
+    """Behaves as a torch_npu tensor does, on the emulator's memory."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl
     device = types.SimpleNamespace(type="npu", index=0)
@@ -157,62 +121,89 @@ class StandInNpuTensor(torch.Tensor):
     npu_format = 2
 
     @classmethod
-    def of(cls, values):
-        tensor = values.as_subclass(cls)
-        tensor.memory = oprack.Tensor(values).to("npu")
+    def new_empty(cls, shape, dtype):
+        tensor = torch.empty(shape, dtype=dtype).as_subclass(cls)
+        tensor.memory = oprack.Tensor.empty(shape, dtype, "npu")
         return tensor
+
+    @classmethod
+    def new_full(cls, shape, value, dtype):
+        return cls.new_empty(shape, dtype).copy_(torch.full(shape, value, dtype=dtype))
+
+    def copy_(self, values):
+        torch.npu.current_stream(0).queue.append((self, values.numpy()))
+        return self
 
     def detach(self):
         return self
 
-    def new_empty(self, shape, dtype):
-        return self.of(torch.zeros(shape, dtype=dtype))
+    def data_ptr(self):
+        capsule = self.__dlpack__()
+        return described_by(capsule).data
 
-    def new_full(self, shape, value, dtype):
-        return self.of(torch.full(shape, value, dtype=dtype))
+    def record_stream(self, stream):
+        pass
 
     def __dlpack__(self):
         return edited(self.memory.__dlpack__(stream=-1), device_type=self.device_type)
 
 
+class StandInNpuStream:
+    """As in torch_npu, launches wait in a queue on the host until `npu_stream` is read."""
+
+    TO_DEVICE, TO_HOST = 1, 2
+
+    def __init__(self, cann):
+        self.cann, self.handle, self.queue, self.submitted = cann, ctypes.c_void_p(), [], []
+        assert cann.aclrtSetDevice(0) == 0
+        assert cann.aclrtCreateStream(ctypes.byref(self.handle)) == 0
+        self.stream_id = self.handle.value
+
+    @property
+    def npu_stream(self):
+        while self.queue:
+            tensor, values = self.queue.pop(0)
+            self.submitted.append((tensor, values))
+            target, size = ctypes.c_void_p(tensor.data_ptr()), ctypes.c_size_t(values.nbytes)
+            arguments = target, size, values.ctypes, size, self.TO_DEVICE, self.handle
+            assert self.cann.aclrtMemcpyAsync(*arguments) == 0
+        return self.handle.value
+
+    def values_of(self, tensor):
+        """The emulator runs only the work that is waited for, so this sees only this stream's."""
+        values = np.empty(tensor.shape, np.float32)
+        source, size = ctypes.c_void_p(tensor.data_ptr()), ctypes.c_size_t(values.nbytes)
+        assert self.cann.aclrtSynchronizeStream(ctypes.c_void_p(self.npu_stream)) == 0
+        assert self.cann.aclrtMemcpy(values.ctypes, size, source, size, self.TO_HOST) == 0
+        return values
+
+
 @pytest.fixture
 def npu_stream(monkeypatch):
-    """Stands in for torch_npu, whose current stream is one that the test made on the emulator."""
+    """Installs the stand-in for torch_npu, and returns its current stream."""
     oprack.synchronize("npu")
     with open("/proc/self/maps") as maps:
         paths = {line.split(maxsplit=5)[-1].strip() for line in maps if "/emulator/" in line}
-    cann = ctypes.CDLL(paths.pop())
-    handle = ctypes.c_void_p()
-    assert cann.aclrtSetDevice(0) == 0
-    assert cann.aclrtCreateStream(ctypes.byref(handle)) == 0
-
-    def values_of(tensor):
-        """The emulator runs only the work that is waited for, so only this stream's is seen."""
-        values = np.empty(tensor.shape, np.float32)
-        size, to_host = ctypes.c_size_t(values.nbytes), 2
-        capsule = tensor.__dlpack__()
-        source = ctypes.c_void_p(described_by(capsule).data)
-        assert cann.aclrtSynchronizeStream(handle) == 0
-        assert cann.aclrtMemcpy(values.ctypes, size, source, size, to_host) == 0
-        return values
-
-    stream = types.SimpleNamespace(
-        npu_stream=handle.value, stream_id=handle.value, values_of=values_of
-    )
-    npu = types.SimpleNamespace(current_stream=lambda index: stream)
+    stream = StandInNpuStream(ctypes.CDLL(paths.pop()))
+    npu = types.SimpleNamespace(current_stream=lambda index: stream, is_initialized=lambda: True)
     monkeypatch.setattr(torch, "npu", npu, raising=False)
     torch_npu = types.SimpleNamespace(get_npu_format=lambda tensor: tensor.npu_format)
     monkeypatch.setitem(sys.modules, "torch_npu", torch_npu)
     yield stream
     oprack.synchronize("npu")
-    assert cann.aclrtDestroyStream(handle) == 0
+    assert stream.cann.aclrtSynchronizeStream(stream.handle) == 0
+    assert stream.cann.aclrtDestroyStream(stream.handle) == 0
+
+
+def on_npu(values):
+    return StandInNpuTensor.new_empty(values.shape, torch.float32).copy_(torch.from_numpy(values))
 
 
 @pytest.mark.parametrize("device_type", [DLPACK_EXTENSION, DLPACK_ASCEND])
 def test_a_stand_in_for_torch_npu(npu_stream, device_type, monkeypatch):
     monkeypatch.setattr(StandInNpuTensor, "device_type", device_type)
     a = whole_numbers(3, 3)
-    x = StandInNpuTensor.of(torch.from_numpy(a))
+    x = on_npu(a)
     product = blas.gemm(x, x)
     assert type(product) is StandInNpuTensor
     assert elementwise.add(product, 2, out=x) is x
@@ -222,3 +213,12 @@ def test_a_stand_in_for_torch_npu(npu_stream, device_type, monkeypatch):
     x.npu_format = 29
     with pytest.raises(ValueError, match="private formats"):
         blas.gemm(x, x)
+
+
+def test_a_call_does_not_overtake_the_launches_that_torch_npu_has_queued(npu_stream):
+    x = on_npu(np.float32([2, 4, 6]))
+    assert_same(npu_stream.values_of(elementwise.mul(x, 0.5)), np.float32([1, 2, 3]))
+    shared = oprack.Tensor(x)
+    for value, read in enumerate((shared.numpy, lambda: elementwise.abs(shared).numpy())):
+        x.copy_(torch.full((3,), value + 7.0))
+        assert_same(read(), np.full(3, value + 7, "f4"))

@@ -1,6 +1,7 @@
 """The binding within a process: threads, fork, exit, settings, packs from wheels, and stubs."""
 
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -37,6 +38,11 @@ def test_threads_share_operators_and_fused_functions():
         list(pool.map(work, range(4)))
 
 
+def test_an_operator_and_its_direct_form_pickle_by_name():
+    for call in (blas.gemm, blas.gemm.direct):
+        assert pickle.loads(pickle.dumps(call)) is call
+
+
 @pytest.mark.parametrize(("size", "is_released"), [(4, False), (300, True)])
 def test_the_gil_is_released_for_long_work_only(size, is_released):
     x = np.ones((size, size))
@@ -49,7 +55,7 @@ def test_the_gil_is_released_for_long_work_only(size, is_released):
 
     thread = threading.Thread(target=work)
     thread.start()
-    # This thread can see the other within a call only if that call has let go of the GIL.
+    # This thread can observe the other inside a call only if that call has released the GIL.
     looks = (stop.wait(0.001) or oprack._native.calls_without_gil() for _ in range(5000))
     was_seen = any(looks) if is_released else any(next(looks) for _ in range(10))
     stop.set()
@@ -113,7 +119,7 @@ def test_exit_with_live_tensors_and_queued_work(place):
         import ctypes, sys
         import numpy as np, oprack
 
-        # As PyTorch does, so that Python never frees it.
+        # Hold the operator for good, as PyTorch does, so that Python never frees it.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(oprack.ops.blas.gemm))
         here = oprack.Tensor(np.ones((64, 64), "f4"))
         there = here.to(sys.argv[1])

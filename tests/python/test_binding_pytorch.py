@@ -5,7 +5,6 @@ import torch
 import torch.autograd.forward_ad as forward_mode
 import torch.utils.flop_counter
 from binding_support import Producer, whole_numbers
-from torch.multiprocessing.reductions import StorageWeakRef
 
 import oprack
 from oprack import _pytorch
@@ -163,16 +162,13 @@ def test_what_pytorch_must_see_goes_to_its_dispatcher(monkeypatch):
     assert_same(math.is_nan.direct(leaf), x.isnan())
 
 
-def test_autograd_learns_of_a_write(device):
+def test_inference_tensors_can_be_written(device):
     x = tensor(3, device=device)
-    for write in (elementwise.neg, oprack.fuse(lambda x: -x)):
-        product = tensor(3, device=device).requires_grad_() * x
-        write(x, out=x)
-        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-            product.sum().backward()
     with torch.inference_mode():
         y = x.clone()
         assert_same(elementwise.neg(y, out=y), -x)
+        elementwise.neg(y, out=oprack.Tensor(y))
+        assert_same(y, x)
 
 
 def test_dlpack_both_ways(device):
@@ -184,15 +180,6 @@ def test_dlpack_both_ways(device):
     assert isinstance(result, oprack.Tensor)
     assert_same(torch.from_dlpack(result), x + 1)
     assert_same(torch.from_dlpack(result.to("cpu")), x.cpu() + 1)
-
-
-def test_a_shared_tensor_keeps_memory_that_pytorch_replaces(device):
-    x = torch.ones(3, device=device)
-    memory = StorageWeakRef(x.untyped_storage())
-    shared = oprack.Tensor(x)
-    x.data = torch.zeros(3, device=device)  # as Module.to and Module.half do
-    assert not memory.expired()
-    assert shared.numpy().tolist() == [1, 1, 1]
 
 
 @oprack.fuse

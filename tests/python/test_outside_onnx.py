@@ -28,7 +28,7 @@ def folded(op):
 
 
 def chain_function(name):
-    """One that only binary and trinary offer."""
+    """A formula that is available only through elementwise.binary or trinary."""
     return lambda x, **_: elementwise.binary(x, 1, op="mul", op_a=name)
 
 
@@ -107,7 +107,7 @@ def over_vectors(op):
 def dft(x, length=None, axis=1, inverse=0, onesided=0):
     x = elementwise.as_complex(x) if x.shape[-1] == 2 else x[..., 0]
     op = [[signal.fft, signal.ifft], [signal.rfft, signal.irfft]][onesided][inverse]
-    # A negative axis counts the one that holds the parts.
+    # ONNX counts a negative axis from the last one, which holds the real and imaginary parts.
     result = op(x, n=length and int(length), axes=int(axis) % (x.ndim + 1))
     return elementwise.as_real(result) if result.is_complex() else result[..., None]
 
@@ -118,7 +118,7 @@ def hann(size, periodic=1):
 
 
 def named(pack, *names):
-    """Operators whose names are ONNX's, but for case."""
+    """Operators that have the same name in ONNX, apart from letter case."""
     return {name: getattr(pack, name.lower()) for name in names}
 
 
@@ -200,7 +200,7 @@ def collect_cases():
                 importlib.import_module(module)
     cases = collections.defaultdict(list)
     for case in node._NodeTestCases:
-        # The expanded ones repeat a case with the node's definition in its place.
+        # An expanded case repeats another, with the node replaced by its definition.
         if "_expanded" not in case.name:
             cases[case.model.graph.node[0].op_type].append(case)
     return cases

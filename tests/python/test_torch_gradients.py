@@ -97,6 +97,22 @@ def test_solve(batches, dtype, leaf):
     check_derivatives(lambda a, b: blas.solve_ex(a, b)[0], a, b)
 
 
+@pytest.mark.parametrize("dtype", [REAL, COMPLEX])
+@pytest.mark.parametrize("op", [blas.inverse_ex, blas.solve_ex], ids=["inverse_ex", "solve_ex"])
+def test_a_singular_matrix_has_nan_for_every_derivative(op, dtype, leaf):
+    a, b = leaf(2, 3, 3, dtype=dtype, diagonal=4), leaf(2, 3, 2, dtype=dtype)
+    a.detach()[0, :, 2] = 0
+    inputs = (a, b)[: len(op.schema.inputs)]
+    out, info = op(*inputs)
+    assert info.tolist() == [3, 0]
+    out.data[0] = 1  # The result is unspecified there, so it may look quite plausible.
+    grads = torch.autograd.grad(out, inputs, torch.ones_like(out))
+    _, tangent = torch.func.jvp(lambda *inputs: op(*inputs)[0], inputs, inputs)
+    for derivative in (*grads, tangent):
+        assert derivative[0].isnan().all()
+        assert derivative[1].isfinite().all()
+
+
 def test_only_some_inputs_need_a_gradient(leaf):
     a, b = leaf(3, 3, diagonal=4), leaf(3, 3)
     for op in (blas.gemm, blas.solve):

@@ -28,19 +28,19 @@ def fresh_compiler():
 
 
 def compiled(function, **options):
-    """Gives it, and what counts its compilations. Only inductor is left out, as it is slow."""
+    """Returns the compiled function and a compilation counter. Inductor is skipped, as it is slow."""
     counter = CompileCounterWithBackend("aot_eager")
     return torch.compile(function, fullgraph=True, backend=counter, **options), counter
 
 
 def small_case(name, seed):
-    """In a dtype for which PyTorch has all operations."""
+    """Draws a small call, in a dtype that every PyTorch operation supports."""
     dtypes = [dtype for dtype in dtypes_of(name) if dtype in ("f32", "c64")]
     return draw_case(name, dtypes[seed % len(dtypes)], seed, longest=6)
 
 
 def plain_seed(name):
-    """The first whose results are not empty, NaN or unspecified."""
+    """The first seed whose case has results that are not empty, NaN or unspecified."""
     for seed in itertools.count(1):
         values, error, _ = small_case(name, seed)[1].results[0]
         is_specified = error is None or not np.isinf(error).any()
@@ -64,7 +64,7 @@ def sample(name, seed, device):
 
 @pytest.mark.parametrize("name", REFERENCES)
 def test_opcheck(name, device):
-    # The last check compiles. Operators that are one formula differ in nothing that it looks at.
+    # The AOT check is slow, and it cannot tell plain elementwise operators apart, so most skip it.
     checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
     schema = oprack.operator(name).schema
     if schema.attributes or name.startswith("blas") or os.environ.get("OPRACK_TEST_SLOW"):
@@ -253,6 +253,15 @@ def test_an_argument_may_be_named_as_a_keyword_is():
     )
     parsed = torch._C.parse_schema(f"op{signature(renamed)}")
     assert [argument.name for argument in parsed.arguments] == ["in_", "if_"]
+
+
+def test_an_operator_whose_arguments_changed_in_a_rescan_is_refused(monkeypatch):
+    reordered = dataclasses.replace(
+        elementwise.sub.schema, inputs=elementwise.sub.schema.inputs[::-1]
+    )
+    monkeypatch.setattr(elementwise.sub, "schema", reordered)
+    with pytest.raises(RuntimeError, match="its arguments changed in a rescan"):
+        torch.ops.oprack_elementwise.sub(torch.ones(1), torch.ones(1))
 
 
 def test_an_operator_that_cannot_be_registered_is_a_warning(monkeypatch):

@@ -25,7 +25,7 @@ def test_complex_gemm(order, device):
     random = np.random.default_rng(1)
 
     def matrix(rows, columns, trans="N"):
-        """As it is stored, and as op leaves it."""
+        """Returns the matrix as it is stored, and op(matrix)."""
         shape = (rows, columns) if trans == "N" else (columns, rows)
         x = noise(random, shape) if order == "row-major" else noise(random, shape[::-1]).mT
         x = x.to(device)

@@ -97,7 +97,7 @@ TEST_CASE("DLPack, and a borrowed buffer that is returned just once") {
     DLManagedTensorVersioned* managed = on.counting({5}).to_dlpack();
     oprack_tensor* imported = nullptr;
     const oprack_status status = oprack_tensor_from_dlpack(on.runtime.handle(), managed, &imported);
-    if (status != OPRACK_OK) managed->deleter(managed);
+    if (status != OPRACK_OK) dlpack::release(managed);
     check(status);
     Tensor x = Tensor::adopt(imported);
     x = on.runtime.call("elementwise.add", {x, x});

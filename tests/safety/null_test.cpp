@@ -107,8 +107,8 @@ struct Handles {
     oprack_graph_release(made.graph);
     oprack_compiled_graph_release(made.compiled);
     oprack_graph_report_release(made.report);
-    if (made.managed) made.managed->deleter(made.managed);
-    if (made.legacy) made.legacy->deleter(made.legacy);
+    if (made.managed) dlpack::release(made.managed);
+    if (made.legacy) dlpack::release(made.legacy);
   }
 
   const Session& on;
@@ -269,18 +269,18 @@ void try_tensors(Trial& trial) {
   float values[2] = {};
   int64_t shape = 2;
   int64_t stride = 1;
-  DLManagedTensorVersioned managed{};
-  DLManagedTensor legacy{};
+  dlpack::ManagedTensorVersioned managed{};
+  dlpack::ManagedTensor legacy{};
   const auto described = [&](Blanker& b) {
-    return DLTensor{b(+values), 1, 0, 1, OPRACK_F32, b(&shape), b(May{&stride}), 0};
+    return dlpack::Tensor{b(+values), 1, 0, 1, OPRACK_F32, b(&shape), b(May{&stride}), 0};
   };
   const auto versioned_with = [&](Blanker& b) {
     managed = {1, 0, b(May{values}), b(May{+[](DLManagedTensorVersioned*) {}}), 0, described(b)};
-    return &managed;
+    return managed.handle();
   };
   const auto legacy_with = [&](Blanker& b) {
     legacy = {described(b), b(May{values}), b(May{+[](DLManagedTensor*) {}})};
-    return &legacy;
+    return legacy.handle();
   };
 
   EACH_NULL(oprack_tensor_create, on, OPRACK_F32, 1, two, May{one}, &h.made.tensor);

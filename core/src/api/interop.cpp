@@ -1,4 +1,4 @@
-// The C API: DLPack.
+// The C API: importing and exporting tensors through DLPack.
 #include "api/handles.hpp"
 #include "oprack/cpp/dlpack_structs.hpp"
 
@@ -7,24 +7,29 @@ using namespace oprack::core;
 
 namespace {
 
+Layout layout_of(const dlpack::Tensor& given) {
+  const bool has_strides = given.strides && given.ndim <= OPRACK_MAX_RANK;
+  int64_t strides[OPRACK_MAX_RANK] = {};
+  for (int axis = 0; has_strides && axis < given.ndim; ++axis) {
+    strides[axis] = given.signed_stride(axis);
+  }
+  return checked_layout(given.dtype, given.ndim, given.shape, has_strides ? strides : nullptr);
+}
+
 template <class Managed>
 oprack_tensor* import_tensor(Context& context, Managed* managed, bool is_read_only) {
-  const DLTensor& given = managed->dl_tensor;
+  const dlpack::Tensor& given = dlpack::view(managed)->dl_tensor;
   char* data = given.data ? static_cast<char*>(given.data) + given.byte_offset : nullptr;
-  Tensor tensor =
-      borrow_tensor(context.devices.find_by_dlpack(given.device_type, given.device_id), data,
-                    checked_layout(given.dtype, given.ndim, given.shape, given.strides));
+  Tensor tensor = borrow_tensor(context.devices.find_by_dlpack(given.device_type, given.device_id),
+                                data, layout_of(given));
   tensor.is_read_only = is_read_only;
-  const auto release = [](void* user) {
-    auto* own = static_cast<Managed*>(user);
-    if (own->deleter) own->deleter(own);
-  };
+  const auto release = [](void* user) { dlpack::release(static_cast<Managed*>(user)); };
   return make_handle(std::move(tensor), release, managed);
 }
 
 template <class Managed>
-Managed* export_tensor(const oprack_tensor* tensor) {
-  // The shape and strides point into a handle that the consumer alone holds.
+std::unique_ptr<Managed> export_tensor(const oprack_tensor* tensor) {
+  // The exported shape and strides point into a tensor handle that only the consumer holds.
   auto managed = std::make_unique<Managed>();
   oprack_tensor* own = make_handle(required(tensor, "tensor")->value);
   Layout& layout = own->value.layout;
@@ -34,11 +39,11 @@ Managed* export_tensor(const oprack_tensor* tensor) {
                         layout.dtype,        layout.shape,
                         layout.strides,      0};
   managed->manager_ctx = own;
-  managed->deleter = [](Managed* self) {
-    oprack_tensor_release(static_cast<oprack_tensor*>(self->manager_ctx));
-    delete self;
+  managed->deleter = [](auto* self) {
+    oprack_tensor_release(static_cast<oprack_tensor*>(dlpack::view(self)->manager_ctx));
+    delete dlpack::view(self);
   };
-  return managed.release();
+  return managed;
 }
 
 }  // namespace
@@ -46,12 +51,12 @@ Managed* export_tensor(const oprack_tensor* tensor) {
 oprack_status oprack_tensor_from_dlpack(oprack_runtime* runtime, DLManagedTensorVersioned* managed,
                                         oprack_tensor** tensor) {
   return api_result(tensor, [&] {
-    if (required(managed, "managed")->major != DLManagedTensorVersioned::known_major) {
-      sdk::unsupported("the tensor uses DLPack ", managed->major, ".", managed->minor,
+    const dlpack::ManagedTensorVersioned& given = *dlpack::view(required(managed, "managed"));
+    if (given.major != dlpack::major_version) {
+      sdk::unsupported("the tensor uses DLPack ", given.major, ".", given.minor,
                        ", and oprack reads 1.x");
     }
-    return import_tensor(context_of(runtime), managed,
-                         managed->flags & DLManagedTensorVersioned::read_only);
+    return import_tensor(context_of(runtime), managed, given.flags & dlpack::read_only);
   });
 }
 
@@ -65,10 +70,10 @@ oprack_status oprack_tensor_from_dlpack_legacy(oprack_runtime* runtime, DLManage
 oprack_status oprack_tensor_to_dlpack(const oprack_tensor* tensor,
                                       DLManagedTensorVersioned** managed) {
   return api_result(managed, [&] {
-    auto* exported = export_tensor<DLManagedTensorVersioned>(tensor);
-    exported->major = DLManagedTensorVersioned::known_major;
-    exported->flags = tensor->value.is_read_only ? DLManagedTensorVersioned::read_only : 0;
-    return exported;
+    auto exported = export_tensor<dlpack::ManagedTensorVersioned>(tensor);
+    exported->major = dlpack::major_version;
+    exported->flags = tensor->value.is_read_only ? dlpack::read_only : 0;
+    return exported.release()->handle();
   });
 }
 
@@ -78,6 +83,6 @@ oprack_status oprack_tensor_to_dlpack_legacy(const oprack_tensor* tensor,
     if (required(tensor, "tensor")->value.is_read_only) {
       sdk::invalid_argument("the tensor is read-only, which DLPack before 1.0 cannot say");
     }
-    return export_tensor<DLManagedTensor>(tensor);
+    return export_tensor<dlpack::ManagedTensor>(tensor).release()->handle();
   });
 }

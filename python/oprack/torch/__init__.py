@@ -1,13 +1,14 @@
-"""Importing this registers each operator with PyTorch, as torch.ops.oprack_PACK.OPERATOR.
+"""Importing this package registers each operator with PyTorch, as torch.ops.oprack_PACK.OPERATOR.
 
-`oprack.ops` uses those whenever PyTorch must see a call: for gradients, and under torch.compile.
+`oprack.ops` calls those operators whenever PyTorch must see a call: for gradients and tracing.
 """
 
-from oprack.torch._calls import call
+from oprack.torch import _requirements  # noqa: F401
+from oprack.torch._calls import call, call_detached
 from oprack.torch._fused import make_traceable
 from oprack.torch._library import register
 
-__all__ = ["call", "register"]
+__all__ = ["call", "call_detached", "register"]
 
 make_traceable()
 register()

@@ -1,4 +1,4 @@
-"""How an operator's arguments look in a torch.library schema: inputs, then attributes, in order."""
+"""Maps an operator's arguments to a torch.library schema: the inputs, then the attributes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +21,7 @@ TORCH_TYPES = {
 
 
 def signature(schema: Schema) -> str:
-    """Every attribute defaults to None, which leaves its default, or its absence, to the core."""
+    """The schema text. Every attribute defaults to None, so that the core applies its default."""
     parameters, may_be_absent = [], False
     for operand in schema.inputs:
         may_be_absent |= operand.optional
@@ -44,7 +44,7 @@ def torch_dtype(name: str) -> torch.dtype:
 
 
 def torch_attribute(title: str, attribute: Attribute, value: Any) -> Any:
-    """A value in any form that oprack takes, in the form that its torch type does."""
+    """Converts an attribute from any form that oprack accepts to the form of its torch type."""
     if value is None:
         return None
     if isinstance(value, str):
@@ -76,7 +76,7 @@ def attribute_values(schema: Schema, arguments: Sequence[Any]) -> dict[str, Any]
     for name, value in zip(list(values), arguments[len(schema.inputs) :], strict=False):
         if value is not None:
             values[name] = value
-    # A real tensor must stay real when one of these multiplies it.
+    # Drop a zero imaginary part, so that multiplying a real tensor by the value keeps it real.
     return {
         name: value.real if isinstance(value, complex) and value.imag == 0 else value
         for name, value in values.items()

@@ -1,8 +1,8 @@
-"""An operator's kernel for autograd: its derivative, or an error where one is asked for and absent.
+"""Builds an operator's autograd kernel, which applies its derivative or raises if it has none.
 
-torch.library.register_autograd would be shorter, but it drops forward-mode tangents without a word
-and does not work under torch.func. So this is written as PyTorch's own kernels are: it records one
-level of differentiation, and leaves the others to the dispatcher.
+torch.library.register_autograd would be shorter, but it silently drops forward-mode tangents and
+does not work under torch.func. So this follows PyTorch's built-in kernels: it records one level of
+differentiation, and redispatches for the other levels.
 """
 
 from collections.abc import Callable
@@ -29,7 +29,7 @@ def fitted(grad: Tensor, shape: torch.Size, is_complex: bool) -> Tensor:
 
 
 def function_for(schema: Schema) -> Any:
-    """A Function that takes the operator's arguments, and then the call that runs it."""
+    """Makes a Function whose last argument is a callable that runs the operator on the others."""
     derivative = DERIVATIVES.get(schema.name)
     saved = derivative.saved if derivative else ()
     names = [operand.name for operand in schema.inputs]
@@ -50,7 +50,8 @@ def function_for(schema: Schema) -> Any:
         ctx.has_tangent = any(map(is_differentiable, outputs))
         ctx.attributes = attribute_values(schema, inputs[:-1])
         ctx.layouts = {name: (x.shape, x.is_complex()) for name, x in given.items()}
-        tensors = [{**given, "out": outputs[0]}[name] for name in saved]
+        given.update(zip((operand.name for operand in schema.outputs), outputs, strict=True))
+        tensors = [given[name] for name in saved]
         ctx.save_for_backward(*tensors)
         ctx.save_for_forward(*tensors)
 
@@ -72,7 +73,7 @@ def function_for(schema: Schema) -> Any:
         tangent = derivative.forward(values_of(ctx), input_values(schema, tangents))
         return (tangent, *(None for _ in schema.outputs[1:]))
 
-    # Compiled autograd wants the last of these, which only the usual base class has.
+    # Compiled autograd needs this method, which _SingleLevelFunction lacks.
     key = torch.autograd.Function._compiled_autograd_key
     functions: list[Any] = [forward, setup_context, backward, jvp, key]
     methods = {each.__name__: staticmethod(each) for each in functions}

@@ -1,4 +1,4 @@
-"""torch.vmap, for operators whose leading axes broadcast: the mapped axis becomes one more."""
+"""The torch.vmap rule for operators that broadcast: the mapped axis becomes a batch axis."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from oprack.torch._arguments import core_axes
 
 
 def broadcasts(schema: Schema) -> bool:
-    """PyTorch maps any other operator with a loop."""
+    """Whether the rule applies. PyTorch maps any other operator with a loop."""
     has_loop = all(operand.axes is not None for operand in (*schema.inputs, *schema.outputs))
     return has_loop and bool(schema.inputs) and not schema.aligns_by_modes
 

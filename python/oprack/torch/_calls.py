@@ -1,5 +1,7 @@
-"""Turns a call of an operator in oprack.ops into one of its torch.library operator."""
+"""Forwards a call of an operator in oprack.ops to its torch.library operator."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -11,8 +13,19 @@ from oprack.torch._library import overload_of
 from oprack.torch._shapes import example
 
 
+@contextlib.contextmanager
+def jit_tracer_paused() -> Iterator[None]:
+    """Hides work from torch.jit.trace. Shapes then hold integers instead of traced tensors."""
+    state = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)
+    try:
+        yield
+    finally:
+        torch._C._set_tracing_state(state)
+
+
 def as_tensors(op: Operator, inputs: list[Any], attributes: list[Any]) -> list[Tensor | None]:
-    """Each number becomes a tensor, in the dtype that a plain call would give it."""
+    """Converts each number to a tensor, in the dtype that a plain call would give it."""
     tensors = [x for x in inputs if isinstance(x, Tensor)]
     if len(tensors) == sum(x is not None for x in inputs):
         return inputs
@@ -22,7 +35,8 @@ def as_tensors(op: Operator, inputs: list[Any], attributes: list[Any]) -> list[T
                 f"{op.name}: PyTorch is following this call, so {operand.name} must be a "
                 f"torch.Tensor or a number, not {type(x).__name__}"
             )
-    specs, _ = op._inference(*map(example, inputs + attributes))
+    with jit_tracer_paused():
+        specs, _ = op._inference(*map(example, inputs + attributes))
     device = tensors[0].device if tensors else None
     return [
         x
@@ -33,22 +47,23 @@ def as_tensors(op: Operator, inputs: list[Any], attributes: list[Any]) -> list[T
 
 
 def copied(op: Operator, name: str, result: Tensor, out: Any) -> Tensor:
-    """copy_ tells autograd and the compiler of the write, but it would also broadcast and cast."""
+    """Writes a result to `out` with copy_, which autograd and tracers can follow."""
     if out is None:
         return result
     if not isinstance(out, Tensor):
         raise TypeError(f"{op.name}: {name} must be a torch.Tensor, not {type(out).__name__}")
-    if (out.dtype, out.shape, out.device) != (result.dtype, result.shape, result.device):
-        found, wanted = (
-            f"{dtype_name(x.dtype)} {tuple(x.shape)} on {x.device}" for x in (out, result)
-        )
+    # copy_ would broadcast and cast, which a plain call refuses to do.
+    with jit_tracer_paused():
+        found, wanted = ((x.dtype, tuple(x.shape), x.device) for x in (out, result))
+    if found != wanted:
+        texts = [f"{dtype_name(dtype)} {shape} on {on}" for dtype, shape, on in (found, wanted)]
         kind = ValueError if out.dtype == result.dtype else TypeError
-        raise kind(f"{op.name}: {name} is {found}, but must be {wanted}")
+        raise kind(f"{op.name}: {name} is {texts[0]}, but must be {texts[1]}")
     return out.copy_(result)
 
 
 def call(op: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """As `op(*args, **kwargs)`, through PyTorch's dispatcher. The arguments have been bound once."""
+    """Runs `op(*args, **kwargs)` through the dispatcher. The argument names are already checked."""
     schema, names = op.schema, list(op.__signature__.parameters)
     given = dict(zip(names, args, strict=False), **kwargs)
     values = map(given.get, names)
@@ -57,9 +72,24 @@ def call(op: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     out = next(values)
     outs = (None,) * len(schema.outputs) if out is None else as_tuple(out)
 
-    # Without inputs, only its outputs can have brought a call here.
-    placing = {} if inputs else {"device": next(x.device for x in outs if x is not None)}
-    results = overload_of(op)(*as_tensors(op, inputs, attributes), *attributes, **placing)
+    if inputs:
+        results = overload_of(op)(*as_tensors(op, inputs, attributes), *attributes)
+    else:
+        # Only a tensor in `out` can have diverted this call. torch.jit.trace cannot record a device
+        # argument, so it records the result as a constant.
+        device = next(x.device for x in outs if x is not None)
+        with jit_tracer_paused():
+            results = overload_of(op)(*attributes, device=device)
     pairs = zip(schema.outputs, as_tuple(results), outs, strict=True)
     results = tuple(copied(op, output.name, result, x) for output, result, x in pairs)
     return results[0] if len(results) == 1 else results
+
+
+def call_detached(op: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Runs `op.direct(*args, **kwargs)` through the dispatcher, so that a tracer records it."""
+    given = dict(zip(op.__signature__.parameters, args, strict=False), **kwargs)
+    for name in list(op.__signature__.parameters)[: len(op.schema.inputs)]:
+        if isinstance(given.get(name), Tensor):
+            given[name] = given[name].detach()
+    with torch.no_grad():
+        return call(op, (), given)

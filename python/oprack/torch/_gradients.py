@@ -10,16 +10,17 @@ Values = dict[str, Any]
 
 
 class Derivative(NamedTuple):
-    """The formulas for an operator's first output, which is "out" among the values.
+    """The derivative of an operator's first output.
 
-    The values are the attributes, with their defaults, and the `saved` tensors.
+    Both formulas receive `values`, which maps names to the attributes and to the inputs and outputs
+    that `saved` lists.
     """
 
     saved: tuple[str, ...]
-    # From the values, the output's gradient and the inputs that want one, to their gradients. These
-    # may keep the output's batch axes, and be complex for a real input.
+    # Maps the values, the output's gradient and the names of the wanted inputs to those inputs'
+    # gradients. A gradient may keep the output's batch axes, and may be complex for a real input.
     backward: Callable[[Values, Tensor, set[str]], dict[str, Tensor]]
-    # From the values and the inputs' tangents, to the output's.
+    # Maps the values and the inputs' tangents to the output's tangent.
     forward: Callable[[Values, dict[str, Tensor]], Tensor]
 
 
@@ -27,21 +28,30 @@ def gemm(a: Tensor, b: Tensor, c: Tensor | None = None, **attributes: Any) -> Te
     return torch.ops.oprack_blas.gemm(a, b, c, **attributes)
 
 
-def solve(a: Tensor, b: Tensor) -> Tensor:
-    # The forward pass has reported any singular matrix, so this need not wait for the device.
-    return torch.ops.oprack_blas.solve_ex(a, b)[0]
+def nan_where_failed(x: Tensor, info: Tensor | None) -> Tensor:
+    """Fills with NaN each matrix whose `info` is not 0, as its values are otherwise arbitrary."""
+    if info is None:
+        return x
+    nan = complex(torch.nan, torch.nan) if x.is_complex() else torch.nan
+    return x.masked_fill((info != 0)[..., None, None], nan)
+
+
+def solve(a: Tensor, b: Tensor, values: Values) -> Tensor:
+    """Does not wait for the device. A matrix that is singular here or in the forward pass gives NaN."""
+    x, info = torch.ops.oprack_blas.solve_ex(a, b)
+    return nan_where_failed(x, info | values["info"] if "info" in values else info)
 
 
 def transposed(x: Tensor, trans: str) -> Tensor:
-    """gemm's op(x). Each op is also its own inverse, and its own adjoint."""
+    """gemm's op(x). Each of the three is its own inverse and its own adjoint."""
     return {"N": x, "T": x.mT, "C": x.mH}[trans.upper()]
 
 
 def factor_gradient(left: Tensor, right: Tensor, rank: int, **attributes: Any) -> Tensor:
-    """left^H right, for an input of this rank.
+    """Computes left^H right as the gradient of an input of the given rank.
 
-    A single matrix gets the sum over the batch from one long product, rather than from a product
-    for each member, which could take far more memory than the operands do.
+    If that input is a single matrix, its gradient is a sum over the batch. One long product gives
+    that sum without a product for each batch item, which could need far more memory.
     """
     if rank == 2:
         batch = torch.broadcast_shapes(left.shape[:-2], right.shape[:-2])
@@ -54,7 +64,7 @@ def gemm_backward(values: Values, grad: Tensor, wanted: set[str]) -> dict[str, T
     scaling = {"alpha": values["alpha"].conjugate(), "precision": values["precision"]}
     grads = {}
     if "a" in wanted:
-        # grad op(b)^H, transposed.
+        # This is the transpose of grad op(b)^H.
         b = transposed(values["b"], trans_b)
         product = factor_gradient(b.mT, grad.mT, values["a"].dim(), **scaling)
         grads["a"] = transposed(product.mT, trans_a)
@@ -73,24 +83,26 @@ def gemm_forward(values: Values, tangents: dict[str, Tensor]) -> Tensor:
 
 
 def inverse_backward(values: Values, grad: Tensor, wanted: set[str]) -> dict[str, Tensor]:
-    out = values["out"]
+    out = nan_where_failed(values["out"], values.get("info"))
     return {"a": gemm(gemm(out, grad, trans_a="C"), out, alpha=-1, trans_b="C")}
 
 
 def inverse_forward(values: Values, tangents: dict[str, Tensor]) -> Tensor:
-    return gemm(gemm(values["out"], tangents["a"]), values["out"], alpha=-1)
+    out = nan_where_failed(values["out"], values.get("info"))
+    return gemm(gemm(out, tangents["a"]), out, alpha=-1)
 
 
 def solve_backward(values: Values, grad: Tensor, wanted: set[str]) -> dict[str, Tensor]:
     a = values["a"]
-    grads = {"b": solve(a.mH, grad)}
+    grads = {"b": solve(a.mH, grad, values)}
     if "a" in wanted:
         grads["a"] = factor_gradient(values["out"].mT, grads["b"].mT, a.dim(), alpha=-1).mT
     return grads
 
 
 def solve_forward(values: Values, tangents: dict[str, Tensor]) -> Tensor:
-    return solve(values["a"], gemm(tangents["a"], values["out"], tangents["b"], alpha=-1, beta=1))
+    residual = gemm(tangents["a"], values["out"], tangents["b"], alpha=-1, beta=1)
+    return solve(values["a"], residual, values)
 
 
 INVERSE = Derivative(("out",), inverse_backward, inverse_forward)
@@ -98,7 +110,7 @@ SOLVE = Derivative(("a", "out"), solve_backward, solve_forward)
 DERIVATIVES = {
     "blas.gemm": Derivative(("a", "b"), gemm_backward, gemm_forward),
     "blas.inverse": INVERSE,
-    "blas.inverse_ex": INVERSE,
+    "blas.inverse_ex": INVERSE._replace(saved=("out", "info")),
     "blas.solve": SOLVE,
-    "blas.solve_ex": SOLVE,
+    "blas.solve_ex": SOLVE._replace(saved=("a", "out", "info")),
 }

@@ -22,7 +22,7 @@ _defining = threading.Lock()
 
 @functools.cache
 def library_of(pack: str) -> torch.library.Library:
-    """Its operators last only as long as this object does."""
+    """Cached, because PyTorch unregisters a library's operators when the object is freed."""
     return torch.library.Library(f"oprack_{pack}", "FRAGMENT")
 
 
@@ -31,16 +31,27 @@ def define(op: Operator) -> Any:
     name = python_name(op.__name__)
     library = library_of(op.name.partition(".")[0])
 
+    checked_schema = schema
+
     def kernel(*arguments: Any, device: torch.device | None = None) -> Any:
+        nonlocal checked_schema
+        # PyTorch passes arguments by position, in the order that was registered.
+        if op.schema is not checked_schema and signature(op.schema) != signature(schema):
+            raise RuntimeError(
+                f"{op.name}: its arguments changed in a rescan, and PyTorch cannot register an "
+                "operator twice; start a new process"
+            )
+        checked_schema = op.schema
         placing = {} if schema.inputs else {"device": device or torch.get_default_device()}
-        return op.direct(*arguments, **placing)
+        return op._kernel(*arguments, **placing)
 
     def fake(*arguments: Any, device: torch.device | None = None) -> Any:
         devices = [x.device for x in input_values(schema, arguments).values()]
         outputs = fake_outputs(op, arguments, devices[0] if devices else device)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    # Any strides will do. An operator that can fail on its data waits, so it cannot be captured.
+    # Kernels take any strides. An operator that can fail on its data waits for the device, so a
+    # CUDA graph cannot capture it.
     tags = [torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout]
     tags += [torch.Tag.cudagraph_unsafe] if schema.data_error else []
     library.define(name + signature(schema), tags=tags)
@@ -52,7 +63,7 @@ def define(op: Operator) -> Any:
     torch.library.register_fake(overload, fake, lib=library)
     if broadcasts(schema):
         torch.library.register_vmap(overload, batching_rule(schema, overload), lib=library)
-    # Dynamo then calls it with fake tensors, which it passes on to the overload.
+    # Dynamo then calls `op` with fake tensors, which divert the call to the overload.
     torch.compiler.allow_in_graph(op)
     return overload
 
@@ -67,7 +78,7 @@ def overload_of(op: Operator) -> Any:
 def register() -> None:
     """Registers the operators that are not registered yet, as after `oprack.rescan()`.
 
-    One that cannot be is a warning, so that a bad pack does not block the rest.
+    A failure is only a warning, so that one bad pack does not block the others.
     """
     for name in oprack.operators():
         try:
@@ -76,5 +87,5 @@ def register() -> None:
         except (*LOAD_ERRORS, AttributeError) as error:
             warnings.warn(f"{name} is not registered with PyTorch: {error}", stacklevel=2)
     for pack in dir(oprack.ops):
-        # Dynamo reads a module's attributes, but cannot follow the import that makes one.
+        # Import each pack's module now, as Dynamo cannot trace the lazy import.
         getattr(oprack.ops, pack)

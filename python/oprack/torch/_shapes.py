@@ -1,8 +1,9 @@
-"""The dtypes and shapes of a call's outputs, for tensors that have no data and symbolic extents.
+"""Infers a call's outputs for fake tensors, whose extents may be symbolic.
 
-The core checks the call, and gives its outputs, at the sizes that are being traced. The schema's
-axes then say which input extent each output extent is. What a schema leaves to a callback cannot be
-followed so: FORMULAS has that for the bundled packs, and otherwise the extents become fixed.
+The core checks the call and infers its outputs at the concrete sizes that are being traced. The
+schema's named axes then tie each output extent to a symbolic input extent. That fails for an extent
+that the schema leaves to its `infer` callback. FORMULAS covers those for the bundled packs; for any
+other pack the compiled code is specialised to the traced sizes.
 """
 
 import functools
@@ -21,19 +22,19 @@ Shape = list[Extent]
 
 
 def example(value: Any) -> Any:
-    """An argument as it is in the call that is being traced. Asking fixes no extent."""
+    """The concrete value of an argument in the traced call. Reading it adds no guard."""
     if isinstance(value, Tensor):
         return Spec(oprack.dtype_name(value.dtype), tuple(map(example, value.shape)))
     if isinstance(value, list | tuple):
         return [example(item) for item in value]
     if isinstance(value, torch.SymInt):
-        # An extent that depends on data has no example, and 1 broadcasts with anything.
+        # A data-dependent extent has no concrete value. Use 1, which broadcasts with anything.
         return 1 if value.node.hint is None else int(value.node.hint)
     return float(value) if isinstance(value, torch.SymFloat) else value
 
 
 def mode_labels(modes: str) -> list[list[str]]:
-    """The labels of each input, and last the output's."""
+    """The axis labels of each input, followed by those of the output."""
     return [
         list(part)
         for part in modes.replace(" ", "").replace("->", ",").replace(":", ",").split(",")
@@ -87,7 +88,7 @@ def reduce_axes(x: Shape, modes: str | None, **_: Any) -> Shape:
     return loop_shape([x], modes) if modes else []
 
 
-# From the inputs' shapes and the attributes, to the first output's axes after the loop's.
+# Each maps the inputs' shapes and the attributes to the first output's extents after the batch axes.
 FORMULAS: dict[str, Callable[..., Shape]] = {
     "blas.gemm": gemm_axes,
     "blas.gemv": gemv_axes,
@@ -103,7 +104,7 @@ FORMULAS: dict[str, Callable[..., Shape]] = {
 
 
 def fix(values: Sequence[Any]) -> None:
-    """Makes the compiled code valid only for these values."""
+    """Adds guards that specialise the compiled code to these values."""
     for value in values:
         if isinstance(value, list | tuple):
             fix(value)
