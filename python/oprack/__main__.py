@@ -19,9 +19,9 @@ def main() -> None:
     if sys.argv[1:] == ["--prefix"]:
         print(prefix())
         return
-    folders = [os.environ.get("OPRACK_PACK_PATH", ""), *installed_pack_folders()]
+    folders = [os.environ.get("OPRACK_INSTALLED_PACK_PATH", ""), *installed_pack_folders()]
     if any(folders):
-        os.environ["OPRACK_PACK_PATH"] = ":".join(filter(None, folders))
+        os.environ["OPRACK_INSTALLED_PACK_PATH"] = ":".join(filter(None, folders))
     # Python ignores these signals, and the program would inherit that across exec.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)

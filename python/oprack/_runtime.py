@@ -38,8 +38,10 @@ def start(
     pack_paths: Iterable[_Path] = (), config_file: _Path = "", settings: Iterable[str] = ()
 ) -> bool:
     """Returns False if the runtime has already started."""
-    folders = [os.path.abspath(path) for path in pack_paths] + installed_pack_folders()
-    return _native.start(list(map(os.fsencode, folders)), os.fsencode(config_file), list(settings))
+    folders = [os.fsencode(os.path.abspath(path)) for path in pack_paths]
+    wheels = "installed_pack_path=" + ":".join(installed_pack_folders())
+    texts = [*(setting.encode() for setting in settings), os.fsencode(wheels)]
+    return _native.start(folders, os.fsencode(config_file), texts)
 
 
 def configure(

@@ -69,9 +69,9 @@ void synchronize(const char* name) {
   device.synchronize();
 }
 
-bool start(const nb::list& pack_paths, const nb::bytes& config_file,
-           std::vector<std::string> settings) {
-  Options options{.config_file = path_in(config_file), .settings = std::move(settings)};
+bool start(const nb::list& pack_paths, const nb::bytes& config_file, const nb::list& settings) {
+  Options options{.config_file = path_in(config_file)};
+  for (const nb::handle setting : settings) options.settings.emplace_back(path_in(setting));
   for (const nb::handle path : pack_paths) options.pack_paths.emplace_back(path_in(path));
   return start_runtime(options);
 }

@@ -20,9 +20,9 @@ void print_installation(const Runtime& runtime, const oprack_catalog& catalog) {
                {"system", sdk::concat(system.sysname, " ", system.release, " ", system.machine,
                                       ", glibc ", gnu_get_libc_version())}});
   Table settings;
-  for (const char* key :
-       {"config_file", "pack_path", "num_threads", "log", "launch_blocking", "npu_emulator",
-        "npu_own_kernels", "cpu_variant", "cache_dir", "prefer", "pin", "disable"}) {
+  for (const char* key : {"config_file", "pack_path", "installed_pack_path", "num_threads", "log",
+                          "launch_blocking", "npu_emulator", "npu_own_kernels", "cpu_variant",
+                          "cache_dir", "prefer", "pin", "disable"}) {
     const std::string_view value = sdk::or_empty(runtime.setting(key));
     settings.push_back({key, value.empty() ? "(not set)" : std::string(value)});
   }
@@ -34,7 +34,7 @@ void print_installation(const Runtime& runtime, const oprack_catalog& catalog) {
   print_devices(catalog);
 }
 
-// Those that the words name, by their own names or their packs'; with no words, all.
+// The operators that the words name, directly or by their pack; all of them if there are no words.
 std::vector<const oprack_operator_info*> chosen_operators(const oprack_catalog& catalog,
                                                           const std::vector<std::string>& words) {
   std::vector<const oprack_operator_info*> chosen;

@@ -1,4 +1,4 @@
-// Which packs are found, which are used, and what is said of the rest.
+// Which packs are found, which are used, and the reasons given for the rest.
 #include <dlfcn.h>
 
 #include <atomic>
@@ -69,7 +69,8 @@ TEST_CASE("the working directory is never searched") {
   CHECK(owner.catalog()->pack_count == 0);
 }
 
-TEST_CASE("the newest compatible version wins, unless the settings say otherwise") {
+TEST_CASE(
+    "within one source the newest compatible version wins, unless the settings say otherwise") {
   const std::vector<std::string> paths{built_pack("answer_1"), built_pack("answer_10"),
                                        built_pack("answer_2"), built_pack("answer_future")};
   const Runtime plain(isolated(paths));
@@ -84,6 +85,49 @@ TEST_CASE("the newest compatible version wins, unless the settings say otherwise
             Runtime(isolated(paths, {.settings = {"disable=answer@1.10.0, answer@1.2.0"}}))) == 1);
   check_fails([&] { answer_of(Runtime(isolated(paths, {.settings = {"disable=answer"}}))); },
               OPRACK_NOT_FOUND, {"answer.get", "disable answer"});
+}
+
+TEST_CASE("a folder that the user names wins over a newer version from a later source") {
+  const fs::path root = scratch_folder();
+  fs::create_directories(root / "oprack/packs");
+  install("answer_10", root / "oprack/packs/answer");
+  const std::string file = root / "config.toml";
+  std::ofstream(file) << "pack_path = " << built_pack("answer_2");
+  const std::string oldest = built_pack("answer_1");
+  setenv("XDG_DATA_HOME", root.c_str(), 1);
+  CHECK(answer_of(Runtime()) == 10);
+  CHECK(answer_of(Runtime({.settings = {"installed_pack_path=" + oldest}})) == 10);
+  CHECK(answer_of(Runtime({.config_file = file})) == 2);
+  const Runtime named({.pack_paths = {oldest}, .config_file = file});
+  CHECK(answer_of(named) == 1);
+  CHECK_HOLDS(why_skipped(named, 1), "comes first");
+  setenv("OPRACK_PACK_PATH", oldest.c_str(), 1);
+  CHECK(answer_of(Runtime({.config_file = file})) == 1);
+  setenv("OPRACK_PACK_PATH", built_pack("answer_10").c_str(), 1);
+  CHECK(answer_of(Runtime({.pack_paths = {oldest}})) == 1);
+  unsetenv("OPRACK_PACK_PATH");
+  unsetenv("XDG_DATA_HOME");
+}
+
+TEST_CASE("a folder that cannot be read gives the cause") {
+  const fs::path root = scratch_folder();
+  const fs::path folder = install("answer_1", root / "answer");
+  fs::path searched = root;
+  std::string cause = "Too many levels of symbolic links";
+  SUBCASE("a loop in the path") {
+    searched = root / "loop";
+    fs::create_symlink(searched, searched);
+  }
+  SUBCASE("a loop in place of the pack") {
+    fs::remove_all(folder);
+    fs::create_symlink(folder, folder);
+  }
+  SUBCASE("no such folder") {
+    searched = root / "absent";
+    cause = "No such file";
+  }
+  check_fails([&] { answer_of(Runtime(isolated({searched}, {.log = "off"}))); }, OPRACK_NOT_FOUND,
+              {cause});
 }
 
 TEST_CASE("of two equal versions the first on the path wins") {
@@ -202,7 +246,7 @@ TEST_CASE("another pack's kernel replaces the owner's only by the user's choice"
   CHECK(std::string(patient.kernel()) == "answer.cpu.only");
   CHECK(answer_of(plain, "probe.rival") == 99);
   CHECK(answer_of(Runtime(isolated(paths, {.settings = {"prefer=probe"}}))) == 99);
-  // It needs no opt-in where the owner has nothing that runs.
+  // Another pack's kernel needs no opt-in if the owner has no kernel that can run.
   CHECK(answer_of(Runtime(isolated({built_pack("probe"), built_pack("answer_demanding")}))) == 99);
 }
 

@@ -176,6 +176,28 @@ def test_a_pack_is_found_through_an_entry_point_and_by_a_rescan(tmp_path):
     )
 
 
+def test_a_named_pack_folder_wins_over_a_newer_wheel(tmp_path):
+    metadata = tmp_path / "oprack_newer-1.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: oprack-newer\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text("[oprack.packs]\nnewer = oprack_newer\n")
+    manifest = shutil.copytree(MATH_PACK, tmp_path / "oprack_newer" / "math") / "pack.toml"
+    manifest.write_text(manifest.read_text().replace('\nversion = "', '\nversion = "9', 1))
+    shutil.copytree(MATH_PACK, tmp_path / "named" / "math")
+    run_python(
+        """
+        import os, sys
+        import oprack
+
+        sys.path.append(sys.argv[1])
+        os.environ["OPRACK_PACK_PATH"] = f"{sys.argv[1]}/named"
+        assert oprack.ops.math.sqrt(4.0) == 2
+        assert "/named/math/" in open("/proc/self/maps").read()
+        """,
+        tmp_path.resolve(),
+    )
+
+
 @pytest.mark.parametrize("call", ["sqrt", "sqrt.direct", "fused", "graph"])
 def test_a_rescan_renews_each_kind_of_call_though_a_pack_is_broken(call, tmp_path):
     (tmp_path / "packs").mkdir()

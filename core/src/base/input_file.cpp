@@ -1,4 +1,4 @@
-// Reads a file or a pipe from its start, trusting no length that the contents claim.
+// Reads a file or a pipe sequentially.
 #include "base/input_file.hpp"
 
 #include <fcntl.h>

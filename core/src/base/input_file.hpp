@@ -1,4 +1,4 @@
-// Reads a file or a pipe from its start, trusting no length that the contents claim.
+// Reads a file or a pipe sequentially. Memory is never sized by a length that the contents claim.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@ class InputFile {
  public:
   explicit InputFile(const std::string& path);
 
-  // These two give fewer bytes if the file ends. The text grows only as bytes arrive.
+  // These two return fewer bytes if the file ends. The string grows only as bytes arrive.
   uint64_t read_some(char* target, uint64_t count);
   std::string read_up_to(uint64_t count);
   // These two fail if the file ends first.
@@ -30,7 +30,7 @@ class InputFile {
  private:
   std::string path_;
   internal::FileDescriptor file_;
-  std::optional<uint64_t> unread_;  // known for a regular file
+  std::optional<uint64_t> unread_;  // the bytes left in a regular file
   std::string drained_;             // read ahead from a pipe
 };
 

@@ -8,7 +8,7 @@
 
 namespace oprack::io {
 
-// The whole text, as a decimal number that fits.
+// Parses the whole text as a decimal number. Empty if it is not one, or does not fit.
 template <class Number>
 std::optional<Number> whole_text_as(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
@@ -18,7 +18,7 @@ std::optional<Number> whole_text_as(std::string_view text) {
   return number;
 }
 
-// The start of a text that may be long or hold control characters, fit for a message.
+// Shortens a text and replaces its unprintable characters, for use in a message.
 inline std::string excerpt(std::string_view text) {
   constexpr size_t longest = 40;
   std::string shown(text.substr(0, longest));
@@ -27,7 +27,7 @@ inline std::string excerpt(std::string_view text) {
   return text.size() > longest ? shown + "..." : shown;
 }
 
-// Skips blanks round each token.
+// Skips the blanks around each token.
 class Scanner {
  public:
   explicit Scanner(std::string_view text) : rest_(sdk::trim(text)) {}

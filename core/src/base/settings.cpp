@@ -18,6 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+using Source = PackFolder::Source;
+
 enum class Form { folders, folder, count, on_or_off, log_level, word, pack_names };
 
 struct Key {
@@ -28,6 +30,7 @@ struct Key {
 };
 
 constexpr Key keys[] = {{"pack_path", "OPRACK_PACK_PATH", Form::folders},
+                        {"installed_pack_path", "OPRACK_INSTALLED_PACK_PATH", Form::folders},
                         {"num_threads", "OPRACK_NUM_THREADS", Form::count},
                         {"log", "OPRACK_LOG", Form::log_level},
                         {"launch_blocking", "OPRACK_LAUNCH_BLOCKING", Form::on_or_off},
@@ -100,7 +103,8 @@ std::string with_pack_in_lower_case(std::string_view key) {
   return sdk::concat(sdk::lower_case(key.substr(0, dot)), key.substr(dot));
 }
 
-// Found as the library loads, since its name may be relative to that moment's working directory.
+// The path of liboprack. It is resolved at load time, because it may be relative to the working
+// directory of that moment.
 const auto core_file = [] {
   std::array<char, PATH_MAX> path{};
   Dl_info self{};
@@ -124,10 +128,12 @@ Settings::Settings(const oprack_options& options) {
   read_options(options);
   const char* named_file = options.config_file;
   if (uses_environment) {
+    source_ = Source::environment;
     read_environment();
     if (!named_file) named_file = variable("OPRACK_CONFIG");
   }
   const fs::path usual_file = user_path("XDG_CONFIG_HOME", ".config", "oprack/config.toml");
+  source_ = Source::file;
   if (named_file) {
     read_file(resolve(named_file, {}));
   } else if (std::error_code ignored; uses_environment && fs::exists(usual_file, ignored)) {
@@ -140,14 +146,23 @@ Settings::Settings(const oprack_options& options) {
   offer("log", "warning");
   if (!(options.flags & OPRACK_NO_DEFAULT_PACKS)) {
     const fs::path users = user_path("XDG_DATA_HOME", ".local/share", "oprack/packs");
-    if (!users.empty()) default_folders_.push_back(users);
+    if (!users.empty()) pack_folders_.push_back({users, Source::installation});
     const fs::path core_folder = fs::path(core_file.data()).parent_path();
-    if (!core_folder.empty()) default_folders_.push_back(core_folder / "oprack/packs");
+    if (!core_folder.empty()) {
+      pack_folders_.push_back({core_folder / "oprack/packs", Source::installation});
+    }
   }
-  if (!named_folders_.empty()) {
-    values_["pack_path"] =
-        sdk::join(std::vector<std::string>(named_folders_.begin(), named_folders_.end()), ":");
-  }
+}
+
+void Settings::add_pack_folder(std::string_view key, std::string_view folder,
+                               const fs::path& base) {
+  if (folder.empty()) return;
+  const PackFolder added{resolve(folder, base),
+                         key == "pack_path" ? source_ : Source::installation};
+  pack_folders_.insert(
+      std::ranges::upper_bound(pack_folders_, added.source, {}, &PackFolder::source), added);
+  std::string& listed = values_[std::string(key)];
+  listed += sdk::concat(listed.empty() ? "" : ":", added.path.native());
 }
 
 void Settings::read_options(const oprack_options& options) {
@@ -159,7 +174,7 @@ void Settings::read_options(const oprack_options& options) {
     return all;
   };
   for (const char* path : each(options.pack_paths, options.pack_path_count, "pack_paths")) {
-    if (*path) named_folders_.push_back(resolve(path, {}));
+    add_pack_folder("pack_path", path);
   }
   if (options.num_threads != 0) offer("num_threads", std::to_string(options.num_threads));
   if (options.log) offer("log", options.log);
@@ -189,12 +204,12 @@ void Settings::read_file(const fs::path& file) {
   const fs::path base = file.parent_path();
   const auto take = [&](const std::string& key, const toml::node& node) {
     try {
-      if (key.find('.') == std::string::npos) key_named(key);
-      if (key != "pack_path" || !node.is_array()) return offer(key, text_of(node), base);
-      for (const toml::node& item : *node.as_array()) {
-        const std::string folder = text_of(item);
-        if (!folder.empty()) named_folders_.push_back(resolve(folder, base));
+      const bool is_own_key = !sdk::contains(key, '.');
+      if (is_own_key) key_named(key);
+      if (!node.is_array() || !is_own_key || key_named(key).form != Form::folders) {
+        return offer(key, text_of(node), base);
       }
+      for (const toml::node& item : *node.as_array()) add_pack_folder(key, text_of(item), base);
     } catch (const sdk::Error& error) {
       fail_at(node.source(), error.what());
     }
@@ -221,9 +236,7 @@ void Settings::offer(std::string_view key, std::string_view value, const fs::pat
   }
   const Key& known = key_named(key);
   if (known.form == Form::folders) {
-    for (const std::string_view folder : sdk::split(value, ':')) {
-      if (!folder.empty()) named_folders_.push_back(resolve(folder, base));
-    }
+    for (const std::string_view folder : sdk::split(value, ':')) add_pack_folder(key, folder, base);
   } else if (known.form == Form::folder) {
     if (!value.empty()) values_.emplace(key, resolve(value, base).string());
   } else {

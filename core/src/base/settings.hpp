@@ -1,4 +1,4 @@
-// The settings in force: the API's options over the environment over the configuration file.
+// The settings in force. The API's options win over the environment, which wins over the file.
 #pragma once
 
 #include <filesystem>
@@ -10,6 +10,14 @@
 #include "oprack/runtime.h"
 
 namespace oprack::core {
+
+struct PackFolder {
+  // Who named the folder. A pack from an earlier source wins, whatever its version.
+  enum class Source { options, environment, file, installation };
+
+  std::filesystem::path path;  // absolute
+  Source source;
+};
 
 class Settings {
  public:
@@ -25,22 +33,21 @@ class Settings {
   std::set<std::string_view> named_packs() const;
   oprack_log_level log_level() const;
 
-  // Absolute, in search order.
-  const std::vector<std::filesystem::path>& named_pack_folders() const { return named_folders_; }
-  const std::vector<std::filesystem::path>& default_pack_folders() const {
-    return default_folders_;
-  }
+  // In search order.
+  const std::vector<PackFolder>& pack_folders() const { return pack_folders_; }
 
  private:
+  void add_pack_folder(std::string_view key, std::string_view folder,
+                       const std::filesystem::path& base = {});
   void read_options(const oprack_options& options);
   void read_environment();
   void read_file(const std::filesystem::path& file);
-  // The first value that a key is offered stays. Relative paths start from `base`.
+  // Sets a key unless it already has a value. Relative paths start from `base`.
   void offer(std::string_view key, std::string_view value, const std::filesystem::path& base = {});
 
   std::map<std::string, std::string, std::less<>> values_;
-  std::vector<std::filesystem::path> named_folders_;
-  std::vector<std::filesystem::path> default_folders_;
+  std::vector<PackFolder> pack_folders_;
+  PackFolder::Source source_ = PackFolder::Source::options;  // the source that is being read
 };
 
 }  // namespace oprack::core

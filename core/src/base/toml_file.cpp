@@ -1,6 +1,6 @@
 // The one place where toml++'s parser is compiled.
 #define TOML_IMPLEMENTATION
-// Its other way to read a number mistakes a lack of memory for a malformed one.
+// Without from_chars, toml++ reports a lack of memory as a malformed number.
 #define TOML_FLOAT_CHARCONV 1
 #include "base/toml_file.hpp"
 
@@ -16,7 +16,7 @@ namespace {
 
 constexpr uint64_t most_mebibytes = 4;
 
-// For the slips whose cause toml++'s words hide.
+// Advice for common mistakes whose cause toml++'s message does not make clear.
 std::string_view advice_for(std::string_view description) {
   constexpr std::pair<std::string_view, std::string_view> all[] = {
       {"utf-8", "; save the file as UTF-8"},
@@ -51,7 +51,7 @@ toml::table parse_toml(std::string_view text, const std::filesystem::path& file)
     fail_at({{fault->line, 1}, {}, path}, fault->cause);
   }
   try {
-    // Its reader of plain text allocates in a function that is noexcept.
+    // toml++'s parser for strings allocates inside a noexcept function, so a stream is used.
     std::istringstream stream{std::string(text)};
     return toml::parse(stream, file.string());
   } catch (const toml::parse_error& error) {

@@ -4,7 +4,7 @@
 #define TOML_HEADER_ONLY 0
 #define TOML_ENABLE_FORMATTERS 0
 // Some of toml++'s assertions fail on malformed text, such as "[=", just before it reports the
-// error. They must neither abort nor, as NDEBUG would have it, become the optimiser's assumptions.
+// error. They must not abort. Nor may they become optimiser assumptions, as they do under NDEBUG.
 #define TOML_ASSERT(expression) static_assert(true)
 #pragma push_macro("NDEBUG")
 #undef NDEBUG
@@ -33,7 +33,7 @@ template <class... Parts>
   sdk::invalid_argument(line_of(place), ": ", parts...);
 }
 
-// Text, a number or a truth value as it would be typed on the command line; else nothing.
+// A string, number or boolean as it would be typed on the command line; empty for other nodes.
 std::optional<std::string> scalar_text(const toml::node& node);
 
 // A message for each of the first few keys of `table` that are not among `known`.

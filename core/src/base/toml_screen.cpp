@@ -1,4 +1,4 @@
-// One pass over the text, with no recursion.
+// Screens a TOML text in one pass, without recursion.
 #include "base/toml_screen.hpp"
 
 #include <algorithm>
@@ -12,7 +12,7 @@ namespace {
 
 // toml++ recurses for each bracket, and for each part of a dotted key.
 constexpr int most_levels = 64;
-// It looks headers and dotted keys up in a plain list.
+// toml++ looks up headers and dotted keys by linear search.
 constexpr int most_tables = 65'536;
 
 bool is_ascii(char letter) { return static_cast<unsigned char>(letter) < 0x80; }
@@ -32,7 +32,7 @@ class Screen {
       if (rest_.front() == '#') {
         skip_until("\n");
       } else if (rest_.front() == '"' || rest_.front() == '\'') {
-        // toml++ would read on as if no string had begun, and meet what is not ASCII.
+        // toml++ would not treat this as a string, and so could meet non-ASCII text outside one.
         if (is_in_bare_value_) sdk::invalid_argument("text goes in quotes from its first letter");
         skip_string();
       } else {
@@ -60,8 +60,8 @@ class Screen {
     rest_.remove_prefix(std::min(rest_.find_first_not_of(letters), rest_.size()));
   }
 
-  // TOML allows no other outside strings and comments. toml++ 3.3 and 3.4 reach
-  // __builtin_unreachable() when they ask whether a letter such as é is white space.
+  // TOML allows only ASCII outside strings and comments. toml++ 3.3 and 3.4 reach
+  // __builtin_unreachable() when they test whether a letter such as é is white space.
   void refuse_unless_ascii() const {
     if (is_ascii(rest_.front())) return;
     for (const std::string_view quote : {"‘", "’", "“", "”", "„", "«", "»"}) {
@@ -97,7 +97,7 @@ class Screen {
       sdk::invalid_argument("text must not hold a null character");
     }
     if (!is_in_long_string) return;
-    // Here too toml++ asks for white space.
+    // After a line-ending backslash, toml++ tests for white space in the same way.
     skip_over(" \t\r\n");
     if (rest_.empty() || is_ascii(rest_.front())) return;
     sdk::invalid_argument("after a backslash, write a character that is not ASCII as \\uXXXX");
@@ -137,13 +137,13 @@ class Screen {
 
   struct Bracket {
     char letter;
-    int level;  // inside it
+    int level;  // the nesting level inside the bracket
   };
 
   std::string_view rest_;
-  std::vector<Bracket> brackets_;  // those that are open
+  std::vector<Bracket> brackets_;  // the open brackets
   int dots_ = 0;                   // in the current key and its value
-  bool is_in_value_ = false;       // of a key that begins a line
+  bool is_in_value_ = false;       // in the value of a key that begins a line
   bool is_at_key_ = true;
   bool is_in_bare_value_ = false;
   int tables_ = 0;

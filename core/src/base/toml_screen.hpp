@@ -1,5 +1,5 @@
-// Finds what must not reach toml++: text on which it would overflow the stack, take quadratic time
-// or run into undefined behaviour.
+// Screens out text on which toml++ would overflow the stack, take quadratic time or have undefined
+// behaviour.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ struct TomlFault {
   std::string cause;
 };
 
-// It tells only strings and comments from the rest, and leaves syntax errors to the parser.
+// Tokenises only enough to find strings and comments, and leaves syntax errors to the parser.
 std::optional<TomlFault> screen_toml(std::string_view text);
 
 }  // namespace oprack::core

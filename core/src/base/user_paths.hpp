@@ -9,7 +9,7 @@
 
 namespace oprack::core {
 
-// Null if it is unset or empty, or if the process has raised rights.
+// Null if the variable is unset or empty, or if the process is set-user-ID or set-group-ID.
 inline const char* variable(const char* name) {
   const char* value = secure_getenv(name);
   return value && *value ? value : nullptr;
@@ -24,7 +24,7 @@ inline std::filesystem::path user_path(const char* xdg_variable, const char* und
   return home && *home == '/' ? sdk::concat(home, '/', under_home, '/', name) : "";
 }
 
-// A shell expands `~` neither in a file nor, as a rule, after `=`.
+// Expands a leading `~`, which a shell does not do inside a file or, usually, after `=`.
 inline std::string with_home_expanded(std::string_view path) {
   const char* home = path == "~" || path.starts_with("~/") ? variable("HOME") : nullptr;
   return home ? home + std::string(path.substr(1)) : std::string(path);

@@ -1,4 +1,4 @@
-// Walks the pack path.
+// Searches the pack folders, and chooses one pack for each name.
 #include "pack/discovery.hpp"
 
 #include <set>
@@ -10,6 +10,7 @@ namespace oprack::core {
 namespace {
 
 namespace fs = std::filesystem;
+using Source = PackFolder::Source;
 
 std::vector<fs::path> entries_of(const fs::path& folder, std::error_code& problem) {
   std::vector<fs::path> entries;
@@ -20,9 +21,10 @@ std::vector<fs::path> entries_of(const fs::path& folder, std::error_code& proble
   return entries;
 }
 
-bool has_manifest(const fs::path& folder) {
+// fs::file_type::none if the folder cannot be read.
+fs::file_type manifest_type(const fs::path& folder) {
   std::error_code ignored;
-  return fs::exists(folder / manifest_name, ignored);
+  return fs::status(folder / manifest_name, ignored).type();
 }
 
 bool has_libraries(const fs::path& folder) {
@@ -32,10 +34,14 @@ bool has_libraries(const fs::path& folder) {
                      [](const fs::path& entry) { return entry.extension() == ".so"; });
 }
 
+// A subfolder that cannot be read, or has only libraries, is listed so that the cause is reported.
 std::vector<fs::path> pack_folders_in(const fs::path& folder, std::error_code& problem) {
-  if (has_manifest(folder)) return {folder};
+  const fs::file_type own = manifest_type(folder);
+  if (own != fs::file_type::not_found && own != fs::file_type::none) return {folder};
   std::vector<fs::path> found = entries_of(folder, problem);
-  std::erase_if(found, [](const fs::path& at) { return !has_manifest(at) && !has_libraries(at); });
+  std::erase_if(found, [](const fs::path& at) {
+    return manifest_type(at) == fs::file_type::not_found && !has_libraries(at);
+  });
   return found;
 }
 
@@ -59,24 +65,40 @@ std::string exclusion(const Pack& pack, const Settings& settings) {
   return {};
 }
 
-// Of the usable packs of one name the newest wins, and of equals the first.
-void skip_losers(std::vector<Pack>& packs) {
-  std::map<std::string, const Pack*> winners;
-  for (const Pack& pack : packs) {
-    if (!pack.skipped.empty()) continue;
-    const Pack*& winner = winners[pack.name];
-    if (!winner || parse_version(pack.version) > parse_version(winner->version)) winner = &pack;
+// Among the usable packs of one name, the earliest source wins, then the newest version, then the
+// first on the path. `packs` is in the order of their sources.
+void skip_losers(std::vector<Pack>& packs, const std::vector<Source>& sources) {
+  std::map<std::string, size_t> winners;
+  for (size_t i = 0; i < packs.size(); ++i) {
+    if (!packs[i].skipped.empty()) continue;
+    size_t& best = winners.emplace(packs[i].name, i).first->second;
+    const bool is_newer = parse_version(packs[i].version) > parse_version(packs[best].version);
+    if (is_newer && sources[i] == sources[best]) best = i;
   }
-  for (Pack& pack : packs) {
-    if (!pack.skipped.empty() || winners[pack.name] == &pack) continue;
-    const Pack& winner = *winners[pack.name];
-    const bool is_tie = parse_version(winner.version) == parse_version(pack.version);
+  for (size_t i = 0; i < packs.size(); ++i) {
+    Pack& pack = packs[i];
+    if (!pack.skipped.empty() || winners[pack.name] == i) continue;
+    const Pack& winner = packs[winners[pack.name]];
+    const bool is_newer = parse_version(winner.version) > parse_version(pack.version);
     pack.skipped = sdk::concat("version ", winner.version, " in ", winner.folder.string(),
-                               is_tie ? " comes first on the pack path" : " is newer");
+                               is_newer ? " is newer" : " comes first on the pack path");
   }
 }
 
-// It is no error, since one file may serve machines that have different packs.
+// A user who names a broken pack would otherwise run an installed copy without knowing it.
+void report_replaced_packs(const std::vector<Pack>& packs, const std::vector<Source>& sources,
+                           const std::vector<size_t>& broken, const Log& log) {
+  for (const size_t i : broken) {
+    for (size_t j = i + 1; j < packs.size(); ++j) {
+      if (packs[j].name != packs[i].name || !packs[j].skipped.empty() || sources[j] == sources[i])
+        continue;
+      log.write(OPRACK_LOG_WARNING, "the pack in ", packs[j].folder.native(),
+                " is used in place of ", packs[i].folder.native(), ", because ", packs[i].skipped);
+    }
+  }
+}
+
+// This is only a warning, since one configuration file may serve machines with different packs.
 void report_absent_packs(const std::vector<Pack>& packs, const Settings& settings, const Log& log) {
   std::set<std::string, std::less<>> present;
   for (const Pack& pack : packs) present.insert(sdk::lower_case(pack.name));
@@ -90,26 +112,34 @@ void report_absent_packs(const std::vector<Pack>& packs, const Settings& setting
 }  // namespace
 
 Discovery discover_packs(const Settings& settings, const Log& log) {
-  Discovery found{settings.named_pack_folders(), {}};
-  const auto& defaults = settings.default_pack_folders();
-  found.folders.insert(found.folders.end(), defaults.begin(), defaults.end());
-
+  Discovery found;
+  std::vector<Source> sources;  // by pack
+  std::vector<size_t> broken;
   std::set<fs::path> seen;
-  for (const fs::path& folder : found.folders) {
+  for (const auto& [folder, source] : settings.pack_folders()) {
+    found.folders.push_back(folder);
     std::error_code problem;
     const fs::path real_folder = fs::canonical(folder, problem);
     for (const fs::path& at :
          problem ? std::vector<fs::path>() : pack_folders_in(real_folder, problem)) {
       if (!seen.insert(at).second) continue;
       Pack& pack = found.packs.emplace_back(read_pack(at, log));
+      if (!pack.skipped.empty()) broken.push_back(sources.size());
       if (pack.skipped.empty()) pack.skipped = exclusion(pack, settings);
+      sources.push_back(source);
     }
-    if (problem && !sdk::contains(defaults, folder)) {
-      log.write(OPRACK_LOG_WARNING, "cannot search ", folder.string(),
-                " for packs: ", problem.message());
-    }
+    const bool is_named = source != Source::installation;
+    const bool is_absent =
+        problem == std::errc::no_such_file_or_directory || problem == std::errc::not_a_directory;
+    if (!problem || (is_absent && !is_named)) continue;
+    found.problems.push_back(
+        sdk::concat("cannot search ", folder.native(), " for packs: ", problem.message()));
+    // A service often runs with a home folder that it may not enter, which deserves no warning.
+    log.write(is_named || !real_folder.empty() ? OPRACK_LOG_WARNING : OPRACK_LOG_INFO,
+              found.problems.back());
   }
-  skip_losers(found.packs);
+  skip_losers(found.packs, sources);
+  report_replaced_packs(found.packs, sources, broken, log);
   report_absent_packs(found.packs, settings, log);
   for (const Pack& pack : found.packs) {
     log.write(pack.skipped.empty() ? OPRACK_LOG_DEBUG : OPRACK_LOG_INFO, "pack ", pack.name, " in ",

@@ -10,6 +10,7 @@ namespace oprack::core {
 struct Discovery {
   std::vector<std::filesystem::path> folders;  // in search order
   std::vector<Pack> packs;                     // in search order, skipped ones too
+  std::vector<std::string> problems = {};      // why some folders could not be searched
 };
 
 Discovery discover_packs(const Settings& settings, const Log& log);

@@ -82,7 +82,7 @@ const LoadedLibrary& LibraryLoader::load(const LibraryManifest& manifest) {
 
 std::unique_ptr<LoadedLibrary> LibraryLoader::open(const LibraryManifest& manifest) {
   if (const std::string too_new = abi_obstacle(manifest); !too_new.empty()) refuse(too_new);
-  // The loader maps a file that was cut short without complaint, and faults on reading it.
+  // dlopen() maps a truncated file without complaint, and then crashes when it reads past the end.
   if (std::error_code problem;
       std::filesystem::file_size(manifest.file, problem) != manifest.bytes) {
     refuse("it was removed or changed after the packs were scanned; rescan them");

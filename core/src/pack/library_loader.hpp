@@ -11,7 +11,8 @@
 
 namespace oprack::core {
 
-// Every struct is at this core's size. It lives as long as the loader.
+// A library's descriptor, with every struct widened to this core's size. It lives as long as the
+// loader.
 struct LoadedLibrary {
   oprack_library descriptor;
   std::optional<oprack_driver> driver;

@@ -20,6 +20,13 @@ constexpr int64_t manifest_format = 1;
   fail_at(node.source(), "the value of '", key, "' has the wrong type");
 }
 
+[[noreturn]] void refuse_file(const fs::path& file, std::error_code problem) {
+  if (problem && problem != std::errc::no_such_file_or_directory) {
+    sdk::invalid_argument("it cannot be read: ", file.filename().native(), ": ", problem.message());
+  }
+  sdk::invalid_argument("it is half-copied: ", file.filename().native(), " is missing");
+}
+
 template <class T>
 T field(const toml::table& table, std::string_view key, std::optional<T> fallback = std::nullopt) {
   const toml::node* node = table.get(key);
@@ -49,7 +56,8 @@ const T* part(const toml::table& table, std::string_view key) {
   return node ? node->as<T>() : nullptr;
 }
 
-// A part of a kernel's full name, which reaches command lines and comments in generated source.
+// Checks a part of a kernel's full name, which is typed on command lines and written into generated
+// source.
 void check_label(const toml::node& node, std::string_view label) {
   std::string plain = sdk::concat('x', label);
   std::replace(plain.begin(), plain.end(), '-', '_');
@@ -116,11 +124,10 @@ toml::table parse_manifest(const Pack& pack, std::string_view text) {
 
 void read_manifest(Pack& pack, const Log& log) {
   const fs::path file = pack.folder / manifest_name;
-  if (std::error_code ignored; !fs::is_regular_file(file, ignored)) {
-    sdk::invalid_argument("it is half-copied: ", manifest_name, " is missing");
-  }
+  if (std::error_code problem; !fs::is_regular_file(file, problem)) refuse_file(file, problem);
   pack.unread_manifest = read_toml_text(file);
   const std::string_view text = pack.unread_manifest;
+  // The lists of operators and kernels come last, and are left for read_contents().
   const bool has_plain_end = text.ends_with("\n[end]\n");
   const toml::table table =
       parse_manifest(pack, has_plain_end ? text.substr(0, text.find("\n[contents]\n")) : text);
@@ -166,7 +173,7 @@ void check_usable(Pack& pack, const Log& log) {
     std::error_code problem;
     const uintmax_t bytes = fs::file_size(library.file, problem);
     const std::string name = library.file.filename();
-    if (problem) sdk::invalid_argument("it is half-copied: ", name, " is missing");
+    if (problem) refuse_file(library.file, problem);
     if (bytes != library.bytes) {
       sdk::invalid_argument("it is half-copied or was altered: ", name, " has ", bytes,
                             " bytes, not ", library.bytes);
@@ -200,7 +207,7 @@ void read_contents(Pack& pack, const Log& log) {
     const toml::table table = parse_manifest(pack, pack.unread_manifest);
     for (LibraryManifest& library : pack.libraries) {
       const auto* contents = table["contents"][library.file.filename().native()].as_table();
-      library.kernels.clear();  // of an attempt that ran out of memory
+      library.kernels.clear();  // an earlier attempt may have run out of memory
       if (!contents) continue;
       report_unknown_keys(*contents, {"kernels", "operators", "extensions"}, "a library's contents",
                           log);

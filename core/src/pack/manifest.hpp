@@ -1,4 +1,4 @@
-// What a pack's folder says of itself, with no library opened.
+// A pack's manifest, pack.toml, which describes the pack so that no library need be opened.
 #pragma once
 
 #include <array>
@@ -48,14 +48,14 @@ struct Pack {
   std::vector<LibraryManifest> libraries;
   std::vector<std::string> extends;  // the other packs for whose operators it has kernels
   std::string skipped;               // the reason, or empty if the pack is in use
-  std::string unread_manifest;       // its text as it was found, until read_contents()
+  std::string unread_manifest;       // the manifest's text, kept until read_contents()
 };
 
 // Never throws for a bad folder: the pack comes back skipped, with the reason. An unknown key is
 // only logged, since a newer SDK may have written it.
 Pack read_pack(const std::filesystem::path& folder, const Log& log);
-// Fills in the operators and kernels, once. They are most of a manifest, so parsing them waits
-// until they are needed. If they are damaged, the pack is skipped.
+// Parses the operators and kernels, once. They are most of a manifest, so this waits until they are
+// needed. If they are damaged, the pack is skipped.
 void read_contents(Pack& pack, const Log& log);
 
 // Whether the pack may have kernels for the operators of the one named `owner`.

@@ -1,4 +1,4 @@
-// Indexes the manifests.
+// Indexes the manifests' operators and kernels by name.
 #include "pack/registry.hpp"
 
 #include "oprack/sdk/text.hpp"
@@ -6,14 +6,15 @@
 namespace oprack::core {
 namespace {
 
-// Its name is unknown, so it may be the one that is missing.
-std::string unreadable_pack_in(const std::vector<Pack>& packs) {
-  for (const Pack& pack : packs) {
-    if (!pack.version.empty()) continue;
-    return sdk::concat(" (the pack in ", pack.folder.string(), " is skipped, because ",
-                       pack.skipped, ")");
+// The folders and manifests that could not be read, any of which may hold a pack that is missing.
+std::vector<std::string> blind_spots(const Discovery& found) {
+  std::vector<std::string> causes = found.problems;
+  const auto nameless = std::ranges::find(found.packs, "", &Pack::version);
+  if (nameless != found.packs.end()) {
+    causes.push_back(sdk::concat("the pack in ", nameless->folder.string(), " is skipped, because ",
+                                 nameless->skipped));
   }
-  return {};
+  return causes;
 }
 
 }  // namespace
@@ -61,7 +62,7 @@ void Registry::index(std::string_view owner) const {
       entries.emplace(library->pack + "." + name, OperatorEntry{library, summary, {}});
     }
   }
-  // A kernel for an operator that is not installed is simply never asked.
+  // A kernel whose operator is not installed is ignored.
   for (const LibraryManifest* library : libraries) {
     for (const KernelName& kernel : library->kernels) {
       const auto entry = entries.find(kernel.op);
@@ -107,9 +108,13 @@ const OperatorEntry& Registry::find(std::string_view op) const {
     cause = sdk::concat(": the pack in ", pack->folder.string(), " is skipped, because ",
                         pack->skipped);
   } else {
-    if (!pack && pack_name != op) cause = sdk::concat(": no pack '", pack_name, "' is installed");
+    const auto unread = pack ? std::vector<std::string>() : blind_spots(found_);
+    if (!pack && pack_name != op) {
+      cause =
+          sdk::concat(": no pack '", pack_name, unread.empty() ? "' is installed" : "' was found");
+    }
     cause += sdk::suggestion(op, names);
-    if (!pack) cause += unreadable_pack_in(found_.packs);
+    if (!unread.empty()) cause += sdk::concat(" (", sdk::join(unread, "; "), ")");
   }
   sdk::fail(OPRACK_NOT_FOUND, "there is no operator '", op, "'", cause);
 }

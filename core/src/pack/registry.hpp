@@ -1,5 +1,5 @@
 // The operators, kernels and drivers of the packs in use, by name. A pack's operators are indexed
-// when they are first asked for; what has been handed out never changes.
+// on first use. An entry never changes once it has been returned.
 #pragma once
 
 #include <map>
@@ -48,7 +48,7 @@ class Registry {
   const Log& log_;
   mutable std::mutex mutex_;
   mutable Discovery found_;
-  mutable std::set<std::string, std::less<>> unindexed_;  // names of packs
+  mutable std::set<std::string, std::less<>> unindexed_;  // the names of the packs not yet indexed
   mutable std::map<std::string, OperatorEntry, std::less<>> operators_;
   std::map<std::string, const LibraryManifest*> drivers_;
 };

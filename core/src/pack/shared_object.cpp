@@ -11,7 +11,7 @@
 namespace oprack::core {
 namespace {
 
-// A library linked with -Ofast turns subnormal numbers off as it loads.
+// A library that was linked with -Ofast turns on flush-to-zero as it loads.
 class KeepFloatingPointMode {
  public:
   KeepFloatingPointMode() { std::fegetenv(&saved_); }
@@ -39,7 +39,8 @@ const oprack_library* open_shared_object(const std::filesystem::path& absolute_f
     sdk::fail(OPRACK_PACK_ERROR, "it does not export " OPRACK_LIBRARY_ENTRY);
   }
   const oprack_library* descriptor = library.get<const oprack_library*()>(OPRACK_LIBRARY_ENTRY)();
-  // It gave one when its manifest was written, so only a shortage can stop it now.
+  // The library gave a descriptor when its manifest was written, so only a lack of memory explains
+  // this.
   if (!descriptor) {
     sdk::fail(OPRACK_OUT_OF_MEMORY, absolute_file.string(), " could not build its descriptor");
   }

@@ -7,7 +7,7 @@
 
 namespace oprack::core {
 
-// Returns its descriptor, or throws with the loader's own words. The library is never unmapped.
+// Returns the library's descriptor, or throws with dlerror()'s message. It is never unloaded.
 const oprack_library* open_shared_object(const std::filesystem::path& absolute_file);
 
 }  // namespace oprack::core
