@@ -1,5 +1,5 @@
-// Draws dtypes, shapes and attributes. A schema does not state every rule, so the operator's own
-// checks sift the draws.
+// Draws dtypes, shapes and attributes. A schema does not state every rule, so a draw that the
+// operator refuses is drawn again.
 #include "properties/drawn_call.hpp"
 
 #include <bit>
@@ -16,7 +16,7 @@ using runner::items;
 
 bool is_fixed(std::string_view axis) { return axis[0] >= '0' && axis[0] <= '9'; }
 
-// Spread evenly over the orders of magnitude. Half are at or beside a size of vector or tile.
+// Extents are log-uniform, and half of them are at or next to the size of a vector or tile.
 int64_t draw_extent(int64_t most, Random& random) {
   const auto even = static_cast<int64_t>(std::pow(static_cast<double>(most + 1), random.share()));
   if (random.one_in(2)) return even;
@@ -25,7 +25,7 @@ int64_t draw_extent(int64_t most, Random& random) {
   return std::clamp<int64_t>(tile + random.between(-1, 1), 1, most);
 }
 
-// Their product is at most `room`, and half the time close to it.
+// The product of the extents is at most `room`, and half the time close to it.
 Shape draw_extents(int64_t count, int64_t room, Random& random) {
   Shape extents;
   for (int64_t left = count; left > 0; --left) {
@@ -107,7 +107,7 @@ class Draft {
     }
     const int64_t most_rank = random_.one_in(5) ? OPRACK_MAX_RANK - core_rank : 4 - core_rank;
     const int64_t rank = random_.between(0, std::max<int64_t>(most_rank, 1));
-    // An operand lacks some of the core axes, so all of them together may hold more.
+    // No operand has all the core axes, so their product may exceed the limit for one operand.
     const int64_t core_count = std::ssize(named_) + any_count;
     loop_ = draw_extents(rank + core_count, most_elements_ * (core_count > 2 ? 64 : 1), random_);
     for (auto& entry : named_) entry.second = take_last_extent();
@@ -171,7 +171,7 @@ class Draft {
     return has_to_be || !random_.one_in(4);
   }
 
-  // Axes or lengths, as the kind does not say which.
+  // Draws either axes or lengths, since the attribute's kind does not say which it wants.
   std::string draw_list(int64_t length) {
     const int64_t rank = std::ssize(loop_);
     const bool are_axes = rank > 0 && random_.one_in(2);
@@ -230,7 +230,7 @@ class Draft {
   Dtype dtype_{};
   Shape loop_;
   std::map<std::string_view, int64_t> named_;
-  Shape any_;  // what an axis `*` may be. They are few, so that a rule which ties two is often met.
+  Shape any_;  // few extents for `*`, so that a rule tying two is often met
 };
 
 }  // namespace

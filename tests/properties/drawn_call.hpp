@@ -16,7 +16,7 @@ struct Operand {
   sdk::Layout layout;
   size_t block = 0;    // operands that share a block of memory may overlap
   int64_t origin = 0;  // of element (0, 0, ...), in bytes from an aligned place in the block
-  int far_axis = -1;   // one whose stride is so long that only the memory at its steps is used
+  int far_axis = -1;   // an axis with a huge stride; only the memory at its steps is touched
 
   std::vector<std::string_view> core_axes() const;
   bool is_square() const;
@@ -29,7 +29,7 @@ struct DrawnCall {
   std::map<std::string, std::string> attributes = {};
   std::string kernel = {};  // empty leaves the choice to the runtime
 
-  // With `states_alignment` the kernel learns each layout's, and else only that of an element.
+  // With `states_alignment` the kernel is told each layout's alignment, else only an element's.
   Operation operation(const Runtime& owner, bool states_alignment = false) const;
   std::string text() const;
 };

@@ -1,4 +1,4 @@
-// Lays operands out on the host and moves whole blocks, so that no kernel takes part.
+// Lays operands out on the host and copies whole blocks, so that no kernel is involved.
 #include "properties/memory.hpp"
 
 #include <sys/mman.h>
@@ -13,7 +13,7 @@
 namespace oprack::test {
 namespace {
 
-// It reads as NaN in every float dtype, so it spreads even where it is multiplied by 0.
+// This byte reads as NaN in every float dtype, so a stray read shows even if it is multiplied by 0.
 constexpr char filler = '\xff';
 constexpr int64_t guard_bytes = 256;
 
@@ -23,7 +23,7 @@ std::shared_ptr<char> fenced_memory(int64_t size, Fence fence) {
   void* pages =
       mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   REQUIRE(pages != MAP_FAILED);
-  madvise(pages, mapped, MADV_NOHUGEPAGE);  // else each of many windows would take one
+  madvise(pages, mapped, MADV_NOHUGEPAGE);  // or each window would take a huge page
   char* start = static_cast<char*>(pages) + page;
   REQUIRE(mprotect(start, open, PROT_READ | PROT_WRITE) == 0);
   return {fence == Fence::after ? start + open - size : start,
@@ -76,8 +76,9 @@ Tensor gathered(const Operand& operand, const std::function<char*(int64_t)>& byt
   return values;
 }
 
-// Integers of every magnitude. An elementwise operator also gets special and ordinary floats. Any
-// other gets small multiples of 1/64, so that no product overflows and no rounding decides a tie.
+// Integers have every magnitude. For floats, an elementwise operator gets special and ordinary
+// values. Other operators get small multiples of 1/64, so that no product overflows and no rounding
+// decides a tie.
 Array value_pool(Dtype dtype, bool is_elementwise, double scale, Random& random) {
   constexpr double specials[] = {0.0, -0.0, 1,     -1,  HUGE_VAL, -HUGE_VAL,
                                  NAN, 1e-6, 1e-40, 6e4, 1e30};

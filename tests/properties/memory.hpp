@@ -5,10 +5,10 @@
 
 namespace oprack::test {
 
-// Where a block on the CPU ends at a page that cannot be touched, so that even a stray read shows.
+// Which end of a block on the CPU touches an inaccessible page, so that even a stray read faults.
 enum class Fence { none, before, after };
 
-// The bytes from `first` to `last`, and then as many again after each period.
+// The range of bytes from `first` to `last`, repeated at a fixed period.
 struct Windows {
   int64_t first;
   int64_t last;
@@ -22,7 +22,7 @@ class Block {
   Block(Device place, const Windows& windows, Fence fence = Fence::none);
 
   char* on_device(int64_t byte) const { return data_.get() + (byte - windows_.first); }
-  // The host's copies: what `send` sends, and what `fetch` got.
+  // The host's copies of the block: the bytes to be sent, and the bytes that were fetched.
   char* sent(int64_t byte) { return sent_.data() + on_host(byte); }
   char* fetched(int64_t byte) { return fetched_.data() + on_host(byte); }
 
@@ -52,7 +52,7 @@ class Memory {
   // On the device, in the schema's order.
   std::vector<Tensor> views(bool of_outputs) const;
 
-  // Gives every byte its first value again.
+  // Restores every byte to its initial value.
   void reset() const;
 
   struct Findings {

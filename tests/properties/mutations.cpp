@@ -7,7 +7,8 @@
 namespace oprack::test {
 namespace {
 
-// Each trait is drawn on its own, so that a kernel's quick paths also meet all but one of them.
+// Each trait of the layout is drawn independently, so that layouts which just miss a fast path
+// occur.
 void draw_strides(Operand& operand, Random& random) {
   sdk::Layout& layout = operand.layout;
   if (layout.rank == 0) return;
@@ -24,7 +25,7 @@ void draw_strides(Operand& operand, Random& random) {
     if (has_gaps && random.one_in(layout.rank)) step += random.between(1, 3);
     int64_t& stride = layout.strides[axis];
     if (repeats && axis < repeatable_axes && random.one_in(2)) {
-      // With 1, windows slide over the same elements.
+      // A stride of 1 makes sliding windows over the same elements.
       stride = !operand.is_square() && random.one_in(4) ? 1 : 0;
       continue;
     }
@@ -83,7 +84,8 @@ void reshape(Operand& operand, const std::function<void(Shape&)>& edit) {
   operand.layout = sdk::packed_layout(operand.layout.dtype, shape);
 }
 
-// The three below return false if the mistake that they drew cannot be made with this argument.
+// The next three functions return false if the mistake that they draw is impossible for the
+// argument.
 
 bool spoil_output(Operand& output, Random& random) {
   sdk::Layout& layout = output.layout;
@@ -161,7 +163,7 @@ void scatter(DrawnCall& call, Device place, Random& random) {
 }
 
 void overlap(DrawnCall& call, Random& random) {
-  // Each moves onto an earlier one, which has found its place by then.
+  // Each operand moves onto an earlier one, whose place is already final.
   for (int64_t i = 1; i < std::ssize(call.operands); ++i) {
     Operand& moved = call.operands[i];
     const Operand* other = &call.operands[random.below(i)];
@@ -179,7 +181,7 @@ void stretch(DrawnCall& call, Device place, Random& random) {
     if (sdk::element_count(layout) < 2) continue;
     const auto axis = static_cast<int>(random.below(layout.rank));
     const int64_t reach = int64_t{1} << random.between(31, 32);
-    // The CPU spends only addresses on the gaps.
+    // On the CPU the gaps use address space, but no memory.
     const auto room =
         static_cast<int64_t>(place.is_cpu() ? INT64_MAX : place.info().memory_bytes / 4);
     if (layout.shape[axis] < 2 || reach * sdk::size_of(layout.dtype) > room) continue;

@@ -8,7 +8,7 @@ namespace oprack::test {
 // Gives the operands other strides and origins.
 void scatter(DrawnCall& call, Device place, Random& random);
 
-// After that, one of these two may follow.
+// Either of the next two functions may follow scatter().
 
 // Lays some operands over others.
 void overlap(DrawnCall& call, Random& random);
@@ -18,7 +18,7 @@ void stretch(DrawnCall& call, Device place, Random& random);
 // Whether an output shares its block, so that the call may be refused.
 bool may_overlap(const DrawnCall& call);
 
-// Breaks one rule of the schema. It returns the name of the argument that is then at fault.
+// Breaks one rule of the schema, and returns the name of the argument at fault.
 std::string spoil(DrawnCall& call, Random& random);
 
 }  // namespace oprack::test

@@ -20,7 +20,7 @@ enum class Fault {
 
 int launches = 0;
 
-// Those with `axes` are not elementwise, and so are held to an error bound.
+// Operators with `axes` are not elementwise, so they are judged by an error bound.
 void define(Schema& schema, const char* axes) {
   schema.summary("-x").input({"x", "The values", "f32 f64", axes}).output({.axes = axes});
 }
@@ -54,7 +54,7 @@ class Negate {
       if (fault == Fault::rounding && !is_packed(x_)) value *= T(1.001);
       out[offset_of(out_, i)] = value;
     }
-    // As a vector tail that redoes elements.
+    // Mimics a vector tail that recomputes some elements.
     if (fault == Fault::in_place && count > 16) out[0] = -x[0];
     if (fault == Fault::gap && out_.rank == 1 && count > 1 && stride(out_, 0) > 1) out[1] = 0;
   }

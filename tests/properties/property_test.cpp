@@ -87,8 +87,8 @@ class Trial {
     });
   }
 
-  // Compares with the same call on row-major operands that lie apart: bit for bit if it is
-  // elementwise, and else with the CPU in double precision, within what rounding explains.
+  // An elementwise result must match, bit for bit, the same call on separate row-major operands.
+  // Any other result must match the CPU in double precision, within what rounding explains.
   void judge(const Outcome& outcome, std::string_view how) {
     demand(outcome.error.status() == OPRACK_OK, how, " failed: ", outcome.error.what());
     demand(outcome.findings.is_unchanged_outside_outputs, how, " wrote outside the outputs");
@@ -146,8 +146,8 @@ class Trial {
   std::optional<runner::Reference> reference_;
 };
 
-// A forced kernel may decline. And a scalar that is given at launch is checked only by then, so the
-// draw could not know its rules.
+// Drops a choice that the draw could not know would be refused: a forced kernel that declines, or a
+// launch-time scalar that breaks a rule. Returns whether the call changed.
 bool drop_refused_choice(DrawnCall& call, const Error& error) {
   if (error.status() == OPRACK_UNSUPPORTED) return !std::exchange(call.kernel, {}).empty();
   for (const auto* attribute : items(call.schema->attributes, call.schema->attribute_count)) {
@@ -167,7 +167,7 @@ struct Tally {
   int64_t spoilt = 0;
 };
 
-// Whether operands lie close together and may overlap, or one has a stride past 32-bit offsets.
+// `close` operands may overlap. With `far`, one operand has offsets that need more than 32 bits.
 enum class Spacing { close, far };
 
 // Draws calls of one operator.
@@ -183,7 +183,7 @@ class Exam {
     }
   }
 
-  // What went wrong, with the call; empty if nothing did.
+  // Returns what went wrong and how to replay the call; empty if nothing did.
   std::string run(uint64_t seed) {
     Random random(oprack::internal::stable_hash(op_) + seed);
     constexpr int64_t usual_sizes[] = {64, 1024, 8192};
@@ -276,10 +276,10 @@ int64_t number_from(const char* variable, int64_t otherwise) {
 }
 
 int64_t draws_for(const oprack_schema& schema, Spacing spacing) {
-  // Elementwise operators share one loop, which a GPU compiles anew for nearly every call.
+  // Elementwise operators share one loop, which a GPU compiles again for nearly every call.
   const bool compiles = !device().is_cpu() && !device().is_emulated();
   int64_t quick = !is_elementwise(schema) ? 30 : compiles ? 1 : 6;
-  if (spacing == Spacing::far) quick /= 6;
+  if (spacing == Spacing::far) quick = sdk::ceil_div(quick, 6);
   return number_from("OPRACK_TEST_DRAWS", wants_slow_tests() ? 20 * quick : quick);
 }
 
@@ -292,6 +292,7 @@ void check_installed_operators(Spacing spacing) {
     if (!only.empty() && only != info->name && only != info->pack) continue;
     Exam exam(runtime(), device(), *info, spacing, tally);
     const int64_t draws = draws_for(runtime().schema(info->name), spacing);
+    REQUIRE(draws > 0);
     for (int64_t seed = first_seed; seed < first_seed + draws; ++seed) {
       if (const std::string violation = exam.run(seed); !violation.empty()) {
         FAIL_CHECK(violation);

@@ -5,7 +5,7 @@
 
 namespace oprack::test {
 
-// Compilers order a call's arguments differently, so no call may have two that draw.
+// The order in which arguments are evaluated is unspecified, so no call may draw in two arguments.
 class Random {
  public:
   explicit Random(uint64_t seed) : engine_(seed) {}
@@ -14,7 +14,7 @@ class Random {
   int64_t below(int64_t count) { return static_cast<int64_t>(bits() % count); }
   int64_t between(int64_t least, int64_t most) { return least + below(most - least + 1); }
   bool one_in(int64_t count) { return below(count) == 0; }
-  // From 0, and below 1.
+  // Uniform in [0, 1).
   double share() { return static_cast<double>(bits() >> 11) * 0x1p-53; }
 
   template <class Items>
