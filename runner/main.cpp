@@ -79,7 +79,8 @@ const Command& find_command(const std::vector<Command>& commands, const std::str
               hint.empty() ? "; the commands are " + sdk::join(names) : hint);
 }
 
-// A bad setting is wrong usage if the command line has it, and not the environment or a file.
+// A bad setting is wrong usage only if it comes from the command line. To find out, the runtime is
+// started again without the command line's settings.
 Runtime start_runtime(const CommandLine& line) {
   Options options = runtime_options(line);
   try {

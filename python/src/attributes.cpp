@@ -1,9 +1,18 @@
-// Reads numbers, text and lists of integers itself. Python turns all else into one of those.
+// Reads numbers, text and lists of integers directly. A Python hook converts any other object to
+// one of those.
 #include "attributes.hpp"
 
 #include <cstring>
 
 namespace oprack::python {
+namespace {
+
+bool is_float_text(const char* text) {
+  oprack_call_input parsed{};
+  return oprack_call_input_parse(text, &parsed) == OPRACK_OK && parsed.form == OPRACK_INPUT_FLOAT;
+}
+
+}  // namespace
 
 bool AttributeValues::read(PyObject* object, oprack_value& value) {
   if (read_scalar(object, value.number)) {
@@ -32,22 +41,20 @@ bool AttributeValues::read(PyObject* object, oprack_value& value) {
   return true;
 }
 
-void AttributeValues::add(const oprack_attribute& attribute, int scalar_index, PyObject* object,
-                          Key& key) {
+void AttributeValues::add(const oprack_attribute& attribute, int index, int scalar_index,
+                          PyObject* object, Key& key) {
   oprack_value& value = (values_[count_++] = {attribute.name, {}}).value;
   const auto refuse = [&](const char* wanted) {
     type_error(title_, ": ", attribute.name, " must be ", wanted, ", not ",
                nb::repr(object).c_str());
   };
-  if (attribute.kind == OPRACK_KIND_ENUM && PyBool_Check(object)) {
-    value = oprack_value_text(object == Py_True ? "true" : "false");
-  } else if (!read(object, value)) {
+  if (!read(object, value)) {
     texts_.push_back(hook("plain_attribute", nb::handle(object),
                           attribute.kind == OPRACK_KIND_DTYPE, title_, attribute.name));
     if (!read(texts_.back().ptr(), value)) refuse("a number, text or a list of 64-bit integers");
   }
 
-  // A number may be as large as a uint64_t, but one that stands for a list may not.
+  // A number may be as large as a uint64_t, but the items of a list are int64_t.
   if (attribute.kind == OPRACK_KIND_INTEGER_LIST && value.kind == OPRACK_KIND_INTEGER &&
       static_cast<double>(value.number.integer) != value.number.real) {
     refuse("a list of 64-bit integers");
@@ -55,6 +62,10 @@ void AttributeValues::add(const oprack_attribute& attribute, int scalar_index, P
 
   const bool is_text = value.kind == OPRACK_KIND_STRING;
   const bool is_list = value.kind == OPRACK_KIND_INTEGER_LIST;
+  if (attribute.flags & OPRACK_ARGUMENT_LIKE_OUTPUT) {
+    const bool is_float = is_text ? is_float_text(value.text) : value.kind != OPRACK_KIND_INTEGER;
+    floats_ |= uint32_t{is_float} << index;
+  }
   if (scalar_index >= 0) {
     if (is_list || (is_text && oprack_scalar_parse(value.text, &value.number) != OPRACK_OK)) {
       refuse("a number");

@@ -1,13 +1,10 @@
-// Python's numbers, as attributes and as tensors of rank 0.
-#include <cmath>
-#include <cstring>
-
+// Reads Python's numbers, as attributes and as tensors of rank 0.
 #include "operand.hpp"
 
 namespace oprack::python {
 namespace {
 
-// One that fits neither int64_t nor uint64_t is kept as `real` alone.
+// An integer that fits neither int64_t nor uint64_t keeps only its rounded value, in `real`.
 oprack_scalar scalar_of_integer(PyObject* object) {
   int overflow = 0;
   const int64_t small = PyLong_AsLongLongAndOverflow(object, &overflow);
@@ -20,27 +17,8 @@ oprack_scalar scalar_of_integer(PyObject* object) {
   return {real, 0, 0};
 }
 
-bool fits_integers(const oprack_scalar& number, oprack_dtype dtype) {
-  const bool is_signed = dtype.code == OPRACK_CODE_INT;
-  const int digits = dtype == OPRACK_BOOL ? 1 : dtype.bits - is_signed;
-  const auto bits = static_cast<uint64_t>(number.integer);
-  const bool is_negative = number.real < 0;
-  const double exact =
-      is_negative ? static_cast<double>(number.integer) : static_cast<double>(bits);
-  if (exact != number.real || (is_negative && !is_signed)) return false;
-  return digits == 64 || (is_negative ? ~bits : bits) >> digits == 0;
-}
-
-// False if a finite value became infinite.
-bool store_real(double value, oprack_dtype dtype, char* target) {
-  const auto store = [&](auto stored, double widened) {
-    std::memcpy(target, &stored, sizeof stored);
-    return std::isinf(widened) == std::isinf(value);
-  };
-  if (dtype == OPRACK_F64) return store(value, value);
-  if (dtype == OPRACK_F32) return store(static_cast<float>(value), static_cast<float>(value));
-  if (dtype == OPRACK_F16) return store(sdk::to_f16(value), sdk::to_float(sdk::to_f16(value)));
-  return store(sdk::to_bf16(value), sdk::to_float(sdk::to_bf16(value)));
+bool is_inexact(oprack_dtype dtype) {
+  return sdk::is_float_dtype(dtype) || sdk::is_complex_dtype(dtype);
 }
 
 }  // namespace
@@ -75,35 +53,27 @@ bool read_number(PyObject* object, Operand& operand) {
   return true;
 }
 
-bool is_more_general(oprack_dtype a, oprack_dtype b) {
-  const auto place = [](oprack_dtype dtype) {
-    return sdk::is_integer_dtype(dtype) + 2 * sdk::is_float_dtype(dtype) +
-           3 * sdk::is_complex_dtype(dtype);
-  };
-  return place(a) > place(b);
+oprack_call_input form_of(const Operand& operand) {
+  if (operand.kind == Kind::absent) return {OPRACK_INPUT_ABSENT, {}};
+  const oprack_dtype dtype = operand.layout.dtype;
+  if (operand.kind != Kind::number) return {OPRACK_INPUT_TENSOR, dtype};
+  if (operand.has_own_dtype) return {OPRACK_INPUT_TYPED_NUMBER, dtype};
+  return {is_inexact(dtype) ? OPRACK_INPUT_FLOAT : OPRACK_INPUT_INTEGER, dtype};
 }
 
 void store_number(Operand& operand, oprack_dtype dtype, const char* title) {
-  const oprack_scalar& number = operand.number;
-  const auto problem = [&](const auto&... why) {
-    return sdk::concat(title, ": ", operand.name, " is ", nb::repr(operand.given).c_str(), why...);
-  };
-  const bool is_whole = sdk::is_integer_dtype(dtype) || dtype == OPRACK_BOOL;
-  if (!oprack_dtype_name(dtype) || (number.imag != 0 && !sdk::is_complex_dtype(dtype)) ||
-      (is_whole && number.real != std::trunc(number.real))) {
-    type_error(problem(", but the operands beside it are ", dtype, "; cast them first"));
+  const oprack_status status = oprack_scalar_store(
+      &operand.number, is_inexact(operand.layout.dtype), dtype, operand.element);
+  if (status != OPRACK_OK) [[unlikely]] {
+    const std::string number =
+        sdk::concat(title, ": ", operand.name, " is ", nb::repr(operand.given).c_str());
+    if (status == OPRACK_OUT_OF_RANGE)
+      sdk::fail(status, number, ", which is outside the range of ", dtype);
+    sdk::fail(status, number, ", but the operands beside it are ", dtype,
+              is_inexact(dtype)
+                  ? "; cast them first"
+                  : "; write an integer, or cast them to a floating-point dtype first");
   }
-
-  bool fits = true;
-  if (is_whole) {
-    fits = fits_integers(number, dtype);
-    std::memcpy(operand.element, &number.integer, sizeof number.integer);  // little-endian
-  } else {
-    const oprack_dtype part = sdk::real_dtype(dtype);
-    fits = store_real(number.real, part, operand.element) &&
-           store_real(number.imag, part, operand.element + sdk::size_of(part));
-  }
-  if (!fits) throw std::overflow_error(problem(", which is outside the range of ", dtype));
   operand.layout.dtype = dtype;
 }
 

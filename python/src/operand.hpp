@@ -36,8 +36,7 @@ struct Operand {
 // numbers.cpp
 bool read_scalar(PyObject* object, oprack_scalar& scalar);
 bool read_number(PyObject* object, Operand& operand);
-// Whether `a` is of a later class than `b`, among bool, integer, float and complex.
-bool is_more_general(oprack_dtype a, oprack_dtype b);
+oprack_call_input form_of(const Operand& operand);
 // Fills in `element`, or fails if the dtype cannot hold the number.
 void store_number(Operand& operand, oprack_dtype dtype, const char* title);
 

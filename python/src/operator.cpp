@@ -4,7 +4,7 @@
 #include "attributes.hpp"
 #include "callable.hpp"
 #include "frame.hpp"
-#include "oprack/sdk/dtype_list.hpp"
+#include "oprack/sdk/text.hpp"
 
 namespace oprack::python {
 namespace {
@@ -14,19 +14,6 @@ constexpr size_t most_plans = 512;  // of each operator
 // The argument for each input, each attribute, `out` and `device`. A missing argument is null.
 using Slots = std::array<PyObject*, OPRACK_MAX_OPERANDS + OPRACK_MAX_ATTRIBUTES + 2>;
 
-// With no tensor beside it, a Python number widens until the input takes it, as the 2 of sqrt(2).
-oprack_dtype widened_for(const oprack_operand& input, oprack_dtype natural) {
-  for (const sdk::NamedDtype& named : sdk::named_dtypes) {
-    const oprack_dtype dtype = named.dtype;
-    const bool is_widest = dtype == OPRACK_I64 || dtype == OPRACK_F64 || dtype == OPRACK_C128;
-    if (!(dtype == natural) && !(is_widest && is_more_general(dtype, natural))) continue;
-    for (const std::string_view word : sdk::words(sdk::or_empty(input.dtypes))) {
-      if (sdk::covers(word, named)) return dtype;
-    }
-  }
-  return natural;
-}
-
 // An operator's schema, arranged for binding Python arguments quickly.
 class Signature {
  public:
@@ -35,9 +22,6 @@ class Signature {
     for (const nb::handle parameter : parameters) keywords_.push_back(nb::borrow(parameter));
     if (std::ssize(keywords_) != out_slot() + 1 + takes_device()) refuse_as_replaced();
     for (int i = 0; i < schema.output_count; ++i) output_names.push_back(schema.outputs[i]->name);
-    for (int i = 0; i < schema.input_count; ++i) {
-      if (!(schema.inputs[i]->flags & OPRACK_ARGUMENT_OPTIONAL)) required_.push_back(i);
-    }
     for (int i = 0; i < schema.attribute_count; ++i) note_attribute(i);
   }
 
@@ -58,17 +42,13 @@ class Signature {
       if (slot < count) type_error(name, ": ", keyword_text(slot), " is given twice");
       if (PyObject* value = arguments.values[count + i]; value != Py_None) slots[slot] = value;
     }
-    for (const int slot : required_) {
-      if (slots[slot]) continue;
-      type_error(name, ": the ", slot < schema.input_count ? "input " : "attribute ",
-                 keyword_text(slot), " is missing");
-    }
-    for (const auto& [input, factor] : scaled_) {
-      if (!slots[input] || slots[factor]) continue;
-      sdk::invalid_argument(name, ": ", keyword_text(input), " is given without ",
-                            keyword_text(factor), ", which multiplies it; add ",
-                            keyword_text(factor), "=1 or another value");
-    }
+    uint64_t given = 0;
+    for (int slot = 0; slot < out_slot(); ++slot) given |= uint64_t{slots[slot] != nullptr} << slot;
+    const oprack_status status = oprack_call_check_arguments(
+        &schema, static_cast<uint32_t>(given & ((1U << schema.input_count) - 1)),
+        static_cast<uint32_t>(given >> schema.input_count));
+    if (status == OPRACK_NOT_FOUND) type_error(name, ": ", oprack_last_error());
+    if (status != OPRACK_OK) sdk::fail(status, name, ": ", oprack_last_error());
   }
 
   void read_attributes(const Slots& slots, AttributeValues& values, Key& key) const {
@@ -76,36 +56,21 @@ class Signature {
       PyObject* object = slots[schema.input_count + i];
       if (!object) continue;
       key.add(i);
-      values.add(*schema.attributes[i], scalar_indices_[i], object, key);
+      values.add(*schema.attributes[i], i, scalar_indices_[i], object, key);
     }
   }
 
-  // A number takes the dtype of the tensors that it must share one with.
-  oprack_dtype dtype_for_number(Frame& frame, int index) const {
-    const auto weight = [](const Operand& operand) {
-      return operand.kind != Kind::number ? 2 : int{operand.has_own_dtype};
-    };
-    const Operand* leader = &frame[index];
-    for (int i = 0; i < schema.input_count; ++i) {
-      const Operand& other = frame[i];
-      if (other.kind == Kind::absent) continue;
-      if (schema.inputs[i]->dtype_group != schema.inputs[index]->dtype_group) continue;
-      if (weight(other) != weight(*leader)
-              ? weight(other) > weight(*leader)
-              : is_more_general(other.layout.dtype, leader->layout.dtype)) {
-        leader = &other;
-      }
-    }
-    if (weight(*leader) == 0) return widened_for(*schema.inputs[index], leader->layout.dtype);
-    const bool turns_complex = (schema.flags & OPRACK_SCHEMA_MIXES_REAL_AND_COMPLEX) &&
-                               sdk::is_complex_dtype(frame[index].layout.dtype);
-    return turns_complex ? sdk::complex_dtype(leader->layout.dtype) : leader->layout.dtype;
-  }
-
+  // Gives each number the dtype of the operands beside it.
   void store_numbers(Frame& frame) const {
+    oprack_call_input forms[OPRACK_MAX_OPERANDS];
+    bool has_forms = false;
     for (int i = 0; i < schema.input_count; ++i) {
       if (frame[i].kind != Kind::number) continue;
-      store_number(frame[i], dtype_for_number(frame, i), name.c_str());
+      for (int j = 0; !has_forms && j < schema.input_count; ++j) forms[j] = form_of(frame[j]);
+      has_forms = true;
+      const auto dtype = detail::result_of<oprack_dtype>(oprack_call_number_dtype, &schema, +forms,
+                                                         schema.input_count, i);
+      store_number(frame[i], dtype, name.c_str());
     }
   }
 
@@ -140,14 +105,6 @@ class Signature {
 
   void note_attribute(int index) {
     const oprack_attribute& attribute = *schema.attributes[index];
-    const int slot = schema.input_count + index;
-    if (!attribute.default_value && !(attribute.flags & OPRACK_ARGUMENT_OPTIONAL)) {
-      required_.push_back(slot);
-    }
-    for (int i = 0; i < schema.input_count; ++i) {
-      if (sdk::or_empty(schema.inputs[i]->scaled_by) == attribute.name)
-        scaled_.emplace_back(i, slot);
-    }
     const bool is_at_launch = attribute.flags & OPRACK_ARGUMENT_AT_LAUNCH;
     scalar_indices_.push_back(is_at_launch ? static_cast<int>(default_scalars.size()) : -1);
     if (!is_at_launch) return;
@@ -173,8 +130,6 @@ class Signature {
   }
 
   std::vector<nb::object> keywords_;  // by slot
-  std::vector<int> required_;
-  std::vector<std::pair<int, int>> scaled_;  // an input's slot, and that of its factor
   std::vector<int> scalar_indices_;
 };
 
@@ -182,6 +137,7 @@ struct Planned {
   Plan plan;
   uint64_t workspace_bytes;
   bool is_long;
+  oprack_dtype result_dtype;
 };
 
 class OperatorCallee : public Callee {
@@ -216,6 +172,7 @@ class OperatorCallee : public Callee {
       planned = plan(frame, attributes);
       plans_.add(key, planned);
     }
+    attributes.check_floats(schema, planned->result_dtype);
     launch(*planned, frame, attributes.scalars());
     return frame.after_launch(schema.output_count != 1);
   }
@@ -232,9 +189,11 @@ class OperatorCallee : public Callee {
     }
     for (int i = 0; plan.output(i); ++i) elements += sdk::element_count(*plan.output(i));
     const uint64_t workspace_bytes = plan.workspace_bytes();
+    const oprack_dtype result_dtype = plan.output(0)->dtype;
     // A launch on an accelerator blocks when the queue is full, so it counts as long work.
-    return std::make_shared<Planned>(
-        Planned{std::move(plan), workspace_bytes, is_long_work(elements) || !device.is_cpu()});
+    return std::make_shared<Planned>(Planned{std::move(plan), workspace_bytes,
+                                             is_long_work(elements) || !device.is_cpu(),
+                                             result_dtype});
   }
 
   void launch(const Planned& planned, Frame& frame, const oprack_scalar* scalars) const {
@@ -299,8 +258,9 @@ class InferenceCallee : public Callee {
                                     : inputs.append(spec_of(frame[i].layout));
     }
     for (int i = 0; i < schema.output_count; ++i) {
-      outputs.append(
-          spec_of(detail::result_of<Layout>(oprack_operation_infer, operation.handle(), i)));
+      const auto output = detail::result_of<Layout>(oprack_operation_infer, operation.handle(), i);
+      if (i == 0) attributes.check_floats(schema, output.dtype);
+      outputs.append(spec_of(output));
     }
     return nb::make_tuple(inputs, outputs);
   }

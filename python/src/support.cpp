@@ -28,6 +28,8 @@ PyObject* exception_type(oprack_status status) {
       return PyExc_ValueError;
     case OPRACK_INVALID_DTYPE:
       return PyExc_TypeError;
+    case OPRACK_OUT_OF_RANGE:
+      return PyExc_OverflowError;
     case OPRACK_NOT_FOUND:
       return PyExc_LookupError;
     case OPRACK_UNSUPPORTED:

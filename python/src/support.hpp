@@ -7,6 +7,7 @@
 
 #include <map>
 
+#include "oprack/call_rules.h"
 #include "oprack/cpp/runtime.hpp"
 #include "oprack/sdk/layout.hpp"
 

@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-#include "oprack/sdk/dtype.hpp"
+#include "oprack/call_rules.h"
 #include "terminal/output.hpp"
 
 namespace oprack::runner {
@@ -16,7 +16,7 @@ std::optional<std::string> name_in(const std::string& word) {
   return word.substr(0, end);
 }
 
-// As a whole, or before the ":DTYPE:SHAPE" of a file with no header.
+// Whether the word names a file, with or without a ":DTYPE:SHAPE" after it.
 bool names_file(const std::string& word) {
   return access(word.c_str(), F_OK) == 0 ||
          access(word.substr(0, word.find(':')).c_str(), F_OK) == 0;
@@ -33,42 +33,61 @@ std::vector<std::string_view> argument_names(const oprack_schema& schema) {
 
 void check_usage(const Call& call, const Named& named) {
   const oprack_schema& schema = *call.schema;
-  for (const auto* input : items(schema.inputs, schema.input_count)) {
-    if (!named.contains(input->name)) {
-      if (input->flags & OPRACK_ARGUMENT_OPTIONAL) continue;
-      wrong_usage(call.op, ": the input ", input->name, " is missing");
-    }
-    if (named.at(input->name).empty()) wrong_usage(call.op, ": ", input->name, " has no value");
-    if (input->scaled_by && !named.contains(input->scaled_by)) {
-      wrong_usage(call.op, ": ", input->name, " is given without ", input->scaled_by,
-                  ", which multiplies it; add ", input->scaled_by, "=1 or another value");
-    }
+  uint32_t inputs = 0;
+  uint32_t attributes = 0;
+  for (int i = 0; i < schema.input_count; ++i) {
+    const auto given = named.find(schema.inputs[i]->name);
+    if (given == named.end()) continue;
+    inputs |= 1U << i;
+    if (given->second.empty()) wrong_usage(call.op, ": ", given->first, " has no value");
   }
-  for (const auto* attribute : items(schema.attributes, schema.attribute_count)) {
-    const auto given = named.find(attribute->name);
-    if (given == named.end()) {
-      if (attribute->default_value || (attribute->flags & OPRACK_ARGUMENT_OPTIONAL)) continue;
-      wrong_usage(call.op, ": the attribute ", attribute->name, " is missing");
-    }
-    if (attribute->kind == OPRACK_KIND_MODES && given->second.ends_with('-')) {
-      wrong_usage(call.op, ": ", attribute->name, " is '", given->second,
+  for (int i = 0; i < schema.attribute_count; ++i) {
+    const auto given = named.find(schema.attributes[i]->name);
+    if (given == named.end()) continue;
+    attributes |= 1U << i;
+    if (schema.attributes[i]->kind == OPRACK_KIND_MODES && given->second.ends_with('-')) {
+      wrong_usage(call.op, ": ", given->first, " is '", given->second,
                   "', so the shell took the '>' of '->' for a redirection; ",
                   "write ':' in place of '->', or put the value in quotes");
     }
   }
+  if (oprack_call_check_arguments(&schema, inputs, attributes) != OPRACK_OK) {
+    wrong_usage(call.op, ": ", oprack_last_error());
+  }
 }
 
-// A real dtype may stand beside a complex one, and then the complex one holds more literals.
-void offer(std::map<uint32_t, Dtype>& dtypes, uint32_t group, Dtype dtype) {
-  Dtype& chosen = dtypes.emplace(group, dtype).first->second;
-  if (sdk::is_complex_dtype(dtype) && !sdk::is_complex_dtype(chosen)) chosen = dtype;
+oprack_call_input form_of(const std::string& text) {
+  return detail::result_of<oprack_call_input>(oprack_call_input_parse, text.c_str());
+}
+
+// A bit for each attribute that is a number written as a float.
+uint32_t float_attributes(const Call& call) {
+  uint32_t floats = 0;
+  for (int i = 0; i < call.schema->attribute_count; ++i) {
+    const oprack_attribute& attribute = *call.schema->attributes[i];
+    const auto given = call.attributes.find(attribute.name);
+    if (given == call.attributes.end() || attribute.kind > OPRACK_KIND_COMPLEX) continue;
+    if (form_of(given->second).form == OPRACK_INPUT_FLOAT) floats |= 1U << i;
+  }
+  return floats;
+}
+
+// "-" names standard input, alone or before a dtype and a shape.
+void name_standard_input(std::vector<TensorArgument>& arguments) {
+  bool is_taken = false;
+  for (auto& [label, text] : arguments) {
+    if (text != "-" && !text.starts_with("-:")) continue;
+    if (std::exchange(is_taken, true))
+      wrong_usage(label, ": only one tensor can come from standard input");
+    text.replace(0, 1, "/dev/stdin");
+  }
 }
 
 }  // namespace
 
 const char* const tensor_help =
     "A tensor is one of:\n"
-    "  A.npy, A.bin             a file with a header\n"
+    "  A.npy, A.bin             a file with a header; - reads .npy from standard input\n"
     "  FILE:DTYPE:SHAPE         a file with none, such as iq.dat:i16:4096x2\n"
     "  2  1,2,3  '[[1],[2j]]'   numbers, of the other tensors' dtype, else f32; or 1,2,3:i64\n"
     "  KIND:DTYPE:SHAPE         where KIND is rand, randn, zeros, ones or eye; then optionally\n"
@@ -128,49 +147,52 @@ Call call_from(const CommandLine& line, const Runtime& runtime) {
   std::vector<TensorArgument> tensors;
   for (const auto* input : items(call.schema->inputs, call.schema->input_count)) {
     const auto given = call.attributes.extract(input->name);
-    tensors.push_back(
-        {sdk::concat(call.op, ": ", input->name), given ? given.mapped() : "", input->dtype_group});
+    tensors.push_back({sdk::concat(call.op, ": ", input->name), given ? given.mapped() : ""});
   }
-  call.inputs = read_tensors(tensors, seed_from(line), runtime);
+  call.inputs = read_tensors(std::move(tensors), call.schema, seed_from(line), runtime);
   return call;
 }
 
 PreparedCall prepare(const Call& call, Device device, const CommandLine& line,
                      const Runtime& runtime) {
   const std::string kernel = line.text("kernel");
-  return {runtime,
-          call,
-          device,
-          {.search = line.has("patient") ? OPRACK_SEARCH_PATIENT : OPRACK_SEARCH_DEFAULT,
-           .kernel = kernel.empty() ? nullptr : kernel.c_str()}};
+  PreparedCall prepared(
+      runtime, call, device,
+      {.search = line.has("patient") ? OPRACK_SEARCH_PATIENT : OPRACK_SEARCH_DEFAULT,
+       .kernel = kernel.empty() ? nullptr : kernel.c_str()});
+  with_label(call.op, [&] {
+    check(oprack_call_check_floats(call.schema, float_attributes(call),
+                                   prepared.outputs().front().dtype()));
+  });
+  return prepared;
 }
 
-std::vector<Tensor> read_tensors(const std::vector<TensorArgument>& arguments, uint64_t seed,
-                                 const Runtime& runtime) {
-  std::vector<Tensor> tensors(arguments.size());
-  const auto read = [&](size_t i, Dtype dtype) {
-    tensors[i] = with_label(arguments[i].label, [&] {
-      return parse_tensor(runtime.device(), arguments[i].text,
-                          {.literal_dtype = dtype, .seed = seed, .sequence = i});
-    });
+std::vector<Tensor> read_tensors(std::vector<TensorArgument> arguments, const oprack_schema* schema,
+                                 uint64_t seed, const Runtime& runtime) {
+  name_standard_input(arguments);
+  const auto count = static_cast<int32_t>(arguments.size());
+  std::vector<Tensor> tensors(count);
+  std::vector<oprack_call_input> forms(count);
+  const auto read = [&](int32_t i, Dtype dtype) {
+    tensors[i] =
+        parse_tensor(runtime.device(), arguments[i].text,
+                     {.literal_dtype = dtype, .seed = seed, .sequence = static_cast<uint64_t>(i)});
+    return tensors[i].dtype();
   };
-
-  std::map<uint32_t, Dtype> stated;
-  std::map<uint32_t, Dtype> natural;
-  std::vector<size_t> literals;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const TensorArgument& argument = arguments[i];
-    if (argument.text.empty()) continue;
-    if (const auto own = with_label(argument.label, [&] { return literal_dtype(argument.text); })) {
-      offer(natural, argument.dtype_group, *own);
-      literals.push_back(i);
-    } else {
-      read(i, {});
-      offer(stated, argument.dtype_group, tensors[i].dtype());
-    }
+  // Literals come last, since their dtypes depend on the other tensors'.
+  for (int32_t i = 0; i < count; ++i) {
+    if (arguments[i].text.empty()) continue;
+    with_label(arguments[i].label, [&] {
+      forms[i] = form_of(arguments[i].text);
+      if (forms[i].form == OPRACK_INPUT_TENSOR) forms[i].dtype = read(i, {});
+    });
   }
-  stated.merge(natural);
-  for (const size_t i : literals) read(i, stated.at(arguments[i].dtype_group));
+  for (int32_t i = 0; i < count; ++i) {
+    if (arguments[i].text.empty() || tensors[i]) continue;
+    with_label(arguments[i].label, [&] {
+      read(i, detail::result_of<Dtype>(oprack_call_number_dtype, schema, forms.data(), count, i));
+    });
+  }
   return tensors;
 }
 

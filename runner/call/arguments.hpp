@@ -17,14 +17,14 @@ OptionList call_options(const OptionList& more);
 
 using Named = std::map<std::string, std::string>;
 
-// `known` begins with the inputs. Tensors without a name fill those that no name has taken, in
-// order.
+// Matches the words to argument names. `known` lists the inputs first. Tensors without a name fill
+// the inputs that are still free, in order.
 Named bind_words(const std::string& owner, const std::vector<std::string_view>& known,
                  int32_t input_count, std::span<const std::string> words);
 
 // The schema of the operator that the first positional word names.
 const oprack_schema& schema_from(const CommandLine& line, const Runtime& runtime);
-// The operator, then its tensors and attributes. Usage is checked before any file is read.
+// Reads the operator, then its tensors and attributes. Usage is checked before any file is read.
 Call call_from(const CommandLine& line, const Runtime& runtime);
 PreparedCall prepare(const Call& call, Device device, const CommandLine& line,
                      const Runtime& runtime);
@@ -42,11 +42,11 @@ auto with_label(const std::string& label, const Action& action) {
 struct TensorArgument {
   std::string label;  // for messages
   std::string text;   // empty if the tensor is left out
-  uint32_t dtype_group = 0;
 };
 
-// On the CPU. A literal takes the dtype of the others in its group.
-std::vector<Tensor> read_tensors(const std::vector<TensorArgument>& arguments, uint64_t seed,
-                                 const Runtime& runtime);
+// Reads the tensors onto the CPU. Literals get their dtypes from oprack_call_number_dtype(), for
+// which `schema` may be null.
+std::vector<Tensor> read_tensors(std::vector<TensorArgument> arguments, const oprack_schema* schema,
+                                 uint64_t seed, const Runtime& runtime);
 
 }  // namespace oprack::runner

@@ -7,6 +7,11 @@
 
 namespace oprack::runner {
 
+bool is_square(const oprack_operand* input) {
+  const auto axes = sdk::words(sdk::or_empty(input->axes), ',');
+  return axes.size() == 2 && axes[0] == axes[1] && axes[0] != "*";
+}
+
 Tensor placed_on(Device device, const Tensor& tensor) {
   if (!tensor || tensor.device() == device) return tensor;
   Tensor copy(device, tensor.dtype(), tensor.shape(), tensor.strides());

@@ -10,7 +10,7 @@ namespace oprack::runner {
 struct Call {
   std::string op;
   const oprack_schema* schema = nullptr;
-  std::vector<Tensor> inputs;  // as in the schema, with no gaps in memory; null if left out
+  std::vector<Tensor> inputs;  // contiguous, in the schema's order; null if left out
   std::map<std::string, std::string> attributes;
 
   // The text that was given, else the default, else null.
@@ -19,7 +19,10 @@ struct Call {
   std::string arguments_text() const;
 };
 
-// The tensor itself if it is there, else a copy with its strides.
+// Whether an input holds square matrices, as a solver's does.
+bool is_square(const oprack_operand* input);
+
+// Returns the tensor if it is on the device, else a copy with the same strides.
 Tensor placed_on(Device device, const Tensor& tensor);
 
 // Plans the call without copying or allocating its operands.
@@ -40,7 +43,7 @@ class PreparedCall {
     check(oprack_plan_execute(plan_.handle(), input_data_.data(), output_data_.data(), nullptr,
                               workspace_data_, stream_.handle()));
   }
-  // Launches, waits, and gives the outputs on the CPU.
+  // Launches, waits, and returns the outputs on the CPU.
   std::vector<Tensor> run() const;
 
  private:

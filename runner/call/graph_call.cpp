@@ -40,11 +40,11 @@ GraphCall::GraphCall(const CommandLine& line, const Runtime& runtime, Device dev
     if (given && given.mapped().empty()) wrong_usage(file_, ": ", name, " has no value");
     tensors.push_back({sdk::concat(file_, ": ", name), given ? given.mapped() : ""});
   }
-  inputs_ = read_tensors(tensors, seed_from(line), runtime);
+  inputs_ = read_tensors(std::move(tensors), nullptr, seed_from(line), runtime);
   try {
     prepare();
   } catch (const Error& error) {
-    // The library knows which step wants what is missing.
+    // The core's message names the step that needs the missing argument.
     if (!is_complete) wrong_usage(error.what());
     throw;
   }

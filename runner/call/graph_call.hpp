@@ -8,7 +8,8 @@ namespace oprack::runner {
 inline constexpr Option graph_option{"options", "KEY=VALUE:...",
                                      "for a graph: options that replace the file's own"};
 
-// Whether the first positional word is a graph file. Throws if an option suits only the other kind.
+// Whether the first positional word is a graph file. Throws if an option is given that applies only
+// to operators, or only to graphs.
 bool names_graph(const CommandLine& line);
 
 class GraphCall {
@@ -28,7 +29,7 @@ class GraphCall {
   std::string arguments_text() const;
 
   void launch() const { compiled_.run_into(placed_, outputs_, {attributes_, &stream_}); }
-  // Launches, waits, and gives the outputs on the CPU.
+  // Launches, waits, and returns the outputs on the CPU.
   std::vector<Tensor> run() const;
   // Prints the time of each step that has profiling=1, on standard error.
   void print_profile() const;

@@ -1,4 +1,8 @@
 // Makes sample calls of any operator from its schema alone.
+//
+// A table of variations gives the sizes, layouts and values. A schema does not state every rule, so
+// each drawn call is planned on the CPU, and a call or an optional attribute that the operator
+// refuses is dropped.
 #include "call/samples.hpp"
 
 #include <charconv>
@@ -15,13 +19,13 @@ namespace {
 // triangle stands for a positive definite matrix.
 enum class Values { random, dominant, zeros, special };
 
-// Kernels specialise by size and layout, so a few calls are needed to meet them all. The extents
-// are odd, to leave a tail after every vector and tile.
+// Kernels specialise by size and layout, so several calls are needed to reach every path. The
+// extents are odd, to leave a tail after every vector and tile.
 struct Variation {
   int64_t core_extent;
   int64_t batch;    // of an operator with core axes; 0 for no batch axis
   int64_t loop[2];  // of an elementwise one
-  // Above 0, optional inputs and attributes are given, and each enum takes this choice.
+  // If this is above 0, optional inputs and attributes are given, and each enum takes this choice.
   size_t choice = 0;
   int fortran_input = -1;
   int64_t thin_extent = 0;  // if set, of the first input's first free axis
@@ -40,7 +44,7 @@ constexpr Variation usual_variations[] = {
     {.core_extent = 131, .batch = 0, .loop = {7, 13}, .choice = 1},
     {.core_extent = 67, .batch = 0, .loop = {1, 1}, .fortran_input = 1, .thin_extent = 1}};
 
-// Choices are many and each may be compiled at run time, so only these dtypes go through them all.
+// Only these dtypes try every choice of an enum, since each choice may be compiled at run time.
 constexpr Dtype dtypes_for_every_choice[] = {OPRACK_I32, OPRACK_F32, OPRACK_C64};
 
 constexpr std::string_view complex_factor = "1.5-0.5j";
@@ -49,12 +53,12 @@ bool is_required(const oprack_attribute& attribute) {
   return !attribute.default_value && !(attribute.flags & OPRACK_ARGUMENT_OPTIONAL);
 }
 
-// Whether the attribute gives a call its dtype, as no input does.
+// Whether the attribute gives the call its dtype, because the operator has no inputs.
 bool sets_dtype(const oprack_schema& schema, const oprack_attribute& attribute) {
   return schema.input_count == 0 && attribute.kind == OPRACK_KIND_DTYPE;
 }
 
-// What an enum or a required dtype may be.
+// The values to try for an enum or a required dtype.
 std::vector<std::string_view> choices_of(const oprack_attribute& attribute) {
   std::vector<std::string_view> choices;
   for (const std::string_view aliases : sdk::words(sdk::or_empty(attribute.choices))) {
@@ -69,14 +73,9 @@ std::vector<std::string_view> choices_of(const oprack_attribute& attribute) {
   return choices;
 }
 
-bool is_square(const oprack_operand* input) {
-  const auto axes = sdk::words(sdk::or_empty(input->axes), ',');
-  return axes.size() == 2 && axes[0] == axes[1] && axes[0] != "*";
-}
-
 std::vector<Variation> variations_for(const oprack_schema& schema, Dtype dtype) {
   std::vector<Variation> all;
-  // It comes first, so that the rest show that the device works after an error.
+  // The data error comes first, so that the other calls show that the device works after one.
   if (schema.data_error) all.emplace_back(usual_variations[0]).values = Values::zeros;
   all.insert(all.end(), std::begin(usual_variations), std::end(usual_variations));
   if (std::ranges::any_of(items(schema.inputs, schema.input_count), is_square)) {
@@ -97,11 +96,11 @@ std::vector<Variation> variations_for(const oprack_schema& schema, Dtype dtype) 
     most_choices = std::max(most_choices, choices_of(*attribute).size());
     has_factor |= attribute->kind == OPRACK_KIND_COMPLEX;
   }
-  // A kernel may have a quicker path for a real one.
+  // A kernel may have a faster path for a real factor.
   if (has_factor && sdk::is_complex_dtype(dtype)) {
     all.emplace_back(usual_variations[1]).has_real_factors = true;
   }
-  // The usual variations have had the first three.
+  // The usual variations cover the first three choices.
   for (size_t choice = 3; choice < most_choices; ++choice) {
     if (sdk::contains(dtypes_for_every_choice, dtype)) {
       all.emplace_back(usual_variations[0]).choice = choice;
@@ -116,7 +115,7 @@ std::optional<int64_t> fixed_extent(std::string_view axis) {
   return extent;
 }
 
-// The free axes have one extent, which suits any rule that ties two of them together.
+// All free axes get the same extent, which satisfies any rule that ties two of them together.
 std::vector<int64_t> sample_shape(const oprack_schema& schema, const oprack_operand& input,
                                   const Variation& variation) {
   const auto has_free_axis = [](const oprack_operand* operand) {
@@ -148,7 +147,8 @@ std::vector<std::string> special_numbers(Dtype dtype) {
   return {"0", "1", "-1", "2", half, sdk::concat("-", ones / 2 + 1)};
 }
 
-// A square of special numbers, laid out so that the first input meets another in every pair.
+// A square matrix of special numbers, arranged so that the first input and any other form every
+// pair.
 std::string special_text(Dtype dtype, size_t input) {
   const std::vector<std::string> numbers = special_numbers(dtype);
   std::vector<std::string> rows;
@@ -212,7 +212,7 @@ std::string sample_value(const Call& call, const oprack_attribute& attribute, Dt
   }
 }
 
-// A device without a kernel still counts as accepting the call.
+// Whether the operator accepts the call, whether or not a kernel takes it.
 template <class Attempt>
 bool is_accepted(const Attempt& attempt) {
   try {
@@ -253,8 +253,8 @@ std::optional<Call> draw_call(const Runtime& runtime, const std::string& op, Dty
   return call;
 }
 
-// A plan does not see the numbers that are given at launch. So a call with a complex one is run,
-// and drawn again with real ones if the operator refuses it.
+// Planning does not show whether a launch accepts a complex factor. So such a call is run, and is
+// drawn again with real factors if the launch refuses it.
 std::optional<Call> sample_call(const Runtime& runtime, const std::string& op, Dtype dtype,
                                 uint64_t seed, Variation variation) {
   std::optional<Call> call = draw_call(runtime, op, dtype, seed, variation);

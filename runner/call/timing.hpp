@@ -30,12 +30,12 @@ class Stopwatch {
     return end_.seconds_since(start_);
   }
 
-  // Enough launches that reading the clock costs under a few hundredths of a sample.
+  // Batches enough launches that reading the clock costs at most a few percent of a sample.
   int64_t choose_batch() const {
     constexpr int64_t largest_batch = 4096;
     const double shortest_sample = is_cpu_ ? 5e-6 : 200e-6;
     int64_t batch = 1;
-    // One slow sample may be an interruption, so it takes three to stop the doubling.
+    // One slow sample may be an interruption, so the batch doubles until three samples are long.
     for (int long_samples = 0; long_samples < 3 && batch < largest_batch;) {
       const double seconds = seconds_for(batch);
       long_samples = seconds < shortest_sample ? 0 : long_samples + 1;

@@ -1,5 +1,5 @@
-// Derives unusual calls from an ordinary sample, whose inputs are row-major as theirs are.
-// The operator may refuse any of them.
+// Derives edge cases from an ordinary sample call. All inputs are row-major, and the operator may
+// refuse any of the calls.
 #pragma once
 
 #include "call/call.hpp"
@@ -9,13 +9,13 @@ namespace oprack::runner {
 // One call for the loop and one for each named axis, which is cut to `extent`.
 std::vector<Call> with_axes_cut_to(int64_t extent, const Call& call);
 
-// Whether every input begins with an axis of the loop, as the next two need.
+// Whether every input begins with a loop axis, which the next two functions require.
 bool has_loop(const Call& call);
 
-// Long enough in its first axis for a kernel to use threads or its largest tiles.
+// Repeats the call along its first axis until a kernel would use threads or its largest tiles.
 Call lengthened(const Call& call);
 
-// The first input has the same values at each position of its first axis, so stride 0 can hold it.
+// Makes the first input constant along its first axis, so that a stride of 0 can represent it.
 Call with_first_input_repeated(const Call& call);
 
 }  // namespace oprack::runner

@@ -7,7 +7,7 @@
 
 namespace oprack::runner {
 
-// Leaves out those that a linker adds to every library.
+// Leaves out the symbols that a linker adds to every library.
 std::vector<std::string> exported_symbols(std::string_view elf_bytes);
 
 }  // namespace oprack::runner

@@ -14,7 +14,8 @@ inline std::string float_mode_change() {
   const volatile float one = 1;
   const volatile float smallest = std::numeric_limits<float>::denorm_min();
   if (smallest * one == 0) return "subnormal numbers are now flushed to zero, as -Ofast causes";
-  // fegetround() reads only one of x86's two units.
+  // fegetround() reads only one of x86's two control registers (x87 and SSE), so rounding is
+  // tested.
   constexpr float step = std::numeric_limits<float>::epsilon();
   if (std::fegetround() != FE_TONEAREST || one + step / 4 != one || one - step / 8 != one) {
     return "rounding is no longer to nearest";
@@ -23,7 +24,7 @@ inline std::string float_mode_change() {
   return {};
 }
 
-// Puts the mode back, so that it does not spoil later tests.
+// Reports a change, and restores the mode so that later tests are not affected.
 inline void check_float_mode(Reporter& reporter) {
   const std::string change = float_mode_change();
   if (change.empty()) return;

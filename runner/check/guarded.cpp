@@ -1,4 +1,4 @@
-// Lays an operand out on the host, and moves it whole, so that no kernel takes part.
+// Lays an operand out on the host and copies it as one block, so that no kernel is involved.
 #include "check/guarded.hpp"
 
 #include "oprack/sdk/layout.hpp"

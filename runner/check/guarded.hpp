@@ -23,10 +23,10 @@ class Guarded {
 
   // Sets every byte to `filler`, and then the elements to those of a row-major tensor, if any.
   void reset(char filler, const Tensor& values = {});
-  // Waits for the device, and gives the elements in row-major order.
+  // Waits for the device, and returns the elements in row-major order.
   Tensor fetch(Device cpu);
 
-  // Both judge the last fetch.
+  // Both describe the memory as of the last fetch().
   bool is_unchanged() const { return fetched_ == sent_; }
   // The first changed byte that belongs to no element, counted from element (0, 0, ...).
   std::optional<int64_t> stray_write() const;

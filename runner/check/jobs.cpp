@@ -1,4 +1,4 @@
-// Forks a child for each job, reads its messages, and ends it if it falls silent.
+// Forks a child for each job and reads its messages. A child that stays silent too long is killed.
 #include "check/jobs.hpp"
 
 #include <fcntl.h>
@@ -20,7 +20,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// A message is one of these, its text, and a zero byte.
+// A message is one of these letters, then its text, then a zero byte.
 enum class Message : char { step = 's', finding = 'f', note = 'n', untried = 'u', done = 'd' };
 
 void send(int pipe, Message kind, const std::string& text) {
@@ -142,7 +142,7 @@ void Reporter::finding(const std::string& topic, const std::string& text) {
 void run_jobs(std::span<const Job> jobs, const JobLimits& limits,
               const std::function<void(const Job&, const Outcome&)>& receive) {
   constexpr useconds_t pause = 2000;
-  std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, no exit status is kept
+  std::signal(SIGCHLD, SIG_DFL);  // ignoring SIGCHLD would discard the exit statuses
   std::deque<Child> children;
   for (size_t received = 0; received < jobs.size(); usleep(pause)) {
     int running = 0;

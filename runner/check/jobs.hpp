@@ -8,14 +8,14 @@
 
 namespace oprack::runner {
 
-// A child's line to its parent.
+// The channel through which a child reports to its parent.
 class Reporter {
  public:
   explicit Reporter(int pipe) : pipe_(pipe) {}
 
-  // Says what comes next, in case it never ends, and restarts the time limit.
+  // Names the next step, for the report if it hangs or crashes, and restarts the time limit.
   void step(const std::string& text) const;
-  // Only the first of each topic is kept: one fault shows in many calls.
+  // Only the first finding of each topic is kept, since one fault shows in many calls.
   void finding(const std::string& topic, const std::string& text);
   void note(const std::string& text) const;
   // Says that the job tested nothing, and why.
@@ -44,8 +44,8 @@ struct JobLimits {
   double step_seconds;
 };
 
-// Hands over the outcomes in the jobs' order. A crash, a hang or an exception is a finding.
-// Children are forked, so the caller must not have started a thread or a driver.
+// Reports the outcomes in the jobs' order. A crash, a hang or an exception is a finding. Children
+// are forked, so the caller must not have started a thread or a driver.
 void run_jobs(std::span<const Job> jobs, const JobLimits& limits,
               const std::function<void(const Job&, const Outcome&)>& receive);
 

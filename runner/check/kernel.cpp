@@ -18,7 +18,7 @@ constexpr Layouts strided_layouts[] = {{"padded rows", padded, padded, padded},
                                        {"mixed layouts", column_major, reversed, packed}};
 constexpr Layouts broadcast_layouts[] = {{"the first input broadcast", repeated}};
 
-// Whether the failure is the kernel's or the operator's right.
+// Whether the kernel or the operator declined the call, which is not a fault.
 bool is_refusal(const Error& error) {
   return error.status() == OPRACK_UNSUPPORTED || error.status() == OPRACK_INVALID_ARGUMENT ||
          error.status() == OPRACK_INVALID_DTYPE;
@@ -26,8 +26,10 @@ bool is_refusal(const Error& error) {
 
 struct Tally {
   int launches = 0;
-  std::string refusal;  // the first
+  std::string refusal;  // the first reason given
   bool lacks_reference = false;
+  int confirmed = 0;    // results that agree with the CPU
+  int unconfirmed = 0;  // results that are too ill-conditioned to judge
 };
 
 class CallExam {
@@ -75,7 +77,7 @@ class CallExam {
     results_ = launch(*trial, fillers[0]);
     const std::vector<Tensor> again = launch(*trial, fillers[1]);
     for (int i = 0; i < std::ssize(results_); ++i) check_repeats(i, again[i]);
-    // The reference may use this same kernel, and without guards.
+    // Stop here, since the reference may run this same faulty kernel without guard bytes.
     if (reporter_.has_findings()) return false;
 
     step("against the CPU");
@@ -129,14 +131,17 @@ class CallExam {
   }
 
   void judge(const char* topic, int output, const Tensor& got) {
-    // With no reference there is no error bound. This passes any dtype's rounding, and still
-    // catches an element from the wrong place.
+    // Without a reference there is no error bound. This tolerance allows any dtype's rounding, and
+    // still catches an element from the wrong place.
     const double coarse = is_inexact(got.dtype()) ? 0x1p-5 : 0;
     const Comparison comparison =
         reference_ ? reference_->judge(got, output)
                    : compare_values(HostValues(got), HostValues(results_[output]),
                                     {.rtol = coarse, .atol = coarse, .equal_nan = true});
-    if (comparison.is_close()) return;
+    if (comparison.is_close()) {
+      if (comparison.count > 0) ++(comparison.passes() ? tally_.confirmed : tally_.unconfirmed);
+      return;
+    }
     reporter_.finding(topic,
                       sdk::concat(name_of(output), " is wrong in ", comparison.differing, " of ",
                                   counted(comparison.count, "element"), "; ", comparison.worst));
@@ -160,7 +165,7 @@ class KernelExam {
   void run(const std::string& op, uint64_t seed) {
     reporter_.step("reading the schema");
     std::vector<Dtype> dtypes = sample_dtypes(candidate_.runtime.schema(op.c_str()));
-    // The first dtype that runs gets the long call, so let it be the most used one.
+    // Only the first dtype that runs gets the long call, so f32, the most used, goes first.
     std::stable_partition(dtypes.begin(), dtypes.end(),
                           [](Dtype dtype) { return dtype == OPRACK_F32; });
     std::vector<std::string> taken;
@@ -174,6 +179,9 @@ class KernelExam {
     if (taken.empty()) {
       return reporter_.untried(tally_.refusal.empty() ? "no sample suits the operator"
                                                       : tally_.refusal);
+    }
+    if (tally_.unconfirmed > 0 && tally_.confirmed == 0) {
+      return reporter_.untried("no digit of any result could be confirmed");
     }
     reporter_.note(sdk::concat(tally_.launches, " launches in ", sdk::join(taken, " ")));
     if (tally_.lacks_reference) reporter_.note("no CPU kernel could confirm some values");

@@ -1,4 +1,4 @@
-// Opens a library directly, since the core would hide or stop at some of its faults.
+// Opens a library without the core, which would hide some faults and stop at others.
 #include "check/library.hpp"
 
 #include <dlfcn.h>

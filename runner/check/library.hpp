@@ -6,7 +6,8 @@
 
 namespace oprack::runner {
 
-// Its exported symbols, what loading it does, and its descriptor against the manifest.
+// Checks the library's exported symbols, the side effects of loading it, and its descriptor against
+// the manifest.
 void check_library(const oprack_catalog& catalog, const oprack_pack_info& pack, int index,
                    Reporter& reporter);
 

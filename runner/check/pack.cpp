@@ -31,7 +31,7 @@ Options favouring(const std::string& folder, Options options) {
                   [&](auto entry) { return entry.substr(0, entry.find('@')) == pack.name; });
     return sdk::concat(key, "=", sdk::join(entries, " "));
   };
-  // Were it preferred, its kernels would be their own reference.
+  // If the pack were in `prefer`, its kernels would be their own reference.
   options.settings.insert(options.settings.begin(),
                           {sdk::concat(of_other_packs("pin"), " ", pack.name, "@", pack.version),
                            of_other_packs("disable"), of_other_packs("prefer")});
@@ -81,7 +81,7 @@ class PackExam {
     if (!has_failed) ++(outcome.is_untried ? untried_ : passed_);
   }
 
-  // A job that needs the core gets a runtime of its own, whose end is tested too.
+  // Each job that needs the core gets a runtime of its own, so that shutdown is tested too.
   Job with_runtime(std::string subject,
                    const std::function<void(const Runtime&, Reporter&)>& body) const {
     return {std::move(subject), [this, body](Reporter& reporter) {

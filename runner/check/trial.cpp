@@ -1,4 +1,4 @@
-// Plans a call for a set of layouts, and looks at all memory after each launch.
+// Plans a call for a set of layouts, and inspects all its memory after each launch.
 #include "check/trial.hpp"
 
 #include "check/float_mode.hpp"
@@ -47,7 +47,7 @@ std::vector<Tensor> Trial::launch(Reporter& reporter, char filler, std::optional
   }
   Guarded workspace(candidate_.device, OPRACK_U8, {static_cast<int64_t>(plan_->workspace_bytes())},
                     Arrangement::packed);
-  // The other filler, so that an output made from a stale workspace does not look unwritten.
+  // The workspace gets the other filler, so that an output copied from it does not look unwritten.
   workspace.reset(fillers[filler == fillers[0] ? 1 : 0]);
 
   const Stream stream(candidate_.device);

@@ -7,8 +7,8 @@
 
 namespace oprack::runner {
 
-// What memory holds before a launch.
-// The first is NaN in every float dtype, so it spreads even where it is multiplied by 0.
+// The bytes with which memory is filled before a launch. The first is NaN in every float dtype, so
+// a stray read shows even where it is multiplied by 0.
 inline constexpr char fillers[] = {'\xff', '\x5a'};
 
 // A kernel, by its full name, and where it runs.
@@ -30,9 +30,9 @@ class Trial {
   // Throws if the operator or the kernel refuses the call.
   Trial(const Candidate& candidate, const Call& call, const Layouts& layouts = {});
 
-  // Fills the outputs and all guards with `filler`, launches, and gives the outputs.
-  // It reports any write to other memory, and a change to the floating-point mode.
-  // With `in_place`, that input's memory is the first output too; the core may refuse that.
+  // Fills the outputs and all guard bytes with `filler`, launches, and returns the outputs. Reports
+  // any write to other memory, and any change to the floating-point mode. With `in_place`, the
+  // first output overwrites that input, which the core may refuse.
   std::vector<Tensor> launch(Reporter& reporter, char filler, std::optional<int> in_place = {});
 
  private:

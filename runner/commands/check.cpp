@@ -1,4 +1,4 @@
-// oprack check: finds the packs that are meant, and tests each.
+// oprack check: finds the packs that the command line names, and tests each.
 #include <filesystem>
 #include <set>
 
@@ -16,7 +16,7 @@ bool is_pack(const fs::path& folder) {
   return fs::exists(folder / "pack.toml", ignored);
 }
 
-// Deep enough to reach SOURCE/build/packs/NAME.
+// Searches `depth` levels down. Three levels reach SOURCE/build/packs/NAME.
 void add_packs_under(const fs::path& folder, int depth, std::set<std::string>& found) {
   if (is_pack(folder)) {
     found.insert(fs::canonical(folder));

@@ -28,7 +28,7 @@ Command doctor_command();
 Command new_command();
 Command check_command();
 
-// What the options of every command ask of a runtime.
+// The runtime options that the command line asks for.
 Options runtime_options(const CommandLine& line);
 
 inline constexpr Option json_option{"json", nullptr, "print JSON"};

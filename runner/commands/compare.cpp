@@ -26,8 +26,15 @@ Exit compare(const CommandLine& line, const Runtime& runtime) {
   const Tolerance tolerance{.rtol = line.non_negative("rtol").value_or(1e-5),
                             .atol = line.non_negative("atol").value_or(1e-8),
                             .equal_nan = line.has("equal-nan")};
-  const std::vector<Tensor> tensors = read_tensors(
-      {{"compare: got", words[0]}, {"compare: want", words[1]}}, seed_from(line), runtime);
+  std::vector<Tensor> tensors = read_tensors(
+      {{"compare: got", words[0]}, {"compare: want", words[1]}}, nullptr, seed_from(line), runtime);
+  // A literal such as 1e10 is compared with integers in f64, as f32 would round it.
+  for (const int i : {0, 1}) {
+    if (tensors[i].dtype() != OPRACK_F32 || is_inexact(tensors[1 - i].dtype()) ||
+        !literal_dtype(words[i]))
+      continue;
+    tensors[i] = parse_tensor(runtime.device(), words[i], {.literal_dtype = OPRACK_F64});
+  }
   const Tensor& got = tensors[0];
   const Tensor& want = tensors[1];
 

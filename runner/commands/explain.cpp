@@ -8,7 +8,7 @@ namespace {
 
 using Steps = std::vector<const oprack_step_report*>;
 
-// -1 gives the idle ones.
+// Launch -1 gives the idle steps.
 Steps steps_in(const oprack_graph_report& report, int launch) {
   Steps steps;
   for (const oprack_step_report* step : items(report.steps, report.step_count)) {
@@ -50,6 +50,7 @@ void print_summary(const GraphCall& call, const oprack_graph_report& report, Dev
     }
   }
   print(call.file(), "(", call.arguments_text(), ") on ", device.name(), "\n");
+  if (*call.names().summary != '\0') print("  ", call.names().summary, "\n\n");
   print_table(table, "  ");
   print("\n");
   print_table(

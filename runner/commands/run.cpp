@@ -34,9 +34,9 @@ bool is_standard_output(const std::string& path) {
          named.st_dev == standard.st_dev && named.st_ino == standard.st_ino;
 }
 
-// What to do with the results, which is checked before any tensor is read.
-struct Wishes {
-  explicit Wishes(const CommandLine& line)
+// The options for saving and checking the results. They are validated before any tensor is read.
+struct Delivery {
+  explicit Delivery(const CommandLine& line)
       : format(output_format(line)),
         tolerance{line.non_negative("rtol"), line.non_negative("atol")} {
     if ((tolerance.rtol || tolerance.atol) && !line.has("check")) {
@@ -49,33 +49,33 @@ struct Wishes {
 };
 
 template <class AnyCall>
-Exit deliver(const CommandLine& line, const Runtime& runtime, const Wishes& wishes,
+Exit deliver(const CommandLine& line, const Runtime& runtime, const Delivery& delivery,
              const AnyCall& call, const Names& names, const std::vector<Tensor>& results) {
   std::vector<std::string> paths = line.all("output");
   std::ranges::replace(paths, "-", "/dev/stdout");
   const Verdict verdict =
-      line.has("check") ? check_results(runtime, call, results, wishes.tolerance) : Verdict();
+      line.has("check") ? check_results(runtime, call, results, delivery.tolerance) : Verdict();
   if (paths.empty()) {
     for (size_t i = 0; i < results.size(); ++i) {
       print(names[i], ": ", type_text(results[i]), "\n");
       print_values(HostValues(results[i]), line.has("full"));
     }
   } else {
-    with_label(line.positional().front(), [&] { save_all(results, paths, wishes.format); });
+    with_label(line.positional().front(), [&] { save_all(results, paths, delivery.format); });
   }
   std::fputs(verdict.report.c_str(),
              std::ranges::any_of(paths, is_standard_output) ? stderr : stdout);
-  return verdict.is_close ? Exit::done : Exit::differs;
+  return verdict.passes ? Exit::done : Exit::differs;
 }
 
 Exit run_graph(const CommandLine& line, const Runtime& runtime) {
-  const Wishes wishes(line);
+  const Delivery delivery(line);
   const GraphCall call(line, runtime, runtime.device(line.text("device", "cpu")));
   const Names names(call.names().outputs, call.names().outputs + call.names().output_count);
   check_output_count(line, names);
   const std::vector<Tensor> results = call.run();
   call.print_profile();
-  return deliver(line, runtime, wishes, call, names, results);
+  return deliver(line, runtime, delivery, call, names, results);
 }
 
 Exit run(const CommandLine& line, const Runtime& runtime) {
@@ -86,10 +86,10 @@ Exit run(const CommandLine& line, const Runtime& runtime) {
     names.emplace_back(output->name);
   }
   check_output_count(line, names);
-  const Wishes wishes(line);
+  const Delivery delivery(line);
   const Device device = runtime.device(line.text("device", "cpu"));
   const Call call = call_from(line, runtime);
-  return deliver(line, runtime, wishes, call, names, prepare(call, device, line, runtime).run());
+  return deliver(line, runtime, delivery, call, names, prepare(call, device, line, runtime).run());
 }
 
 }  // namespace

@@ -15,10 +15,11 @@ struct KernelRecord {
   int passed = 0;
   int differing = 0;
   int failed = 0;
+  int unconfirmed = 0;  // calls that were too ill-conditioned to judge
   double worst_share = 0;
   std::vector<std::string> dtypes_run = {};
   std::vector<std::string> dtypes_declined = {};
-  std::string refusal = {};  // of the last dtype that it declined
+  std::string refusal = {};  // the reason for the last dtype that it declined
   std::vector<std::string> findings = {};
 
   int calls() const { return passed + differing + failed; }
@@ -68,6 +69,7 @@ class OperatorExam {
 
   void try_samples(KernelRecord& record, std::vector<Sample>& samples, Dtype dtype) const {
     const int calls_before = record.calls();
+    const int unconfirmed_before = record.unconfirmed;
     std::string refusal;
     for (Sample& sample : samples) {
       try {
@@ -85,7 +87,9 @@ class OperatorExam {
     }
     if (record.calls() > calls_before) return record.dtypes_run.push_back(to_text(dtype));
     record.dtypes_declined.push_back(to_text(dtype));
-    record.refusal = refusal;
+    record.refusal = record.unconfirmed > unconfirmed_before
+                         ? "no digit of any result could be confirmed"
+                         : refusal;
   }
 
   void try_sample(KernelRecord& record, Sample& sample) const {
@@ -104,6 +108,10 @@ class OperatorExam {
         ++record.differing;
         record.note(call, sdk::concat(call.schema->outputs[i]->name, ": ", comparison.differing,
                                       " of ", comparison.count, " differ; ", comparison.worst));
+        return;
+      }
+      if (!comparison.passes()) {
+        ++record.unconfirmed;
         return;
       }
       record.worst_share = std::max(record.worst_share, comparison.share);
@@ -126,7 +134,10 @@ void report(const char* op, const KernelRecord& record, Totals& totals) {
     print(record.refusal.empty() ? "its schema yields no valid sample" : record.refusal, "\n");
   } else {
     print(record.passed, " of ", counted(calls, "call"), " in ", sdk::join(record.dtypes_run, " "),
-          "; errors up to ", std::lround(100 * record.worst_share), "% of the tolerance\n");
+          "; errors up to ", std::lround(100 * record.worst_share), "% of the tolerance");
+    if (record.unconfirmed > 0)
+      print("; ", record.unconfirmed, " more too ill-conditioned to judge");
+    print("\n");
     if (!record.dtypes_declined.empty()) {
       print("          declines ", sdk::join(record.dtypes_declined, " "), ": ", record.refusal,
             "\n");
@@ -146,7 +157,7 @@ void report(const char* op, const KernelRecord& record, Totals& totals) {
 
 void examine_operator(const Runtime& runtime, Device device, const oprack_operator_info& op,
                       uint64_t seed, Totals& totals) {
-  // What is printed so far must survive a kernel that crashes.
+  // Flush first, so that the report so far survives a kernel that crashes.
   flush_output();
   try {
     OperatorExam exam(runtime, device, op);

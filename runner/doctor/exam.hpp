@@ -17,7 +17,7 @@ struct Totals {
 void examine_operator(const Runtime& runtime, Device device, const oprack_operator_info& op,
                       uint64_t seed, Totals& totals);
 
-// Runs it on outputs that are filled with junk.
+// Fills the outputs with junk, then runs the call.
 std::vector<Tensor> run_on_junk(const PreparedCall& prepared, Device cpu);
 
 }  // namespace oprack::runner

@@ -43,12 +43,12 @@ void race(const Runtime& runtime, Device device, const oprack_operator_info& op,
     try {
       const PreparedCall prepared(runtime, call, device, {.kernel = kernel->name});
       const Comparison comparison = reference.judge(run_on_junk(prepared, runtime.device())[0], 0);
-      ++(comparison.is_close() ? totals.passed : totals.differing);
+      ++(comparison.passes() ? totals.passed : totals.differing);
       const Timing timing = measure(prepared, device, device.is_emulated() ? 0 : seconds, {});
       row.insert(row.end(),
                  {time_text(timing.median()),
-                  comparison.is_close() ? sdk::concat(std::lround(100 * comparison.share), "%")
-                                        : "FAILED: " + comparison.worst});
+                  comparison.passes() ? sdk::concat(std::lround(100 * comparison.share), "%")
+                                      : "FAILED: " + comparison.worst});
     } catch (const Error& error) {
       if (error.status() == OPRACK_UNSUPPORTED) continue;
       ++totals.failed;

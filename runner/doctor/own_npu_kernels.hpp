@@ -5,7 +5,7 @@
 
 namespace oprack::runner {
 
-// They are opt-in, but the doctor tries them unless the user has said no.
+// These kernels are off by default, but the doctor tries them unless the user has turned them off.
 bool should_turn_own_kernels_on(const Runtime& runtime);
 
 // Prints a table of the reference workloads among these operators.

@@ -14,7 +14,7 @@ class Judge {
       : runtime_(runtime), tolerance_(tolerance) {}
 
   void add(std::string_view label, const Comparison& comparison) {
-    verdict_.is_close &= comparison.is_close();
+    verdict_.passes &= comparison.passes();
     verdict_.report += sdk::concat(label, ": ", comparison.report(), "\n");
   }
 
@@ -31,8 +31,8 @@ class Judge {
   }
 
   Verdict verdict() const {
-    return {verdict_.is_close,
-            sdk::concat(verdict_.report, "check ", verdict_.is_close ? "passed" : "FAILED",
+    return {verdict_.passes,
+            sdk::concat(verdict_.report, "check ", verdict_.passes ? "passed" : "FAILED",
                         " against the CPU in ",
                         is_double_precision_
                             ? "double precision\n"
@@ -52,7 +52,7 @@ bool is_view(const oprack_step_report& step) {
   return std::string_view(step.step->op).starts_with("view.");
 }
 
-// Every value that the inputs and the operators give in an unfused run.
+// The graph's inputs, and every operator's results in an unfused run.
 Values unfused_values(const GraphCall& call, const oprack_graph_report& report) {
   const auto outputs = items(call.names().outputs, call.names().output_count);
   std::vector<std::string> others;
@@ -70,7 +70,7 @@ Values unfused_values(const GraphCall& call, const oprack_graph_report& report) 
   return values;
 }
 
-// A file's attributes are all text.
+// Rebuilds a step as a single call. In a graph file every attribute is text.
 Call call_of(const oprack_step_report& step, const Values& values, const Named& parameters,
              Device cpu) {
   const oprack_graph_step& given = *step.step;

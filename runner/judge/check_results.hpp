@@ -12,15 +12,16 @@ struct GivenTolerance {
 };
 
 struct Verdict {
-  bool is_close = true;
+  bool passes = true;
   std::string report;
 };
 
 Verdict check_results(const Runtime& runtime, const Call& call, const std::vector<Tensor>& results,
                       const GivenTolerance& tolerance);
 
-// Errors grow along a chain, and a cast or a test makes a small one large. So each step is judged
-// on the inputs that it met in an unfused run, and the results must equal that run's.
+// Errors grow along a chain of steps, and a cast or a comparison can turn a small error into a
+// large one. So each step is judged on the inputs that it had in an unfused run, and the graph's
+// outputs must equal that run's.
 Verdict check_results(const Runtime& runtime, const GraphCall& call,
                       const std::vector<Tensor>& results, const GivenTolerance& tolerance);
 

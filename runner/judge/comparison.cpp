@@ -13,7 +13,7 @@ bool overflowed(double got, double want, double threshold) {
   return std::isinf(got) && std::abs(want) >= threshold && std::signbit(got) == std::signbit(want);
 }
 
-// `want`, saturated where it may be and `got` is.
+// Returns `want`, with each part that may saturate replaced by the saturated part of `got`.
 Number saturated_like(Number got, Number want, const Tolerance& tolerance) {
   const auto part = [&](double mine, double wanted) {
     const bool is_saturated = std::isfinite(mine) && std::abs(mine) >= *tolerance.overflow &&
@@ -44,7 +44,7 @@ struct Difference {
   double allowed = 0;
 
   double share() const { return error == 0 ? 0 : error / allowed; }
-  // Among errors that are allowed nothing, the largest is the worst.
+  // Where no error is allowed, every share is infinite, so the larger error is the worse.
   bool is_worse_than(const Difference& other) const {
     return std::pair(share(), error) > std::pair(other.share(), other.error);
   }
@@ -88,6 +88,11 @@ Comparison compare_values(const HostValues& got, const HostValues& want,
 }
 
 std::string Comparison::report() const {
+  if (is_close() && unconfirmed > 0) {
+    return sdk::concat(
+        "no digit can be confirmed in ", unconfirmed, " of ", counted(count, "element"),
+        ", as the call is too ill-conditioned for its dtype", worst.empty() ? "" : "\n  ", worst);
+  }
   if (worst.empty()) return sdk::concat(counted(count, "element"), ", all equal");
   if (is_close()) return sdk::concat(counted(count, "element"), ", all close\n  ", worst);
   return sdk::concat(differing, " of ", counted(count, "element"),

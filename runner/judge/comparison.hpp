@@ -9,15 +9,16 @@
 
 namespace oprack::runner {
 
-// An element passes if |got - want| <= atol + rtol |want|. An infinity must meet the same one.
+// An element is close if |got - want| <= atol + more_atol + rtol |want|. An infinity must match the
+// same infinity.
 struct Tolerance {
   double rtol = 0;
   double atol = 0;
   std::function<double(int64_t index)> more_atol = {};
   bool equal_nan = false;
-  // For a `want` in a wider dtype: a value this large may have become infinite in `got`.
+  // When `want` has a wider dtype: the magnitude from which `got` may be infinite.
   std::optional<double> overflow = {};
-  // But one of these may also have become the largest finite value.
+  // Values of `want` that `got` may hold as its largest finite value.
   std::vector<double> may_saturate = {};
 };
 
@@ -26,8 +27,11 @@ struct Comparison {
   int64_t differing = 0;
   double share = 0;   // the worst element's error over what it is allowed
   std::string worst;  // where it is, its values and its error; empty if all are equal
+  // Elements that are within the tolerance only because it leaves none of their digits certain.
+  int64_t unconfirmed = 0;
 
   bool is_close() const { return differing == 0; }
+  bool passes() const { return differing == 0 && unconfirmed == 0; }
   // One or two lines, without the last line break.
   std::string report() const;
 };

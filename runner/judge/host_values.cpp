@@ -47,7 +47,7 @@ class Printer {
       : values_(values), shape_(values.shape()), elides_(!whole && values.size() > most_shown) {}
 
   void print_all() {
-    // Only a matrix has columns to line up, and a first, silent pass measures them.
+    // A first pass prints nothing, and measures the width to which columns are padded.
     if (shape_.size() > 1) print_axis(0, 0);
     is_measuring_ = false;
     print_axis(0, 0);

@@ -25,7 +25,7 @@ class HostValues {
   int64_t size() const { return tensor_.size(); }
 
   Number operator[](int64_t index) const { return read_(data_, index); }
-  // Of a bool or integer dtype, with all 64 bits.
+  // An element of a bool or integer dtype, with all 64 bits.
   long double whole(int64_t index) const;
   // The fewest digits that read back as the same value.
   std::string text(int64_t index) const;
@@ -39,8 +39,8 @@ class HostValues {
 // Such as "f32 4x3".
 std::string type_text(const Tensor& tensor);
 
-// As nested lists, in the form that a tensor argument takes. Unless `whole`, a large tensor shows
-// only the ends of each long axis.
+// Prints nested lists that can be read back as a literal. Unless `whole` is set, a large tensor
+// shows only the ends of each long axis.
 void print_values(const HostValues& values, bool whole);
 
 }  // namespace oprack::runner

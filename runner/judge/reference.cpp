@@ -1,8 +1,10 @@
 // Judges an operator's results by the same call on the CPU in double precision.
 //
-// A stable method gives the exact result for inputs that are off by a few roundings. So the error
-// allowed is a multiple of one rounding of the result, plus the change that nudging the inputs by
-// one rounding makes. That widens for cancellation and ill-conditioned matrices, and only there.
+// A backward-stable method gives the exact result for inputs that are off by a few roundings. So
+// the error allowed is a few roundings of the result, plus its sensitivity: the change that
+// perturbing the inputs by one rounding makes. The tolerance therefore widens for cancellation and
+// ill-conditioned matrices, and only there. Once an error is as large as the result, though, it is
+// no evidence that the tolerance explains it, and the result is reported as unconfirmed.
 #include "judge/reference.hpp"
 
 #include <random>
@@ -34,7 +36,7 @@ Dtype widest(Dtype dtype) {
   return sdk::is_complex_dtype(dtype) ? OPRACK_C128 : OPRACK_F64;
 }
 
-// A copy in double precision, with each part moved up or down by one to two times the share
+// A copy in double precision. Each part is moved up or down by one to two times the fraction
 // `nudge`.
 Tensor widened(const Tensor& tensor, double nudge = 0, unsigned seed = 1) {
   if (!tensor || !is_inexact(tensor.dtype())) return tensor;
@@ -75,7 +77,7 @@ std::span<const int64_t> core_shape(const oprack_operand& operand, const Tensor&
   return shape.last(std::min(sdk::words(operand.axes, ',').size(), shape.size()));
 }
 
-// The share of a result that rounding may cost. Errors in a sum grow as the root of its length.
+// The relative error that rounding may cause. In a sum it grows as the square root of the length.
 double allowance(const Call& call, double epsilon) {
   constexpr double roundings = 16;
   int64_t longest_sum = 1;
@@ -96,7 +98,7 @@ double allowance(const Call& call, double epsilon) {
                                                             : ordinary;
 }
 
-// The median magnitude among a sample of the finite values, which a few huge ones cannot sway.
+// The median magnitude of a sample of the finite values, which a few huge values cannot sway.
 double typical_magnitude(const HostValues& values, int64_t start, int64_t count) {
   constexpr int64_t most_samples = 1021;
   std::vector<double> sizes;
@@ -115,7 +117,7 @@ Tolerance plain_tolerance(const Call& call, Dtype dtype, double rtol, double ato
   if (!is_inexact(dtype)) return tolerance;
   const double largest = format_of(dtype).largest;
   tolerance.overflow = largest * std::max(1 - rtol, 0.5);
-  // An operator that copies a number into its result may hold it to the dtype's range.
+  // An operator that copies an attribute into its result may saturate it to the dtype's range.
   for (const auto* attribute : items(call.schema->attributes, call.schema->attribute_count)) {
     const char* text = call.value_of(*attribute);
     if (!text || (attribute->kind != OPRACK_KIND_REAL && attribute->kind != OPRACK_KIND_COMPLEX)) {
@@ -175,7 +177,14 @@ void Reference::probe_sensitivity() {
     if (!call_.inputs[input] || !is_inexact(call_.inputs[input].dtype())) continue;
     Call nudged = widened_;
     nudged.inputs[input] = widened(call_.inputs[input], epsilon_, probes_);
-    const std::vector<Tensor> moved = run(nudged);
+    std::vector<Tensor> moved;
+    try {
+      moved = run(nudged);
+    } catch (const Error& error) {
+      if (error.status() != OPRACK_DATA_ERROR) throw;
+      is_near_data_error_ = true;
+      return;
+    }
     for (int output = 0; output < std::ssize(results_); ++output) {
       const HostValues before(results_[output]);
       const HostValues after(moved[output]);
@@ -190,9 +199,53 @@ void Reference::probe_sensitivity() {
   }
 }
 
-Comparison Reference::judge(const Tensor& got, int output, double rtol, double atol) const {
-  return compare_values(HostValues(got), HostValues(results_[output]),
-                        plain_tolerance(call_, got.dtype(), rtol, atol));
+void Reference::count_unconfirmed(Comparison& comparison, const Tensor& got, int output,
+                                  std::span<const double> scales) {
+  if (!is_double_precision_ || !is_inexact(got.dtype()) || got.size() == 0) return;
+  // In a double-precision call the reference is no more accurate than the result, and may be the
+  // same kernel. For a solver, their agreement then counts only if the reference has digits itself.
+  const auto inputs = items(call_.schema->inputs, call_.schema->input_count);
+  const bool doubts_reference =
+      epsilon_ == arithmetic_epsilon(OPRACK_F64) && std::ranges::any_of(inputs, is_square);
+  constexpr int least_probes = 3;
+  while (doubts_reference && probes_ < least_probes) probe_sensitivity();
+  // Unless sensitivity widened the tolerance, closeness confirms the digits.
+  const bool doubts_errors = !scales.empty() && probes_ > 0;
+  if (!doubts_reference && !doubts_errors) return;
+  if (is_near_data_error_) {
+    comparison.differing = 0;
+    comparison.unconfirmed = comparison.count;
+    return;
+  }
+
+  // An error above this fraction of a block's largest magnitude leaves no digit certain.
+  constexpr double no_digit = 0.1;
+  const HostValues values(got);
+  const HostValues want(results_[output]);
+  const std::vector<double>& moves = sensitivity_[output];
+  const double underflow = format_of(got.dtype()).smallest;
+  const int64_t block = block_size(output);
+  for (int64_t start = 0; start < want.size(); start += block) {
+    double size = scales.empty() ? 0 : scales[start / (want.size() / std::ssize(scales))];
+    double error = 0;
+    for (int64_t i = start; i < start + block; ++i) {
+      const double difference = magnitude(values[i] - want[i]);
+      if (!std::isfinite(difference)) continue;
+      size = std::max(size, magnitude(want[i]));
+      if (doubts_errors) error = std::max(error, difference - underflow);
+    }
+    // A reference of exact zeros has no digits to lose.
+    if (doubts_reference && size > 0 && !moves.empty())
+      error = std::max(error, moves[start / block]);
+    if (error > no_digit * size) comparison.unconfirmed += block;
+  }
+}
+
+Comparison Reference::judge(const Tensor& got, int output, double rtol, double atol) {
+  Comparison comparison = compare_values(HostValues(got), HostValues(results_[output]),
+                                         plain_tolerance(call_, got.dtype(), rtol, atol));
+  count_unconfirmed(comparison, got, output, {});
+  return comparison;
 }
 
 Comparison Reference::judge(const Tensor& got, int output) {
@@ -216,12 +269,14 @@ Comparison Reference::judge(const Tensor& got, int output) {
     const std::vector<double>& moves = sensitivity_[output];
     return share * (scales[i / span] + (moves.empty() ? 0 : moves[i / block] / epsilon_));
   };
-  // Probes cost as much as the reference, so they wait until they are needed. Several are, as one
-  // may miss by chance the direction in which a matrix is sensitive.
+  // A probe costs as much as the reference, so probes are made only while the comparison fails.
+  // Several may be needed, as one can miss the direction in which a matrix is sensitive.
   const int most_probes = is_double_precision_ ? 6 : 0;
   for (;; probe_sensitivity()) {
     Comparison comparison = compare_values(values, want, tolerance);
-    if (comparison.is_close() || probes_ == most_probes) return comparison;
+    if (!comparison.is_close() && probes_ < most_probes) continue;
+    count_unconfirmed(comparison, got, output, scales);
+    return comparison;
   }
 }
 

@@ -8,20 +8,24 @@ namespace oprack::runner {
 
 class Reference {
  public:
-  // Runs the call. If the CPU does not offer it in double precision, it runs as it is.
+  // Runs the call in double precision or, if the CPU has no such kernel, in its own dtypes.
   Reference(const Runtime& runtime, const Call& call);
 
   bool is_double_precision() const { return is_double_precision_; }
 
-  // Allows what rounding in the call's dtypes explains. `got` is on the CPU.
+  // Allows the error that rounding in the call's dtypes explains. `got` is on the CPU.
   Comparison judge(const Tensor& got, int output);
-  // Allows atol + rtol |want|.
-  Comparison judge(const Tensor& got, int output, double rtol, double atol) const;
+  // Allows an error of atol + rtol |want|.
+  Comparison judge(const Tensor& got, int output, double rtol, double atol);
 
  private:
   std::vector<Tensor> run(const Call& call) const;
   void probe_sensitivity();
-  // The number of consecutive elements, such as a matrix's, that share their errors.
+  // Sets the comparison's `unconfirmed`. `scales` holds the typical magnitude of each equal part of
+  // the output; without it, only the reference's own digits are in question.
+  void count_unconfirmed(Comparison& comparison, const Tensor& got, int output,
+                         std::span<const double> scales);
+  // The number of consecutive elements, such as one matrix, that share an error bound.
   int64_t block_size(int output) const;
 
   const Runtime& runtime_;
@@ -30,9 +34,10 @@ class Reference {
   bool is_double_precision_ = true;
   double epsilon_;  // of the call's arithmetic
   std::vector<Tensor> results_;
-  // By output and block: the most that the result moved when an input moved by about `epsilon_`.
+  // By output and block: the largest change in the result when an input is perturbed by `epsilon_`.
   std::vector<std::vector<double>> sensitivity_;
   int probes_ = 0;
+  bool is_near_data_error_ = false;  // a perturbed call met one, as with a nearly singular matrix
 };
 
 }  // namespace oprack::runner

@@ -31,11 +31,11 @@ po::options_description description_of(const std::string& caption, const OptionL
   return description;
 }
 
-std::vector<po::option> take_negative_number(std::vector<std::string>& words) {
+std::vector<po::option> take_value_with_dash(std::vector<std::string>& words) {
   const std::string word = sdk::lower_case(words.front());
-  const bool is_number = word.starts_with("-inf") || word.starts_with("-nan") ||
-                         (word.starts_with('-') && word.find_first_of(".0123456789") == 1);
-  if (!is_number) return {};
+  const bool is_value = word.starts_with("-inf") || word.starts_with("-nan") ||
+                        (word.starts_with('-') && word.find_first_of(".:0123456789") == 1);
+  if (!is_value) return {};
   po::option value;
   value.value = value.original_tokens = {words.front()};
   words.erase(words.begin());
@@ -45,11 +45,11 @@ std::vector<po::option> take_negative_number(std::vector<std::string>& words) {
 std::vector<po::option> parse(const OptionList& options, const std::vector<std::string>& words) {
   const po::options_description description = description_of("", options);
   try {
-    // With no guessing from prefixes, a new option cannot break a script.
+    // Abbreviations are refused, so that adding an option cannot break a script.
     return po::command_line_parser(words)
         .options(description)
         .style(po::command_line_style::unix_style ^ po::command_line_style::allow_guessing)
-        .extra_style_parser(take_negative_number)
+        .extra_style_parser(take_value_with_dash)
         .allow_unregistered()
         .run()
         .options;

@@ -1,4 +1,4 @@
-// Parses a subcommand's options. This is the only door to Boost.Program_options.
+// Parses a subcommand's options. No other file uses Boost.Program_options.
 #pragma once
 
 #include <map>
@@ -12,7 +12,7 @@
 
 namespace oprack::runner {
 
-// The command line does not fit the subcommand or the operator, whatever the data.
+// A mistake in the command line that does not depend on the data.
 class UsageError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -34,7 +34,7 @@ using OptionList = std::vector<Option>;
 
 class CommandLine {
  public:
-  // A word such as "-1" or "-inf" is a value, not an option.
+  // A word such as "-1", "-inf" or "-:f32:8" is a value, not an option.
   CommandLine(const OptionList& options, const std::vector<std::string>& words);
 
   const std::vector<std::string>& positional() const { return positional_; }

@@ -1,4 +1,4 @@
-// Prints what a runtime has found, and why anything was passed over.
+// Prints the packs and devices that a runtime has found, and why any was skipped.
 #include "terminal/inventory.hpp"
 
 #include "terminal/output.hpp"

@@ -1,4 +1,4 @@
-// Builds and prints JSON. This is the only door to nlohmann-json.
+// Builds and prints JSON. No other file uses nlohmann-json.
 #pragma once
 
 #include <concepts>

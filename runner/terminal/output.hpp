@@ -9,7 +9,7 @@
 
 namespace oprack::runner {
 
-// Both throw if standard output fails, so that no long job goes on for nothing.
+// Both throw if standard output fails, so that a long job stops once nobody can read it.
 void write_output(const std::string& text);
 void flush_output();
 
@@ -38,7 +38,7 @@ std::string scaled_text(double number, std::string_view unit);
 // Such as "1 kernel" and "2 kernels".
 std::string counted(int64_t count, std::string_view noun);
 
-// One of the C API's arrays, for a range-based loop.
+// Wraps one of the C API's arrays for a range-based loop.
 template <class T>
 std::span<const T> items(const T* first, int32_t count) {
   return {first, static_cast<size_t>(count)};

@@ -16,7 +16,7 @@ extern "C" int LLVMFuzzerInitialize(int*, char***) {
   target = oprack::fuzz::find_target(name ? name : "");
   // Opens the graph target's pack, whose coverage counters libFuzzer must know from the start.
   target("");
-  // libFuzzer's own time limit is by the wall clock. This ends a run in good order at `ulimit -t`.
+  // libFuzzer's time limit is wall-clock time. This handler ends a run cleanly at `ulimit -t`.
   std::signal(SIGXCPU, [](int) { std::raise(SIGUSR1); });
   return 0;
 }

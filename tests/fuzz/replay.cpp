@@ -1,5 +1,5 @@
-// Gives each target the inputs that are kept for it: fuzz_parsers FOLDER.
-// One that is named good_* must be accepted, and any other must be refused.
+// Replays the stored inputs of each target: fuzz_parsers FOLDER. An input named good_* must be
+// accepted, and any other must be refused.
 #include <cstdio>
 #include <filesystem>
 #include <fstream>

@@ -66,7 +66,7 @@ class Sandbox {
   Sandbox& operator=(const Sandbox&) = delete;
   ~Sandbox() { fs::remove_all(root_); }
 
-  // One level down, so that ".." is inside too.
+  // Files are one level down, so that ".." is inside the sandbox too.
   std::string path(std::string_view name) const { return sdk::concat(root_, "/files/", name); }
   std::string put(std::string_view name, const std::string& bytes) const {
     std::ofstream(path(name), std::ios::binary) << bytes;
@@ -81,7 +81,7 @@ class Sandbox {
                     .flags = OPRACK_IGNORE_ENVIRONMENT | OPRACK_NO_DEFAULT_PACKS});
   }
 
-  // Its pack is the only library that is ever opened.
+  // This runtime's pack is the only library that is ever opened.
   const Runtime probe = runtime_with(PROBE_PACK);
 
  private:
@@ -199,7 +199,7 @@ std::string text_of(const oprack_value& value) {
   }
 }
 
-// Accepted if it suits an attribute of any kind.
+// The input counts as accepted if it suits an attribute of any kind.
 bool attribute_text(const std::string& input) {
   bool suits_any = false;
   for (const oprack_kind kind :
@@ -265,7 +265,7 @@ bool manifest(const std::string& input) {
   return true;
 }
 
-// It is planned for inputs of one shape. It is not run, as the probe pack's kernels sleep.
+// The graph is planned for inputs of one shape. It is not run, as the probe pack's kernels sleep.
 bool graph_file(const std::string& input) {
   const Sandbox& box = sandbox();
   if (may_leave_sandbox(input)) return false;

@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "graph/support.hpp"
+#include "oprack/call_rules.h"
 #include "oprack/sdk/error.hpp"
 
 namespace oprack::test {
@@ -199,6 +200,93 @@ TEST_CASE("a file has constants, parameters, views and steps in any order") {
   refused({{"op", "add"}, {"gian", 1}}, {"did you mean gain?"});
   refused({{"op", "add"}, {"gain", "1j"}}, {"line 6, step 1", "alpha must be real"});
   refused({{"op", "plus"}, {"gain", 1}}, {"line 6, step 1", "one of add"});
+}
+
+TEST_CASE("declared inputs keep their order, even if one is not read") {
+  const auto compiled_with = [](const std::string& inputs) {
+    return CompiledGraph(Graph(runtime(), file_with("inputs = " + inputs + R"(
+      summary = "x - 2 y"
+      outputs = ["z"]
+      constants = { two = 2 }
+      step = [{ op = "elementwise.mul", inputs = ["y", "two"], output = "twice" },
+              { op = "elementwise.sub", inputs = ["x", "twice"], output = "z" }])")),
+                         device());
+  };
+  const Tensor ten = vector_of({10});
+  const Tensor one = vector_of({1});
+  const CompiledGraph compiled = compiled_with("['x', 'spare', 'y']");
+  CHECK(std::string(compiled.names().summary) == "x - 2 y");
+  check_close(read(compiled.run({ten, ten, one})[0]), {8});
+
+  constexpr oprack_status invalid = OPRACK_INVALID_ARGUMENT;
+  check_fails([&] { compiled.run({ten}); }, invalid, {"the input spare is not given"});
+  check_fails([&] { compiled_with("['x']"); }, invalid,
+              {"step 1", "'y'", "not among the graph's inputs"});
+  check_fails([&] { compiled_with("['x', 'y', 'x']"); }, invalid, {"line 1", "x is listed twice"});
+  check_fails([&] { compiled_with("['x', 'y', 'two']"); }, invalid, {"line 1", "also a constant"});
+  check_fails([&] { compiled_with("['x', 'y', 'z']"); }, invalid, {"also made by step 2"});
+
+  Graph built(runtime());
+  built.input("x").input("y").step("elementwise.sub", {"y", "x"}, {"z"}).output("z");
+  check_close(read(CompiledGraph(built, device()).run({ten, one})[0]), {-9});
+}
+
+TEST_CASE("a graph's numbers follow the rules of a single call") {
+  const auto run = [](const std::string& step, const std::string& number, const Tensor& x,
+                      Attributes parameters = {}) {
+    const std::string path = file_with("outputs = 'y'\nconstants = { k = " + number +
+                                       " }\n[[step]]\noutput = 'y'\n" + step);
+    return read(CompiledGraph(Graph(runtime(), path), runtime().device())
+                    .run({x.to(runtime().device())}, {parameters})[0]);
+  };
+  const std::string divide = "op = 'elementwise.div'\ninputs = ['x', 'k']";
+  const std::string power = "op = 'math.pows'\ninputs = ['x']\nattrs.exponent = ";
+  const Tensor whole = vector_of({1, 3}, OPRACK_I32);
+  const Tensor real = vector_of({1, 3});
+  constexpr oprack_status invalid = OPRACK_INVALID_ARGUMENT;
+  constexpr std::string_view cure = "a float never becomes an integer";
+
+  check_close(run(divide, "2", whole), {0, 1});
+  check_close(run(divide, "'2.0:i32'", whole), {0, 1});
+  check_close(run(divide, "2.0", real), {0.5, 1.5});
+  check_close(run(divide, "'1j'", real), {{0, -1}, {0, -3}});
+  check_close(run(divide, "1e60", vector_of({1e60}, OPRACK_F64)), {1});
+  for (const char* number : {"2.0", "'2.0'", "[2, 2.0]"}) {
+    check_fails([&] { run(divide, number, whole); }, invalid, {"step 1", "constant k", cure});
+  }
+  check_fails([&] { run(divide, "1e60", real); }, invalid, {"does not fit f32"});
+
+  check_close(run(power + "2", "0", whole), {1, 9});
+  check_close(run(power + "'$p'", "0", whole, {{"p", "2"}}), {1, 9});
+  check_fails([&] { run(power + "2.0", "0", whole); }, invalid, {"exponent", cure});
+  check_fails(
+      [&] {
+        run(power + "'$p'", "0", whole, {{"p", "2.0"}});
+      },
+      invalid, {"exponent", cure});
+  check_fails([&] { run(power + "1e60", "0", real); }, OPRACK_OUT_OF_RANGE, {"exponent", "f32"});
+  check_fails(
+      [&] {
+        run(power + "'$p'", "0", real, {{"p", 1e60}});
+      },
+      OPRACK_OUT_OF_RANGE, {"step 1", "exponent"});
+}
+
+TEST_CASE("a scalar that overflows the compute dtype is refused by calls, plans and launches") {
+  const Tensor x = vector_of({1e-30});
+  const auto overflows = [](const auto& action) {
+    check_fails(action, OPRACK_OUT_OF_RANGE, {"blas.scal", "alpha", "range of f32"});
+  };
+  check_close(read(runtime().call("blas.scal", {x}, {{"alpha", 1e30}})), {1}, 1e-6);
+  overflows([&] { runtime().call("blas.scal", {x}, {{"alpha", 1e60}}); });
+
+  Operation operation(runtime(), "blas.scal", {x});
+  const Plan plan(operation, device());
+  const Tensor y = vector_of({0});
+  const Scalar huge{-1e60, 0, 0};
+  overflows([&] { plan.execute({x.data()}, {y.data()}, {.scalars = &huge}); });
+  operation.set({"alpha", 1e60});
+  overflows([&] { Plan(operation, device()); });
 }
 
 TEST_CASE("a fault in a file is reported with its line and step") {

@@ -23,7 +23,7 @@ class RandomGraph {
     while (std::ssize(results_) < step_count) add_step();
   }
 
-  // Gives the number of launches that fusion saves.
+  // Returns the number of launches that fusion saves.
   int check() {
     std::vector<int> outputs;
     for (const int result : results_) {

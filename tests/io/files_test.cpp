@@ -75,7 +75,7 @@ class Pipe {
   Pipe& operator=(const Pipe&) = delete;
   ~Pipe() { close(ends_[kept_]); }
 
-  // Each closes the other end.
+  // Each of these two closes the other end of the pipe.
   std::string reading_end() { return keep(0); }
   std::string writing_end() { return keep(1); }
   std::string path_of(int end) const { return "/dev/fd/" + std::to_string(ends_[end]); }

@@ -1,4 +1,4 @@
-// Input at each limit is taken, and past it is refused in little time and memory.
+// Input at each limit is accepted, and input past it is refused quickly and in little memory.
 #include <cstring>
 #include <filesystem>
 
@@ -15,7 +15,8 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr int64_t mebibyte = 1 << 20;
-// A parser that kept even a few bytes for each character of such a text would pass the cap.
+// A parser that kept even a few bytes for each character of such a text would exceed the memory
+// cap.
 constexpr int64_t far_too_many = 4'000'000;
 
 void check_outcome(const std::function<void()>& action, const char* phrase) {
@@ -49,7 +50,7 @@ std::string put(const fs::path& file, const std::string& bytes) {
   return file;
 }
 
-// Of version 2, with one u8.
+// A version 2 .npy file that holds one u8.
 std::string npy(int64_t rank, int64_t least_header_bytes = 0) {
   std::string header =
       "{'descr':'|u1','fortran_order':False,'shape':(" + repeated("1,", rank) + ")}";
@@ -57,7 +58,7 @@ std::string npy(int64_t rank, int64_t least_header_bytes = 0) {
   return "\x93NUMPY\2\0"s + bytes_of<uint32_t>(header.size()) + header + "x";
 }
 
-// Made-up /proc and /sys.
+// A fake /proc and /sys.
 class Machine {
  public:
   Machine(int64_t available_mebibytes, const std::string& groups) {

@@ -52,6 +52,35 @@ TEST_CASE("numbers and nested lists") {
   CHECK(std::signbit(parsed("-0")[0].real()));
 }
 
+TEST_CASE("lists as Python and NumPy print them") {
+  for (const char* text :
+       {"1 2 3", "(1,2,3)", "(1, 2, 3,)", "[1. 2. 3.]", "1\n2\n3\n", "[1 2\n 3]"}) {
+    check_parses(text, OPRACK_F32, {3}, {1, 2, 3});
+  }
+  check_parses("((1, 2), (3, 4)):i8", OPRACK_I8, {2, 2}, {1, 2, 3, 4});
+  check_parses("[[ 1 -2]\n [-3  4]]", OPRACK_F32, {2, 2}, {1, -2, -3, 4});
+  check_parses("(2)", OPRACK_F32, {}, {2});
+  check_parses("(2,)", OPRACK_F32, {1}, {2});
+  check_parses("1 + 2j", OPRACK_C64, {}, {{1, 2}});
+  check_parses("1 2j", OPRACK_C64, {2}, {1, {0, 2}});
+  check_parses("[1. +2.j 3.-14.j]", OPRACK_C64, {2}, {{1, 2}, {3, -14}});
+  check_parses("[(1+2j), (3-4j)]", OPRACK_C64, {2}, {{1, 2}, {3, -4}});
+  for (const char* ambiguous : {"1,5 2,5", "1 2, 3 4", "1 2\n3 4"})
+    check_refused(ambiguous, "mixes separators");
+  check_refused("(1,2]", "wanted ',' or ')'");
+  check_fails([] { parsed("2024 capture"); }, OPRACK_IO_ERROR, {"No such file"});
+}
+
+TEST_CASE("a float becomes an integer or a bool only if the literal names that dtype") {
+  for (const Dtype dtype : {OPRACK_I32, OPRACK_U8, OPRACK_BOOL}) {
+    for (const char* text : {"1.0", "1e0", "0,1.", "1+0j"}) {
+      check_fails([&] { parsed(text, {.literal_dtype = dtype}); }, OPRACK_INVALID_ARGUMENT,
+                  {"a float never becomes"});
+    }
+    check_close(parsed("1,true,(0)", {.literal_dtype = dtype}), {1, 1, 0});
+  }
+}
+
 TEST_CASE("a literal takes the given dtype unless it names its own") {
   CHECK(parsed("1,2", {.literal_dtype = OPRACK_C32}).dtype() == OPRACK_C32);
   CHECK(parsed("1,2:u8", {.literal_dtype = OPRACK_C32}).dtype() == OPRACK_U8);

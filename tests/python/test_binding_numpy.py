@@ -120,7 +120,7 @@ def test_several_outputs():
         (np.float32([1]), 2j, np.complex64([1 + 2j])),
         (np.complex64([1j]), True, np.complex64([1 + 1j])),
         (np.int8([0]), -128, np.int8([-128])),
-        (np.int8([1]), 2.0, np.int8([3])),
+        (np.int8([1]), np.int64(2), np.int8([3])),
         (np.int64([0]), 2**53 + 1, np.int64([2**53 + 1])),
         (np.uint64([0]), 2**64 - 1, np.uint64([2**64 - 1])),
         (np.float64([0]), 2**70, np.float64([2**70])),
@@ -133,6 +133,42 @@ def test_several_outputs():
 def test_a_number_takes_the_dtype_beside_it(x, y, want):
     assert_same(elementwise.add(x, y), want)
     assert_same(elementwise.add(y, x), want)
+
+
+@pytest.mark.parametrize("number", [1.0, np.float32(1), np.float64(1), 1 + 0j])
+@pytest.mark.parametrize("dtype", ["i4", "u1", "?"])
+def test_a_float_never_becomes_an_integer_or_bool(dtype, number):
+    x = np.ones(2, dtype)
+    for operands in ((x, number), (number, x)):
+        with pytest.raises(TypeError, match="write an integer, or cast"):
+            elementwise.equal(*operands)
+
+
+@pytest.mark.parametrize("exponent", [2.0, np.float32(2), "2.0"])
+def test_a_float_attribute_never_becomes_an_integer(exponent):
+    x = np.uint8([3])
+    assert_same(math.pows(x, 2), np.uint8([9]))
+    assert_same(math.pows(x.astype("f4"), exponent), np.float32([9]))
+    for call in (math.pows, math.pows.infer):
+        with pytest.raises(ValueError, match="math.pows: exponent .* a float never becomes"):
+            call(x if call is math.pows else Spec("u8", (1,)), exponent)
+
+
+def test_a_scalar_that_overflows_the_compute_dtype():
+    x = np.float32([1e-30])
+    for _ in range(2):  # the second finds the plan of the valid call
+        with pytest.raises(OverflowError, match="blas.scal: alpha .* range of f32"):
+            blas.scal(x, alpha=1e60)
+        assert blas.scal(x, alpha=1e30) == pytest.approx(1)
+    with pytest.raises(OverflowError, match="alpha"):
+        oprack.fuse(lambda x: blas.scal(x, alpha=1e60))(x)
+
+
+@pytest.mark.parametrize("truth", [True, np.True_, 1, np.int8(1)])
+def test_a_true_choice_in_any_form(truth):
+    hann = oprack.ops.signal.hann
+    assert_same(hann(2, periodic=truth), np.float32([0, 1]))
+    assert_same(hann(3, periodic=type(truth)(0)), np.float32([0, 1, 0]))
 
 
 def test_numbers_follow_their_own_group_and_optional_inputs():

@@ -51,7 +51,7 @@ class RunnerTest(unittest.TestCase):
         return done
 
     def oprack(self, line: str, status: int = 0) -> str:
-        """Gives standard output."""
+        """Returns standard output."""
         return self.start(line, status).stdout
 
     def call(self, line: str, status: int = 0) -> str:

@@ -10,7 +10,40 @@ OPRACK_OPERATOR(square, schema) {
       .output({.help = "The products", .axes = "n,n"});
 }
 
+OPRACK_OPERATOR(invert, schema) {
+  schema.summary("The inverse of a 2x2 matrix, with no test for singularity")
+      .input({"a", "One matrix", "f32 f64", "n,n"})
+      .output({.help = "The inverse", .axes = "n,n"});
+}
+
 namespace {
+
+class Invert {
+ public:
+  explicit Invert(const Request& request) : dtype_(request.input(0).dtype) {
+    const Layout& a = request.input(0);
+    if (a.rank != 2 || extent(a, 0) != 2 || !is_packed(a) || !is_packed(request.output())) {
+      unsupported("it takes one row-major 2x2 matrix");
+    }
+  }
+
+  void launch(const Launch& launch) const {
+    with_element_type<f32, f64>(dtype_, [&]<class T>(T) {
+      const T* a = launch.input<T>(0);
+      T* out = launch.output<T>();
+      const volatile T diagonal = a[0] * a[3];  // volatile, so that no FMA makes a product exact
+      const volatile T other = a[1] * a[2];
+      const T determinant = diagonal - other;
+      out[0] = a[3] / determinant;
+      out[1] = -a[1] / determinant;
+      out[2] = -a[2] / determinant;
+      out[3] = a[0] / determinant;
+    });
+  }
+
+ private:
+  oprack_dtype dtype_;
+};
 
 enum class Flaw { none, drops_a_term, rounds_to_f16, skips_an_element, throws, declines };
 
@@ -49,6 +82,7 @@ class Square {
 
 }  // namespace
 
+OPRACK_KERNEL(Invert, .op = "flawed.invert", .name = "cofactors");
 OPRACK_KERNEL(Square<Flaw::none>, .op = "flawed.square", .name = "right", .priority = 1);
 OPRACK_KERNEL(Square<Flaw::skips_an_element>, .op = "flawed.square", .name = "skips_an_element");
 OPRACK_KERNEL(Square<Flaw::drops_a_term>, .op = "flawed.square", .name = "drops_a_term");

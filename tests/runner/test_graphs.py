@@ -42,6 +42,16 @@ class GraphTest(RunnerTest):
         self.assert_holds(self.oprack(f"{line} --dot"), "cluster_2", '"step sum" -> "step y"')
         self.assertEqual("__global__" in self.oprack(f"{line} --source"), DEVICE == "cuda")
 
+    @cpu_only
+    def test_declared_inputs_and_a_summary(self) -> None:
+        (self.folder / "scale.toml").write_text(
+            'summary = "gain times counts"\ninputs = ["gain", "counts"]\noutputs = "y"\nstep = [\n'
+            '{op = "elementwise.cast", inputs = "counts", attrs.dtype = "f32", output = "x"},\n'
+            '{op = "elementwise.mul", inputs = ["x", "gain"], output = "y"}]'
+        )
+        self.assertEqual(self.call("scale.toml 0.5 1,3:i32"), "y: f32 2\n[0.5, 1.5]\n")
+        self.assertIn("gain times counts", self.oprack("explain scale.toml 0.5 1,3:i32"))
+
     def test_bench_and_profiling(self) -> None:
         line = f"super_kernel.toml rand:f16:1024 rand:f16:1024 --device {DEVICE}"
         result = self.json(f"bench {line} --time 0 --repeats 3")

@@ -97,6 +97,49 @@ class ArgumentTest(RunnerTest):
         ):
             self.assertEqual(self.call(f"elementwise.add {arguments}"), f"out: {printed}\n")
 
+    def test_a_float_never_becomes_an_integer(self) -> None:
+        self.assertEqual(self.call("elementwise.div 1,3:i32 2"), "out: i32 2\n[0, 1]\n")
+        self.assertEqual(self.call("elementwise.mul 1,3:f32 1j"), "out: c64 2\n[0+1j, 0+3j]\n")
+        for line in (
+            "elementwise.div 1,3:i32 2.0",
+            "elementwise.sub 0,100:u8 1e2",
+            "elementwise.equal true:bool 1.0",
+            "math.pows 20:u8 exponent=2.0",
+            "elementwise.binary 1:i32 3:i32 op=div gamma=2.0",
+        ):
+            with self.subTest(line):
+                self.assert_fails(f"run {line}", 1, "a float never becomes an integer", "cast")
+
+    def test_a_scalar_must_fit_the_compute_dtype(self) -> None:
+        for line in (
+            "blas.scal 1e-30, alpha=1e60",
+            "blas.scal 1j, alpha=1-1e39j",
+            "blas.gemm [[1]]:f16 [[1]] [[1]] beta=-1e39",
+            "blas.rot 1, 1, c=1e60 s=0",
+            "elementwise.binary 1 1 gamma=1e60",
+            "elementwise.as_complex 1,2:i16 scale=1e60",
+            "math.pows 1 exponent=1e60",
+        ):
+            with self.subTest(line):
+                self.assert_fails(f"run {line}", 1, "within the range of f32")
+        for line, value in (
+            ("blas.scal 1,:f64 alpha=1e60", "[1e+60]"),
+            ("blas.scal 1, alpha=inf", "[inf]"),
+            ("blas.scal 1, alpha=3.4028235e38", "[3.4028235e+38]"),
+            ("elementwise.binary 0.0009765625:f16 0 alpha=131072", "128"),
+            ("elementwise.binary 1e-30 0 alpha=1e60 compute=f64", "1e+30"),
+        ):
+            with self.subTest(line):
+                self.assertEqual(self.call(line).splitlines()[1], value)
+
+    def test_forms_that_people_type(self) -> None:
+        for literal in ("'1 2 3'", "'(1,2,3)'", "'x=[1. 2. 3.]'"):
+            self.assertEqual(self.call(f"elementwise.neg {literal}"), "out: f32 3\n[-1, -2, -3]\n")
+        self.assertEqual(
+            self.call("signal.fft ones:c64:2x2 'axes=(0, 1)'"),
+            self.call("signal.fft ones:c64:2x2 axes=0,1"),
+        )
+
     def test_a_seed_fixes_the_draw_and_two_inputs_differ(self) -> None:
         line = "elementwise.sub randn:f32:4 randn:f32:4"
         self.assertEqual(self.call(f"{line} --seed 7"), self.call(f"{line} --seed 7"))
@@ -169,6 +212,20 @@ class FileTest(RunnerTest):
             self.assertEqual(process.wait(), -signal.SIGINT)
         self.assertEqual([file.read_text() for file in self.folder.iterdir()], ["old"])
 
+    def test_a_dash_is_standard_input(self) -> None:
+        values = np.array([1, -2], np.int16)
+        saved = io.BytesIO()
+        np.save(saved, values)
+        for word, data in (
+            ("-", saved.getvalue()),
+            ("x=-", saved.getvalue()),
+            ("-:i16:2", values.tobytes()),
+        ):
+            command = [str(self.binary), "run", "elementwise.neg", word]
+            done = subprocess.run(command, input=data, capture_output=True, check=True)
+            self.assertEqual(done.stdout, b"out: i16 2\n[-1, 2]\n")
+        self.assert_fails("run elementwise.add - -", 2, "only one tensor")
+
     def test_pipes(self) -> None:
         given = io.BytesIO()
         np.save(given, np.arange(100_000.0))
@@ -220,6 +277,26 @@ class CheckTest(RunnerTest):
             self.call(f"blas.inverse randn:f32:{shape} --check")
         self.call("blas.inverse hilbert.npy --check --rtol 1e-5", 3)
 
+    def test_a_result_with_no_certain_digit_does_not_pass(self) -> None:
+        (self.folder / "invert.toml").write_text(
+            'outputs = "y"\nstep = [{op = "flawed.invert", inputs = "a", output = "y"}]'
+        )
+        for op in ("flawed.invert", "invert.toml"):
+            line = f"{op} --check {FLAWED}"
+            self.assertIn("check passed", self.call(f"{line} [[1,2],[3,6.01]]"))
+            self.assertIn("check passed", self.call(f"{line} [[1e-30,0],[0,1e30]]:f64"))
+            # Both are singular but for rounding. In f64 the reference is the kernel itself.
+            for matrix in ("[[0.1,0.7],[0.3,2.1]]", "[[0.1,0.7],[0.3,2.1]]:f64"):
+                with self.subTest(op=op, matrix=matrix):
+                    printed = self.call(f"{line} {matrix}", 3)
+                    self.assert_holds(printed, "no digit can be confirmed", "check FAILED")
+            self.call(f"{line} [[0.1,0.7],[0.3,2.1]]:f64 --rtol 1e-9", 3)
+
+    def test_exact_cancellation_passes(self) -> None:
+        for dtype in ("f32", "f64"):
+            self.call(f"elementwise.sub 1,2:{dtype} 1,2 --check")
+            self.call(f"blas.gemm [[1,-1]]:{dtype} [[1],[1]] --check")
+
 
 @cpu_only
 class CompareTest(RunnerTest):
@@ -254,5 +331,7 @@ class CompareTest(RunnerTest):
 
     def test_large_integers_shapes_and_missing_files(self) -> None:
         self.oprack("compare 9007199254740993:i64 9007199254740992:u64 --rtol 0", 3)
+        self.oprack("compare 16777217:i32 16777217.0 --rtol 0")
+        self.oprack("compare 1:i32 1.5", 3)
         self.assertIn("shapes differ", self.oprack("compare 1,2 1,2,3", 3))
         self.assert_fails("compare absent.npy 1", 1, "got", "absent.npy")

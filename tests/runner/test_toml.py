@@ -43,7 +43,7 @@ SAME: dict[str, Callable[[str], bytes]] = {
     "tabs and blank lines": lambda text: text.replace("\n", " \n\n\t").encode(),
     "upper case": lambda text: text.replace('"cpu"', '"CPU"').encode(),
 }
-# Each with what the message says.
+# Each key is a phrase of the expected message.
 REFUSED: dict[str, Callable[[str], bytes]] = {
     "line 1: the file is UTF-16": lambda text: text.encode("utf-16"),
     "line 1: the file is UTF-16 or": lambda text: text.encode("utf-16-be"),
@@ -69,7 +69,7 @@ class SavedFormsTest(RunnerTest):
         self.texts = {**FILES, MANIFEST: (self.folder / MANIFEST).read_text(encoding="utf-8")}
 
     def run_with(self, name: str, contents: bytes, status: int) -> str:
-        """Gives standard error."""
+        """Returns standard error."""
         for each, text in self.texts.items():
             (self.folder / each).write_bytes(contents if each == name else text.encode())
         done = self.start(RUN, status, {"HOME": str(self.folder / FOLDER)})

@@ -222,6 +222,15 @@ void try_runtimes(Trial& trial, const std::string& folder) {
   EACH_NULL(oprack_scalar_parse, "1", at(oprack_scalar{}));
   EACH_NULL(oprack_dtype_parse, "f32", at(oprack_dtype{}));
   EACH_NULL(oprack_dtype_name, OPRACK_F32);
+
+  const oprack_schema* schema = nullptr;
+  REQUIRE(oprack_runtime_schema(runtime, "elementwise.binary", &schema) == OPRACK_OK);
+  const oprack_call_input number{OPRACK_INPUT_INTEGER, OPRACK_I64};
+  EACH_NULL(oprack_call_check_arguments, schema, 3, 0);
+  EACH_NULL(oprack_call_number_dtype, May{schema}, &number, 1, 0, at(oprack_dtype{}));
+  EACH_NULL(oprack_call_check_floats, schema, 0, OPRACK_F32);
+  EACH_NULL(oprack_call_input_parse, "1", at(oprack_call_input{}));
+  EACH_NULL(oprack_scalar_store, at(oprack_scalar{}), 0, OPRACK_F32, at(0.0F));
 }
 
 void try_devices(Trial& trial) {
@@ -392,6 +401,7 @@ void try_graphs(Trial& trial, const std::string& folder) {
                                  b(list<const char*>(b("x"), b("y")).data()), b(at(b("z"))),
                                  b(at(Attribute(b("op"), b("mul")))), b(May{"profiling=1"})}));
   EACH_NULL(oprack_graph_add_constant, h.graph.handle(), "c", h.x.handle());
+  EACH_NULL(oprack_graph_add_input, h.graph.handle(), "x");
   EACH_NULL(oprack_graph_add_output, h.graph.handle(), "x");
   EACH_NULL(oprack_graph_set_options, h.graph.handle(), "profiling=1");
   EACH_NULL(oprack_graph_compile, h.graph.handle(), trial.on.device.handle(), &h.made.compiled);

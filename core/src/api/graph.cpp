@@ -71,6 +71,10 @@ oprack_status oprack_graph_add_constant(oprack_graph* graph, const char* name,
   });
 }
 
+oprack_status oprack_graph_add_input(oprack_graph* graph, const char* name) {
+  return api_call([&] { required(graph, "graph")->graph.add_input(name); });
+}
+
 oprack_status oprack_graph_add_output(oprack_graph* graph, const char* name) {
   return api_call([&] { required(graph, "graph")->graph.add_output(name); });
 }

@@ -1,38 +1,25 @@
-// The functions of oprack/io.h.
-#include "api/boundary.hpp"
+// The C API: tensors from files, text and seeds, and tensors to files.
+#include "api/handles.hpp"
 #include "io/generate.hpp"
 #include "io/tensor_file.hpp"
 #include "io/tensor_text.hpp"
 #include "oprack/sdk/growth.hpp"
-#include "tensor/geometry.hpp"
 
 using namespace oprack;
-using core::required;
+using namespace oprack::core;
 
 namespace {
 
-// The io folder is a client of the C++ wrapper, whose errors must keep their statuses.
-template <class Body>
-oprack_status io_call(const Body& body) noexcept {
-  return core::api_call([&] {
-    try {
-      body();
-    } catch (const Error& error) {
-      throw sdk::Error(error.status(), error.what());
-    }
-  });
-}
-
 template <class Make>
 oprack_status make_tensor(oprack_device* device, oprack_tensor** tensor, const Make& make) {
-  return io_call([&] {
+  return api_call([&] {
     required(tensor, "tensor");
-    *tensor = oprack_tensor_retain(make(Device(required(device, "device"))).handle());
+    *tensor = make_handle(make(device_of(device)));
   });
 }
 
-io::ArrayType array_type(Dtype dtype, int32_t rank, const int64_t* shape) {
-  core::checked_layout(dtype, rank, shape, nullptr);
+io::ArrayType array_type(oprack_dtype dtype, int32_t rank, const int64_t* shape) {
+  checked_layout(dtype, rank, shape, nullptr);
   return {dtype, {shape, shape + rank}};
 }
 
@@ -40,12 +27,12 @@ io::ArrayType array_type(Dtype dtype, int32_t rank, const int64_t* shape) {
 
 oprack_status oprack_tensor_load(oprack_device* device, const char* path, oprack_tensor** tensor) {
   return make_tensor(device, tensor,
-                     [&](Device home) { return io::load_file(home, required(path, "path")); });
+                     [&](Device& home) { return io::load_file(home, required(path, "path")); });
 }
 
 oprack_status oprack_tensor_load_raw(oprack_device* device, const char* path, oprack_dtype dtype,
                                      int32_t rank, const int64_t* shape, oprack_tensor** tensor) {
-  return make_tensor(device, tensor, [&](Device home) {
+  return make_tensor(device, tensor, [&](Device& home) {
     return io::load_headerless_file(home, required(path, "path"), array_type(dtype, rank, shape));
   });
 }
@@ -57,14 +44,13 @@ oprack_status oprack_tensor_save(const oprack_tensor* tensor, const char* path,
 
 oprack_status oprack_tensors_save(const oprack_tensor* const* tensors, const char* const* paths,
                                   int32_t count, oprack_format format) {
-  return io_call([&] {
+  return api_call([&] {
     if (count < 0) sdk::invalid_argument("the count is ", count, ", but must not be negative");
     std::vector<io::SavedTensor> files;
     for (int32_t i = 0; i < count; ++i) {
       const char* path = required(required(paths, "paths")[i], "path");
       const oprack_tensor* tensor = required(required(tensors, "tensors")[i], "tensor");
-      files.push_back(
-          {Tensor::adopt(oprack_tensor_retain(const_cast<oprack_tensor*>(tensor))), path});
+      files.push_back({tensor->value, path});
     }
     io::save_files(files, format);
   });
@@ -73,7 +59,7 @@ oprack_status oprack_tensors_save(const oprack_tensor* const* tensors, const cha
 oprack_status oprack_tensor_uniform(oprack_device* device, oprack_dtype dtype, int32_t rank,
                                     const int64_t* shape, double low, double high, uint64_t seed,
                                     oprack_tensor** tensor) {
-  return make_tensor(device, tensor, [&](Device home) {
+  return make_tensor(device, tensor, [&](Device& home) {
     return io::generate(home, {.pattern = io::Pattern::uniform,
                                .type = array_type(dtype, rank, shape),
                                .low = io::real_number(low),
@@ -84,7 +70,7 @@ oprack_status oprack_tensor_uniform(oprack_device* device, oprack_dtype dtype, i
 
 oprack_status oprack_tensor_normal(oprack_device* device, oprack_dtype dtype, int32_t rank,
                                    const int64_t* shape, uint64_t seed, oprack_tensor** tensor) {
-  return make_tensor(device, tensor, [&](Device home) {
+  return make_tensor(device, tensor, [&](Device& home) {
     return io::generate(
         home,
         {.pattern = io::Pattern::normal, .type = array_type(dtype, rank, shape), .seed = seed});
@@ -93,13 +79,13 @@ oprack_status oprack_tensor_normal(oprack_device* device, oprack_dtype dtype, in
 
 oprack_status oprack_tensor_parse(oprack_device* device, const char* text,
                                   const oprack_parse_options* options, oprack_tensor** tensor) {
-  return make_tensor(device, tensor, [&](Device home) {
+  return make_tensor(device, tensor, [&](Device& home) {
     return io::tensor_from_text(home, required(text, "text"),
                                 options ? sdk::at_current_size(options) : oprack_parse_options{});
   });
 }
 
 oprack_status oprack_literal_dtype(const char* text, oprack_dtype* dtype) {
-  return io_call(
-      [&] { *required(dtype, "dtype") = io::open_literal_dtype(required(text, "text")); });
+  return api_call(
+      [&] { *required(dtype, "dtype") = io::form_of_text(required(text, "text")).dtype; });
 }

@@ -1,4 +1,4 @@
-// Runs a schema's rules in turn: arguments, dtypes, shapes, then the pack's own.
+// Applies a schema's rules in order: arguments, dtypes, shapes, then the pack's `infer` function.
 #include "dispatch/binding.hpp"
 
 #include "dispatch/dtype_rules.hpp"

@@ -6,7 +6,8 @@
 namespace oprack::core {
 
 struct Binding {
-  // With defaults filled in, every output present, and the inputs lined up with the loop.
+  // The call with its defaults filled in, every output present, and the inputs broadcast to the
+  // loop shape.
   Call call;
   // The newest schema version among the arguments that the caller gave.
   uint32_t version = 1;

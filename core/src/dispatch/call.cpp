@@ -1,4 +1,4 @@
-// Fills a call in, and shows it to packs.
+// Sets a call's attributes, and converts a call to the ABI's form.
 #include "dispatch/call.hpp"
 
 #include "oprack/sdk/text.hpp"

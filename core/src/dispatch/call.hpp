@@ -1,4 +1,4 @@
-// A call as its caller states it, and the same call once its schema has checked it.
+// A call as its caller states it: the layouts of its operands and the values of its attributes.
 #pragma once
 
 #include <optional>
@@ -17,11 +17,11 @@ struct Call {
         outputs(of.outputs.size()),
         attributes(of.attributes.size()) {}
 
-  // Throws if the schema has fewer.
+  // Throws if the schema has fewer inputs or outputs.
   static void check_counts(const Schema& schema, int32_t input_count, int32_t output_count);
-  // Throws if it is unknown, or its value is wrong.
+  // Throws if the attribute is unknown or its value is wrong.
   void set_attribute(const char* name, const oprack_value& value);
-  // Also throws if one is given twice.
+  // Also throws if an attribute is given twice.
   void set_attributes(const oprack_named_value* values, int32_t count);
 
   const Schema* schema;
@@ -30,7 +30,7 @@ struct Call {
   std::vector<std::optional<AttributeValue>> attributes;
 };
 
-// Lends a call to a pack in the ABI's form. It points into the call.
+// Presents a call to a pack in the ABI's form. The call must outlive the view.
 class ArgumentView {
  public:
   explicit ArgumentView(const Call& call);

@@ -9,10 +9,10 @@ namespace oprack::core {
 namespace {
 
 void check_accepted(const OperandRule& rule, oprack_dtype dtype) {
-  if (rule.accepts(dtype)) return;
+  if (accepts(rule.raw, dtype)) return;
   std::vector<std::string_view> accepted;
   for (const sdk::NamedDtype& named : sdk::named_dtypes) {
-    if (rule.accepts(named.dtype)) accepted.emplace_back(named.name);
+    if (accepts(rule.raw, named.dtype)) accepted.emplace_back(named.name);
   }
   sdk::fail(OPRACK_INVALID_DTYPE, rule.raw.name, " is ", dtype, ", but must be ",
             accepted.size() == 1 ? "" : "one of ",

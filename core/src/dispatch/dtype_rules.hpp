@@ -5,7 +5,7 @@
 
 namespace oprack::core {
 
-// Checks the inputs' dtypes, and gives each output's. The call's attributes are complete.
+// Checks the inputs' dtypes, and returns the outputs'. The call's defaults must be filled in.
 std::vector<oprack_dtype> output_dtypes(const Call& call);
 
 }  // namespace oprack::core

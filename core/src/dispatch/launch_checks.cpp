@@ -1,12 +1,15 @@
 // Prepares and runs the checks of a launch.
 #include "dispatch/launch_checks.hpp"
 
+#include <cmath>
+
+#include "oprack/call_rules.h"
 #include "oprack/sdk/text.hpp"
 
 namespace oprack::core {
 namespace {
 
-// Whether the kernel lets an output be an input, by position or by name.
+// Whether the kernel allows an output to overwrite an input. It may say so by position or by name.
 bool allows_in_place(const oprack_kernel& kernel, const Schema& schema, int output, int input) {
   const int bit = output * OPRACK_MAX_OPERANDS + input;
   if (bit < 64 && (kernel.in_place_inputs >> bit & 1) != 0) return true;
@@ -14,6 +17,31 @@ bool allows_in_place(const oprack_kernel& kernel, const Schema& schema, int outp
   const std::string_view name = schema.inputs[input].raw.name;
   return sdk::contains(entries, "*") || (output == 0 && sdk::contains(entries, name)) ||
          sdk::contains(entries, sdk::concat(schema.outputs[output].raw.name, "=", name));
+}
+
+// Whether a finite part would round to infinity.
+bool overflows_f32(const oprack_scalar& number) {
+  const auto overflows = [](double part) {
+    return std::abs(part) >= 0x1.ffffffp127 && !std::isinf(part);
+  };
+  return overflows(number.real) || overflows(number.imag);
+}
+
+// The result's arithmetic is f32 unless an input or a dtype attribute, such as `compute`, is wider.
+bool computes_in_f32(const Binding& binding) {
+  const auto is_double = [](oprack_dtype dtype) { return sdk::real_dtype(dtype) == OPRACK_F64; };
+  for (const auto& input : binding.call.inputs) {
+    if (input && is_double(input->dtype)) return false;
+  }
+  for (const auto& attribute : binding.call.attributes) {
+    if (attribute && is_double(attribute->view().dtype)) return false;
+  }
+  return sdk::real_dtype(sdk::compute_dtype(binding.output(0).dtype)) == OPRACK_F32;
+}
+
+[[noreturn, gnu::noinline]] void refuse(oprack_status status, const std::string& message,
+                                        const oprack_scalar& given) {
+  sdk::fail(status, message, ", but is ", scalar_text(given));
 }
 
 }  // namespace
@@ -47,30 +75,47 @@ LaunchChecks::LaunchChecks(const Binding& binding, const oprack_kernel* kernel)
   for (size_t i = 0; i < schema.attributes.size(); ++i) {
     const AttributeRule& rule = schema.attributes[i];
     const auto& value = binding.call.attributes[i];
-    if (rule.scalar_index < 0) continue;
-    scalars_.push_back(value ? value->view().number : oprack_scalar{});
-    if (!value) missing_scalar_ = rule.raw.name;
-    add_scalar_checks(rule);
+    if (rule.scalar_index >= 0) {
+      scalars_.push_back(value ? value->view().number : oprack_scalar{});
+      if (!value) missing_scalar_ = rule.raw.name;
+    }
+    if (rule.raw.kind <= OPRACK_KIND_COMPLEX) add_number_checks(i);
   }
   check_absent_inputs();
   check_scalars(scalars_.data());
 }
 
-void LaunchChecks::add_scalar_checks(const AttributeRule& rule) {
+void LaunchChecks::add_check(size_t attribute, Demand demand, std::string message) {
+  ScalarCheck check{binding_.schema().attributes[attribute].scalar_index, demand,
+                    std::move(message)};
+  if (check.index >= 0) {
+    scalar_checks_.push_back(std::move(check));
+  } else if (const auto& value = binding_.call.attributes[attribute]) {
+    check.apply(value->view().number);
+  }
+}
+
+void LaunchChecks::add_number_checks(size_t attribute) {
+  const AttributeRule& rule = binding_.schema().attributes[attribute];
   const auto demand = [&](Demand wanted, const auto&... message) {
-    scalar_checks_.push_back(
-        {rule.scalar_index, wanted, sdk::concat(rule.raw.name, " must be ", message...)});
+    add_check(attribute, wanted, sdk::concat(rule.raw.name, " must be ", message...));
   };
   const oprack_dtype result = binding_.output(0).dtype;
   const bool follows_result = rule.raw.flags & OPRACK_ARGUMENT_LIKE_OUTPUT;
   if (rule.raw.kind == OPRACK_KIND_INTEGER) {
     demand(Demand::whole, "a whole number");
-  } else if (follows_result && (sdk::is_integer_dtype(result) || result == OPRACK_BOOL)) {
+  } else if (follows_result && is_whole_dtype(result)) {
     demand(Demand::whole, "a whole number, as the result is ", result, " (cast for any other)");
   } else if (rule.raw.kind == OPRACK_KIND_REAL) {
     demand(Demand::real, "real");
   } else if (follows_result && !sdk::is_complex_dtype(result)) {
     demand(Demand::real, "real, as the result is ", result, " (cast for a complex one)");
+  }
+  // An operator whose own default is too large for f32 expects such values.
+  const bool expects_overflow =
+      rule.default_value && overflows_f32(rule.default_value->view().number);
+  if (follows_result && !expects_overflow && computes_in_f32(binding_)) {
+    demand(Demand::within_f32, "within the range of f32, in which this call computes");
   }
 }
 
@@ -79,27 +124,25 @@ void LaunchChecks::check_absent_inputs() {
   for (size_t i = 0; i < schema.inputs.size(); ++i) {
     const oprack_operand& input = schema.inputs[i].raw;
     if (binding_.call.inputs[i] || !input.scaled_by) continue;
-    const int index = schema.attribute_index(input.scaled_by);
-    const std::string message =
-        sdk::concat(input.scaled_by, " must be 0 when ", input.name, " is left out");
-    const auto& value = binding_.call.attributes[index];
-    if (const int scalar = schema.attributes[index].scalar_index; scalar >= 0) {
-      scalar_checks_.push_back({scalar, Demand::zero, message});
-    } else if (value && (value->view().number.real != 0 || value->view().number.imag != 0)) {
-      sdk::invalid_argument(message);
-    }
+    add_check(schema.attribute_index(input.scaled_by), Demand::zero,
+              sdk::concat(input.scaled_by, " must be 0 when ", input.name, " is left out"));
   }
 }
 
+void LaunchChecks::ScalarCheck::apply(const oprack_scalar& given) const {
+  bool passes = given.imag == 0;
+  if (demand == Demand::within_f32) passes = !overflows_f32(given);
+  if (demand == Demand::whole) passes = is_whole(given);
+  if (demand == Demand::zero) passes &= given.real == 0;
+  if (passes) [[likely]]
+    return;
+  refuse(
+      demand == Demand::within_f32 ? oprack_status{OPRACK_OUT_OF_RANGE} : OPRACK_INVALID_ARGUMENT,
+      message, given);
+}
+
 void LaunchChecks::check_scalars(const oprack_scalar* scalars) const {
-  for (const ScalarCheck& check : scalar_checks_) {
-    const oprack_scalar& given = scalars[check.index];
-    bool passes = given.imag == 0;
-    if (check.demand == Demand::whole) passes = is_whole(given);
-    if (check.demand == Demand::zero) passes &= given.real == 0;
-    if (!passes) [[unlikely]]
-      sdk::invalid_argument(check.message, ", but is ", scalar_text(given));
-  }
+  for (const ScalarCheck& check : scalar_checks_) check.apply(scalars[check.index]);
 }
 
 void LaunchChecks::check_closely(const void* const* inputs, void* const* outputs) const {

@@ -1,5 +1,5 @@
-// The checks that only a launch can make: pointers, alignment, overlap and scalars.
-// They are worked out when a plan is made, so that a launch spends a few comparisons on them.
+// The checks that only a launch can make: pointers, alignment, overlap and scalars. They are
+// prepared when the plan is made, so that a launch spends only a few comparisons on them.
 #pragma once
 
 #include "dispatch/binding.hpp"
@@ -17,13 +17,13 @@ class LaunchChecks {
     if (!are_plainly_right(inputs, outputs)) check_closely(inputs, outputs);
   }
   void check_scalars(const oprack_scalar* scalars) const;
-  // The operation's values and defaults, checked. Throws if one has neither.
+  // The launch-time scalars that the operation or their defaults give. Throws if one has no value.
   const oprack_scalar* planned_scalars() const {
     if (missing_scalar_) [[unlikely]]
       sdk::invalid_argument("the attribute ", missing_scalar_, " is missing");
     return scalars_.data();
   }
-  // The same, with 0 for one that has neither.
+  // The same scalars, with 0 in place of a missing one.
   std::span<const oprack_scalar> scalars_or_zero() const { return scalars_; }
 
  private:
@@ -34,12 +34,12 @@ class LaunchChecks {
     int index;
     ByteRange range;
     uintptr_t alignment_mask;
-    uint32_t may_be_outputs = 0;  // of an input: a bit for each output that may be it
+    uint32_t may_be_outputs = 0;  // for an input: a bit for each output that may overwrite it
 
     bool can_lie_at(const void* data) const {
       return data && (reinterpret_cast<uintptr_t>(data) & alignment_mask) == 0;
     }
-    // Of an output: whether their ranges of bytes are apart, or it may replace the other.
+    // Whether this output and `other` have disjoint byte ranges, or are an allowed in-place pair.
     bool is_clear_of(const void* data, const Operand& other, const void* other_data) const {
       const auto distance = static_cast<int64_t>(reinterpret_cast<uintptr_t>(other_data) -
                                                  reinterpret_cast<uintptr_t>(data));
@@ -49,16 +49,20 @@ class LaunchChecks {
     }
   };
 
-  enum class Demand { real, whole, zero };
+  enum class Demand { real, whole, zero, within_f32 };
   struct ScalarCheck {
     int index;
     Demand demand;
     std::string message;
+
+    void apply(const oprack_scalar& given) const;
   };
 
-  void add_scalar_checks(const AttributeRule& rule);
+  // Checks the attribute's value at once, unless it is given at launch.
+  void add_check(size_t attribute, Demand demand, std::string message);
+  void add_number_checks(size_t attribute);
   void check_absent_inputs();
-  // The usual launch passes this, with no call.
+  // The inline fast path, for one output that is clear of every input.
   bool are_plainly_right(const void* const* inputs, void* const* outputs) const {
     if (outputs_.size() != 1) return false;
     const Operand& output = outputs_.front();

@@ -1,4 +1,9 @@
-// Applies a schema's shape rules.
+// Applies a schema's shape rules, which follow NumPy's generalised ufuncs.
+//
+// The last axes of an operand are its core axes, which the schema names; axes with one name must
+// have one extent. The leading axes form a loop that all operands share. They are matched by
+// broadcasting or, if the call has mode labels, as in einsum. Each input is then given the loop's
+// shape, with stride 0 along any axis that it lacks.
 #include "dispatch/shape_rules.hpp"
 
 #include <map>
@@ -9,7 +14,7 @@
 namespace oprack::core {
 namespace {
 
-// An operand's leading axes: those before the ones that the operator works on.
+// An operand, with the labels that match its leading axes to the loop's.
 struct Operand {
   const OperandRule* rule;
   const Layout* layout;
@@ -56,7 +61,8 @@ std::map<std::string_view, Extent> match_named_axes(const std::vector<Operand>& 
   return named;
 }
 
-// NumPy's rule. It labels each axis by its place in the loop, or -1 if it is stretched.
+// NumPy's broadcasting. Each axis is labelled with its position in the loop, or -1 if its extent is
+// 1.
 LoopShape broadcast_loop(std::vector<Operand>& inputs) {
   int rank = 0;
   for (const Operand& input : inputs) rank = std::max(rank, input.loop_rank());
@@ -141,7 +147,7 @@ LoopShape labelled_loop(std::vector<Operand>& inputs, const Call& call, Modes mo
   return loop;
 }
 
-// The loop's axes with stride 0, and room for an operand's own after them.
+// A layout with the loop's axes, at stride 0, and room for the operand's core axes after them.
 Layout along_loop(const LoopShape& loop, const OperandRule& rule) {
   const size_t rank = loop.extents.size() + rule.core_rank();
   if (rank > OPRACK_MAX_RANK) {
@@ -161,7 +167,7 @@ Layout lined_up(const Operand& input, const LoopShape& loop) {
   layout.dtype = given.dtype;
   layout.alignment = given.alignment;
   for (int axis = 0; axis < input.loop_rank(); ++axis) {
-    // A label that an input repeats walks its diagonal.
+    // If an input repeats a label, the strides add up, which walks along its diagonal.
     const auto place = std::ranges::find(loop.labels, input.labels[axis]);
     if (place != loop.labels.end())
       layout.strides[place - loop.labels.begin()] += given.strides[axis];

@@ -6,8 +6,8 @@
 namespace oprack::core {
 
 struct Shapes {
-  std::vector<std::optional<Layout>> inputs;  // lined up with the loop
-  std::vector<Layout> outputs;                // rank and extents alone; -1 where they are open
+  std::vector<std::optional<Layout>> inputs;  // broadcast to the loop shape
+  std::vector<Layout> outputs;                // only ranks and extents; -1 leaves one to `infer`
 };
 
 Shapes match_shapes(const Call& call);

@@ -23,6 +23,7 @@ CompiledGraph::CompiledGraph(const Graph& graph, Device& device)
   names_.input_count = static_cast<int32_t>(flow_->inputs.size());
   names_.output_count = static_cast<int32_t>(flow_->outputs.size());
   names_.parameter_count = static_cast<int32_t>(flow_->parameters.size());
+  names_.summary = flow_->summary.c_str();
   names_.inputs = name_texts_.data();
   names_.outputs = names_.inputs + names_.input_count;
   names_.parameters = names_.outputs + names_.output_count;

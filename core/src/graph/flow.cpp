@@ -1,4 +1,4 @@
-// Resolves a graph's names, and sorts its steps.
+// Resolves a graph's names, and sorts its steps topologically.
 #include "graph/flow.hpp"
 
 #include <set>
@@ -13,19 +13,31 @@ Constant placed_on(Device& device, const Constant& constant) {
   const Tensor& given = constant.tensor;
   if (given.device == &device) return constant;
   const Layout packed = sdk::packed_layout(given.layout.dtype, sdk::shape_of(given.layout));
-  Constant copy{allocate_tensor(device, packed), constant.literal};
+  Constant copy{allocate_tensor(device, packed), constant.literal, constant.form};
   copy_tensor(copy.tensor, given);
   return copy;
+}
+
+std::vector<std::pair<std::string, Port>> in_order(const std::map<std::string, Port>& ports) {
+  std::vector<std::pair<std::string, Port>> ordered(ports.size());
+  for (const auto& entry : ports) ordered[entry.second.index] = entry;
+  return ordered;
 }
 
 }  // namespace
 
 Flow::Flow(const Graph& graph, Device& target)
-    : device(target), registry(graph.registry), file(graph.file), options(graph.options) {
+    : device(target),
+      registry(graph.registry),
+      file(graph.file),
+      summary(graph.summary),
+      options(graph.options),
+      are_inputs_declared_(!graph.inputs.empty()) {
   if (graph.outputs.empty()) sdk::invalid_argument("the graph has no outputs");
   for (const Step& step : graph.steps) steps.push_back({step});
   for (const auto& [name, constant] : graph.constants) add_value(name, none);
   name_results();
+  declare_inputs(graph.inputs);
   name_inputs();
   name_outputs(graph.outputs);
   sort_steps();
@@ -59,10 +71,29 @@ void Flow::name_results() {
   }
 }
 
+void Flow::declare_inputs(const std::map<std::string, Port>& declared) {
+  for (const auto& [name, input] : in_order(declared)) {
+    if (const auto known = values_.find(name); known != values_.end()) {
+      const int maker = makers_[known->second];
+      sdk::invalid_argument(input.place, input.place.empty() ? "" : ": ", "the input '", name,
+                            "' is also ",
+                            maker == none ? "a constant" : sdk::concat("made by step ", maker + 1));
+    }
+    inputs.push_back(add_value(name, none));
+  }
+}
+
 void Flow::name_inputs() {
   for (FlowStep& step : steps) {
     for (const std::string& name : step.inputs) {
-      if (!name.empty() && !values_.contains(name)) inputs.push_back(add_value(name, none));
+      if (!name.empty() && !values_.contains(name)) {
+        if (are_inputs_declared_) {
+          sdk::invalid_argument(step.place, ": no step makes '", name,
+                                "', and it is not among the graph's inputs",
+                                sdk::suggestion(name, names));
+        }
+        inputs.push_back(add_value(name, none));
+      }
       step.reads.push_back(name.empty() ? none : values_.at(name));
     }
     for (const Step::Parameter& parameter : step.parameters) {
@@ -72,11 +103,8 @@ void Flow::name_inputs() {
   }
 }
 
-void Flow::name_outputs(const std::map<std::string, Output>& wanted) {
-  std::vector<const std::pair<const std::string, Output>*> in_order(wanted.size());
-  for (const auto& entry : wanted) in_order[entry.second.index] = &entry;
-  for (const auto* entry : in_order) {
-    const auto& [name, output] = *entry;
+void Flow::name_outputs(const std::map<std::string, Port>& wanted) {
+  for (const auto& [name, output] : in_order(wanted)) {
     const auto known = values_.find(name);
     if (known == values_.end()) {
       sdk::fail(OPRACK_NOT_FOUND, output.place, output.place.empty() ? "" : ": ",
@@ -95,7 +123,8 @@ void Flow::name_outputs(const std::map<std::string, Output>& wanted) {
   }
 }
 
-// Keeps the author's order where it can.
+// Kahn's topological sort. It takes the earliest ready step, which keeps the author's order where
+// that is valid.
 void Flow::sort_steps() {
   std::vector<int> unmet(steps.size());
   std::vector<std::vector<int>> followers(steps.size());
@@ -123,7 +152,7 @@ void Flow::sort_steps() {
   steps = std::move(sorted);
 }
 
-// Every step that waits is fed by another that does, so walking back must come round.
+// Every unsorted step is fed by another unsorted step, so walking backwards must reach a cycle.
 void Flow::refuse_cycle(const std::vector<int>& unmet) const {
   const auto is_awaited = [&](int value) {
     return value != none && makers_[value] != none && unmet[makers_[value]] > 0;
@@ -166,14 +195,15 @@ int Flow::parameter_index(std::string_view name) const {
 
 void Flow::refuse_missing_input(int index) const {
   const std::string& name = names[inputs[index]];
-  const FlowStep& reader = *std::ranges::find_if(
+  if (are_inputs_declared_) sdk::invalid_argument(title(), ": the input ", name, " is not given");
+  const auto reader = std::ranges::find_if(
       steps, [&](const FlowStep& step) { return sdk::contains(step.reads, inputs[index]); });
-  // A result that nothing reads is the likeliest to be what was meant.
+  // The name is probably a misspelling of a result that nothing reads.
   std::vector<std::string> unread;
   for (const FlowStep& step : steps) {
     if (!step.is_needed) unread.insert(unread.end(), step.outputs.begin(), step.outputs.end());
   }
-  sdk::invalid_argument(reader.place, ": no step makes '", name,
+  sdk::invalid_argument(reader->place, ": no step makes '", name,
                         "', and it is not given as an input", sdk::suggestion(name, unread));
 }
 

@@ -1,4 +1,4 @@
-// A graph with its names resolved and its steps in order. It does not yet depend on any shape.
+// A graph with its names resolved and its steps in topological order. It does not depend on shapes.
 #pragma once
 
 #include "graph/graph.hpp"
@@ -8,12 +8,13 @@ namespace oprack::core::graph {
 inline constexpr int none = -1;
 
 struct FlowStep : Step {
-  std::vector<int> reads = {};  // values, by input; `none` if left out
+  std::vector<int> reads = {};  // a value for each input; `none` if it is left out
   std::vector<int> writes = {};
   bool is_needed = false;  // some output depends on it
 };
 
-// Values are numbered: the constants and the steps' results, then the inputs.
+// A value is the number of a tensor. The constants come first, then the steps' results, then the
+// inputs.
 class Flow {
  public:
   // Throws for a cycle, an unknown name or a name that is made twice.
@@ -28,26 +29,29 @@ class Flow {
   Device& device;
   std::shared_ptr<const Registry> registry;
   std::string file;
+  std::string summary;
   Options options;
-  std::vector<FlowStep> steps;      // each after those that feed it
+  std::vector<FlowStep> steps;      // in topological order
   std::vector<std::string> names;   // by value
   std::vector<Constant> constants;  // by value, and on the device
   std::vector<int> inputs;
-  std::vector<int> outputs;  // each is the result of a step that is no view
+  std::vector<int> outputs;  // each is the result of a step that is not a view
   std::vector<std::string> parameters;
 
  private:
   int add_value(const std::string& name, int maker);
   void name_results();
+  void declare_inputs(const std::map<std::string, Port>& declared);
   void name_inputs();
-  void name_outputs(const std::map<std::string, Output>& wanted);
+  void name_outputs(const std::map<std::string, Port>& wanted);
   void sort_steps();
   [[noreturn]] void refuse_cycle(const std::vector<int>& unmet) const;
   void mark_needed();
 
+  bool are_inputs_declared_;
   std::map<std::string, int> values_;
   std::map<std::string, int, std::less<>> parameter_indices_;
-  std::vector<int> makers_;  // by value: the step, as numbered before sorting
+  std::vector<int> makers_;  // by value: the producing step, as numbered before sorting
 };
 
 }  // namespace oprack::core::graph

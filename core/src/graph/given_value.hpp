@@ -16,7 +16,7 @@ namespace oprack::core::graph {
 // Owns its text and items.
 class GivenValue {
  public:
-  // A schema must have accepted the value, so that its pointers are sound.
+  // A schema must have accepted the value already, so that its pointers are valid.
   explicit GivenValue(const oprack_value& value) : plain_(value) {
     if (value.kind == OPRACK_KIND_STRING) text_ = sdk::or_empty(value.text);
     if (has_items()) items_.assign(value.items, value.items + value.item_count);
@@ -40,7 +40,7 @@ class GivenValue {
     return bits_of(other.number) == bits_of(plain_.number);
   }
 
-  // For comparing: -0 differs from 0, and a NaN equals itself.
+  // The number's bits, for comparisons in which -0 differs from 0 and a NaN equals itself.
   static std::array<uint64_t, 3> bits_of(const oprack_scalar& number) {
     return std::bit_cast<std::array<uint64_t, 3>>(number);
   }

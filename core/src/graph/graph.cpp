@@ -3,21 +3,21 @@
 
 #include "base/checks.hpp"
 #include "device/context.hpp"
+#include "dispatch/call_rules.hpp"
 #include "graph/view_steps.hpp"
-#include "oprack/io.h"
 
 namespace oprack::core::graph {
 namespace {
 
 constexpr size_t most_steps = 16'384;
 constexpr size_t most_constants = 16'384;
-constexpr size_t most_outputs = 65'536;
+constexpr size_t most_ports = 65'536;
 
 void check_room(size_t count, size_t most, const char* what) {
   if (count == most) sdk::unsupported("a graph has at most ", most, " ", what);
 }
 
-// So that every name can be typed as NAME=VALUE.
+// Names are restricted so that each can be typed as NAME=VALUE on a command line.
 std::string checked_name(const char* given, const char* what) {
   const std::string_view name = sdk::or_empty(given);
   const auto is_allowed = [](char c) {
@@ -63,22 +63,26 @@ void read_attribute(Step& step, const oprack_named_value& given) {
   step.attributes.emplace_back(given.name, GivenValue(given.value));
 }
 
-void check_complete(const Step& step) {
-  for (size_t i = 0; i < step.inputs.size(); ++i) {
-    const oprack_operand& input = step.schema().inputs[i].raw;
-    if (step.inputs[i].empty()) {
-      if (input.flags & OPRACK_ARGUMENT_OPTIONAL) continue;
-      sdk::invalid_argument("the input ", input.name, " is missing");
-    }
-    if (input.scaled_by && !has_attribute(step, input.scaled_by)) {
-      sdk::invalid_argument(input.name, " is given without ", input.scaled_by,
-                            ", which multiplies it");
-    }
+GivenArguments given_arguments(const Step& step) {
+  GivenArguments given;
+  for (size_t i = 0; i < step.inputs.size(); ++i)
+    given.inputs |= uint32_t{!step.inputs[i].empty()} << i;
+  for (const auto& [name, value] : step.attributes) {
+    given.attributes |= 1U << step.schema().attribute_index(name);
   }
-  for (const AttributeRule& rule : step.schema().attributes) {
-    if (rule.default_value || rule.is_optional() || has_attribute(step, rule.raw.name)) continue;
-    sdk::invalid_argument("the attribute ", rule.raw.name, " is missing");
-  }
+  return given;
+}
+
+// `kind` is "input" or "output".
+void add_port(std::map<std::string, Port>& ports, const std::string& kind, const char* name,
+              const std::string& line) {
+  at_place(line, [&] {
+    check_room(ports.size(), most_ports, (kind + "s").c_str());
+    const Port port{static_cast<int>(ports.size()), line};
+    if (!ports.emplace(checked_name(name, ("an " + kind).c_str()), port).second) {
+      sdk::invalid_argument("the ", kind, " ", name, " is listed twice");
+    }
+  });
 }
 
 }  // namespace
@@ -100,7 +104,7 @@ void Graph::add_step(const oprack_graph_step& given, const std::string& line) {
     for (const auto& each : required_list(given.attributes, given.attribute_count, "attributes")) {
       read_attribute(step, each);
     }
-    check_complete(step);
+    check_arguments(step.schema().raw, given_arguments(step), OPRACK_INVALID_ARGUMENT);
     step.options_text = sdk::or_empty(given.options);
     step.options.set(step.options_text);
   });
@@ -117,24 +121,12 @@ void Graph::add_constant(const char* name, Constant constant) {
   }
 }
 
-void Graph::add_output(const char* name, const std::string& line) {
-  at_place(line, [&] {
-    check_room(outputs.size(), most_outputs, "outputs");
-    const Output output{static_cast<int>(outputs.size()), line};
-    if (!outputs.emplace(checked_name(name, "an output"), output).second) {
-      sdk::invalid_argument("the output ", name, " is listed twice");
-    }
-  });
+void Graph::add_input(const char* name, const std::string& line) {
+  add_port(inputs, "input", name, line);
 }
 
-Tensor parse_tensor(Device& device, const std::string& text, oprack_dtype literal_dtype,
-                    uint64_t sequence, const char* folder) {
-  const oprack_parse_options options{sizeof options, literal_dtype, 0, sequence, folder};
-  oprack_tensor* made = nullptr;
-  const oprack_status status = oprack_tensor_parse(&device, text.c_str(), &options, &made);
-  if (status != OPRACK_OK) sdk::fail(status, oprack_last_error());
-  const std::unique_ptr<oprack_tensor, void (*)(oprack_tensor*)> owner(made, oprack_tensor_release);
-  return made->value;
+void Graph::add_output(const char* name, const std::string& line) {
+  add_port(outputs, "output", name, line);
 }
 
 }  // namespace oprack::core::graph

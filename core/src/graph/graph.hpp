@@ -6,6 +6,7 @@
 #include "dispatch/call.hpp"
 #include "graph/given_value.hpp"
 #include "graph/options.hpp"
+#include "oprack/call_rules.h"
 #include "oprack/graph.h"
 #include "pack/registry.hpp"
 #include "tensor/tensor.hpp"
@@ -38,7 +39,7 @@ struct Step {
 
   int number;
   std::string place;                     // such as "chain.toml, line 4, step 1"
-  Call call;                             // with the fixed attributes alone
+  Call call;                             // holds only the fixed attributes
   std::vector<std::string> inputs = {};  // as in the schema; empty if left out
   std::vector<std::string> outputs = {};
   std::vector<std::pair<std::string, GivenValue>> attributes = {};
@@ -49,36 +50,38 @@ struct Step {
 
 struct Constant {
   Tensor tensor;
-  // Set if it is numbers that name no dtype, which take that of the operands beside them.
+  // Numbers that name no dtype keep their text, since each step gives them the dtype of its other
+  // operands.
   std::string literal = {};
+  oprack_input_form form = OPRACK_INPUT_TENSOR;
 };
 
-struct Output {
+// A declared input or output.
+struct Port {
   int index;  // in the order given
   std::string place;
 };
 
-// Each function checks all that it can without the rest of the graph.
+// Each function makes the checks that do not depend on the rest of the graph.
 struct Graph {
   explicit Graph(Context& owner);
 
   // `line` is such as "chain.toml, line 4", or empty.
   void add_step(const oprack_graph_step& given, const std::string& line = {});
   void add_constant(const char* name, Constant constant);
+  void add_input(const char* name, const std::string& line = {});
   void add_output(const char* name, const std::string& line = {});
 
   Context& context;
-  std::shared_ptr<const Registry> registry;  // in which the schemas were found
-  std::string file;                          // empty if it was not read from one
+  std::shared_ptr<const Registry> registry;  // the registry in which the schemas were found
+  std::string file;                          // empty if the graph was built through the API
+  std::string summary;
   std::vector<Step> steps;
   std::map<std::string, Constant> constants;
-  std::map<std::string, Output> outputs;
+  std::map<std::string, Port> inputs;  // empty if the steps imply them
+  std::map<std::string, Port> outputs;
   Options options;
 };
-
-// Reads a tensor in any of the runner's forms.
-Tensor parse_tensor(Device& device, const std::string& text, oprack_dtype literal_dtype,
-                    uint64_t sequence = 0, const char* folder = nullptr);
 
 Graph read_graph_file(Context& context, const std::string& path);
 

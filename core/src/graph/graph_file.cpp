@@ -1,8 +1,9 @@
 // Reads a graph from TOML.
+#include "base/out_of_memory.hpp"
 #include "base/toml_file.hpp"
 #include "device/context.hpp"
 #include "graph/graph.hpp"
-#include "oprack/io.h"
+#include "io/tensor_text.hpp"
 #include "oprack/sdk/nested.hpp"
 
 namespace oprack::core::graph {
@@ -24,7 +25,7 @@ const toml::table& table_of(const toml::node& node, std::string_view what) {
   return *node.as_table();
 }
 
-// One name may stand without its brackets.
+// A single name may be written without brackets.
 std::vector<const char*> names_of(const toml::node* node, std::string_view what) {
   if (!node) return {};
   if (node->is_string()) return {text_of(*node, what)};
@@ -36,9 +37,11 @@ std::vector<const char*> names_of(const toml::node* node, std::string_view what)
   return names;
 }
 
-// As it would be typed on the command line.
+// The value as it would be typed on the command line. A float such as 2.0 keeps its point.
 std::string value_text(const toml::node& node, std::string_view what) {
-  if (std::optional<std::string> text = scalar_text(node)) return *std::move(text);
+  if (const std::optional<std::string> text = scalar_text(node)) {
+    return node.is_floating_point() && is_integer_text(*text) ? *text + ".0" : *text;
+  }
   if (!node.is_array()) fail_at(node.source(), what, " must be a number, a list or text");
   std::vector<std::string> items;
   for (const toml::node& item : *node.as_array()) items.push_back(value_text(item, what));
@@ -78,21 +81,29 @@ void read_step(Graph& graph, const toml::table& table) {
                  line_of(table.source()));
 }
 
+Constant read_constant(Device& cpu, const std::string& text, oprack_parse_options options) {
+  const auto [form, own_dtype] = io::form_of_text(text);
+  if (form == OPRACK_INPUT_TENSOR) return {io::tensor_from_text(cpu, text, options)};
+  try {
+    return {io::tensor_from_text(cpu, text, options), text, form};
+  } catch (const sdk::Error& error) {
+    rethrow_if_out_of_memory(error);
+    // A number that is too large for f32 may yet stand beside f64 operands.
+    options.literal_dtype = sdk::is_complex_dtype(own_dtype) ? OPRACK_C128 : OPRACK_F64;
+    return {io::tensor_from_text(cpu, text, options), text, form};
+  }
+}
+
 void read_constants(Graph& graph, const toml::table& table) {
   const std::string folder = std::filesystem::absolute(graph.file).parent_path();
-  // Far from the sequences of the runner's inputs, so that random ones differ from them.
+  // The runner's inputs use sequences from 0, so random constants never repeat a random input.
   uint64_t sequence = uint64_t{1} << 32;
   for (const auto& [key, value] : table) {
     const std::string name(key.str());
     const std::string text = value_text(value, "the constant " + name);
     at_place(sdk::concat(line_of(value.source()), ", constant ", name), [&] {
-      Constant constant{
-          parse_tensor(graph.context.devices.cpu(), text, {}, sequence++, folder.c_str())};
-      oprack_dtype open{};
-      if (oprack_literal_dtype(text.c_str(), &open) == OPRACK_OK && open.bits != 0) {
-        constant.literal = text;
-      }
-      graph.add_constant(name.c_str(), std::move(constant));
+      const oprack_parse_options options{sizeof options, {}, 0, sequence++, folder.c_str()};
+      graph.add_constant(name.c_str(), read_constant(graph.context.devices.cpu(), text, options));
     });
   }
 }
@@ -101,9 +112,11 @@ void read_constants(Graph& graph, const toml::table& table) {
 
 Graph read_graph_file(Context& context, const std::string& path) {
   const toml::table file = read_toml(path);
-  check_keys(file, {"options", "outputs", "constants", "step"}, "a graph file");
+  check_keys(file, {"summary", "options", "inputs", "outputs", "constants", "step"},
+             "a graph file");
   Graph graph(context);
   graph.file = path;
+  if (const toml::node* summary = file.get("summary")) graph.summary = text_of(*summary, "summary");
   if (const toml::node* options = file.get("options")) {
     const char* text = text_of(*options, "options");
     at_place(line_of(options->source()), [&] { graph.options.set(text); });
@@ -115,6 +128,9 @@ Graph read_graph_file(Context& context, const std::string& path) {
   if (const toml::node* constants = file.get("constants")) {
     read_constants(graph, table_of(*constants, "constants"));
   }
+  const toml::node* inputs = file.get("inputs");
+  for (const char* name : names_of(inputs, "inputs"))
+    graph.add_input(name, line_of(inputs->source()));
   const toml::node* outputs = file.get("outputs");
   for (const char* name : names_of(outputs, "outputs"))
     graph.add_output(name, line_of(outputs->source()));

@@ -1,5 +1,10 @@
-// Merges groups greedily: first a node with those that feed it, which saves memory traffic, and
-// then neighbours that only share a loop, which saves launches.
+// Partitions a graph's nodes into groups, each of which becomes one launch.
+//
+// Every node starts in a group of its own, and groups merge greedily: first consumers with their
+// producers, which saves memory traffic, then independent groups with the same loop shape, which
+// saves launches. A merge must not create a cycle, so no path between the two groups may pass
+// through a third. The groups are kept in topological order, so the search for such a path visits
+// only the groups that lie between the two.
 #include "graph/grouping.hpp"
 
 #include <deque>
@@ -8,7 +13,7 @@
 namespace oprack::core::graph {
 namespace {
 
-// Within these, every device's engine takes a program at any rank.
+// Every device's pointwise engine accepts a program within these limits, at any rank.
 constexpr size_t most_operands = OPRACK_MAX_OPERANDS;
 constexpr int most_scalars = 32;
 constexpr size_t most_subkernels = 64;
@@ -24,7 +29,7 @@ size_t find_place(const std::vector<Place>& places, const Place& wanted) {
   return std::ranges::find_if(places, is_wanted) - places.begin();
 }
 
-// Each group has the number of one of its nodes.
+// A group is identified by the index of one of its nodes.
 class Grouper {
  public:
   explicit Grouper(Dataflow& dataflow) : dataflow_(dataflow), nodes_(dataflow.nodes) {
@@ -93,7 +98,7 @@ class Grouper {
     return sdk::shape_text(nodes_[node].writes.front().layout);
   }
 
-  // None unless the node itself may fuse.
+  // The fusable producers of a node; none if the node itself may not fuse.
   std::vector<int> fusable_feeders(int node) const {
     std::vector<int> feeders;
     if (!nodes_[node].may_fuse) return feeders;
@@ -133,9 +138,9 @@ class Grouper {
     return both;
   }
 
-  // How the earlier of two groups in `order_` leads towards the later one.
+  // The result of searching from the earlier of two groups in `order_` towards the later one.
   struct Paths {
-    std::set<int> groups;  // itself, and those before the later one that depend on it
+    std::set<int> groups;  // the earlier group, and its dependents before the later one
     const char* obstacle = "";
   };
 
@@ -156,7 +161,7 @@ class Grouper {
     return paths;
   }
 
-  // Reorders the groups so that these two, which can merge, stand side by side.
+  // Updates the topological order so that two groups that can merge are adjacent.
   void bring_together(int a, int b) {
     const std::set<int> dependents = paths_between(a, b).groups;
     const auto [first, last] = std::minmax({position_[a], position_[b]});
@@ -165,7 +170,7 @@ class Grouper {
     for (int at = first; at <= last; ++at) position_[order_[at]] = at;
   }
 
-  // Empty if the groups can merge.
+  // Why two groups cannot merge; empty if they can.
   std::string obstacle(int a, int b) const {
     if (loop_text(a) != loop_text(b)) {
       return sdk::concat("the loops differ (", loop_text(a), " and ", loop_text(b), ")");
@@ -206,7 +211,7 @@ class Grouper {
   std::vector<Node>& nodes_;
   std::vector<int> group_of_;     // by node
   std::vector<Members> members_;  // by group; empty once it has merged into another
-  // The groups, each after those that feed it. This keeps the search for a cycle short.
+  // The groups in topological order.
   std::vector<int> order_;
   std::vector<int> position_;  // by group
 };
@@ -245,7 +250,7 @@ sdk::Program joined_program(const Dataflow& dataflow, const Members& members,
                             const Boundary& boundary) {
   using Value = sdk::Program::Value;
   sdk::Program program;
-  // Each place whose elements the program has at hand, and their value.
+  // The places that the program has loaded or computed so far, and their values.
   std::vector<Place> places = boundary.reads;
   std::vector<Value> values;
   values.reserve(places.size());

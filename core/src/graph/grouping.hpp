@@ -9,8 +9,8 @@ namespace oprack::core::graph {
 // Nodes, in ascending order.
 using Members = std::vector<int>;
 
-// Every node that is not idle is in one group, and each group comes after those that feed it.
-// Also gives each fusable node that stays apart its reason.
+// Returns the groups in topological order; every node that is not idle is in exactly one. Also
+// records why each fusable node that stays apart does so.
 std::vector<Members> group_nodes(Dataflow& dataflow);
 
 // What a group reads from memory and writes to it.
@@ -21,7 +21,7 @@ struct Boundary {
 
 Boundary boundary_of(const Dataflow& dataflow, const Members& members);
 
-// Its scalars are those of each member in turn. It points into the nodes.
+// Concatenates the members' programs, and their scalars. The result points into the nodes.
 sdk::Program joined_program(const Dataflow& dataflow, const Members& members,
                             const Boundary& boundary);
 

@@ -1,8 +1,14 @@
-// Carries layouts through the steps, and finds what each step runs.
+// Binds a graph's steps to the layouts of one call.
+//
+// The first pass infers every layout in topological order and records where each tensor lives; a
+// view only narrows the place of its input. The second pass gives each step that must run a
+// pointwise program, which can fuse, or else a plan of its own.
 #include "graph/nodes.hpp"
 
+#include "dispatch/call_rules.hpp"
 #include "dispatch/planner.hpp"
 #include "graph/view_steps.hpp"
+#include "io/tensor_text.hpp"
 
 namespace oprack::core::graph {
 namespace {
@@ -69,22 +75,19 @@ class Binder {
   }
 
   bool is_constant(int value) const { return value != none && value < std::ssize(flow_.constants); }
-  bool is_literal(int value) const {
-    return is_constant(value) && !flow_.constants[value].literal.empty();
+  oprack_call_input form_of(int value) const {
+    if (value == none) return {OPRACK_INPUT_ABSENT, {}};
+    return {is_constant(value) ? flow_.constants[value].form : OPRACK_INPUT_TENSOR,
+            values_[value].layout.dtype};
   }
 
-  // That of the other inputs in its group. A complex one holds more literals than a real one.
-  std::optional<oprack_dtype> dtype_beside(const FlowStep& step, size_t input) const {
-    const auto& rules = step.schema().inputs;
-    std::optional<oprack_dtype> found;
-    for (size_t other = 0; other < step.reads.size(); ++other) {
-      const int value = step.reads[other];
-      if (value == none || is_literal(value)) continue;
-      if (rules[other].raw.dtype_group != rules[input].raw.dtype_group) continue;
-      const oprack_dtype dtype = values_[value].layout.dtype;
-      if (!found || sdk::is_complex_dtype(dtype)) found = dtype;
-    }
-    return found;
+  // The dtype in which a step reads one of its inputs, which only a literal can change.
+  oprack_dtype dtype_as_read(const FlowStep& step, size_t input) const {
+    const oprack_call_input own = form_of(step.reads[input]);
+    if (own.form == OPRACK_INPUT_TENSOR) return own.dtype;
+    std::vector<oprack_call_input> forms(step.reads.size());
+    std::ranges::transform(step.reads, forms.begin(), [&](int value) { return form_of(value); });
+    return number_dtype(&step.schema().raw, forms, input);
   }
 
   // A literal is read once for each dtype, however many steps use it.
@@ -93,7 +96,8 @@ class Binder {
       if (known->second.tensor.layout.dtype == dtype) return known->second;
     }
     const Tensor tensor = at_place("the constant " + flow_.names[value], [&] {
-      return parse_tensor(flow_.device, flow_.constants[value].literal, dtype);
+      const oprack_parse_options options{sizeof options, dtype, 0, 0, nullptr};
+      return io::tensor_from_text(flow_.device, flow_.constants[value].literal, options);
     });
     return conversions_.emplace(value, Conversion{tensor, add_constant(value, tensor)})->second;
   }
@@ -102,14 +106,14 @@ class Binder {
     const int value = node.step->reads[input];
     Place& read = node.reads.emplace_back(value == none ? Place() : values_[value]);
     std::optional<Tensor>& constant = node.constants.emplace_back();
+    if (value == none) return;
     if (is_constant(value)) constant = flow_.constants[value].tensor;
-    const auto dtype = is_literal(value) ? dtype_beside(*node.step, input) : std::nullopt;
-    if (dtype && *dtype != read.layout.dtype) {
-      const Conversion& conversion = converted(value, *dtype);
+    if (const oprack_dtype dtype = dtype_as_read(*node.step, input); dtype != read.layout.dtype) {
+      const Conversion& conversion = converted(value, dtype);
       constant = conversion.tensor;
       read = conversion.place;
     }
-    if (value != none) node.call.inputs[input] = read.layout;
+    node.call.inputs[input] = read.layout;
   }
 
   void add_write(Node& node, int value, const Layout& layout) {
@@ -173,12 +177,19 @@ class Binder {
 
   void bind_operator(Node& node) {
     node.binding = std::make_unique<Binding>(bind(node.call, flow_.device.is_cpu()));
+    const Schema& schema = node.step->schema();
+    for (const auto& [name, value] : node.step->attributes) {
+      // A parameter's value is checked at each run.
+      if (sdk::or_empty(value.view().text).starts_with('$')) continue;
+      check_attribute_text(schema.attributes[schema.attribute_index(name)].raw, value.view(),
+                           node.binding->output(0).dtype);
+    }
     for (size_t output = 0; output < node.step->writes.size(); ++output) {
       add_write(node, node.step->writes[output], node.binding->output(output));
     }
   }
 
-  // Empty if there is none.
+  // Empty if the step may fuse.
   std::string reason_to_stand_alone(const FlowStep& step) const {
     const auto value = [&](Option option) { return step.options.value(option, flow_.options); };
     if (value(Option::fusion) == 0) return "it has fusion=0";

@@ -7,14 +7,14 @@
 
 namespace oprack::core::graph {
 
-// What a plan is made for.
+// The layouts and parameters for which a graph is planned.
 struct Signature {
   std::span<const oprack_tensor* const> inputs;
-  std::span<oprack_tensor* const> outputs;  // null for a row-major one
+  std::span<oprack_tensor* const> outputs;  // null for a new, row-major output
   std::span<const oprack_value* const> parameters;
 };
 
-// A piece of memory, which views share.
+// A buffer, which views of it share.
 struct Storage {
   enum class Kind { input, output, constant, intermediate };
 
@@ -22,8 +22,8 @@ struct Storage {
   std::string name;
   Layout layout;
   int index = none;               // among the graph's inputs or outputs
-  const char* address = nullptr;  // of a constant
-  int maker = none;               // a node
+  const char* address = nullptr;  // set for a constant
+  int maker = none;               // the node that writes it
   std::vector<int> readers = {};  // the nodes that are not idle
 };
 
@@ -39,7 +39,7 @@ struct Place {
   }
 };
 
-// It is idle, or has a program, or has a plan, or else is a copy of one block of bytes.
+// A bound step. It is idle, has a pointwise program, has a plan, or is a plain copy of bytes.
 struct Node {
   // Null for a copy.
   const LaunchChecks* checks() const { return plan ? &plan->checks() : program_checks.get(); }
@@ -48,8 +48,8 @@ struct Node {
   Call call;
   std::vector<Layout> results = {};
   std::vector<std::optional<Tensor>> constants = {};  // by input
-  // As the kernel sees them. A program's have its loop's shape, less any axes of extent 1, and
-  // none of them is left out.
+  // The operands as the kernel sees them. For a program they have the loop's shape without its axes
+  // of extent 1, and absent inputs are dropped.
   std::vector<Place> reads = {};
   std::vector<Place> writes = {};
 
@@ -71,7 +71,7 @@ struct Dataflow {
 // All steps are checked before any kernel is planned.
 Dataflow bind_steps(const Flow& flow, const Signature& signature);
 
-// Null if the device has none.
+// The device's pointwise engine, or null.
 const oprack_pointwise* engine_of(const Device& device);
 
 // The bytes that the places hold, counting a repeated element or place once.

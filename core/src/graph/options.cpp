@@ -14,7 +14,7 @@ struct Range {
   int by_default;
 };
 
-// Both in the order of Option.
+// Both tables are in the order of Option.
 constexpr std::array<std::string_view, 5> keys{"early-start", "split-mode", "debug-sync-all",
                                                "profiling", "fusion"};
 constexpr std::array<Range, 5> ranges{{{0, 1, 1}, {1, 64, 4}, {0, 1, 0}, {0, 1, 0}, {0, 1, 1}}};

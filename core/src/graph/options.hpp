@@ -11,11 +11,11 @@ enum class Option { early_start, split_mode, debug_sync_all, profiling, fusion }
 
 class Options {
  public:
-  // Keys that the text does not name keep their values, and after a failure all do.
+  // Keys that the text does not name keep their values. A failure changes none.
   void set(std::string_view text);
 
   std::optional<int> given(Option option) const { return values_[static_cast<int>(option)]; }
-  // Its own value, else that of `outer`, else the default.
+  // The value that is set here, else in `outer`, else the default.
   int value(Option option, const Options& outer = {}) const;
 
  private:

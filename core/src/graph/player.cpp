@@ -2,6 +2,7 @@
 #include "graph/player.hpp"
 
 #include "device/context.hpp"
+#include "dispatch/call_rules.hpp"
 
 namespace oprack::core::graph {
 namespace {
@@ -75,6 +76,8 @@ void Player::load(const Signature& call, void* workspace, const Stream& stream) 
     nodes[use.node].step->explaining([&] {
       scalars_[schedule_.first_scalars[use.node] + use.rule->scalar_index] =
           number_for(use.rule->raw, *call.parameters[use.parameter]);
+      check_attribute_text(use.rule->raw, *call.parameters[use.parameter],
+                           nodes[use.node].results.front().dtype);
     });
   }
   // Only now, since a step's checks cover all of its scalars.

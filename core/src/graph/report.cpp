@@ -1,4 +1,4 @@
-// Fills in a report, which keeps alive all that it points at.
+// Builds a graph's report, which owns or keeps alive everything that it points to.
 #include "graph/report.hpp"
 
 #include "device/context.hpp"

@@ -17,7 +17,7 @@ constexpr oprack_operand operand(const char* name) {
   return {sizeof(oprack_operand), 0, name, "", nullptr, nullptr, nullptr, 0, 0};
 }
 
-// With one input and one output.
+// Makes a schema with one input and one output.
 Schema make_schema(const char* family, const char* name,
                    std::initializer_list<oprack_attribute> attributes) {
   const oprack_operand operands[] = {operand("x"), operand("out")};
@@ -56,7 +56,7 @@ const Schemas& schemas() {
   return *made;
 }
 
-// Large enough to be refused as an axis.
+// Saturates, so that a huge axis is refused and does not wrap to a valid one.
 int32_t as_axis(int64_t number) {
   return static_cast<int32_t>(std::clamp<int64_t>(number, INT32_MIN, INT32_MAX));
 }
@@ -108,7 +108,7 @@ bool is_view(const Schema& schema) { return schema.name.starts_with("view."); }
 const Schema& copy_schema() { return schemas().copy; }
 
 View apply_view(const Call& call) {
-  // No memory exists yet. Any offset from this address stays in range.
+  // No memory exists yet, so the view is taken at a dummy address, from which no offset overflows.
   constexpr uintptr_t origin = uintptr_t{1} << 62;
   const Tensor view =
       viewed({call.inputs[0].value(), reinterpret_cast<char*>(origin), nullptr, nullptr}, call);

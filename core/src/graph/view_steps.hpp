@@ -1,15 +1,15 @@
-// The steps that the core does itself, since they need no arithmetic.
+// The steps that the core implements itself, since they need no arithmetic.
 #pragma once
 
 #include "dispatch/call.hpp"
 
 namespace oprack::core::graph {
 
-// Null unless the name begins with "view.". Throws if it does, and is unknown.
+// Returns null unless the name begins with "view.", and throws for an unknown view.
 const Schema* find_view(std::string_view op);
 bool is_view(const Schema& schema);
 
-// The step that fills an output which would else be a view, an input or a constant.
+// The step that is added to copy a view, an input or a constant into an output.
 const Schema& copy_schema();
 
 struct View {

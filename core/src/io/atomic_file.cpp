@@ -14,10 +14,10 @@ namespace {
 namespace fs = std::filesystem;
 using internal::file_error;
 
-// Where a path leads after its symbolic links, which may dangle.
+// The file that a path names once its symbolic links, which may dangle, are followed.
 struct Target {
   fs::path path;
-  int descriptor = -1;  // if it is one of this process's own
+  int descriptor = -1;  // set if the path is in /proc/self/fd
   bool exists = false;
   struct stat status {};
 
@@ -63,7 +63,7 @@ void write_stream(const Target& target, const FileContents& contents) {
 }  // namespace
 
 void write_files_whole(std::span<const FileContents> files) {
-  // It ends last, once no temporary name is left.
+  // Declared first, so that interrupts stay delayed until every temporary file is gone.
   std::optional<internal::DelayedInterrupts> delayed(std::in_place);
   std::deque<internal::FileReplacement> replacements;
   std::vector<const FileContents*> regular;
@@ -82,7 +82,8 @@ void write_files_whole(std::span<const FileContents> files) {
     regular.push_back(&file);
   }
 
-  // Ctrl-C may act at once if it would leave nothing behind, and must if a stream can block.
+  // Ctrl-C is let through if no temporary file has a name yet, since it then leaves nothing behind.
+  // It must also be let through if a stream may block.
   if (!streams.empty() ||
       std::ranges::none_of(replacements, &internal::FileReplacement::has_name)) {
     delayed.reset();

@@ -13,9 +13,9 @@ struct FileContents {
   std::vector<std::string_view> pieces;
 };
 
-// Throws OPRACK_IO_ERROR, and then leaves every existing file as it was. A file keeps its
-// permissions, and a symbolic link is followed. A stream cannot be taken back, so it is written
-// once all the files are ready.
+// A failure throws OPRACK_IO_ERROR and leaves every existing file as it was. A file keeps its
+// permissions, and a symbolic link is followed. A write to a stream cannot be undone, so streams
+// are written once all the files are ready.
 void write_files_whole(std::span<const FileContents> files);
 
 void write_file_whole(const std::string& path, std::string_view contents);

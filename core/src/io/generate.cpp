@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "io/random_source.hpp"
+#include "tensor/tensor_copy.hpp"
 
 namespace oprack::io {
 namespace {
@@ -24,7 +25,7 @@ Bounds real_bounds(const Recipe& recipe, Bounds defaults) {
   return bounds;
 }
 
-// Going through f32 is several times quicker, and rounding twice does a random value no harm.
+// Converting through f32 is several times faster, and double rounding does not harm a random value.
 template <class T>
 T rounded_draw(double value) {
   if constexpr (sdk::is_half<T>) return sdk::narrow<T>(static_cast<float>(value));
@@ -58,7 +59,7 @@ void fill_uniform_real(const Recipe& recipe, RandomSource source, std::span<T> v
                             bound);
     }
   }
-  // Rounding may carry a value out of the range, and then it is drawn again.
+  // A value that rounding carries out of the range is drawn again.
   constexpr int most_draws = 1000;
   for (T& value : values) {
     for (int draws = 0;; ++draws) {
@@ -125,7 +126,7 @@ void add_to_diagonal(const ArrayType& type, const Number& number, char* memory, 
 
 }  // namespace
 
-Tensor generate(Device device, const Recipe& recipe) {
+Tensor generate(Device& device, const Recipe& recipe) {
   const ArrayType& type = recipe.type;
   const bool is_identity = recipe.pattern == Pattern::identity;
   if ((recipe.diagonal || is_identity) && type.shape.size() < 2) {
@@ -145,8 +146,8 @@ Tensor generate(Device device, const Recipe& recipe) {
     if (recipe.diagonal) add_to_diagonal(type, *recipe.diagonal, memory, bytes);
   });
   if (!type.is_fortran) return row_major;
-  Tensor reordered(device, type.dtype, type.shape, type.strides());
-  reordered.copy_from(row_major);
+  Tensor reordered = core::allocate_tensor(device, type.layout());
+  core::copy_tensor(reordered, row_major);
   return reordered;
 }
 

@@ -1,4 +1,4 @@
-// Tensors that are written out: "2", "1,2,3" or "[[1,2],[3,4]]".
+// A recursive-descent parser for nested lists of numbers, as Python and NumPy print them.
 #include "io/literal.hpp"
 
 #include "base/scanner.hpp"
@@ -6,9 +6,10 @@
 namespace oprack::io {
 namespace {
 
-[[noreturn]] void refuse(const char* wanted, const Scanner& text) {
-  sdk::invalid_argument("the list is malformed: wanted ", wanted, ", found ", text.what_is_next());
-}
+using Shape = std::vector<int64_t>;
+
+constexpr std::string_view blanks = " \t\r\n";
+constexpr std::string_view word_ends = " \t\r\n,[]()";
 
 bool is_past_f64(std::string_view token) {
   double number = 0;
@@ -16,71 +17,156 @@ bool is_past_f64(std::string_view token) {
   return error == std::errc::result_out_of_range && end == token.data() + token.size();
 }
 
-Number number_from(std::string_view token) {
-  if (const std::optional<Number> number = parse_number(token)) return *number;
-  sdk::invalid_argument("'", excerpt(token), "' is ",
-                        is_past_f64(token) ? "outside the range of f64" : "not a number");
+bool is_number(std::string_view token) { return parse_number(token) || is_past_f64(token); }
+
+// The number with which the text begins. That is one word, or up to three for a complex number
+// such as "1 + 2j".
+std::string_view first_token(std::string_view text) {
+  std::string_view token = text.substr(0, text.find_first_of(word_ends));
+  size_t end = token.size();
+  for (int more_words = 0; more_words < 2; ++more_words) {
+    const size_t start = text.find_first_not_of(blanks, end);
+    if (start == end || start == std::string_view::npos) break;
+    end = std::min(text.find_first_of(word_ends, start), text.size());
+    if (end == start) break;
+    if (core::find_scalar(text.substr(0, end))) token = text.substr(0, end);
+  }
+  return token;
+}
+
+class Parser {
+ public:
+  using Visit = std::function<void(const Number&, std::string_view token)>;
+
+  Parser(std::string_view text, Visit visit) : rest_(text), visit_(std::move(visit)) {}
+
+  // Visits the numbers in row-major order. The outermost brackets may be left out.
+  Shape read() {
+    skip_blanks();
+    return read_list("", 0);
+  }
+
+ private:
+  enum class Separator { none, comma, blank, line_break };
+
+  [[noreturn]] void refuse(std::string_view wanted) const {
+    sdk::invalid_argument("the list is malformed: wanted ", wanted, ", found ",
+                          Scanner(rest_).what_is_next());
+  }
+
+  std::string_view skip_blanks() {
+    const std::string_view skipped = rest_.substr(0, rest_.find_first_not_of(blanks));
+    rest_.remove_prefix(skipped.size());
+    return skipped;
+  }
+
+  bool take(std::string_view token) {
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+
+  bool is_at(std::string_view closer) const {
+    return closer.empty() ? rest_.empty() : rest_.starts_with(closer);
+  }
+
+  // NumPy wraps long rows, so within brackets a line break is an ordinary blank.
+  Separator take_separator(std::string_view closer) {
+    const std::string_view skipped = skip_blanks();
+    if (take(",")) {
+      skip_blanks();
+      return Separator::comma;
+    }
+    if (skipped.empty() || is_at(closer) || rest_.empty()) return Separator::none;
+    return closer.empty() && sdk::contains(skipped, '\n') ? Separator::line_break
+                                                          : Separator::blank;
+  }
+
+  Shape read_item(int depth) {
+    const std::string_view closer = take("[") ? "]" : take("(") ? ")" : "";
+    if (closer.empty()) {
+      read_number();
+      return {};
+    }
+    if (depth == OPRACK_MAX_RANK) {
+      sdk::invalid_argument("the list is nested deeper than the limit of ", OPRACK_MAX_RANK);
+    }
+    skip_blanks();
+    return take(closer) ? Shape{0} : read_list(closer, depth + 1);
+  }
+
+  void read_number() {
+    const std::string_view token = first_token(rest_);
+    if (token.empty()) refuse("a number");
+    const std::optional<Number> number = parse_number(token);
+    if (!number) {
+      sdk::invalid_argument("'", excerpt(token), "' is ",
+                            is_past_f64(token) ? "outside the range of f64" : "not a number");
+    }
+    visit_(*number, token);
+    rest_.remove_prefix(token.size());
+  }
+
+  Shape read_list(std::string_view closer, int depth) {
+    Shape shape = read_item(depth);
+    int64_t count = 1;
+    const Separator first = take_separator(closer);
+    for (Separator next = first; next != Separator::none && !is_at(closer); ++count) {
+      // "1,5 2,5" may hold decimal commas, and "1 2,3 4" may be two rows.
+      if (next != first) {
+        sdk::invalid_argument("the list mixes separators before '", excerpt(rest_),
+                              "'; use only commas or only blanks, and put each row in brackets");
+      }
+      if (const Shape other = read_item(depth); other != shape) {
+        sdk::invalid_argument("the list is ragged: one item's shape is ", sdk::shape_text(shape),
+                              " and another's is ", sdk::shape_text(other));
+      }
+      next = take_separator(closer);
+    }
+    if (!is_at(closer))
+      refuse(closer.empty() ? "',' or the end" : sdk::concat("',' or '", closer, "'"));
+    take(closer);
+    // As in Python, "(2)" is a number, while "(2,)" and "[2]" are lists.
+    if (first != Separator::none || closer == "]") shape.insert(shape.begin(), count);
+    return shape;
+  }
+
+  std::string_view rest_;
+  Visit visit_;
+};
+
+bool is_float_text(std::string_view token) {
+  const char first = sdk::lower_case(token.front());
+  return !core::is_integer_text(token) && first != 't' && first != 'f';  // true and false
 }
 
 }  // namespace
 
 bool Literal::is_meant_by(std::string_view text) {
-  Scanner scanner(text);
-  if (scanner.next_is("[")) return true;
-  const std::string_view first = scanner.take_until(",]");
-  return parse_number(first) || is_past_f64(first);
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n("), text.size()));
+  if (text.starts_with('[')) return true;
+  const std::string_view first = first_token(text);
+  // A file's name, such as "2024 capture", may begin with a number too.
+  const std::string_view second = first_token(sdk::trim(text.substr(first.size())));
+  return is_number(first) && (second.empty() || is_number(second));
 }
 
 Literal::Literal(std::string_view text) : text_(text) {
-  Scanner scanner(text);
-  shape_ = read_item(scanner, 0);
-  // The outermost brackets may be left out.
-  if (scanner.next_is(",")) shape_ = read_rest_of_list(scanner, 0, shape_);
-  if (!scanner.at_end()) refuse("',' or the end", scanner);
+  shape_ = Parser(text, [&](const Number& number, std::string_view token) {
+             if (is_float_text(token)) form_.form = OPRACK_INPUT_FLOAT;
+             if (number.imag != 0 || sdk::lower_case(token.back()) == 'j') form_.dtype = OPRACK_C64;
+           }).read();
 }
 
-Literal::Shape Literal::read_item(Scanner& text, int depth) {
-  if (!text.take("[")) {
-    const std::string_view token = text.take_until(",[]");
-    if (token.empty()) refuse("a number", text);
-    is_complex_ |=
-        number_from(token).imag != 0 || token.find_first_of("jJ") != std::string_view::npos;
-    return {};
-  }
-  if (depth == OPRACK_MAX_RANK) {
-    sdk::invalid_argument("the list is nested deeper than the limit of ", OPRACK_MAX_RANK);
-  }
-  if (text.take("]")) return {0};
-  Shape shape = read_rest_of_list(text, depth + 1, read_item(text, depth + 1));
-  if (!text.take("]")) refuse("',' or ']'", text);
-  return shape;
-}
-
-Literal::Shape Literal::read_rest_of_list(Scanner& text, int depth, const Shape& first) {
-  int64_t count = 1;
-  for (; text.take(",") && !text.at_end() && !text.next_is("]"); ++count) {
-    const Shape next = read_item(text, depth);
-    if (next != first) {
-      sdk::invalid_argument("the list is ragged: one item's shape is ", sdk::shape_text(first),
-                            " and another's is ", sdk::shape_text(next));
-    }
-  }
-  Shape shape = first;
-  shape.insert(shape.begin(), count);
-  return shape;
-}
-
-Tensor Literal::to_tensor(Device device, Dtype dtype) const {
+Tensor Literal::to_tensor(Device& device, Dtype dtype, bool is_dtype_named) const {
   return filled_tensor(device, {dtype, shape_}, [&](void* values) {
     auto* element = static_cast<char*>(values);
-    for (Scanner text(text_); !text.at_end();) {
-      if (text.take(",") || text.take("[") || text.take("]")) continue;
-      const std::string_view token = text.take_until(",[]");
-      const Number number = number_from(token);
+    Parser(text_, [&](Number number, std::string_view token) {
+      number.is_float = !is_dtype_named && is_float_text(token);
       require_fit(number, token, dtype);
       store_number(number, dtype, element);
       element += sdk::size_of(dtype);
-    }
+    }).read();
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/scanner.hpp"
 #include "io/formats.hpp"
+#include "pack/attribute_value.hpp"
 
 namespace oprack::io {
 namespace {
@@ -12,7 +13,7 @@ constexpr uint32_t longest_header = 65535;
 
 // NumPy's code without its byte order, such as "f4"; empty if NumPy has no such dtype.
 std::string numpy_code(Dtype dtype) {
-  if (!oprack_dtype_name(dtype) || dtype == OPRACK_BF16 || dtype == OPRACK_C32) return {};
+  if (!core::dtype_name(dtype) || dtype == OPRACK_BF16 || dtype == OPRACK_C32) return {};
   char kind = 'b';
   if (sdk::is_integer_dtype(dtype)) kind = dtype.code == OPRACK_CODE_INT ? 'i' : 'u';
   if (sdk::is_float_dtype(dtype)) kind = 'f';

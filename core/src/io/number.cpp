@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/scanner.hpp"
-#include "pack/attribute_value.hpp"
 
 namespace oprack::io {
 namespace {
@@ -21,6 +20,8 @@ T as_element(const Number& number) {
 }
 
 bool overflows(const Number& number, Dtype dtype) {
+  constexpr double largest_f16 = 65504;
+  if (std::abs(number.real) <= largest_f16 && std::abs(number.imag) <= largest_f16) return false;
   const sdk::c128 stored = sdk::with_any_element_type(
       dtype, [&]<class T>(T) { return sdk::element_cast<sdk::c128>(as_element<T>(number)); });
   return std::isinf(stored.re) != std::isinf(number.real) ||
@@ -37,10 +38,26 @@ Number real_number(double value) {
   return number;
 }
 
+Number number_of(const oprack_scalar& scalar, bool is_float) {
+  Number number{scalar.real, scalar.imag, std::nullopt, is_float};
+  // `integer` holds the digits that a double lacks, if it rounds to `real`.
+  const Whole exact =
+      scalar.real < 0 ? Whole{scalar.integer} : Whole{static_cast<uint64_t>(scalar.integer)};
+  const double rounded = scalar.real < 0
+                             ? static_cast<double>(scalar.integer)
+                             : static_cast<double>(static_cast<uint64_t>(scalar.integer));
+  if (rounded == scalar.real) {
+    number.whole = exact;
+  } else if (std::abs(scalar.real) < 0x1p63 && scalar.real == std::trunc(scalar.real)) {
+    number.whole = static_cast<int64_t>(scalar.real);
+  }
+  return number;
+}
+
 std::optional<Number> parse_number(std::string_view text) {
   const std::string lowered = sdk::lower_case(text);
   if (lowered == "true" || lowered == "false") return whole_number(lowered == "true");
-  const std::optional<Scalar> scalar = core::find_scalar(text);
+  const std::optional<oprack_scalar> scalar = core::find_scalar(text);
   if (!scalar) return std::nullopt;
   if (scalar->imag != 0) return Number{scalar->real, scalar->imag, std::nullopt};
 
@@ -62,20 +79,32 @@ WholeRange range_of(Dtype dtype) {
   return dtype.code == OPRACK_CODE_INT ? WholeRange{-count / 2, count / 2} : WholeRange{0, count};
 }
 
-void require_fit(const Number& number, std::string_view text, Dtype dtype) {
-  const auto refuse = [&](const std::string& reason) {
-    sdk::invalid_argument(excerpt(text), " does not fit ", dtype, ", which ", reason);
-  };
-  if (number.imag != 0 && !sdk::is_complex_dtype(dtype)) refuse("has no imaginary part");
-  if (is_whole_dtype(dtype)) {
-    const auto [low, high] = range_of(dtype);
-    if (!number.whole || *number.whole < low || *number.whole >= high) {
-      refuse(sdk::concat("holds whole numbers from ", static_cast<int64_t>(low), " to ",
-                         static_cast<uint64_t>(high - 1)));
-    }
-  } else if (overflows(number, dtype)) {
-    refuse("would round it to infinity");
+Misfit misfit_in(Dtype dtype, const Number& number) {
+  if (number.imag != 0 && !sdk::is_complex_dtype(dtype)) return Misfit::imaginary;
+  if (!core::is_whole_dtype(dtype)) return overflows(number, dtype) ? Misfit::range : Misfit::none;
+  if (!number.whole)
+    return number.real == std::trunc(number.real) ? Misfit::range : Misfit::fraction;
+  const auto [low, high] = range_of(dtype);
+  if (*number.whole < low || *number.whole >= high) return Misfit::range;
+  return number.is_float ? Misfit::float_as_integer : Misfit::none;
+}
+
+std::string misfit_text(Misfit misfit, std::string_view text, Dtype dtype) {
+  const std::string start = sdk::concat(excerpt(text), " does not fit ", dtype);
+  if (misfit == Misfit::imaginary) return start + ", which has no imaginary part";
+  if (misfit == Misfit::float_as_integer) {
+    return sdk::concat(start, ", as a float never becomes an integer or a bool; write it as an ",
+                       "integer, or cast the operands beside it to a floating-point dtype first");
   }
+  if (!core::is_whole_dtype(dtype)) return start + ", which would round it to infinity";
+  const auto [low, high] = range_of(dtype);
+  return sdk::concat(start, ", which holds whole numbers from ", static_cast<int64_t>(low), " to ",
+                     static_cast<uint64_t>(high - 1));
+}
+
+void require_fit(const Number& number, std::string_view text, Dtype dtype) {
+  const Misfit misfit = misfit_in(dtype, number);
+  if (misfit != Misfit::none) sdk::invalid_argument(misfit_text(misfit, text, dtype));
 }
 
 void store_number(const Number& number, Dtype dtype, void* element) {

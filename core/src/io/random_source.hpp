@@ -11,9 +11,9 @@ class RandomSource {
   RandomSource(uint64_t seed, uint64_t sequence) : state_(mix(mix(seed + step) + sequence)) {}
 
   uint64_t bits() { return mix(state_ += step); }
-  // At least 0 and below 1.
+  // Uniform in [0, 1).
   double fraction() { return fraction_of(bits()); }
-  // Below `limit`, without bias. A limit of 0 stands for 2^64.
+  // Uniform in [0, limit), without bias. A limit of 0 stands for 2^64.
   uint64_t below(uint64_t limit);
   void fill_normal(double* values, int64_t count);
 

@@ -2,53 +2,50 @@
 #include "io/staging.hpp"
 
 #include "device/context.hpp"
-#include "tensor/geometry.hpp"
+#include "pack/attribute_value.hpp"
+#include "tensor/tensor_copy.hpp"
 
 namespace oprack::io {
-namespace {
 
-// Its allocator refuses what the machine cannot hold.
-Device host_of(Device device) {
-  return Device(&static_cast<core::Device*>(device.handle())->context().devices.cpu());
-}
-
-}  // namespace
-
-int64_t ArrayType::bytes() const {
-  if (!oprack_dtype_name(dtype)) sdk::fail(OPRACK_INVALID_DTYPE, dtype, " is not a known dtype");
+sdk::Layout ArrayType::layout() const {
+  if (!core::dtype_name(dtype)) sdk::fail(OPRACK_INVALID_DTYPE, dtype, " is not a known dtype");
   const auto rank = static_cast<int32_t>(std::min<size_t>(shape.size(), INT32_MAX));
-  return core::byte_range(core::checked_layout(dtype, rank, shape.data(), nullptr)).size();
-}
-
-std::vector<int64_t> ArrayType::strides() const {
-  std::vector<int64_t> result(shape.size());
+  sdk::Layout result = core::checked_layout(dtype, rank, shape.data(), nullptr);
   int64_t step = 1;
-  for (size_t i = 0; i < shape.size(); ++i) {
-    const size_t axis = is_fortran ? i : shape.size() - 1 - i;
-    result[axis] = step;
+  for (int32_t i = 0; i < rank; ++i) {
+    const int32_t axis = is_fortran ? i : rank - 1 - i;
+    result.strides[axis] = step;
     step *= std::max<int64_t>(shape[axis], 1);
   }
   return result;
 }
 
+int64_t ArrayType::bytes() const { return core::byte_range(layout()).size(); }
+
 std::string to_text(const ArrayType& type) {
   return sdk::concat(type.dtype, " ", type.shape.empty() ? "scalar" : sdk::shape_text(type.shape));
 }
 
-Tensor filled_tensor(Device device, const ArrayType& type, const std::function<void(void*)>& fill) {
-  const int64_t bytes = type.bytes();
-  Tensor tensor(device, type.dtype, type.shape, type.strides());
-  if (bytes == 0) return tensor;
-  const Tensor staged =
-      device.is_cpu() ? tensor : Tensor(host_of(device), type.dtype, type.shape, type.strides());
-  fill(staged.data());
-  if (!device.is_cpu()) tensor.copy_from(staged);
+Tensor filled_tensor(Device& device, const ArrayType& type,
+                     const std::function<void(void*)>& fill) {
+  Tensor tensor = core::allocate_tensor(device, type.layout());
+  if (type.bytes() == 0) return tensor;
+  // The CPU device's allocator refuses a buffer that the machine cannot hold.
+  const Tensor staged = device.is_cpu()
+                            ? tensor
+                            : core::allocate_tensor(device.context().devices.cpu(), type.layout());
+  fill(staged.data);
+  if (!device.is_cpu()) core::copy_tensor(tensor, staged);
   return tensor;
 }
 
 Tensor packed_on_host(const Tensor& tensor) {
-  const Device device = tensor.device();
-  return device.is_cpu() && sdk::is_packed(tensor.layout()) ? tensor : tensor.to(host_of(device));
+  if (tensor.device->is_cpu() && sdk::is_packed(tensor.layout)) return tensor;
+  Tensor copy =
+      core::allocate_tensor(tensor.device->context().devices.cpu(),
+                            sdk::packed_layout(tensor.layout.dtype, sdk::shape_of(tensor.layout)));
+  core::copy_tensor(copy, tensor);
+  return copy;
 }
 
 }  // namespace oprack::io

@@ -13,7 +13,7 @@ void reverse_each_number(char* bytes, int64_t count, Dtype dtype) {
   for (int64_t at = 0; at < count; at += width) std::reverse(bytes + at, bytes + at + width);
 }
 
-Tensor read_values(Device device, InputFile& file, const FileHeader& header) {
+Tensor read_values(Device& device, InputFile& file, const FileHeader& header) {
   uint64_t wanted = 0;
   try {
     wanted = header.type.bytes();
@@ -26,7 +26,8 @@ Tensor read_values(Device device, InputFile& file, const FileHeader& header) {
                 header.type, " takes ", wanted, " bytes of data, but it has ",
                 found ? std::to_string(*found) : "more");
   };
-  // A long pipe is measured only as it fills the tensor, since a buffer could outgrow the memory.
+  // A short pipe is read ahead, so that its length is checked before the tensor is allocated. A
+  // long pipe is checked as it fills the tensor, because a second buffer might not fit in memory.
   constexpr uint64_t most_read_ahead = 1 << 20;
   const std::optional<uint64_t> found = file.bytes_left(std::min(wanted, most_read_ahead));
   if (found || wanted <= most_read_ahead) require_length(found);
@@ -49,9 +50,9 @@ std::string header_for(const SavedTensor& file, oprack_format format) {
       }
       [[fallthrough]];
     case OPRACK_FORMAT_NPY:
-      return npy_header(file.tensor.layout(), file.path);
+      return npy_header(file.tensor.layout, file.path);
     case OPRACK_FORMAT_BIN:
-      return bin_header(file.tensor.layout(), file.path);
+      return bin_header(file.tensor.layout, file.path);
     case OPRACK_FORMAT_RAW:
       return {};
     default:
@@ -68,13 +69,13 @@ oprack_format format_of_suffix(std::string_view path) {
   return lowered.ends_with(".raw") ? OPRACK_FORMAT_RAW : OPRACK_FORMAT_BY_SUFFIX;
 }
 
-Tensor load_file(Device device, const std::string& path) {
+Tensor load_file(Device& device, const std::string& path) {
   InputFile file(path);
   const bool is_bin = format_of_suffix(path) == OPRACK_FORMAT_BIN;
   return read_values(device, file, is_bin ? read_bin_header(file) : read_npy_header(file));
 }
 
-Tensor load_headerless_file(Device device, const std::string& path, const ArrayType& type) {
+Tensor load_headerless_file(Device& device, const std::string& path, const ArrayType& type) {
   InputFile file(path);
   return read_values(device, file, {type});
 }
@@ -86,8 +87,8 @@ void save_files(std::span<const SavedTensor> files, oprack_format format) {
   std::vector<core::FileContents> contents;
   for (size_t i = 0; i < files.size(); ++i) {
     const Tensor& values = packed.emplace_back(packed_on_host(files[i].tensor));
-    const auto bytes = static_cast<size_t>(values.size() * sdk::size_of(values.dtype()));
-    contents.push_back({files[i].path, {headers[i], {values.data<char>(), bytes}}});
+    const auto bytes = static_cast<size_t>(core::byte_range(values.layout).size());
+    contents.push_back({files[i].path, {headers[i], {values.data, bytes}}});
   }
   core::write_files_whole(contents);
 }

@@ -6,8 +6,8 @@
 
 namespace oprack::io {
 
-Tensor load_file(Device device, const std::string& path);
-Tensor load_headerless_file(Device device, const std::string& path, const ArrayType& type);
+Tensor load_file(Device& device, const std::string& path);
+Tensor load_headerless_file(Device& device, const std::string& path, const ArrayType& type);
 
 struct SavedTensor {
   Tensor tensor;
@@ -16,7 +16,7 @@ struct SavedTensor {
 
 void save_files(std::span<const SavedTensor> files, oprack_format format);
 
-// What a path's suffix says; OPRACK_FORMAT_BY_SUFFIX if nothing.
+// The format that a path's suffix names; OPRACK_FORMAT_BY_SUFFIX if it names none.
 oprack_format format_of_suffix(std::string_view path);
 
 }  // namespace oprack::io

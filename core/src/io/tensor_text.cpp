@@ -20,7 +20,7 @@ using Fields = std::vector<std::string_view>;
 constexpr std::array<std::string_view, 5> generator_names = {"rand", "randn", "zeros", "ones",
                                                              "eye"};
 
-// It counts first, as a list of fields can be many times the size of its text.
+// The colons are counted first, because a list of fields can be many times larger than its text.
 Fields fields_of(std::string_view text) {
   constexpr int64_t most_colons = 4096;  // more than a path can hold
   if (std::ranges::count(text, ':') > most_colons) {
@@ -48,7 +48,7 @@ std::vector<int64_t> read_shape(std::string_view text) {
 }
 
 ArrayType read_type(std::string_view dtype, std::string_view shape) {
-  return {parse_dtype(std::string(dtype)), read_shape(shape)};
+  return {core::parse_dtype(dtype), read_shape(shape)};
 }
 
 bool read_is_fortran(std::string_view order) {
@@ -114,8 +114,8 @@ std::string path_from(std::string_view name, const char* folder) {
 
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
-// FILE:DTYPE:SHAPE, and then perhaps an order. The file's name may hold colons.
-Tensor from_headerless_file(Device device, Fields fields, const char* folder) {
+// Reads FILE:DTYPE:SHAPE with an optional :order=F. The file's name may hold colons.
+Tensor from_headerless_file(Device& device, Fields fields, const char* folder) {
   const std::string hint = sdk::suggestion(fields[0], generator_names);
   if (!hint.empty() && !exists(path_from(fields[0], folder))) {
     sdk::fail(OPRACK_IO_ERROR, "there is no file or generator named ", fields[0], hint);
@@ -134,7 +134,8 @@ Tensor from_headerless_file(Device device, Fields fields, const char* folder) {
 
 }  // namespace
 
-Tensor tensor_from_text(Device device, std::string_view text, const oprack_parse_options& options) {
+Tensor tensor_from_text(Device& device, std::string_view text,
+                        const oprack_parse_options& options) {
   if (sdk::trim(text).empty()) sdk::invalid_argument("wanted a tensor, but the text is empty");
   const Fields fields = fields_of(text);
 
@@ -148,9 +149,10 @@ Tensor tensor_from_text(Device device, std::string_view text, const oprack_parse
 
   if (is_literal(fields)) {
     const Literal literal(fields[0]);
-    if (fields.size() == 2) return literal.to_tensor(device, parse_dtype(std::string(fields[1])));
+    if (fields.size() == 2) return literal.to_tensor(device, core::parse_dtype(fields[1]), true);
     const bool is_given = options.literal_dtype.bits != 0;
-    return literal.to_tensor(device, is_given ? options.literal_dtype : literal.natural_dtype());
+    return literal.to_tensor(device, is_given ? options.literal_dtype : literal.form().dtype,
+                             false);
   }
 
   const std::string path = path_from(text, options.folder);
@@ -163,9 +165,10 @@ Tensor tensor_from_text(Device device, std::string_view text, const oprack_parse
   return from_headerless_file(device, fields, options.folder);
 }
 
-Dtype open_literal_dtype(std::string_view text) {
+oprack_call_input form_of_text(std::string_view text) {
   const Fields fields = fields_of(text);
-  return fields.size() == 1 && is_literal(fields) ? Literal(text).natural_dtype() : Dtype{};
+  if (fields.size() == 1 && is_literal(fields)) return Literal(text).form();
+  return {OPRACK_INPUT_TENSOR, {}};
 }
 
 }  // namespace oprack::io

@@ -1,10 +1,9 @@
-// Converts attribute values.
+// Parses numbers, choices, lists and dtypes, and converts attribute values to their schema's kinds.
 #include "pack/attribute_value.hpp"
 
 #include <cmath>
 
 #include "base/scanner.hpp"
-#include "oprack/sdk/dtype.hpp"
 #include "oprack/sdk/text.hpp"
 #include "pack/mode_labels.hpp"
 
@@ -42,10 +41,15 @@ std::string_view text_in(const oprack_value& value) {
   return value.kind == OPRACK_KIND_STRING ? sdk::trim(sdk::or_empty(value.text)) : "";
 }
 
+std::string_view without_parentheses(std::string_view text) {
+  text = sdk::trim(text);
+  return text.starts_with('(') && text.ends_with(')') ? text.substr(1, text.size() - 2) : text;
+}
+
 void require_integer(const oprack_attribute& attribute, const std::optional<oprack_scalar>& number,
                      const oprack_value& given) {
   if (!number || !is_whole(*number)) refuse(attribute, "a whole number", given);
-  // Else 2^64 - 1 would name the last axis.
+  // Without this check 2^64 - 1 would wrap to -1, which names the last axis.
   if (number->real > 0 && oprack_scalar_integer(*number) < 0) {
     refuse(attribute, "a whole number that fits in i64", given);
   }
@@ -56,13 +60,20 @@ int64_t choice_for(const oprack_attribute& attribute, const oprack_value& given)
   const int64_t position = given.kind == OPRACK_KIND_ENUM ? given.number.integer : -1;
   if (position >= 0 && position < std::ssize(choices)) return position;
 
-  const std::string wanted = sdk::lower_case(text_in(given));
+  const std::string wanted = given.kind == OPRACK_KIND_INTEGER ? scalar_text(given.number)
+                                                               : sdk::lower_case(text_in(given));
+  // TOML's and NumPy's truth values arrive as 1 and 0.
+  const std::string_view truth = wanted == "1" ? "true" : wanted == "0" ? "false" : "";
+  std::optional<int64_t> by_truth;
   std::vector<std::string_view> names;
   for (const std::string_view choice : choices) {
     const std::string lowered = sdk::lower_case(choice);
-    if (sdk::contains(sdk::words(lowered, '|'), wanted)) return std::ssize(names);
+    const auto aliases = sdk::words(lowered, '|');
+    if (sdk::contains(aliases, wanted)) return std::ssize(names);
+    if (sdk::contains(aliases, truth)) by_truth = std::ssize(names);
     names.push_back(choice.substr(0, choice.find('|')));
   }
+  if (by_truth) return *by_truth;
   refuse(attribute, "one of " + sdk::join(names, " "), given,
          wanted.size() > 2 ? sdk::suggestion(wanted, names) : "");
 }
@@ -85,11 +96,13 @@ std::vector<int64_t> integers_for(const oprack_attribute& attribute, const oprac
   if (std::ranges::count(text, ',') >= item_limit) {
     sdk::invalid_argument(attribute.name, " has more than the limit of ", item_limit, " items");
   }
-  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  text = text.starts_with('[') && text.ends_with(']') ? text.substr(1, text.size() - 2)
+                                                      : without_parentheses(text);
   std::vector<int64_t> items;
   bool is_list = given.kind == OPRACK_KIND_STRING;
   for (const std::string_view word : sdk::words(text, ',')) {
-    const auto item = whole_text_as<int64_t>(word);
+    const auto item =
+        whole_text_as<int64_t>(word.ends_with(".0") ? word.substr(0, word.size() - 2) : word);
     is_list &= item.has_value();
     items.push_back(item.value_or(0));
   }
@@ -160,8 +173,7 @@ oprack_scalar number_for(const oprack_attribute& attribute, const oprack_value& 
 }
 
 std::optional<oprack_scalar> find_scalar(std::string_view text) {
-  text = sdk::trim(text);
-  if (text.starts_with('(') && text.ends_with(')')) text = text.substr(1, text.size() - 2);
+  text = without_parentheses(text);
   if (const auto real = whole_text_as<double>(text)) {
     oprack_scalar scalar{*real, 0, 0};
     const auto exact = text.starts_with('-')
@@ -185,6 +197,12 @@ std::optional<oprack_scalar> find_scalar(std::string_view text) {
   const auto imag = digits.empty() ? 1.0 : whole_text_as<double>(digits);
   if (!real || !imag) return {};
   return oprack_scalar{*real, sign * *imag, 0};
+}
+
+bool is_integer_text(std::string_view text) {
+  text = without_parentheses(text);
+  if (text.starts_with('-') || text.starts_with('+')) text.remove_prefix(1);
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
 bool is_whole(const oprack_scalar& scalar) {

@@ -7,13 +7,14 @@
 #include <vector>
 
 #include "oprack/abi/schema.h"
+#include "oprack/sdk/dtype.hpp"
 
 namespace oprack::core {
 
 // Owns its text and items.
 class AttributeValue {
  public:
-  // Throws with what the attribute wanted and what it got.
+  // Throws if the value does not suit the attribute.
   AttributeValue(const oprack_attribute& attribute, const oprack_value& given);
 
   // Points into this object.
@@ -30,13 +31,19 @@ class AttributeValue {
 oprack_scalar number_for(const oprack_attribute& attribute, const oprack_value& given);
 
 std::optional<oprack_scalar> find_scalar(std::string_view text);
+// Whether the text is written as an integer: "2" is, but "2.0" and "1e3" are not.
+bool is_integer_text(std::string_view text);
 bool is_whole(const oprack_scalar& scalar);
 std::string scalar_text(const oprack_scalar& scalar);
 
-// A short or long name, or DLPack's numbers as "code:bits:lanes" for a dtype that has none.
+constexpr bool is_whole_dtype(oprack_dtype dtype) {
+  return sdk::is_integer_dtype(dtype) || dtype == OPRACK_BOOL;
+}
+
+// These read a short or long name, or DLPack's "code:bits:lanes" for a dtype with no name.
 std::optional<oprack_dtype> find_dtype(std::string_view name);
 oprack_dtype parse_dtype(std::string_view name);
-// Null if it has none.
+// Null if the dtype has no name.
 const char* dtype_name(oprack_dtype dtype);
 
 }  // namespace oprack::core

@@ -16,7 +16,7 @@ Modes parse_modes(const char* attribute, std::string_view text);
 std::vector<int64_t> flatten_modes(const Modes& modes);
 Modes unflatten_modes(std::span<const int64_t> items);
 
-// 'a' for a letter's code, else the number.
+// The letter in quotes if the label is a letter's code, else the number.
 std::string label_text(int64_t label);
 std::string labels_text(const Labels& labels);
 

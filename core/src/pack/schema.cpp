@@ -1,4 +1,4 @@
-// Checks what a pack says of an operator, so that later code can rely on it.
+// Validates the schema that a pack gives, so that later code can rely on it.
 #include "pack/schema.hpp"
 
 #include <charconv>
@@ -59,10 +59,11 @@ bool is_number(oprack_kind kind) {
 
 }  // namespace
 
-bool OperandRule::accepts(oprack_dtype dtype) const {
-  // A class holds only the dtypes that this core can name; a pack spells out any other.
+bool accepts(const oprack_operand& input, oprack_dtype dtype) {
+  // A class such as `float` covers only the dtypes that this core can name. A pack lists any other
+  // dtype as "code:bits:lanes".
   const auto named = std::ranges::find(sdk::named_dtypes, dtype, &sdk::NamedDtype::dtype);
-  const auto listed = sdk::words(raw.dtypes);
+  const auto listed = sdk::words(sdk::or_empty(input.dtypes));
   return std::any_of(listed.begin(), listed.end(), [&](std::string_view word) {
     return (named != std::end(sdk::named_dtypes) && sdk::covers(word, *named)) ||
            find_dtype(word) == dtype;

@@ -19,14 +19,15 @@ struct OperandRule {
   oprack_operand raw;
   std::optional<std::vector<Axis>> axes;
 
-  bool accepts(oprack_dtype dtype) const;
   int core_rank() const { return axes ? static_cast<int>(axes->size()) : 0; }
 };
+
+bool accepts(const oprack_operand& input, oprack_dtype dtype);
 
 struct AttributeRule {
   oprack_attribute raw;
   std::optional<AttributeValue> default_value;
-  int scalar_index = -1;  // among those given at launch
+  int scalar_index = -1;  // among the attributes that are given at launch
 
   bool is_optional() const { return raw.flags & OPRACK_ARGUMENT_OPTIONAL; }
 };
@@ -38,12 +39,12 @@ class Schema {
   Schema(const Schema&) = delete;
   Schema& operator=(const Schema&) = delete;
 
-  // Throws with a suggestion.
+  // Throws if there is no such attribute, and suggests a similar name.
   int attribute_index(std::string_view attribute) const;
   bool has_flag(uint32_t flag) const { return raw.flags & flag; }
 
-  oprack_schema raw;  // at this core's size, as is all that it points at
-  std::string name;   // with the pack's
+  oprack_schema raw;  // a copy, with every struct widened to this core's size
+  std::string name;   // "pack.operator"
   int64_t id;
   std::vector<OperandRule> inputs;
   std::vector<OperandRule> outputs;

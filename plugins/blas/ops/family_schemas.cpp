@@ -174,7 +174,7 @@ OPRACK_OPERATOR(rot, schema) {
       .input(operand("y", "the second coordinates", ""))
       .output({"new_x", "c x + s y; it may be x itself"})
       .output({"new_y", "c y - conj(s) x; it may be y itself"})
-      .attribute({.name = "c", .help = "the cosine", .at_launch = true})
+      .attribute({.name = "c", .help = "the cosine", .at_launch = true, .like_output = true})
       .attribute(scalar("s", "the sine", nullptr));
 }
 

@@ -158,7 +158,8 @@ OPRACK_OPERATOR(as_complex, schema) {
       .attribute({.name = "scale",
                   .help = "multiplies both parts",
                   .default_value = "1",
-                  .at_launch = true})
+                  .at_launch = true,
+                  .like_output = true})
       .output({.help = "one number for each pair", .dtype = "$dtype"})
       .infer<check_as_complex>();
 }

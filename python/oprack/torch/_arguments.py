@@ -11,7 +11,7 @@ from oprack import LONG_DTYPE_NAMES, Attribute, Operand, Schema, _schema, _value
 TORCH_TYPES = {
     "integer": "SymInt",
     "integer_list": "SymInt[]",
-    "real": "float",
+    "real": "Scalar",
     "complex": "Scalar",
     "dtype": "ScalarType",
     "enum": "str",
@@ -53,7 +53,7 @@ def torch_attribute(title: str, attribute: Attribute, value: Any) -> Any:
         value = _values.plain_attribute(value, attribute.kind == "dtype", title, attribute.name)
     if attribute.kind == "dtype":
         return torch_dtype(value)
-    if attribute.kind == "enum" and isinstance(value, bool):
+    if attribute.kind == "enum" and isinstance(value, int):
         return str(value).lower()
     if attribute.kind == "integer_list" and not isinstance(value, list | tuple):
         return [value]
