@@ -28,7 +28,7 @@ endfunction()
 function(add_test_run_on_accelerators program)
   add_test_run(${program} cuda OPRACK_TEST_DEVICE=cuda)
   add_test_run(${program} npu OPRACK_TEST_DEVICE=npu OPRACK_NPU_EMULATOR=1 OPRACK_TEST_NO_SKIP=1)
-  set_tests_properties(${program}.npu PROPERTIES FAIL_REGULAR_EXPRESSION "NPU emulator: leaked")
+  set_tests_properties(${program}.npu PROPERTIES FAIL_REGULAR_EXPRESSION "NPU emulator: ")
 endfunction()
 
 function(add_test_run_everywhere program)

@@ -1,4 +1,5 @@
-// The driver for Ascend NPUs, over CANN's runtime.
+// The driver for Ascend NPUs, built on CANN's runtime. It shares CANN with the host: it never
+// finalises CANN or resets a device, and it restores the thread's context after each call.
 #include "libraries.hpp"
 #include "oprack/sdk/ascend/cann.hpp"
 #include "oprack/sdk/host.hpp"
@@ -17,8 +18,8 @@ constexpr int bad_alloc = 200000;
 constexpr int memory_allocation = 207001;
 constexpr int no_device = 207004;
 
-// CANN is initialised once for a process and never finalised or reset here: the host, or another
-// runtime, may be using it, and it cannot be relied on to start twice.
+// The host may have initialised CANN already. The driver never finalises CANN, because others may
+// still be using it and a second initialisation is not reliable.
 class Driver {
  public:
   explicit Driver(sdk::Host host) : libraries_(host) {
@@ -61,7 +62,7 @@ class Driver {
     return function ? reinterpret_cast<const char* (*)()>(function)() : nullptr;
   }
 
-  // Null if the thread has none.
+  // Returns null if the thread has no context.
   void* current_context() {
     void* context = nullptr;
     if (cann.find<int(void**)>("aclrtGetCurrentContext")(&context) == 0) return context;
@@ -75,12 +76,13 @@ class Driver {
   bool has_own_kernels = false;
 
  private:
-  // Empty if there is none.
+  // Returns the reason why oprack's own kernels cannot run, or "" if they can.
   std::string_view obstacle_to_own_kernels([[maybe_unused]] std::string_view chip) const {
 #if defined(OPRACK_HAS_PTO)
     if (!chip.starts_with("Ascend910B") && !chip.starts_with("Ascend910_93")) {
       return "the kernels are for the 910B and the 910_93";
     }
+    if (!cann.has("aclrtLaunchKernelWithHostArgs")) return "the kernels need CANN 8.5 or later";
     if (has_engine(libraries_.emulated())) return "";
 #endif
     return libraries_.emulated() ? "this build has no kernels for the PTO simulator"
@@ -105,7 +107,7 @@ class Driver {
     });
   }
 
-  // 0 if unknown: older toolkits lack the call.
+  // Returns 0 if the value is unknown. Older toolkits lack this query.
   int64_t attribute(int32_t index, int32_t which) {
     constexpr const char* name = "aclrtGetDeviceInfo";
     int64_t value = 0;
@@ -121,7 +123,7 @@ class Driver {
   std::string model_;
 };
 
-// Uses the device's default context, which is the one that a host's own streams usually have.
+// Uses the device's default context, to which a host's own streams usually belong.
 class Device {
  public:
   Device(Driver& owner, int32_t index, sdk::Host host)
@@ -153,7 +155,8 @@ class Device {
     if (previous && previous != context_) cann.call("aclrtSetCurrentContext", previous);
   }
 
-  // CANN does not promise the alignment that the core does.
+  // aclrtMalloc aligns to only 64 bytes, and the core needs 256. It adds the padding that CANN's
+  // operators need after an array.
   void* allocate(uint64_t bytes) {
     constexpr uint64_t alignment = 256;
     constexpr int32_t huge_pages_first = 0;
@@ -173,7 +176,7 @@ class Device {
     blocks_.erase(memory);
   }
 
-  // Loaded on first need. Null, with a warning, if the device refuses the kernel.
+  // Loads the pointwise kernel on first use. Logs a warning and returns null if loading fails.
   const oprack_pointwise* engine() {
 #if defined(OPRACK_HAS_PTO)
     const std::lock_guard lock(mutex_);
@@ -208,6 +211,27 @@ void call_ignoring_errors(void* device, const char* name, void* handle) {
   oprack_error ignored;
   call(device, &ignored, name, handle);
 }
+
+// While a graph is being captured, CANN forbids copies of pageable memory on every stream, unless
+// the thread is in relaxed mode. Planning uploads its tables with such copies.
+class RelaxedCaptureMode {
+ public:
+  explicit RelaxedCaptureMode(Cann cann) {
+    constexpr const char* name = "aclmdlRICaptureThreadExchangeMode";
+    if (!cann.has(name)) return;
+    exchange_ = cann.find<int(int32_t*)>(name);
+    cann.check(name, exchange_(&mode_));
+  }
+  RelaxedCaptureMode(const RelaxedCaptureMode&) = delete;
+  RelaxedCaptureMode& operator=(const RelaxedCaptureMode&) = delete;
+  ~RelaxedCaptureMode() {
+    if (exchange_) exchange_(&mode_);
+  }
+
+ private:
+  int (*exchange_)(int32_t*) = nullptr;
+  int32_t mode_ = 2;  // ACL_MODEL_RI_CAPTURE_MODE_RELAXED, and then the thread's previous mode
+};
 
 int32_t copy_kind(oprack_copy_direction direction) {
   return direction == OPRACK_COPY_TO_DEVICE ? 1 : direction == OPRACK_COPY_TO_HOST ? 2 : 3;
@@ -263,8 +287,12 @@ constexpr oprack_driver driver_table{
                oprack_copy_direction direction, void* stream,
                oprack_error* error) -> oprack_status {
       if (bytes == 0) return OPRACK_OK;
-      return call(device, error, "aclrtMemcpyAsync", target, size_t{bytes}, source, size_t{bytes},
+      return guard(error, [&] {
+        const Cann cann = as_device(device).cann;
+        const RelaxedCaptureMode relaxed(cann);
+        cann.call("aclrtMemcpyAsync", target, size_t{bytes}, source, size_t{bytes},
                   copy_kind(direction), stream);
+      });
     },
     .create_stream =
         [](void* device, void** stream, oprack_error* error) {
@@ -279,7 +307,12 @@ constexpr oprack_driver driver_table{
         [](void* device, void* stream, oprack_error* error) {
           return call(device, error, "aclrtSynchronizeStream", stream);
         },
-    .is_capturing = nullptr,
+    .is_capturing = [](void* device, void* stream) -> int32_t {
+      bool is_capturing = false;
+      oprack_error ignored;  // the next call on a bad stream reports it
+      guard(&ignored, [&] { is_capturing = as_device(device).cann.is_capturing(stream); });
+      return is_capturing;
+    },
     .create_event =
         [](void* device, void** event, oprack_error* error) {
           return guard(error,

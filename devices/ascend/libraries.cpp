@@ -1,4 +1,4 @@
-// Where CANN is looked for, and which of its libraries holds what.
+// Searches for CANN's libraries, and maps each symbol to the library that holds it.
 #include "libraries.hpp"
 
 #include <dlfcn.h>
@@ -12,7 +12,7 @@
 namespace oprack::ascend {
 namespace {
 
-// Lazily, because CANN's libraries refer to optional parts of the toolkit.
+// Bind lazily, because CANN's libraries refer to optional parts of the toolkit.
 constexpr int open_flags = RTLD_LAZY | RTLD_LOCAL;
 
 std::string file_holding(const void* address) {
@@ -66,13 +66,13 @@ void* Libraries::open(const char* name) {
     if (void* library = dlopen(path.c_str(), open_flags)) return library;
     const std::string cause = dlerror();
     loader_errors_ += sdk::concat(" (", cause, ')');
-    // Past the runtime, a missing library only makes kernels decline, which would hide the cause.
+    // Without any library but the runtime, kernels merely decline, so log the cause here.
     if (runtime_) host_.log(OPRACK_LOG_WARNING, "a library of CANN did not open: ", cause);
   }
   return dlopen(name, open_flags);
 }
 
-// The one library of older toolkits must not be mixed with the split ones of newer toolkits.
+// Older toolkits have one operator library and newer ones have several. The two must not be mixed.
 Libraries::Group Libraries::open_operators() {
   void* base = open("libnnopbase.so");
   void* math = open("libopapi_math.so");
@@ -88,7 +88,8 @@ void* Libraries::find(const char* symbol) {
   if (name.starts_with("_ZN6AsdSip")) {
     if (!asd_blas_) asd_blas_ = Group{open("libasdsip.so")};
     group = *asd_blas_;
-  } else if (!dlsym(runtime_, symbol) && !name.starts_with("aclrt")) {
+  } else if (!dlsym(runtime_, symbol) && !name.starts_with("aclrt") &&
+             !name.starts_with("aclmdl")) {
     if (!operators_) operators_ = open_operators();
     group = *operators_;
   }
@@ -96,7 +97,8 @@ void* Libraries::find(const char* symbol) {
   for (void* library : group) {
     if (library && !address) address = dlsym(library, symbol);
   }
-  // Without memory it is looked up again next time: a call that frees must not go missing.
+  // If caching the address runs out of memory, still return it: the caller may be freeing
+  // something.
   oprack_error ignored;
   sdk::guard(&ignored, [&] { symbols_.emplace(name, address); });
   return address;

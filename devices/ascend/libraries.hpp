@@ -15,10 +15,10 @@ namespace oprack::ascend {
 // No library is ever closed: CANN starts threads, and the host may be using it too.
 class Libraries {
  public:
-  // Opens the runtime alone. If it cannot, the error says what was looked for.
+  // Opens only CANN's runtime. If that fails, the error lists the places that were searched.
   explicit Libraries(sdk::Host host);
 
-  // Opens the library that would hold the symbol, if this is the first need of it. Null if absent.
+  // Returns null if the symbol is absent. Opens the library that should hold it on first use.
   void* find(const char* symbol);
 
   bool emulated() const;
@@ -26,7 +26,7 @@ class Libraries {
   std::string runtime_path() const;
 
  private:
-  using Group = std::array<void*, 3>;  // null where there are fewer
+  using Group = std::array<void*, 3>;  // unused entries are null
 
   void* open(const char* name);
   Group open_operators();

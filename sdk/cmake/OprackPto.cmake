@@ -18,8 +18,8 @@ endif()
 
 # oprack_add_pto_binary(<target> <name> vector|cube <source>)
 #
-# Compiles the source for the chip and for the simulator, whichever has a compiler, and embeds the
-# results in the target as `extern const oprack::sdk::pto::Binary <name>`, in the global namespace.
+# Compiles the source for the chip and for the simulator, whichever has a compiler. The results are
+# embedded in the target as `extern const oprack::sdk::pto::Binary <name>`, in the global namespace.
 function(oprack_add_pto_binary target name core source)
   cmake_path(ABSOLUTE_PATH source)
   set(stem ${CMAKE_CURRENT_BINARY_DIR}/${name})
@@ -37,7 +37,7 @@ function(oprack_add_pto_binary target name core source)
     set(chip_file ".incbin \"${stem}.chip\"")
   endif()
   if(OPRACK_PTO_SIMULATOR_COMPILER)
-    # The chip neither fuses a product with a sum, nor minds an integer that overflows.
+    # The chip has no fused multiply-add, and its integers wrap.
     add_custom_command(OUTPUT ${stem}.simulator
       COMMAND ${OPRACK_PTO_SIMULATOR_COMPILER} -std=c++20 -O2 -ffp-contract=off -fwrapv
               -fno-strict-aliasing -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic

@@ -89,8 +89,9 @@ TEST_CASE("intermediates share memory") {
   const CompiledGraph compiled(graph.output("v12").options("fusion=0"), device());
   const Tensor y = compiled.run({tensor_of(Array(OPRACK_F32, {4096}, {1}))})[0];
   check_close(read(y), std::vector<Number>(4096, 4096));
-  // An NPU's kernels add workspace of their own.
-  CHECK(compiled.explain()->workspace_bytes <= (is_on("npu") ? 6 : 2) * 4096 * sizeof(float));
+  // An accelerator pads each block, and an NPU's kernels add workspace of their own.
+  const uint64_t block = 4096 * sizeof(float) + (device().is_cpu() ? 0 : 256);
+  CHECK(compiled.explain()->workspace_bytes <= (is_on("npu") ? 6 : 2) * block);
 }
 
 TEST_CASE("an output may be an input only where that is safe") {

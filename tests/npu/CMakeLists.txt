@@ -11,12 +11,16 @@ set_source_files_properties(example/kernels.cpp PROPERTIES
   COMPILE_DEFINITIONS BINARY_FILE="$<TARGET_FILE:npu_example_binary>"
   OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/example/emulated_binary.c)
 
-add_test_program(npu_test driver_test.cpp emulator_test.cpp kernels_test.cpp)
-target_link_libraries(npu_test PRIVATE ${CMAKE_DL_LIBS})
-target_compile_definitions(npu_test PRIVATE
-  EMULATOR_FILE="$<TARGET_FILE:oprack_npu_emulator>"
-  BINARY_FILE="$<TARGET_FILE:npu_example_binary>"
-  EXAMPLE_PACKS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/npu_packs")
-add_dependencies(npu_test ascend_pack npu_example_pack)
-add_test_run(npu_test npu OPRACK_TEST_DEVICE=npu OPRACK_NPU_EMULATOR=1 OPRACK_TEST_NO_SKIP=1)
-set_tests_properties(npu_test.npu PROPERTIES FAIL_REGULAR_EXPRESSION "NPU emulator: leaked")
+add_test_program(npu_test capture_test.cpp driver_test.cpp emulator_test.cpp kernels_test.cpp)
+# A program of its own, because it is skipped on a machine that has CANN.
+add_test_program(npu_toolkit_test toolkit_test.cpp)
+foreach(program IN ITEMS npu_test npu_toolkit_test)
+  target_link_libraries(${program} PRIVATE ${CMAKE_DL_LIBS})
+  target_compile_definitions(${program} PRIVATE
+    EMULATOR_FILE="$<TARGET_FILE:oprack_npu_emulator>"
+    BINARY_FILE="$<TARGET_FILE:npu_example_binary>"
+    EXAMPLE_PACKS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/npu_packs")
+  add_dependencies(${program} ascend_pack npu_example_pack)
+  add_test_run(${program} npu OPRACK_TEST_DEVICE=npu OPRACK_NPU_EMULATOR=1 OPRACK_TEST_NO_SKIP=1)
+  set_tests_properties(${program}.npu PROPERTIES FAIL_REGULAR_EXPRESSION "NPU emulator: ")
+endforeach()

@@ -4,19 +4,32 @@
 #include <dlfcn.h>
 
 #include <filesystem>
+#include <fstream>
 
 #include "support/harness.hpp"
 
 namespace oprack::test {
 
+inline std::string contents_of(const std::string& path) {
+  std::string bytes(std::filesystem::file_size(path), '\0');
+  std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes));
+  return bytes;
+}
+
 class Emulator {
  public:
-  // The one that the driver opens.
+  // The instance that the driver opens.
   static Emulator shared() { return Emulator(EMULATOR_FILE); }
 
-  // A copy at `path` with state of its own, as in a new process.
-  static Emulator fresh(const std::string& path = scratch_folder() + "/emulator.so") {
-    std::filesystem::copy_file(EMULATOR_FILE, path);
+  // Loads a copy from `path`, which has its own state as a new process would. To stand for an older
+  // toolkit, the copy lacks every function whose name starts with one of `missing`.
+  static Emulator fresh(const std::string& path = scratch_folder() + "/emulator.so",
+                        std::initializer_list<std::string_view> missing = {}) {
+    std::string library = contents_of(EMULATOR_FILE);
+    for (const std::string_view prefix : missing) {
+      for (size_t at = 0; (at = library.find(prefix, at)) != std::string::npos;) library[at] = 'X';
+    }
+    std::ofstream(path, std::ios::binary) << library;
     return Emulator(path.c_str());
   }
 

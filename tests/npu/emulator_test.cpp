@@ -1,4 +1,4 @@
-// The emulator refuses, or shows up, each mistake that the chip might let pass by luck.
+// Tests that the emulator refuses or exposes each mistake that a chip might let pass by luck.
 #include "npu/emulator.hpp"
 
 #include <sys/wait.h>
@@ -7,7 +7,6 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
-#include <fstream>
 #include <thread>
 
 namespace oprack::test {
@@ -16,7 +15,16 @@ namespace {
 using Dims = std::vector<int64_t>;
 using Floats = std::vector<float>;
 
-enum AclDtype : int32_t { f32 = 0, i8 = 2, i32 = 3, f64 = 11, flag = 12, c64 = 16 };
+enum AclDtype : int32_t {
+  f32 = 0,
+  i8 = 2,
+  i32 = 3,
+  u8 = 4,
+  i16 = 6,
+  f64 = 11,
+  flag = 12,
+  c64 = 16
+};
 enum Code {
   invalid_param = 100000,
   rt_param_invalid = 107000,
@@ -28,7 +36,7 @@ enum CopyKind : int32_t { to_device = 1, to_host = 2 };
 
 constexpr size_t workspace_size = 4096;
 
-// A started emulator with a stream and a workspace. It gives back all that it made.
+// An initialised emulator with a stream and a workspace. It frees everything that it creates.
 class Bench : public Emulator {
  public:
   Bench() : Emulator(fresh()) {
@@ -86,7 +94,7 @@ class Bench : public Emulator {
   int launch(const char* name) { return call(name, workspace, workspace_size, executor, stream); }
   int wait() { return call("aclrtSynchronizeStream", stream); }
 
-  // The first code of both phases and a wait that is not 0.
+  // Runs both phases and waits. Returns the first error code, or 0.
   template <class... Arguments>
   int run(const char* name, Arguments... arguments) {
     if (const int code = prepare(name, arguments...)) return code;
@@ -102,12 +110,6 @@ class Bench : public Emulator {
  private:
   std::vector<std::pair<const char*, void*>> owned_;
 };
-
-std::string contents_of(const std::string& path) {
-  std::string text(std::filesystem::file_size(path), '\0');
-  std::ifstream(path, std::ios::binary).read(text.data(), std::ssize(text));
-  return text;
-}
 
 TEST_CASE("the emulator needs aclInit once, and a context on each thread") {
   const Emulator cann = Emulator::fresh();
@@ -243,6 +245,9 @@ TEST_CASE("operators keep to the vendor's dtypes, ranks and layouts") {
       CHECK(cann.prepare(name, x, x) == param_invalid);
     }
   }
+  for (const AclDtype dtype : {u8, i16}) {
+    CHECK(cann.prepare("aclnnNeg", packed(dtype, {2}), packed(dtype, {2})) == param_invalid);
+  }
   void* high = packed(f32, Dims(9, 1));
   CHECK(cann.prepare("aclnnNeg", high, high) == param_invalid);
 
@@ -278,8 +283,62 @@ TEST_CASE("what the vendor does not promise comes out wrong") {
   }
 
   void* singular = cann.tensor(cann.upload(Floats{1, 2, 2, 4}), f32, {2, 2});
-  REQUIRE(cann.run("aclnnInverse", singular, cann.tensor(out, f32, {2, 2})) == 0);
-  for (const float value : cann.peek(out, 4)) CHECK(std::isfinite(value));
+  CHECK(cann.run("aclnnInverse", singular, cann.tensor(out, f32, {2, 2})) == 507018);
+
+  void* large = cann.tensor(cann.upload(Floats{1e30F, 0}), c64, {1});
+  REQUIRE(cann.run("aclnnDiv", large, large, cann.tensor(out, c64, {1})) == 0);
+  CHECK(std::isnan(cann.peek(out, 1)[0]));
+}
+
+// Runs `action` in a child process, and returns what the child prints to standard error.
+std::string errors_at_exit(const std::function<void()>& action) {
+  const std::string file = scratch_folder() + "/errors";
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child == 0) {
+    action();
+    std::exit(std::freopen(file.c_str(), "w", stderr) ? 0 : 1);
+  }
+  REQUIRE(waitpid(child, nullptr, 0) == child);
+  return contents_of(file);
+}
+
+TEST_CASE("calls that lack padding between an operand and the workspace are listed at exit") {
+  Bench cann;
+  char* memory = static_cast<char*>(cann.allocate(4096));
+  void* x = cann.tensor(memory, f32, {9});
+  const std::string errors = errors_at_exit([&] {
+    for (const int gap : {96, 64, 36}) {
+      cann.prepare("aclnnNeg", x, x);
+      cann.call("aclnnNeg", memory + gap, cann.needed, cann.executor, cann.stream);
+    }
+  });
+  CHECK(errors.find("2 calls lacked padding") != std::string::npos);
+}
+
+TEST_CASE("a capture runs nothing, and a wait or a blocking copy invalidates it") {
+  Bench cann;
+  void* memory = cann.upload(Floats{1});
+  void* graph = nullptr;
+  const auto capture = [&](const std::function<void()>& calls) {
+    cann.must("aclmdlRICaptureBegin", cann.stream, 0);
+    calls();
+    return cann.call("aclmdlRICaptureEnd", cann.stream, &graph);
+  };
+  float value = 0;
+  const auto download = [&] {
+    return cann.call("aclrtMemcpy", &value, sizeof value, memory, sizeof value, to_host);
+  };
+  const auto clear = [&] {
+    cann.must("aclrtMemsetAsync", memory, sizeof value, 0, sizeof value, cann.stream);
+  };
+  CHECK(capture([&] { CHECK(cann.wait() == 107027); }) != 0);
+  CHECK(capture([&] { CHECK(download() == 107030); }) != 0);
+  REQUIRE(capture(clear) == 0);
+  cann.own("aclmdlRIDestroy", graph);
+  CHECK((cann.wait() == 0 && cann.peek(memory, 1)[0] == 1));
+  cann.must("aclmdlRIExecuteAsync", graph, cann.stream);
+  CHECK((cann.wait() == 0 && cann.peek(memory, 1)[0] == 0));
 }
 
 TEST_CASE("asdBlas has its size limits, ignores info and does not pivot small matrices") {
@@ -322,6 +381,23 @@ TEST_CASE("asdBlas has its size limits, ignores info and does not pivot small ma
   CHECK(cann.peek<int32_t>(info, 1)[0] == 77);
 }
 
+TEST_CASE("only the first run of an asdBlas inverse plan is right") {
+  Bench cann;
+  const int64_t one = 1;
+  void* handle =
+      cann.own("_ZN6AsdSip14asdBlasDestroyEPv", cann.create("_ZN6AsdSip13asdBlasCreateERPv"));
+  cann.must("_ZN6AsdSip29asdBlasMakeCmatinvBatchedPlanEPvll", handle, one, one);
+  cann.must("_ZN6AsdSip16asdBlasSetStreamEPvS0_", handle, cann.stream);
+  cann.must("_ZN6AsdSip19asdBlasSetWorkspaceEPvS0_", handle, cann.workspace);
+  void* two = cann.tensor(cann.upload(Floats{2, 0}), c64, {1, 1, 1});
+  void* out = cann.allocate(8);
+  for (const float result : {0.5F, 0.25F}) {
+    cann.must("_ZN6AsdSip21asdBlasCmatinvBatchedEPvlP9aclTensorlS2_lS2_l", handle, one, two, one,
+              cann.tensor(out, c64, {1, 1, 1}), one, cann.tensor(cann.allocate(4), i32, {1}), one);
+    CHECK((cann.wait() == 0 && cann.peek(out, 1)[0] == result));
+  }
+}
+
 TEST_CASE("a kernel binary is checked when it loads and when it touches memory") {
   Bench cann;
   const std::string code = contents_of(BINARY_FILE);
@@ -337,8 +413,16 @@ TEST_CASE("a kernel binary is checked when it loads and when it touches memory")
   int64_t count = 3;
   void* arguments[] = {&memory, &memory, &count};
   cann.must("aclrtLaunchKernelWithArgsArray", kernel, 2, cann.stream, nullptr, +arguments);
-  count = 4;
-  cann.must("aclrtLaunchKernelWithArgsArray", kernel, 2, cann.stream, nullptr, +arguments);
+  struct {
+    void *x, *out;
+    int64_t count;
+  } too_many{memory, memory, 4};
+  const auto launch_packed = [&](size_t size) {
+    return cann.call("aclrtLaunchKernelWithHostArgs", kernel, 2, cann.stream, nullptr, &too_many,
+                     size, nullptr, size_t{0});
+  };
+  CHECK(launch_packed(sizeof too_many - 1) == invalid_param);
+  CHECK(launch_packed(sizeof too_many) == 0);
   CHECK(cann.wait() == core_exception);
   CHECK(cann.peek(memory, 3) == Floats{2, 4, 6});
 }
@@ -356,20 +440,14 @@ TEST_CASE("an injected fault happens once, at the chosen call") {
 }
 
 TEST_CASE("leaks are listed on request and when the process exits") {
-  const std::string folder = scratch_folder();
-  const Emulator cann = Emulator::fresh(folder + "/emulator.so");
+  const Emulator cann = Emulator::fresh();
   cann.must("aclInit", nullptr);
   cann.must("aclrtSetDevice", 0);
   void* stream = cann.create("aclrtCreateStream");
   void* memory = cann.create("aclrtMalloc", size_t{4}, 0);
   CHECK(cann.leaks() == "device allocation x1, stream x1");
 
-  std::fflush(nullptr);
-  const pid_t child = fork();
-  if (child == 0) std::exit(std::freopen((folder + "/errors").c_str(), "w", stderr) ? 0 : 1);
-  REQUIRE(waitpid(child, nullptr, 0) == child);
-  CHECK(contents_of(folder + "/errors").find("leaked device allocation x1, stream x1") !=
-        std::string::npos);
+  CHECK(errors_at_exit([] {}).find("leaked device allocation x1, stream x1") != std::string::npos);
 
   cann.must("aclrtDestroyStream", stream);
   cann.must("aclrtFree", memory);

@@ -1,11 +1,10 @@
-// Where the vendor's operators differ from oprack's, or have limits. tests/ops has all the rest.
+// Tests the places where the vendor's operators have limits, or differ from oprack's rules. The
+// operator suite in tests/ops covers the rest.
 #include "npu/emulator.hpp"
 #include "support/arrays.hpp"
 
 namespace oprack::test {
 namespace {
-
-const char* const blas_kernels[] = {"asdblas", "aclnn"};
 
 // Checks against the same call on the CPU, whose kernels the operator suite vouches for.
 void check_like_cpu(const char* op, Tensors inputs, Attributes attributes = {},
@@ -28,7 +27,7 @@ Array shifts(Dtype dtype, int64_t batch, int64_t n) {
 
 TEST_CASE("complex products keep f32 precision in every layout, with asdBlas or without") {
   constexpr int64_t k = 9;
-  for (const char* kernel : blas_kernels) {
+  for (const char* kernel : {"asdblas", "aclnn"}) {
     for (const Order order : {Order::row_major, Order::column_major}) {
       for (const char* op : {"N", "T", "C"}) {
         const Placed a(uniform_array(OPRACK_C64, op[0] == 'N' ? Shape{5, k} : Shape{k, 5}, 1),
@@ -53,25 +52,85 @@ TEST_CASE("products go past asdBlas's sizes") {
   }
 }
 
-TEST_CASE("inverses pivot on both sides of asdBlas's limits") {
-  const Emulator cann = Emulator::shared();
-  for (const int64_t n : {2, 31, 32, 256, 257}) {
-    const int64_t before = cann.calls("asdBlasCmatinvBatched");
-    check_like_cpu("blas.inverse", {Placed(shifts(n == 32 ? OPRACK_C32 : OPRACK_C64, 1, n))});
-    CHECK(cann.calls("asdBlasCmatinvBatched") - before == (n == 32 || n == 256 ? 1 : 0));
+TEST_CASE("two streams share a product's plan, whose asdBlas plan owns scratch memory") {
+  const Descriptor matrix(OPRACK_C64, {1, 1});
+  const Plan plan(Operation(runtime(), "blas.gemm", {matrix, matrix}), device());
+  REQUIRE(plan.kernel() == std::string("blas.npu.asdblas"));
+  const Placed inputs[] = {Placed(Array(OPRACK_C64, {1, 1}, {2})),
+                           Placed(Array(OPRACK_C64, {1, 1}, {3}))};
+  const Placed outputs[] = {Placed(OPRACK_C64, {1, 1}), Placed(OPRACK_C64, {1, 1})};
+  const Stream streams[] = {Stream(device()), Stream(device())};
+  device().synchronize();
+  const Shape bytes{static_cast<int64_t>(plan.workspace_bytes())};
+  const Tensor workspaces[] = {{device(), OPRACK_U8, bytes}, {device(), OPRACK_U8, bytes}};
+  for (int i = 0; i < 2; ++i) {
+    const void* x = inputs[i].tensor().data();
+    plan.execute({x, x}, {outputs[i].tensor().data()},
+                 {.workspace = workspaces[i].data(), .stream = &streams[i]});
+  }
+  Emulator::shared().must("aclrtSynchronizeDevice");
+  check_close(outputs[0].read(), {4});
+  check_close(outputs[1].read(), {9});
+}
+
+TEST_CASE("asdBlas's scratch memory counts towards the workspace limit") {
+  const Descriptor matrix(OPRACK_C64, {2, 2});
+  const Operation operation(runtime(), "blas.gemm", {matrix, matrix});
+  const Plan plan(operation, device(), {.workspace_limit = 100'000});
+  CHECK(plan.kernel() == std::string("blas.npu.aclnn"));
+}
+
+TEST_CASE("an inverse's plan is right each time, and a singular matrix leaves the stream usable") {
+  for (const int64_t n : {2, 32}) {
+    Array a = shifts(OPRACK_C64, 3, n);
+    const Placed regular(a);
+    a.set(n * n + 1, 0);
+    check_like_cpu("blas.inverse", {regular});
+    check_fails([&] { runtime().call("blas.inverse", {Placed(a)}); }, OPRACK_DATA_ERROR,
+                {"singular at batch index 1"});
+    check_like_cpu("blas.inverse", {regular});
   }
 }
 
-TEST_CASE("a batch goes past asdBlas's limit, and its first singular matrix is named") {
-  constexpr int64_t n = 32;
-  Array a = shifts(OPRACK_C64, 3005, n);
-  check_like_cpu("blas.inverse", {Placed(a)}, {}, 0, "asdblas");
-  for (const int64_t matrix : {3001, 3003}) a.set(matrix * n * n + 1, 0);
-  const Placed singular(a);
-  for (const char* kernel : blas_kernels) {
-    check_fails([&] { runtime().call("blas.inverse", {singular}, {}, {.kernel = kernel}); },
-                OPRACK_DATA_ERROR, {"index 3001"});
+TEST_CASE("16-bit integers are negated, though aclnnNeg does not take them") {
+  const Placed x(Array(OPRACK_I16, {4}, {0, 5, -7, -32768}));
+  check_close(read(runtime().call("elementwise.neg", {x})), {0, -5, 7, -32768});
+  check_like_cpu("elementwise.div", {x, Placed(Array(OPRACK_I16, {4}, {-1}))});
+}
+
+TEST_CASE("complex division is safe over the whole range") {
+  for (const Dtype dtype : {OPRACK_C64, OPRACK_C128}) {
+    const bool is_single = dtype == OPRACK_C64;
+    const double huge = is_single ? 3e38 : 1.7e308;
+    const double tiny = is_single ? 0x1p-146 : 0x1p-1071;
+    const double tolerance = 5 * epsilon_of(dtype);
+    for (const double size : {tiny, std::sqrt(tiny), 1.0, std::sqrt(huge) * 4, huge}) {
+      CAPTURE(size);
+      const Placed x(Array(dtype, {3}, {size, Number(size, size), Number(size, -size / 2)}));
+      const Placed y(Array(dtype, {3}, {Number(size, size)}));
+      check_close(read(runtime().call("elementwise.div", {x, y})),
+                  {Number(0.5, -0.5), 1, Number(0.25, -0.75)}, tolerance);
+    }
+    const Placed large(Array(dtype, {1}, {Number(0, huge / 1024)}));
+    check_close(read(runtime().call("math.pows", {large}, {{"exponent", -1}})),
+                {Number(0, -1024 / huge)}, tolerance);
+    const Placed special(Array(dtype, {2}, {0, Number(HUGE_VAL, -HUGE_VAL)}));
+    const Placed x(Array(dtype, {2}, {Number(1, -2)}));
+    check_close(read(runtime().call("elementwise.div", {x, special})),
+                {Number(HUGE_VAL, -HUGE_VAL), 0});
   }
+}
+
+TEST_CASE("temporaries and a graph's intermediates are followed by CANN's padding") {
+  const Emulator cann = Emulator::shared();
+  const int64_t before = cann.calls("unpadded");
+  const Placed x(Array(OPRACK_F32, {256}, {1}));
+  check_like_cpu("blas.asum", {x});
+  Graph graph(runtime());
+  graph.step("elementwise.add", {"x", "x"}, {"y"}).step("elementwise.add", {"y", "y"}, {"z"});
+  check_close(read(CompiledGraph(graph.output("z"), device()).run({x})[0]),
+              std::vector<Number>(256, 4));
+  CHECK(cann.calls("unpadded") == before);
 }
 
 TEST_CASE("a badly scaled matrix is not taken for a singular one") {
@@ -138,7 +197,7 @@ TEST_CASE("two streams share a plan that has no workspace, and a launch does not
     plan.execute({x, x}, {outputs[i].tensor().data()}, {.stream = &streams[i]});
   }
   CHECK(slow_calls() == before);
-  // This runs the streams in turns, an operator at a time.
+  // This interleaves the two streams, one operator at a time.
   cann.must("aclrtSynchronizeDevice");
   check_close(outputs[0].read(), {3, 8, 7, 12});
   check_close(outputs[1].read(), {30, 80, 70, 120});
@@ -151,7 +210,6 @@ TEST_CASE("what the NPU cannot do is an error that names a device that can") {
         runtime().call("blas.gemm", {a, a});
       },
       OPRACK_UNSUPPORTED, {"double precision", "cpu"});
-  check_fails([&] { runtime().call_all("blas.inverse_ex", {a}); }, OPRACK_UNSUPPORTED, {"cpu"});
 }
 
 TEST_CASE("another pack calls CANN's operators and launches its own binary") {

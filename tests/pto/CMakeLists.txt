@@ -16,15 +16,15 @@ add_dependencies(pto_tests ${programs} ascend_pack blas_pack elementwise_pack ma
 set(environment
   OPRACK_TEST_DEVICE=npu OPRACK_NPU_EMULATOR=1 OPRACK_NPU_OWN_KERNELS=1 OPRACK_TEST_NO_SKIP=1)
 foreach(program IN LISTS programs)
-  # Of the large cases only blas's hold a reference workload. The others are for sizes past 2^31,
-  # and for the CPU's threads.
+  # Only the large cases of blas include a reference workload. The others test sizes past 2^31 and
+  # the CPU's threads.
   set(exclusion OPRACK_TEST_EXCLUDE=large)
   if(program STREQUAL blas_test)
     set(exclusion)
   endif()
   add_test_run(${program} pto ${environment} ${exclusion})
   set_tests_properties(${program}.pto PROPERTIES
-    FAIL_REGULAR_EXPRESSION "NPU emulator: leaked;npu_own_kernels has no effect")
+    FAIL_REGULAR_EXPRESSION "NPU emulator: ;npu_own_kernels has no effect")
 endforeach()
 
 if(TARGET oprack_runner)

@@ -34,8 +34,8 @@ Outcome run(const char* kernel, Fault fault) {
   cann.must("aclrtBinaryLoadFromData", code.data(), code.size(), nullptr, &binary);
   cann.must("aclrtBinaryGetFunction", binary, kernel, &function);
   Planted arguments{reinterpret_cast<uintptr_t>(in), reinterpret_cast<uintptr_t>(out), fault};
-  void* pointers[] = {&arguments};
-  cann.must("aclrtLaunchKernelWithArgsArray", function, blocks, stream, nullptr, +pointers);
+  cann.must("aclrtLaunchKernelWithHostArgs", function, blocks, stream, nullptr, &arguments,
+            sizeof arguments, nullptr, size_t{0});
   if (cann.call("aclrtSynchronizeStream", stream) != 0) outcome.error = cann.error_text();
 
   cann.must("aclrtMemcpy", outcome.values.data(), bytes, out, bytes, to_host);

@@ -1,4 +1,4 @@
-// What the common suite cannot show of oprack's own NPU kernels: that they are the ones that run,
+// Tests what the operator suite cannot show about oprack's own NPU kernels: that they are chosen,
 // their limits, and sizes at which each core takes several tiles.
 #include <random>
 
@@ -11,7 +11,7 @@ namespace {
 constexpr const char* own = "pto";
 
 int64_t launches_in(const std::function<void()>& action) {
-  const auto count = [] { return Emulator::shared().calls("aclrtLaunchKernelWithArgsArray"); };
+  const auto count = [] { return Emulator::shared().calls("aclrtLaunchKernelWithHostArgs"); };
   const int64_t before = count();
   action();
   return count() - before;
@@ -194,7 +194,8 @@ TEST_CASE("a failure at any call into CANN is an error, and the next call works"
     const Tensor in =
         Tensor::wrap(fresh.device(), x.data(), a.dtype(), a.shape()).to(fresh.device("npu"));
     const auto invert = [&] { return fresh.call("blas.inverse", {in}, {}, {.kernel = own}); };
-    cann.inject("*", nth);
+    // Every later call fails too, because the core retries an allocation that fails once.
+    cann.inject("*", nth, true);
     bool failed = false;
     try {
       invert();
@@ -206,6 +207,7 @@ TEST_CASE("a failure at any call into CANN is an error, and the next call works"
       CHECK(nth > 10);
       break;
     }
+    CHECK_MESSAGE(failed, "the failure of call ", nth, " went unnoticed");
     const Tensor out = invert().to(fresh.device());
     CHECK(*static_cast<const float*>(out.data()) == 0.25F);
   }

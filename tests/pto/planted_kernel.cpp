@@ -18,7 +18,7 @@ OPRACK_CORE void misuse_flags(Fault fault) {
   if (fault == Fault::flag_set_before_wait_runs) hand_over<PIPE_MTE2, PIPE_V>();
 }
 
-// Gives 3 x, by every path between the pipes of a vector core.
+// Computes 3 x, using every kind of dependency between a vector core's pipes.
 OPRACK_CORE void triple(const Planted& given, int32_t block) {
   const auto has = [&](Fault fault) { return given.fault == fault; };
   const Local x = 0;
@@ -49,7 +49,7 @@ OPRACK_CORE void triple(const Planted& given, int32_t block) {
   store<bytes>(out, x);
 }
 
-// Gives x times its transpose.
+// Computes x times its transpose.
 OPRACK_CORE void gram(const Planted& given, int32_t block) {
   using Core = Cube<planted_side, planted_side>;
   const Local slot = given.fault == Fault::past_l0a        ? 64 * 1024 - 512

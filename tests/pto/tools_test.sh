@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# The build rule for the chip, the opt-in and the doctor: tools_test.sh CASE
+# Tests the build rule for the chip, the opt-in setting and the doctor. Usage: tools_test.sh CASE
 source "$(dirname "${BASH_SOURCE[0]}")/../packaging/support.sh"
 unset OPRACK_NPU_OWN_KERNELS ASCEND_TOOLKIT_HOME
 oprack=$OPRACK_BUILD/bin/oprack
 
-# The compiler and the linker are mocks that write their arguments into their output. So this shows
-# that the rule finds a toolkit, calls it and embeds the result, and nothing about the real compiler.
+# The compiler and the linker are mocks that write their arguments into their output. This shows
+# that the rule finds a toolkit, calls it and embeds the result. It says nothing about the real
+# compiler.
 chip_build() {
   mkdir -p toolkit/{bin,include} project
   ln -s "$PTO_HEADERS/pto" toolkit/include/pto
@@ -53,6 +54,8 @@ EOF
   ok build/show
   says "^bisheng .*-xcce .*arch=dav-c220-cube .*toolkit/include .*sdk/include .*product_kernel.cpp" \
     "^bisheng .*arch=dav-c220-vec .*inverse_kernel.cpp" '^ld.lld -m aicorelinux' 'simulator: 0 bytes'
+  says ' -mllvm -cce-aicore-addr-transform' ' -mllvm -cce-aicore-record-overflow=true' \
+    ' -mllvm -cce-aicore-dcci-insert-for-scalar=false'
   never_says __CPU_SIM
 
   rm build/*.chip

@@ -10,6 +10,9 @@ namespace oprack::core::graph {
 
 class Arena {
  public:
+  // At least `padding` unused bytes follow each block.
+  explicit Arena(int64_t padding) : padding_(padding) {}
+
   // The offset of a block that is in use from launch `first` to launch `last`. No earlier call has
   // had a later `first`.
   int64_t reserve(uint64_t wanted, int first, int last) {
@@ -17,7 +20,7 @@ class Arena {
     if (wanted >= size_limit - bytes_) {
       sdk::fail(OPRACK_OUT_OF_MEMORY, "the graph's intermediates are too large to address");
     }
-    const int64_t size = sdk::round_up(static_cast<int64_t>(wanted), alignment);
+    const int64_t size = sdk::round_up(static_cast<int64_t>(wanted) + padding_, alignment);
     std::erase_if(live_, [&](const Block& block) { return block.last < first; });
     int64_t offset = 0;
     auto next = live_.begin();
@@ -39,6 +42,7 @@ class Arena {
     int last;
   };
 
+  int64_t padding_;
   std::vector<Block> live_;  // by offset
   uint64_t bytes_ = 0;
 };

@@ -85,7 +85,8 @@ int Schedule::last_read(const Storage& storage) const {
 }
 
 void Schedule::lay_out_memory() {
-  Arena arena;
+  // An accelerator's libraries may touch memory just past an array. CANN's touch up to 32 bytes.
+  Arena arena(flow.device.is_cpu() ? 0 : 32);
   std::vector<int64_t> offsets(dataflow.storages.size());
   const auto address_of = [&](const Place& place) -> Address {
     if (place.storage == none) return {zero_base(), 0};

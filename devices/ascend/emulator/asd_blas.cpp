@@ -1,4 +1,8 @@
-// asdBlas, the optional library of complex64 matrix routines. Its linkage is C++.
+// Emulates asdBlas, Huawei's optional library of complex64 matrix routines, which has C++ linkage.
+//
+// A plan owns device memory that all its runs share. A product stages its factors there, so two
+// streams that run one plan at once corrupt each other's results. An inverse starts from an
+// identity matrix there and solves in place, so only a plan's first run is right.
 #include <complex>
 #include <cstring>
 #include <memory>
@@ -19,13 +23,21 @@ using Complex = std::complex<float>;
 using Operation = asdBlasOperation_t;
 using std::int64_t;
 
-// A handle takes one plan, then a workspace and a stream.
+using Values = std::vector<Complex>;
+
+// The device memory that a plan owns.
+struct Scratch {
+  Values a;
+  Values b;
+};
+
+// The caller gives a handle one plan, and then a workspace and a stream.
 struct Plan {
-  Dims sizes;  // m, n, k of a product; batch, n of an inverse
+  Dims sizes;  // {m, n, k} for a product, or {batch, n} for an inverse
   std::size_t workspace_size = 0;
   Address workspace = 0;
   Handle stream = nullptr;
-  std::shared_ptr<char> in_flight = std::make_shared<char>();  // each queued call holds a copy
+  std::shared_ptr<Scratch> scratch = std::make_shared<Scratch>();  // queued calls share ownership
 };
 
 auto& plans = *new Table<Plan>("asdBlas handle", invalid_param);
@@ -37,7 +49,7 @@ void make_plan(Handle handle, Dims sizes, std::size_t workspace_size) {
   plan.workspace_size = workspace_size;
 }
 
-// The library reads the storage and its shape, not the view.
+// The library reads a tensor's storage and the storage's shape, and ignores its view.
 Tensor operand(aclTensor* handle, Dtype dtype, const Dims& shape) {
   const Tensor& tensor = tensors().at(handle);
   require(tensor.dtype == dtype, blas_bad_dtype, "an operand has another dtype");
@@ -48,18 +60,18 @@ Tensor operand(aclTensor* handle, Dtype dtype, const Dims& shape) {
   return tensor;
 }
 
-void run(const char* name, Handle handle, const Dims& sizes, Task task) {
+void run(const char* name, Handle handle, const Dims& sizes, std::function<void(Scratch&)> task) {
   const Plan& plan = plans.at(handle);
   require(plan.sizes == sizes, invalid_param, "the sizes are not the plan's");
   require(plan.stream != nullptr, invalid_param, "no stream was set");
   device_bytes(plan.workspace, plan.workspace_size);
   enqueue(plan.stream, name, [plan, task = std::move(task)] {
     scribble(plan.workspace, plan.workspace_size);
-    task();
+    task(*plan.scratch);
   });
 }
 
-// The documents fix the leading sizes as if nothing were transposed, and say no more.
+// CANN's documents give the leading dimensions only for factors that are not transposed.
 void check_product(Operation op_a, Operation op_b, const Dims& sizes, const Dims& leading) {
   require(op_a == Operation::none && op_b == Operation::none, not_supported,
           "transposed factors are not emulated");
@@ -70,30 +82,40 @@ void check_product(Operation op_a, Operation op_b, const Dims& sizes, const Dims
           "lda, ldb and ldc must be m, k and m");
 }
 
-std::vector<Complex> values_of(const Tensor& tensor) {
-  std::vector<Complex> values(product(tensor.dims));
+Values values_of(const Tensor& tensor) {
+  Values values(product(tensor.dims));
   std::memcpy(static_cast<void*>(values.data()), tensor.read().data(), tensor.packed_size());
   return values;
 }
 
-// Column-major. Nothing promises that C goes unread when beta is 0, so it is read.
-void multiply(Complex alpha, const Tensor& left, const Tensor& right, Complex beta,
-              const Tensor& out) {
-  const auto a = values_of(left);
-  const auto b = values_of(right);
-  const auto c = values_of(out);
-  const int64_t m = left.dims[0];
-  const int64_t k = left.dims[1];
-  Bytes results(out.packed_size());
-  for (int64_t j = 0; j < right.dims[1]; ++j) {
-    std::vector<Complex> column(m);
+void write(const Tensor& tensor, const Values& values) {
+  const auto* bytes = reinterpret_cast<const std::byte*>(values.data());
+  tensor.write({bytes, bytes + tensor.packed_size()});
+}
+
+// c = alpha a b + beta c, for column-major matrices. No document promises that c goes unread when
+// beta is 0, so c is always read.
+void multiply(int64_t m, int64_t n, int64_t k, Complex alpha, const Complex* a, const Complex* b,
+              Complex beta, Complex* c) {
+  for (int64_t j = 0; j < n; ++j) {
+    Values column(m);
     for (int64_t p = 0; p < k; ++p) {
       for (int64_t i = 0; i < m; ++i) column[i] += a[p * m + i] * b[j * k + p];
     }
-    for (int64_t i = 0; i < m; ++i) column[i] = alpha * column[i] + beta * c[j * m + i];
-    std::memcpy(&results[j * m * sizeof(Complex)], column.data(), m * sizeof(Complex));
+    for (int64_t i = 0; i < m; ++i) c[j * m + i] = alpha * column[i] + beta * c[j * m + i];
   }
-  out.write(results);
+}
+
+// Solves a x = b in place, where the plan's b is the identity only until the first run.
+void solve_in_scratch(const Tensor& a, const Tensor& out, Scratch& scratch) {
+  const int64_t n = a.dims.back();
+  invert(a, out, n >= 32, ZeroPivot::divide);
+  const Values inverses = values_of(out);
+  const Values b = std::exchange(scratch.b, inverses);
+  for (std::size_t at = 0; at < b.size(); at += n * n) {
+    multiply(n, n, n, 1, &b[at], &inverses[at], 0, &scratch.b[at]);
+  }
+  write(out, scratch.b);
 }
 
 }  // namespace
@@ -104,8 +126,8 @@ EMULATOR_EXPORT int asdBlasCreate(Handle& handle) {
 
 EMULATOR_EXPORT int asdBlasDestroy(Handle handle) {
   return enter(__func__, Needs::release, [&] {
-    const auto& in_flight = plans.at(handle).in_flight;
-    require(in_flight.use_count() == 1, invalid_param, "the handle's work was not synchronised");
+    require(plans.at(handle).scratch.use_count() == 1, invalid_param,
+            "the handle's work was not synchronised");
     plans.remove(handle);
   });
 }
@@ -149,9 +171,17 @@ EMULATOR_EXPORT int asdBlasCgemm(Handle handle, Operation op_a, Operation op_b, 
                                  aclTensor* c, int64_t ldc) {
   return enter(__func__, Needs::context, [&] {
     check_product(op_a, op_b, {m, n, k}, {lda, ldb, ldc});
-    run("asdBlasCgemm", handle, {m, n, k},
-        [alpha, beta, left = operand(a, Dtype::c64, {m, k}), right = operand(b, Dtype::c64, {k, n}),
-         out = operand(c, Dtype::c64, {m, n})] { multiply(alpha, left, right, beta, out); });
+    const Tensor left = operand(a, Dtype::c64, {m, k});
+    const Tensor right = operand(b, Dtype::c64, {k, n});
+    const Tensor out = operand(c, Dtype::c64, {m, n});
+    run("asdBlasCgemm", handle, {m, n, k}, [=](Scratch& scratch) {
+      scratch = {values_of(left), values_of(right)};
+    });
+    run("asdBlasCgemm", handle, {m, n, k}, [=](Scratch& scratch) {
+      Values sums = values_of(out);
+      multiply(m, n, k, alpha, scratch.a.data(), scratch.b.data(), beta, sums.data());
+      write(out, sums);
+    });
   });
 }
 
@@ -163,9 +193,9 @@ EMULATOR_EXPORT int asdBlasCmatinvBatched(Handle handle, int64_t n, aclTensor* a
     require(lda == n && lda_inverse == n, invalid_param, "lda and lda_inv must be n");
     operand(info, Dtype::i32, {batch});
     run("asdBlasCmatinvBatched", handle, {batch, n},
-        [n, from = operand(a, Dtype::c64, {batch, n, n}),
-         to = operand(inverse, Dtype::c64, {batch, n, n})] {
-          invert(from, to, n >= 32, ZeroPivot::divide);
+        [from = operand(a, Dtype::c64, {batch, n, n}),
+         to = operand(inverse, Dtype::c64, {batch, n, n})](Scratch& scratch) {
+          solve_in_scratch(from, to, scratch);
         });
   });
 }

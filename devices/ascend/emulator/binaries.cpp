@@ -1,8 +1,9 @@
-// The runtime's calls that load and launch a pack's own kernels.
+// Emulates the runtime's calls that load and launch a pack's own kernels.
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 
@@ -33,7 +34,8 @@ void check_options(const LoadOptions* given) {
   }
 }
 
-// The file stays open for good: the loader knows a library by its path, and may keep it mapped.
+// The file is never closed, because the loader identifies a library by its path and may keep the
+// library mapped. A reused descriptor would give a new library the same path.
 void* open_library(const void* data, std::size_t size) {
   const int file = memfd_create("npu-kernel", MFD_CLOEXEC);
   require(file >= 0, internal_error, "memfd_create failed");
@@ -54,7 +56,8 @@ struct Function {
 auto& binaries = *new Table<void*>("kernel binary", invalid_param);
 auto& functions = *new std::map<Handle, Function>;
 
-// Kernels may be C, so a block's first fault is kept here and not thrown through them.
+// A kernel may be written in C, so no exception can pass through it. A block's first fault waits
+// here until the block returns.
 auto& first_fault = *new std::optional<Failure>;
 
 void* kernel_memory(const void* address, std::size_t size) {
@@ -74,12 +77,30 @@ void run_blocks(const Function& function, std::uint32_t count, std::vector<Bytes
   binaries.at(function.binary);
   std::vector<void*> pointers(arguments.size());
   for (std::size_t i = 0; i < arguments.size(); ++i) pointers[i] = arguments[i].data();
-  // Last to first: blocks have no order on the chip either.
+  // Blocks have no order on the chip, so run them backwards to expose a kernel that assumes one.
   for (std::uint32_t index = count; index-- > 0;) {
     const oprack_emulator_block block{index, count, kernel_memory, kernel_fault};
     function.kernel->run(&block, pointers.data());
     if (auto failure = std::exchange(first_fault, std::nullopt)) fail(failure->code, failure->what);
   }
+}
+
+// `find_argument(size)` gives the address of each argument in turn. The arguments are copied now.
+template <class FindArgument>
+void launch(Handle function, std::uint32_t blocks, Handle stream, const void* configuration,
+            FindArgument find_argument) {
+  require(functions.contains(function), invalid_param, "the function is null or unloaded");
+  require(configuration == nullptr, not_supported, "launch attributes are not emulated");
+  require(blocks != 0, invalid_param, "the number of blocks is 0");
+  const Function launched = functions[function];
+  std::vector<Bytes> copies;
+  for (std::uint32_t i = 0; i < launched.kernel->argument_count; ++i) {
+    const std::size_t size = launched.kernel->argument_sizes[i];
+    const auto* bytes = static_cast<const std::byte*>(find_argument(size));
+    require(bytes != nullptr, invalid_param, "an argument is missing");
+    copies.emplace_back(bytes, bytes + size);
+  }
+  enqueue(stream, "a kernel", [=] { run_blocks(launched, blocks, copies); });
 }
 
 }  // namespace
@@ -115,18 +136,27 @@ CANN_API int aclrtBinaryGetFunction(Handle binary, const char* name, Handle* fun
 CANN_API int aclrtLaunchKernelWithArgsArray(Handle function, std::uint32_t blocks, Handle stream,
                                             const void* configuration, void** arguments) {
   return enter(__func__, Needs::context, [&] {
-    require(functions.contains(function), invalid_param, "the function is null or unloaded");
-    require(configuration == nullptr, not_supported, "launch attributes are not emulated");
-    require(blocks != 0, invalid_param, "the number of blocks is 0");
-    const Function launched = functions[function];
-    std::vector<Bytes> copies;
-    for (std::uint32_t i = 0; i < launched.kernel->argument_count; ++i) {
-      require(arguments != nullptr && arguments[i] != nullptr, invalid_param,
-              "an argument is null");
-      const auto* bytes = static_cast<const std::byte*>(arguments[i]);
-      copies.emplace_back(bytes, bytes + launched.kernel->argument_sizes[i]);
-    }
-    enqueue(stream, "a kernel", [=] { run_blocks(launched, blocks, copies); });
+    launch(function, blocks, stream, configuration,
+           [&](std::size_t) { return arguments != nullptr ? *arguments++ : nullptr; });
+  });
+}
+
+// The arguments lie in one buffer, like the members of a C structure. The emulator knows only their
+// sizes, so it aligns each one to the largest power of two, up to 8, that divides its size.
+CANN_API int aclrtLaunchKernelWithHostArgs(Handle function, std::uint32_t blocks, Handle stream,
+                                           const void* configuration, void* arguments,
+                                           std::size_t total_size, void* /*placeholders*/,
+                                           std::size_t placeholder_count) {
+  return enter(__func__, Needs::context, [&] {
+    require(placeholder_count == 0, not_supported, "placeholders are not emulated");
+    std::size_t end = 0;
+    launch(function, blocks, stream, configuration, [&](std::size_t size) {
+      const std::size_t alignment = std::clamp<std::size_t>(size & -size, 1, 8);
+      const std::size_t start = (end + alignment - 1) / alignment * alignment;
+      end = start + size;
+      return arguments != nullptr && end <= total_size ? static_cast<std::byte*>(arguments) + start
+                                                       : nullptr;
+    });
   });
 }
 

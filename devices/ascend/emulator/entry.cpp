@@ -1,4 +1,4 @@
-// Admission of calls, error text, and the emulator's own controls: faults, counts and leaks.
+// Implements the checks that begin every call, the error text, and the controls for tests.
 #include "entry.hpp"
 
 #include <cstdio>
@@ -37,7 +37,7 @@ struct Machine {
   bool initialised = false;
   std::uintptr_t last_handle = 0;
   Fault fault = fault_from_environment();
-  // Set aside at once, so that a function's first call does not look like a leak on the heap.
+  // Reserved up front, so that counting a function's first call does not look like a heap leak.
   std::pmr::monotonic_buffer_resource room_for_counts{64 << 10};
   Counts calls{&room_for_counts};
   Counts live{&room_for_counts};
@@ -54,7 +54,8 @@ std::int64_t& count_of(Counts& counts, std::string_view name) {
   return found != counts.end() ? found->second : counts[std::pmr::string(name)];
 }
 
-// Plain arrays, because a thread_local with a destructor is gone before a host's statics are.
+// These have no destructors, because a host's static destructors run after those of thread-local
+// objects and may still call the emulator.
 thread_local char recent_error[512];
 thread_local bool recent_error_unread = false;
 thread_local int serving_depth = 0;
@@ -74,10 +75,15 @@ std::int64_t inject(const char* name, std::int64_t nth, bool is_lasting) {
   return std::exchange(machine().fault, {name == nullptr ? "" : name, nth, is_lasting}).countdown;
 }
 
-__attribute__((destructor)) void report_leaks_at_exit() {
+__attribute__((destructor)) void report_at_exit() {
   const std::unique_lock lock(machine().lock, std::try_to_lock);
-  if (lock && !describe_leaks().empty()) {
+  if (!lock) return;
+  if (!describe_leaks().empty()) {
     std::fprintf(stderr, "NPU emulator: leaked %s\n", machine().leak_text.c_str());
+  }
+  if (const long long count = count_of(machine().calls, "unpadded")) {
+    std::fprintf(stderr, "NPU emulator: %lld calls lacked padding between operand and workspace\n",
+                 count);
   }
 }
 
@@ -99,6 +105,8 @@ void set_initialised(bool value) { machine().initialised = value; }
 bool initialised() { return machine().initialised; }
 Handle new_handle() { return reinterpret_cast<Handle>(machine().last_handle += 16); }
 void count_live(const char* noun, std::int64_t change) { count_of(machine().live, noun) += change; }
+
+void count_unpadded_call() { ++count_of(machine().calls, "unpadded"); }
 
 bool fault_due(const char* name, bool wildcard) {
   Fault& fault = machine().fault;

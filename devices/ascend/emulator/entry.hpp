@@ -1,4 +1,6 @@
-// What every entry point of the emulator shares: one lock, CANN's codes, injected faults, handles.
+// The machinery that all the emulator's entry points share: one global lock, CANN's error codes,
+// fault injection, and tables of handles. An entry point wraps its body in `enter`, and the body
+// reports an error by throwing a `Failure`.
 #pragma once
 
 #include <cstdint>
@@ -23,6 +25,11 @@ enum Code : int {
   rt_invalid_device = 107001,
   rt_context_null = 107002,
   rt_stream_context = 107003,
+  rt_capture_dependency = 107024,
+  rt_stream_captured = 107027,
+  rt_event_captured = 107028,
+  rt_stream_not_captured = 107029,
+  rt_capture_mode = 107030,
   nn_null_pointer = 161001,
   nn_param_invalid = 161002,
   not_supported = 200001,
@@ -51,11 +58,12 @@ T& result(T* pointer) {
   return *pointer;
 }
 
-// What a call needs before it runs. `release` is `context` for a call that waits or gives
-// something back. The fault "*" falls on those that acquire or queue: `host_memory` and `context`.
+// The state that a call requires. `release` requires a context, as `context` does, and marks a call
+// that waits or frees something. The injected fault "*" hits only calls that acquire or queue
+// something, which are those marked `host_memory` or `context`.
 enum class Needs { nothing, host_memory, init, release, context };
 
-// Holds the emulator's one lock for the length of a call. Calls may nest.
+// Holds the global lock for the duration of a call. Calls may nest.
 class Serving {
  public:
   Serving();
@@ -64,11 +72,14 @@ class Serving {
   ~Serving();
 };
 
+// Counts a call, checks its requirements, and throws any fault that was injected into it.
 void admit(const char* name, Needs needs);
+// Counts a call that broke aclrtMalloc's rule on padding. The total is printed at exit.
+void count_unpadded_call();
 void set_initialised(bool value);
 bool initialised();
 
-// True when an injected fault falls on this call of `name`.
+// Returns whether an injected fault hits this call of `name`.
 bool fault_due(const char* name, bool wildcard);
 
 // Turns the exception in flight into a code, and keeps its text for aclGetRecentErrMsg.

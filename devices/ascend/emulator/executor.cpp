@@ -1,4 +1,4 @@
-// Executors: their checks of operands and workspace, and their lifetime.
+// Implements executors: the checks of operands and workspaces, and the rules on lifetime.
 #include "executor.hpp"
 
 #include <cstring>
@@ -9,6 +9,9 @@ namespace {
 constexpr std::size_t max_rank = 8;
 
 auto& executors = *new Table<Executor>("executor", nn_null_pointer);
+
+// An operator may touch memory up to here, so the next array in an allocation must start no sooner.
+Address padded_end(Address start, std::size_t size) { return (start + size + 31) / 32 * 32 + 32; }
 
 }  // namespace
 
@@ -48,6 +51,7 @@ void Executor::launch(const char* name, Address workspace, std::size_t size, Han
                                std::to_string(workspace_));
   }
   device_bytes(workspace, size);
+  bool is_padded = true;
   for (Handle handle : operands_) {
     const Tensor& tensor = tensors().at(handle);
     if (tensor.packed_size() == 0) continue;
@@ -55,7 +59,11 @@ void Executor::launch(const char* name, Address workspace, std::size_t size, Han
     require_argument(
         tensor.storage + tensor.storage_size() <= workspace || workspace + size <= tensor.storage,
         "the workspace overlaps an operand");
+    // Two operands may be adjacent views of one array, so only the workspace can be checked.
+    is_padded &= padded_end(tensor.storage, tensor.storage_size()) <= workspace ||
+                 padded_end(workspace, size) <= tensor.storage;
   }
+  if (!is_padded) count_unpadded_call();
   enqueue(stream, name_, [workspace, used = workspace_, task = task_] {
     scribble(workspace, used);
     task();

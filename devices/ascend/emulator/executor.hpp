@@ -1,4 +1,5 @@
-// The two phases of an aclnn operator: checks that give an executor, and its one launch.
+// An aclnn operator is two calls. aclnnNAMEGetWorkspaceSize checks the arguments and returns an
+// executor, and aclnnNAME launches that executor once.
 #pragma once
 
 #include "streams.hpp"
@@ -6,12 +7,12 @@
 
 namespace emulator {
 
-// What the first phase learns of a call.
+// Records an operator's operands, workspace size and task during the first phase.
 class Executor {
  public:
   explicit Executor(const char* name) : name_(name) {}
 
-  // Each checks the dtype, the rank and that the view lies inside its storage.
+  // Both check the dtype and the rank, and that the view lies inside its storage.
   Tensor input(Handle handle, DtypeSet dtypes);
   Tensor output(Handle handle, DtypeSet dtypes);
 
@@ -33,7 +34,7 @@ class Executor {
   Task task_;
 };
 
-// Not a template, because there are many operators: `checks` is called with `closure`.
+// Calls `checks` with `closure`. It is not a template, to keep the many operators small.
 int first_phase(const char* name, std::uint64_t* size, Handle* handle,
                 void (*checks)(Executor&, const void*), const void* closure);
 int second_phase(const char* name, void* workspace, std::uint64_t size, Handle handle,
@@ -58,8 +59,9 @@ inline void require_same_dtype(const Tensor& a, const Tensor& b) {
 
 }  // namespace emulator
 
-// Defines aclnnNAME and aclnnNAMEGetWorkspaceSize. The block that follows is the first phase: it
-// sees `executor` and the parameters, which are given with their types and then without.
+// Defines aclnnNAME and aclnnNAMEGetWorkspaceSize. The block that follows the macro is the first
+// phase, and can use `executor` and the parameters. PARAMETERS lists the parameters with their
+// types, and ARGUMENTS lists only their names.
 #define EMULATOR_UNPACK(...) __VA_ARGS__
 #define ACLNN_OPERATOR(NAME, PARAMETERS, ARGUMENTS)                                             \
   static void prepare_##NAME(Executor& executor, EMULATOR_UNPACK PARAMETERS);                   \

@@ -1,4 +1,4 @@
-// The operators on matrices: products on the cube units and the inverse on the AI CPU.
+// Emulates the operators on matrices: aclnnBatchMatMul and aclnnInverse.
 #include "matrices.hpp"
 
 #include <algorithm>
@@ -58,8 +58,9 @@ class Elimination {
 
   void eliminate(std::size_t k, ZeroPivot zero_pivot) {
     const std::complex<T> pivot = replace(k * n_ + k, 1);
-    const bool skip = pivot == T{0} && zero_pivot == ZeroPivot::skip;
-    for (std::size_t j = k * n_; j < (k + 1) * n_; ++j) replace(j, skip ? 0 : at(j) / pivot);
+    require(pivot != T{0} || zero_pivot == ZeroPivot::divide, rt_cpu_exception,
+            "the input is not invertible");
+    for (std::size_t j = k * n_; j < (k + 1) * n_; ++j) replace(j, at(j) / pivot);
     const T* pivot_re = &re_[k * n_];
     const T* pivot_im = &im_[k * n_];
     for (std::size_t i = 0; i < n_; ++i) {
@@ -99,6 +100,10 @@ std::vector<float> cube_input(const Tensor& tensor, std::int8_t math) {
   const Bytes data = tensor.read();
   const bool lowered = math != keep_dtype && tensor.dtype == Dtype::f32;
   std::vector<float> values(data.size() / format.size);
+  if (tensor.dtype == Dtype::f32 && !lowered) {
+    std::copy(data.begin(), data.end(), reinterpret_cast<std::byte*>(values.data()));
+    return values;
+  }
   for (std::size_t i = 0; i < values.size(); ++i) {
     const double value = format.load(&data[i * format.size]).re;
     values[i] =
@@ -168,7 +173,7 @@ ACLNN_OPERATOR(Inverse, (Handle self, Handle out), (self, out)) {
   const std::size_t rank = a.dims.size();
   require_argument(rank >= 2 && a.dims[rank - 1] == a.dims[rank - 2] && a.dims == x.dims,
                    "the matrices are not square, or the shapes differ");
-  executor.set_task([a, x] { invert(a, x, true, ZeroPivot::skip); });
+  executor.set_task([a, x] { invert(a, x, true, ZeroPivot::raise); });
 }
 
 }  // namespace emulator

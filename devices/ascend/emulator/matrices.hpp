@@ -5,10 +5,10 @@
 
 namespace emulator {
 
-// What a zero pivot leads to. No document says, so the emulator shows both usual outcomes.
+// What the inversion does when a pivot is exactly 0.
 enum class ZeroPivot {
-  skip,    // a finite matrix that is not an inverse
-  divide,  // infinities and NaN
+  raise,   // an AI CPU exception on the stream
+  divide,  // divides by it, which gives infinities and NaN
 };
 
 // Inverts each matrix of `from` into `to`, in f32 arithmetic unless the dtype has f64 parts.

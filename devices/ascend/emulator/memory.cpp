@@ -1,4 +1,4 @@
-// The runtime's calls for device memory, pinned host memory and copies.
+// Emulates the runtime's calls for device memory, pinned host memory and copies.
 #include "memory.hpp"
 
 #include <cstring>
@@ -44,7 +44,8 @@ Block new_block(std::size_t size) {
   return {size, std::make_unique_for_overwrite<std::byte[]>(size)};
 }
 
-// One end of a copy. It is looked up again when the copy runs, in case it was freed meanwhile.
+// The source or destination of a copy. The address is checked again when the copy runs, in case the
+// memory was freed in the meantime.
 struct CopyEnd {
   Address address;
   std::size_t size;
@@ -147,7 +148,10 @@ CANN_API int aclrtGetDeviceInfo(std::uint32_t device, std::int32_t attribute, st
 // Copies at once, without waiting for any stream.
 CANN_API int aclrtMemcpy(void* to, std::size_t room, const void* from, std::size_t size,
                          std::int32_t kind) {
-  return enter(__func__, Needs::context, [&] { checked_copy(to, room, from, size, kind)(); });
+  return enter(__func__, Needs::context, [&] {
+    check_capture_allows_blocking_copy();
+    checked_copy(to, room, from, size, kind)();
+  });
 }
 
 // With host memory that is not pinned, this returns only when the copy is done.
@@ -156,9 +160,11 @@ CANN_API int aclrtMemcpyAsync(void* to, std::size_t room, const void* from, std:
   return enter(__func__, Needs::context, [&] {
     require(kind != host_to_host, rt_not_supported, "a copy within the host cannot be queued");
     const Copy copy = checked_copy(to, room, from, size, kind);
-    enqueue(stream, "aclrtMemcpyAsync", copy);
     const CopyEnd& host = kind == host_to_device ? copy.from : copy.to;
-    if (!host.on_device && !host.pinned) synchronise(stream);
+    const bool blocks = !host.on_device && !host.pinned;
+    if (blocks) check_capture_allows_blocking_copy();
+    enqueue(stream, "aclrtMemcpyAsync", copy);
+    if (blocks) synchronise(stream);
   });
 }
 

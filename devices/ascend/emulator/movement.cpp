@@ -1,4 +1,4 @@
-// The operators that copy, convert, fill, reorder and reduce.
+// Emulates the operators that copy, convert, fill, reorder and reduce.
 #include <cmath>
 
 #include "pointwise.hpp"
@@ -8,7 +8,7 @@ namespace {
 
 constexpr DtypeSet castable = reals | wide_unsigned | complexes;
 
-// Which axes a list names; a negative one counts from the end.
+// Returns a flag for each axis that the list names. A negative axis counts from the end.
 std::vector<bool> axes_named(Handle list, std::size_t rank) {
   std::vector<bool> named(rank);
   for (const std::int64_t given : integer_lists().at(list)) {
@@ -97,6 +97,34 @@ ACLNN_OPERATOR(Flip, (Handle self, Handle axes, Handle out), (self, axes, out)) 
     from.strides[axis] = -from.strides[axis];
   }
   executor.set_task([to, from] { to.write(from.read()); });
+}
+
+ACLNN_OPERATOR(Gather, (Handle self, std::int64_t axis, Handle index, Handle out),
+               (self, axis, index, out)) {
+  const Tensor from = executor.input(self, reals | wide_unsigned);
+  const Tensor positions = executor.input(index, set_of({Dtype::i32, Dtype::i64}));
+  const Tensor to = executor.output(out, reals | wide_unsigned);
+  require_argument(from.dtype == to.dtype && positions.dims == to.dims,
+                   "the output's dtype or shape differs");
+  require(axis == 0 && positions.dtype == Dtype::i64 && from.dims == to.dims && !to.dims.empty(),
+          not_supported, "only i64 indices of the input's shape, along axis 0, are emulated");
+  executor.set_task([from, positions, to] {
+    const Bytes data = from.read();
+    const Bytes rows = positions.read();
+    Bytes results(data.size());
+    const std::size_t size = to.format().size;
+    const std::size_t row_size = data.size() / std::max<std::int64_t>(to.dims[0], 1);
+    const std::byte* next = rows.data();
+    for (std::size_t start = 0; start < data.size(); start += row_size) {
+      for (std::size_t at = 0; at < row_size; at += size, next += sizeof(std::int64_t)) {
+        std::int64_t row = 0;
+        std::memcpy(&row, next, sizeof row);
+        require(row >= 0 && row < to.dims[0], rt_core_exception, "an index is out of range");
+        copy_bytes(&results[start + at], &data[row * row_size + at], size);
+      }
+    }
+    to.write(results);
+  });
 }
 
 ACLNN_OPERATOR(Arange, (Handle start, Handle end, Handle step, Handle out),

@@ -1,4 +1,4 @@
-// Element conversions, written from the formats' definitions.
+// Converts elements to and from each dtype, following the formats' definitions.
 #include "numbers.hpp"
 
 #include <algorithm>
@@ -52,13 +52,13 @@ Number load_real(const std::byte* from) {
 template <class T>
 void store_real(std::byte* to, const Number& number) {
   if (number.kind != Number::Kind::integer) return write(to, static_cast<T>(number.re));
-  // From the exact value, so that it rounds once.
+  // Convert from the exact integer, so that the result is rounded only once.
   write(to, number.re < 0 ? static_cast<T>(number.whole)
                           : static_cast<T>(static_cast<std::uint64_t>(number.whole)));
 }
 
-// The magnitude. An integer past 2^53 keeps one bit for all that a double drops, so that rounding
-// it further still rounds only once.
+// Returns the absolute value. For an integer past 2^53, a sticky bit stands for the bits that a
+// double drops, which avoids double rounding in a later conversion.
 double magnitude_of(const Number& number) {
   if (number.kind != Number::Kind::integer || std::fabs(number.re) < 0x1p53) {
     return std::fabs(number.re);

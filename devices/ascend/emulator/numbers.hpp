@@ -1,4 +1,4 @@
-// CANN's dtypes, and single elements read and written in any of them.
+// Declares CANN's dtypes, and how to read and write one element of each.
 #pragma once
 
 #include <cstddef>
@@ -44,7 +44,8 @@ constexpr DtypeSet booleans = set_of({Dtype::boolean});
 constexpr DtypeSet reals = floats | integers | booleans;
 constexpr DtypeSet complexes = set_of({Dtype::c64, Dtype::c128});
 
-// An integer is exact in `whole` (u64 by its bits) and rounded in `re`.
+// One element of any dtype. For an integer, `whole` holds the exact value (or the bits of a u64)
+// and `re` holds the nearest double.
 struct Number {
   enum class Kind { integer, real, complex };
 

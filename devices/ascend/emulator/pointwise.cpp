@@ -1,9 +1,8 @@
-// The arithmetic, comparing and mathematical operators, computed in double and rounded once.
+// Emulates the elementwise operators. Most compute in double precision and round once.
 #include "pointwise.hpp"
 
 #include <cmath>
 #include <complex>
-#include <cstring>
 #include <new>
 
 namespace emulator {
@@ -33,12 +32,18 @@ Number negate(const Number& x) {
   return x.kind == Kind::integer ? wrapped(0 - bits(x)) : Number{x.kind, -x.re, -x.im, 0};
 }
 
+// CANN leaves complex division to Eigen, whose vectorised form may be the textbook formula. That
+// formula overflows or underflows when the square of the divisor does.
+template <class T>
 Number divide(const Elements& e) {
   if (e[0].kind == Kind::real) return real(e[0].re / e[1].re);
-  return from_complex(as_complex(e[0]) / as_complex(e[1]));
+  const auto a = static_cast<T>(e[0].re), b = static_cast<T>(e[0].im);
+  const auto c = static_cast<T>(e[1].re), d = static_cast<T>(e[1].im);
+  const T norm = c * c + d * d;
+  return complex((a * c + b * d) / norm, (b * c - a * d) / norm);
 }
 
-// The documents say nothing of a zero divisor or of overflow, so here they are faults.
+// CANN's documents leave integer division by zero and its overflow open, so both are faults here.
 Number divide_rounding(const Elements& e) {
   const bool floor = e[2].whole == 2;
   if (e[0].kind == Kind::real) {
@@ -86,21 +91,19 @@ template <class T, class Combine>
 void combine_as(const Tensor& x, const Tensor& y, const Tensor& out, Combine combine) {
   Bytes results = x.read();
   const Bytes others = y.read();
-  for (std::size_t at = 0; at < results.size(); at += sizeof(T)) {
-    T value;
-    T other;
-    std::memcpy(&value, &results[at], sizeof value);
-    std::memcpy(&other, &others[at], sizeof other);
-    value = static_cast<T>(combine(value, other));
-    std::memcpy(&results[at], &value, sizeof value);
+  // The buffers come from operator new, which aligns them for any element type.
+  T* const values = reinterpret_cast<T*>(results.data());
+  const T* const operands = reinterpret_cast<const T*>(others.data());
+  for (std::size_t i = 0, count = results.size() / sizeof(T); i < count; ++i) {
+    values[i] = static_cast<T>(combine(values[i], operands[i]));
   }
   out.write(results);
 }
 
-// Sums and products in f32 and f64 are most of the work, so they get a loop with the same results
-// and no calls.
+// Arithmetic in f32 and f64 is most of the emulator's work. This replaces the executor's task with
+// an inlined loop that gives the same results.
 template <class Combine>
-void hasten(Executor& executor, Handle self, Handle other, Handle out, Combine combine) {
+void use_fast_loop(Executor& executor, Handle self, Handle other, Handle out, Combine combine) {
   const Tensor& z = tensors().at(out);
   if (z.dtype != Dtype::f32 && z.dtype != Dtype::f64) return;
   executor.set_task([x = tensors().at(self).broadcast_to(z.dims),
@@ -117,8 +120,8 @@ void add_scaled(Executor& executor, Handle self, Handle other, const Number& alp
   binary(
       executor, self, other, out, reals | complexes,
       [](const Elements& e) { return add(e[0], multiply(e[1], e[2])); }, alpha);
-  hasten(executor, self, other, out,
-         [factor = alpha.re](double x, double y) { return x + y * factor; });
+  use_fast_loop(executor, self, other, out,
+                [factor = alpha.re](double x, double y) { return x + y * factor; });
 }
 
 void broadcast(std::vector<Tensor>& inputs, const Tensor& out) {
@@ -154,7 +157,7 @@ void map_elements(Executor& executor, std::vector<Tensor> inputs, const Tensor& 
     Elements elements{scalar, scalar, scalar};
     for (std::size_t i = 0, count = product(out.dims); i < count; ++i) {
       for (std::size_t k = 0; k < inputs.size(); ++k) {
-        // Made in place: a copy would stall on the stores that made it.
+        // Construct in place, because a copy would stall on store forwarding.
         new (&elements[k]) Number(formats[k].load(&data[k][i * formats[k].size]));
       }
       format.store(&results[i * format.size], formula(elements));
@@ -175,7 +178,7 @@ void map_elements(Executor& executor, std::vector<Tensor> inputs, const Tensor& 
 #define BINARY_OPERATOR(NAME) \
   ACLNN_OPERATOR(NAME, (Handle self, Handle other, Handle out), (self, other, out))
 
-UNARY_OPERATOR(Neg, floats | integers, negate(e[0]))
+UNARY_OPERATOR(Neg, floats | set_of({Dtype::i8, Dtype::i32, Dtype::i64}), negate(e[0]))
 UNARY_OPERATOR(Abs, reals, std::signbit(e[0].re) ? negate(e[0]) : e[0])
 REAL_FUNCTION(Tanh, core_floats, std::tanh)
 REAL_FUNCTION(Asin, floats, std::asin)
@@ -227,10 +230,24 @@ ACLNN_OPERATOR(Sub, (Handle self, Handle other, Handle alpha, Handle out),
 BINARY_OPERATOR(Mul) {
   binary(executor, self, other, out, reals | complexes,
          [](const Elements& e) { return multiply(e[0], e[1]); });
-  hasten(executor, self, other, out, [](double x, double y) { return x * y; });
+  use_fast_loop(executor, self, other, out, [](double x, double y) { return x * y; });
+  const Tensor& z = tensors().at(out);
+  if (z.dtype != Dtype::c64) return;
+  executor.set_task([x = tensors().at(self).broadcast_to(z.dims),
+                     y = tensors().at(other).broadcast_to(z.dims), z] {
+    combine_as<std::complex<float>>(x, y, z, [](Complex a, Complex b) {
+      return Complex(a.real() * b.real() - a.imag() * b.imag(),
+                     a.real() * b.imag() + a.imag() * b.real());
+    });
+  });
 }
 
-BINARY_OPERATOR(Div) { binary(executor, self, other, out, floats | complexes, divide); }
+BINARY_OPERATOR(Div) {
+  const bool is_single = tensors().at(self).dtype == Dtype::c64;
+  binary(executor, self, other, out, floats | complexes,
+         is_single ? divide<float> : divide<double>);
+  use_fast_loop(executor, self, other, out, [](double x, double y) { return x / y; });
+}
 
 ACLNN_OPERATOR(DivMod, (Handle self, Handle other, int mode, Handle out),
                (self, other, mode, out)) {

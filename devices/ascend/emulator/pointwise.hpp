@@ -1,4 +1,4 @@
-// The first phase that all element-by-element operators share.
+// The first phase that all elementwise operators share.
 #pragma once
 
 #include <array>

@@ -1,17 +1,22 @@
-// The runtime's calls for initialisation, the device, contexts, streams and events.
+// Emulates the runtime's calls for initialisation, contexts, streams, events and graph capture.
+//
+// A stream is a queue of tasks. A wait runs only the tasks that it depends on, so code that lacks a
+// synchronisation reads stale data. A capturing stream adds its tasks to a graph instead.
 #include "streams.hpp"
 
 #include <chrono>
 #include <deque>
 #include <memory>
 #include <optional>
+#include <thread>
+#include <vector>
 
 namespace emulator {
 namespace {
 
 struct Stream;
 
-// A place in a stream: reached once that many of its items have run.
+// A position in a stream, which is reached once that many of the stream's items have run.
 struct Mark {
   std::shared_ptr<Stream> stream;
   std::uint64_t position = 0;
@@ -20,11 +25,22 @@ struct Mark {
 struct Item {
   const char* name;
   Task task;   // empty for a wait
-  Mark after;  // what a wait is for
+  Mark after;  // the position that a wait waits for
+};
+
+enum class CaptureMode : std::int32_t { global, thread_local_only, relaxed };
+
+// CANN calls this a model running instance.
+struct Graph {
+  CaptureMode mode;
+  std::thread::id thread = std::this_thread::get_id();
+  bool is_invalid = false;
+  std::vector<Item> items = {};
 };
 
 struct Stream {
   Handle context = nullptr;
+  Handle capture = nullptr;  // the graph that the stream is capturing, if any
   std::deque<Item> pending;
   std::uint64_t done = 0;
   std::optional<Failure> failure;
@@ -38,6 +54,7 @@ struct Event {
   Mark mark;
   std::shared_ptr<Clock::time_point> stamp;
   bool polled = false;
+  Handle capture = nullptr;  // set if the event was last recorded during a capture
 };
 
 constexpr std::uint32_t event_sync = 1;
@@ -47,6 +64,8 @@ constexpr std::uint32_t event_timeline = 8;
 auto& contexts = *new std::map<Handle, std::shared_ptr<Stream>>;
 auto& streams = *new Table<std::shared_ptr<Stream>>("stream", rt_param_invalid);
 auto& events = *new Table<Event>("event", rt_param_invalid);
+auto& graphs = *new Table<Graph>("graph", rt_param_invalid);
+thread_local CaptureMode thread_mode = CaptureMode::global;
 Handle default_context = nullptr;
 thread_local Handle thread_context = nullptr;
 
@@ -74,6 +93,18 @@ std::shared_ptr<Stream> stream_of(Handle handle) {
   return stream;
 }
 
+// Fails if `capture` is not null, and invalidates that capture.
+void forbid_in(Handle capture, Code code, const char* what) {
+  if (graphs.contains(capture)) graphs.at(capture).is_invalid = true;
+  require(capture == nullptr, code, what);
+}
+
+Event& uncaptured_event(Handle handle) {
+  Event& event = events.at(handle);
+  forbid_in(event.capture, rt_event_captured, "the event was recorded during a capture");
+  return event;
+}
+
 bool reached(const Mark& mark) { return !mark.stream || mark.stream->done >= mark.position; }
 
 Mark end_of(const std::shared_ptr<Stream>& stream) {
@@ -97,7 +128,7 @@ void run_next(Stream& stream) {
   }
 }
 
-// Runs only what the mark depends on, so that a missing wait reads stale data.
+// Runs only the work that the mark depends on.
 void run_until(const Mark& mark) {
   while (!reached(mark)) {
     run_until(Mark(mark.stream->pending.front().after));
@@ -131,10 +162,29 @@ Handle current_context() {
 }
 
 void enqueue(Handle stream, const char* name, Task task) {
-  stream_of(stream)->pending.push_back({name, std::move(task), {}});
+  const auto target = stream_of(stream);
+  Item item{name, std::move(task), {}};
+  if (target->capture != nullptr) {
+    graphs.at(target->capture).items.push_back(std::move(item));
+  } else {
+    target->pending.push_back(std::move(item));
+  }
+}
+
+void check_capture_allows_blocking_copy() {
+  if (thread_mode == CaptureMode::relaxed) return;
+  for (const auto& [handle, stream] : streams) {
+    if (stream->capture == nullptr) continue;
+    const Graph& graph = graphs.at(stream->capture);
+    const bool applies = graph.thread == std::this_thread::get_id()
+                             ? graph.mode != CaptureMode::relaxed
+                             : graph.mode == CaptureMode::global && thread_mode == graph.mode;
+    if (applies) forbid_in(stream->capture, rt_capture_mode, "a capture forbids blocking copies");
+  }
 }
 
 void synchronise(Handle stream) {
+  forbid_in(stream_of(stream)->capture, rt_stream_captured, "the stream is capturing");
   const Mark end = end_of(stream_of(stream));
   run_until(end);
   report_failure(*end.stream);
@@ -237,7 +287,7 @@ CANN_API int aclrtRecordEvent(Handle event, Handle stream) {
     if ((recorded.flags & event_timeline) != 0) {
       enqueue(stream, "aclrtRecordEvent", [stamp] { *stamp = Clock::now(); });
     }
-    recorded = {recorded.flags, end_of(target), stamp, false};
+    recorded = {recorded.flags, end_of(target), stamp, false, target->capture};
   });
 }
 
@@ -245,18 +295,21 @@ CANN_API int aclrtStreamWaitEvent(Handle stream, Handle event) {
   return enter(__func__, Needs::context, [&] {
     const Event& awaited = events.at(event);
     require((awaited.flags & event_sync) != 0, rt_param_invalid, "the event lacks ACL_EVENT_SYNC");
-    stream_of(stream)->pending.push_back({"aclrtStreamWaitEvent", nullptr, awaited.mark});
+    const auto waiter = stream_of(stream);
+    if (waiter->capture != nullptr && waiter->capture == awaited.capture) return;
+    forbid_in(waiter->capture, rt_capture_dependency, "the event is not part of the capture");
+    waiter->pending.push_back({"aclrtStreamWaitEvent", nullptr, uncaptured_event(event).mark});
   });
 }
 
 CANN_API int aclrtSynchronizeEvent(Handle event) {
-  return enter(__func__, Needs::release, [&] { run_until(events.at(event).mark); });
+  return enter(__func__, Needs::release, [&] { run_until(uncaptured_event(event).mark); });
 }
 
 // The first poll leaves the work undone; the second does it, so that a polling loop ends.
 CANN_API int aclrtQueryEventStatus(Handle event, std::int32_t* complete) {
   return enter(__func__, Needs::release, [&] {
-    Event& queried = events.at(event);
+    Event& queried = uncaptured_event(event);
     if (std::exchange(queried.polled, true)) run_until(queried.mark);
     result(complete) = reached(queried.mark) ? 1 : 0;
   });
@@ -273,6 +326,50 @@ CANN_API int aclrtEventElapsedTime(float* milliseconds, Handle start, Handle end
     result(milliseconds) =
         std::chrono::duration<float, std::milli>(time_of(end) - time_of(start)).count();
   });
+}
+
+CANN_API int aclmdlRICaptureBegin(Handle stream, CaptureMode mode) {
+  return enter(__func__, Needs::context, [&] {
+    Stream& capturing = *streams.at(stream);
+    require(capturing.capture == nullptr, rt_stream_captured, "the stream is capturing already");
+    capturing.capture = graphs.add({mode});
+  });
+}
+
+CANN_API int aclmdlRICaptureGetInfo(Handle stream, std::int32_t* status, Handle* graph) {
+  return enter(__func__, Needs::release, [&] {
+    enum Status { none, active, invalidated };
+    Handle capture = result(graph) = stream_of(stream)->capture;
+    result(status) = !capture ? none : graphs.at(capture).is_invalid ? invalidated : active;
+  });
+}
+
+CANN_API int aclmdlRICaptureThreadExchangeMode(CaptureMode* mode) {
+  return enter(__func__, Needs::nothing, [&] { std::swap(result(mode), thread_mode); });
+}
+
+CANN_API int aclmdlRICaptureEnd(Handle stream, Handle* graph) {
+  return enter(__func__, Needs::release, [&] {
+    Handle capture = std::exchange(stream_of(stream)->capture, nullptr);
+    require(capture != nullptr, rt_stream_not_captured, "the stream is not capturing");
+    if (graphs.at(capture).is_invalid) {
+      graphs.remove(capture);
+      fail(rt_param_invalid, "an earlier call invalidated the capture");
+    }
+    result(graph) = capture;
+  });
+}
+
+CANN_API int aclmdlRIExecuteAsync(Handle graph, Handle stream) {
+  return enter(__func__, Needs::context, [&] {
+    for (const Item& item : std::vector(graphs.at(graph).items)) {
+      enqueue(stream, item.name, item.task);
+    }
+  });
+}
+
+CANN_API int aclmdlRIDestroy(Handle graph) {
+  return enter(__func__, Needs::release, [&] { graphs.remove(graph); });
 }
 
 }  // namespace emulator

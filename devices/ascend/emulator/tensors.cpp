@@ -1,4 +1,4 @@
-// The calls that create and destroy descriptors, and strided reads and writes.
+// Emulates the calls that create and destroy descriptors, and implements strided reads and writes.
 #include "tensors.hpp"
 
 namespace emulator {
@@ -6,7 +6,7 @@ namespace {
 
 constexpr std::int32_t format_nd = 2;
 
-// Calls move(element in storage, offset in the packed order, size) for each run of elements.
+// Calls `move(address in storage, offset in packed order, bytes)` for each contiguous run.
 template <class Move>
 void for_each_run(const Tensor& tensor, Move move) {
   const std::size_t total = tensor.packed_size();
@@ -18,9 +18,13 @@ void for_each_run(const Tensor& tensor, Move move) {
   for (; outer > 0 && (tensor.strides[outer - 1] == run || tensor.dims[outer - 1] == 1); --outer) {
     run *= tensor.dims[outer - 1];
   }
+  // The innermost axis that is not part of a run gets a tight loop of its own.
+  const std::int64_t length = outer > 0 ? tensor.dims[outer - 1] : 1;
+  const std::int64_t step = outer > 0 ? tensor.strides[--outer] * element : 0;
+  const std::int64_t size = run * element;
   Dims index(outer);
-  for (std::size_t done = 0; done < total; done += run * element) {
-    move(at, done, run * element);
+  for (std::size_t done = 0; done < total; done += length * size) {
+    for (std::int64_t i = 0; i < length; ++i) move(at + i * step, done + i * size, size);
     for (std::size_t axis = outer; axis-- > 0;) {
       if (++index[axis] < tensor.dims[axis]) {
         at += tensor.strides[axis] * element;

@@ -1,4 +1,4 @@
-// Descriptors of tensors, scalars and integer lists, and the data that a tensor views.
+// Declares the descriptors of tensors, scalars and integer lists.
 #pragma once
 
 #include <cstring>
@@ -15,7 +15,7 @@ using Bytes = std::vector<std::byte>;
 
 std::int64_t product(const Dims& dims);
 
-// memcpy, with no call for the sizes of common elements.
+// A memcpy that is inlined for the common element sizes.
 inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
   if (size == 4) {
     std::memcpy(to, from, 4);
@@ -39,11 +39,11 @@ struct Tensor {
   std::size_t storage_size() const { return product(storage_dims) * format().size; }
   bool contiguous() const;
 
-  // The viewed elements in row-major order.
+  // These read and write the elements of the view, packed in row-major order.
   Bytes read() const;
   void write(const Bytes& packed) const;
 
-  // The same data with NumPy's broadcasting; fails if the shapes do not agree.
+  // Returns a view that is broadcast by NumPy's rules. Fails if the shapes are incompatible.
   Tensor broadcast_to(const Dims& shape) const;
 };
 

@@ -12,8 +12,8 @@ constexpr int64_t bytes_of(Format format) {
 
 struct TileCode {
   std::vector<Instruction> instructions;
-  std::vector<Format> formats;  // by operand: inputs, then outputs
-  int32_t value_lanes = 0;      // the most that lets all live values fit in the unified buffer
+  std::vector<Format> formats;  // for each input, and then each output
+  int32_t value_lanes = 0;      // the largest tile whose live values all fit in the unified buffer
   int32_t scalar_count = 0;
 };
 

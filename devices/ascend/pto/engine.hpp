@@ -9,10 +9,10 @@
 
 namespace oprack::ascend {
 
-// Whether this build has the kernel for the simulator, or else for the chip.
+// Whether this build has the kernel for the simulator (if `emulated`) or for the chip.
 bool has_engine(bool emulated);
 
-// Make and destroy it while the device is current.
+// The device must be current when the engine is created and when it is destroyed.
 std::shared_ptr<const oprack_pointwise> make_engine(sdk::ascend::Cann cann, sdk::Host host);
 
 }  // namespace oprack::ascend

@@ -1,4 +1,5 @@
-// Records a program's steps, and gives each value a place in the unified buffer.
+// Compiles a pointwise program. It records each step's instructions, and then assigns each value a
+// slot in the unified buffer by linear-scan register allocation.
 #include <utility>
 
 #include "compiler.hpp"
@@ -12,7 +13,7 @@ using sdk::pto::no_value;
 
 bool is_half(oprack_dtype dtype) { return sdk::real_dtype(dtype) == OPRACK_F16; }
 
-// What is only copied keeps its bits, so any dtype can be.
+// A value that is only copied moves as raw bits, so it may have any dtype.
 Format format_of(oprack_dtype dtype, bool is_number) {
   if (is_number && is_half(dtype)) return Format::f16;
   return dtype.bits == 8 ? Format::bits8 : dtype.bits == 16 ? Format::bits16 : Format::bits32;
@@ -118,8 +119,9 @@ class Recording : sdk::pto::Recorder {
   int32_t first_scalar_ = 0;
 };
 
-// Gives the number of places. No instruction writes over its own input.
-int32_t number_places(std::vector<Instruction>& instructions) {
+// Assigns a slot to each value, and returns the number of slots. No instruction overwrites its
+// input.
+int32_t assign_slots(std::vector<Instruction>& instructions) {
   std::vector<size_t> last_use(instructions.size());
   for (size_t i = 0; i < instructions.size(); ++i) {
     last_use[i] = i;
@@ -127,7 +129,7 @@ int32_t number_places(std::vector<Instruction>& instructions) {
       if (input != no_value) last_use[input] = i;
     }
   }
-  std::vector<size_t> held_until;  // by place
+  std::vector<size_t> held_until;  // for each slot, its value's last use
   for (size_t i = 0; i < instructions.size(); ++i) {
     Instruction& instruction = instructions[i];
     for (int32_t& input : instruction.in) {
@@ -146,7 +148,7 @@ int32_t number_places(std::vector<Instruction>& instructions) {
 TileCode compile(const sdk::CheckedProgram& program) {
   TileCode code = Recording(program).run();
   const uint32_t room = (sdk::pto::unified_buffer_bytes - values_begin) / 4;
-  const uint32_t lanes_each = room / number_places(code.instructions);
+  const uint32_t lanes_each = room / assign_slots(code.instructions);
   code.value_lanes = std::min<int32_t>(std::bit_floor(lanes_each), vector_lanes);
   if (code.value_lanes < lane_multiple || code.scalar_count > most_scalars ||
       std::max(program.inputs.size(), program.outputs.size()) > OPRACK_MAX_OPERANDS) {

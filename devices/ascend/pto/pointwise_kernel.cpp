@@ -1,4 +1,8 @@
-// The vector-core kernel that runs any pointwise program: tile by tile, with all values on chip.
+// The vector-core kernel that runs any pointwise program. It is an interpreter: each core takes
+// tiles in turn and runs the program's instructions on each, with all values in the unified buffer.
+//
+// A tile is transferred along whichever axis is contiguous in memory. If that is not the order of
+// the lanes, a gather reorders it after a load or before a store.
 #include "oprack/sdk/pto/device/vector.hpp"
 #include "tiling.hpp"
 
@@ -16,7 +20,7 @@ constexpr Local unsorted = scratch + vector_bytes;  // what a gather reads
 constexpr Local sorted = unsorted + vector_bytes;   // what a gather wrote, until it is narrowed
 static_assert(sorted + vector_bytes == values_begin);
 
-// A tile's pitch is a constant of its type.
+// PTO makes a tile's pitch part of its type, so this recursion finds the matching instantiation.
 template <int32_t pitch = block_bytes>
 OPRACK_CORE void move_runs(bool loads, Local slot, const Runs& runs, int32_t wanted_pitch) {
   if constexpr (pitch < vector_bytes) {
@@ -58,7 +62,8 @@ OPRACK_CORE void narrow(Format format, Local out, Local in, int32_t count) {
   }
 }
 
-// One axis of an operand's tile. Memory is moved in rising order, and a repeated element once.
+// One axis of an operand's tile. A transfer runs through rising addresses, and moves a broadcast
+// element only once.
 struct Side {
   int32_t count;
   int32_t direction;
@@ -70,19 +75,20 @@ struct Side {
                   : step > 0 ? 1
                              : 0),
         stride(step) {}
-  // Where the tile's first position lies in memory's order, and the reverse.
+  // The index, in memory order, of the tile's first position along this axis.
   OPRACK_CORE int32_t start() const { return direction < 0 ? count - 1 : 0; }
 };
 
-// An operand's tile, as it passes through a slot.
+// Describes the transfer of an operand's tile into or out of a slot.
 struct Passage {
   Side along;
   Side across;
   Runs runs;
-  int32_t parts;  // that the slot holds, with the gaps between runs
+  int32_t parts;  // the number of parts in the slot, including the gaps between runs
 };
 
-// The index `start + low * a + middle * b + high * c`, for the bit fields of a lane's number.
+// Defines the gather index `start + low * a + middle * b + high * c`, where a, b and c are the low,
+// middle and high bit fields of a lane's number.
 struct Fields {
   int32_t start;
   int32_t low;
@@ -154,7 +160,7 @@ class Machine {
             ((across.count - 1) << operand->pitch_shift) + run_parts};
   }
 
-  // Lanes past a tail get any index up to `last`.
+  // Lanes beyond the edge of the operand get an arbitrary index from 0 to `last`.
   static OPRACK_CORE void make_indices(const Fields& fields, int32_t last, int32_t count) {
     multiply_by<int32_t>(indices, lane_numbers, fields.low, count);
     add_field(fields.middle_shift, fields.middle - fields.low * (1 << fields.middle_shift), count);

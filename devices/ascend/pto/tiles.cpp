@@ -1,4 +1,4 @@
-// Chooses the shape of a program's tiles, and how each operand is moved in them.
+// Chooses a program's tile shape, by estimating the cost of every power-of-two shape that fits.
 #include <bit>
 #include <optional>
 
@@ -19,8 +19,9 @@ void make_last(sdk::Loop& loop, int axis) {
   std::ranges::for_each(loop.strides, rotate);
 }
 
-// The last axis is the first output's fastest, and gives a tile's columns. The one before gives its
-// rows: it is the axis along which an operand is contiguous, if that is another.
+// Orders the loop so that its last two axes are a tile's rows and columns. The columns follow the
+// first output's fastest axis. If an operand is contiguous along another axis, the rows follow
+// that.
 sdk::Loop loop_over(const std::vector<const sdk::Layout*>& operands, size_t first_output) {
   std::vector<const sdk::Layout*> led = operands;
   led.insert(led.begin(), operands[first_output]);
@@ -41,7 +42,8 @@ sdk::Loop loop_over(const std::vector<const sdk::Layout*>& operands, size_t firs
   return loop;
 }
 
-// Gives the number of runs in such a tile, or nothing if no single transfer fits it into a slot.
+// Decides how an operand's tile is transferred. Returns the number of runs, or nothing if one
+// transfer cannot fit the tile into a slot.
 std::optional<int64_t> arrange(TiledOperand& operand, int32_t row_shift, int32_t column_shift) {
   const int32_t element_shift = operand.part_shift + operand.size_shift;
   const int64_t element = int64_t{1} << element_shift;
@@ -67,7 +69,8 @@ std::optional<int64_t> arrange(TiledOperand& operand, int32_t row_shift, int32_t
   return runs;
 }
 
-// A rough count of cycles, from the documents and not from measurement. Nothing if it does not fit.
+// Estimates the cycles from the documents, not from measurement. Returns nothing if a tile is too
+// big.
 std::optional<double> cost_of(Tiles& tiles, int64_t outer_count, int64_t instructions,
                               int32_t cores) {
   constexpr double to_issue = 32;

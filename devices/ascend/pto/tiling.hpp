@@ -1,4 +1,4 @@
-// What the plan of a pointwise program tells its kernel. It is plain C++17.
+// The data that the plan of a pointwise program passes to its kernel. This is plain C++17.
 #pragma once
 
 #include "oprack/abi/schema.h"
@@ -14,7 +14,8 @@ using sdk::pto::Opcode;
 using sdk::pto::vector_bytes;
 using sdk::pto::vector_lanes;
 
-// The unified buffer begins with these, of `vector_bytes` each. The rest is the program's values.
+// The unified buffer starts with these vectors, of `vector_bytes` each. The program's values
+// follow.
 constexpr int32_t input_slots = 3;
 constexpr int32_t output_slots = 2;
 constexpr int32_t scratch_vectors = 5;
@@ -24,11 +25,11 @@ constexpr Local values_begin = (input_slots + output_slots + scratch_vectors) * 
 constexpr int32_t lane_multiple = 64;
 constexpr int32_t most_scalars = 32;
 
-// How a part of an element is stored. Each widens to a lane and back without loss, but for the
-// payload of an f16 NaN.
+// The storage format of a part. An element is one part, or several if it is complex or wider than
+// 32 bits. A part widens to a lane and narrows back without loss, except for an f16 NaN's payload.
 enum class Format : int32_t { bits8, bits16, f16, bits32 };
 
-// A tile is moved as runs along its columns, or along its rows if it is transposed.
+// A transfer moves a tile as contiguous runs. A run is a row, or a column if `is_transposed`.
 struct TiledOperand {
   sdk::pto::Walk outer;
   int64_t row_stride;  // these two count bytes
@@ -38,7 +39,7 @@ struct TiledOperand {
   int32_t size_shift;   // log2 of the bytes in a part
   int32_t pitch_shift;  // log2 of the parts from one run to the next, in the unified buffer
   int32_t is_transposed;
-  int32_t is_straight;  // the runs lie there as the lanes do
+  int32_t is_straight;  // the runs arrive in lane order, so no gather is needed
 };
 
 // Lane `(row << column_shift) + column` holds an element of a tile.

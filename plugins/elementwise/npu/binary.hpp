@@ -1,4 +1,4 @@
-// The functions of two operands, from CANN's operators.
+// Builds the binary elementwise functions from CANN's operators.
 #pragma once
 
 #include "npu/unary.hpp"
@@ -13,7 +13,7 @@ inline Array floor_quotient(Queue& queue, const Array& x, const Array& y) {
   return out;
 }
 
-// x / -1 overflows for the least x, so it is a negation.
+// x / -1 overflows for the most negative x, so that case negates x instead.
 inline Array signed_quotient(Queue& queue, const Array& x, const Array& y) {
   const Array ordinary = differs(queue, y, -1);
   const Array divisor = queue.temporary(y);
@@ -23,8 +23,9 @@ inline Array signed_quotient(Queue& queue, const Array& x, const Array& y) {
   return out;
 }
 
-// CANN divides only signed integers of these widths. Half of x is one, and twice its quotient is
-// at most 1 too small. So is 0, for a divisor with its highest bit set.
+// CANN divides only signed integers of these widths. x / 2 fits the signed dtype, and 2 ((x / 2) /
+// y) is at most 1 below the quotient. If y has its highest bit set, 0 is such an estimate. A last
+// step corrects the estimate.
 inline Array unsigned_quotient(Queue& queue, const Array& x, const Array& y) {
   const auto constant = [&](int64_t value) { return queue.constant(x.dtype, whole(value)); };
   const Array half = floor_quotient(queue, x, constant(2));
@@ -42,9 +43,9 @@ inline Array unsigned_quotient(Queue& queue, const Array& x, const Array& y) {
   return out;
 }
 
-// CANN does not say what it makes of an integer divisor of 0, so it is given none.
+// CANN's result for an integer divisor of 0 is unspecified, so such divisors are replaced first.
 inline void divide(Queue& queue, const Array& out, const Array& x, const Array& y) {
-  if (!is_integer_dtype(x.dtype)) return queue.call("Div", x, y, out);
+  if (!is_integer_dtype(x.dtype)) return true_divide(queue, out, x, y);
   const Array defined = differs(queue, y, 0);
   const Array divisor = queue.temporary(y);
   select(queue, divisor, defined, y, queue.constant(y.dtype, whole(1)));
@@ -54,7 +55,7 @@ inline void divide(Queue& queue, const Array& out, const Array& x, const Array& 
   select(queue, out, defined, quotient(queue, x, divisor), queue.constant(x.dtype, whole(0)));
 }
 
-// All three are flat and of one compute dtype. `out` may be either operand.
+// The three arrays are flat and have the same compute dtype. `out` may be either operand.
 inline void apply_binary(Queue& queue, BinaryOp op, const Array& out, const Array& x,
                          const Array& y) {
   const Queue::Scope scope(queue);

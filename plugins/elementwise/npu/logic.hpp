@@ -5,7 +5,7 @@
 
 namespace oprack::elementwise::npu {
 
-// In a dtype that aclnnGeTensor takes.
+// Returns `x` in a dtype that aclnnGeTensor takes.
 inline Array comparable(Queue& queue, const Array& x) {
   if (x.dtype == OPRACK_BOOL) return as_unsigned(x);
   return x.dtype == OPRACK_I16 ? load(queue, x, OPRACK_I32) : x;
@@ -58,7 +58,7 @@ inline void logical_not(Queue& queue, const Array& out, const Arrays& inputs) {
   join_truths(queue, "NeTensor", out, {inputs[0], queue.constant(OPRACK_BOOL, whole(1))});
 }
 
-// On integers, which keep the payload of a NaN.
+// Selects the values as integers, which preserves the payload of a NaN.
 inline void select_bits(Queue& queue, const Operands& operands) {
   const auto words = [](const Array& x) {
     return as_signed(x.dtype == OPRACK_C128 ? pairs(x) : with_axis(x, -1));

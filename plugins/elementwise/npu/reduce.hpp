@@ -1,4 +1,4 @@
-// reduce on the NPU.
+// The NPU's kernel for `reduce`.
 #pragma once
 
 #include "npu/unary.hpp"

@@ -1,4 +1,4 @@
-// The functions of one operand, from CANN's operators.
+// Builds the unary elementwise functions from CANN's operators.
 #pragma once
 
 #include <numbers>
@@ -11,7 +11,7 @@ namespace oprack::elementwise::npu {
 using namespace sdk;
 using namespace sdk::ascend;
 
-// large sqrt(1 + (small / large)^2), which overflows only if the result does.
+// |z| = large sqrt(1 + (small / large)^2), which overflows only if the result does.
 inline Array modulus(Queue& queue, const Array& z) {
   const Array re = queue.map("Abs", real_part(z));
   const Array im = queue.map("Abs", imaginary_part(z));
@@ -33,7 +33,8 @@ inline Array modulus(Queue& queue, const Array& z) {
   return out;
 }
 
-// Below this, silu and gelu are -0; -infinity itself would make NaN of them.
+// Below this value silu and gelu are -0. Inputs are clamped to it, because -infinity would give
+// NaN.
 inline constexpr double far_left = -1000;
 
 inline Array silu(Queue& queue, const Array& x) {
@@ -44,8 +45,8 @@ inline Array silu(Queue& queue, const Array& x) {
 
 inline constexpr double gelu_factor = -std::numbers::sqrt2 / 2;
 
-// What `product`, which is x gelu_factor, lost in rounding. Both factors are split into short parts
-// whose products are exact. `x` is overwritten.
+// Returns the rounding error of `product` = x gelu_factor, by Dekker's method: both factors are
+// split into short parts whose products are exact. Overwrites `x`.
 inline Array rounding_error(Queue& queue, const Array& x, const Array& product) {
   constexpr double factor_high = -181.0 / 256;
   constexpr double factor_low = -7.5531186547524400844e-5;  // the rest of -1 / sqrt(2)
@@ -64,8 +65,8 @@ inline Array rounding_error(Queue& queue, const Array& x, const Array& product) 
   return high;
 }
 
-// x erfc(t) / 2 with t = -x / sqrt(2); CANN's own gelu may be the tanh approximation. In the left
-// tail erfc magnifies the rounding of t, so its slope times that error is added.
+// x erfc(t) / 2, where t = -x / sqrt(2). CANN's own gelu may be the tanh approximation. In the left
+// tail erfc magnifies the rounding error of t, so a first-order correction is added.
 inline Array gelu(Queue& queue, const Array& x) {
   const Array out = no_less_than(queue, x, far_left);
   const Queue::Scope scope(queue);

@@ -1,4 +1,4 @@
-// The functions that CANN lacks, or lacks for f64, from those that it has.
+// Builds the functions that CANN lacks, or lacks in f64, from the operators that it has.
 #pragma once
 
 #include <cfloat>
@@ -14,7 +14,7 @@ using namespace sdk::ascend;
 
 inline bool is_inexact(const Array& x) { return is_float_dtype(real_dtype(x.dtype)); }
 
-// Only the roundings take integers, which they leave alone.
+// Only the rounding functions take integers, and they return them unchanged.
 inline void apply_to_inexact(Queue& queue, const char* name, const Array& out, const Array& x) {
   if (!is_inexact(x)) return copy(queue, out, x);
   queue.call(name, x, out);
@@ -30,10 +30,11 @@ inline void power_of_two(Queue& queue, const Array& out, const Arrays& x) {
 
 inline void inverse_root(Queue& queue, const Array& out, const Arrays& x) {
   const Array root = queue.map("Sqrt", x[0]);
-  queue.call("Div", queue.constant(out.dtype, whole(1)), root, out);
+  true_divide(queue, out, queue.constant(out.dtype, whole(1)), root);
 }
 
-// aclnnLog10 takes no f64. A scaled logarithm misses some powers of 10, so those are looked for.
+// aclnnLog10 takes no f64. A scaled natural logarithm is inexact at some powers of 10, so those
+// inputs are detected and given their exact result.
 inline void decimal_logarithm(Queue& queue, const Array& out, const Arrays& inputs) {
   const Array& x = inputs[0];
   if (x.dtype == OPRACK_F32) return queue.call("Log10", x, out);
@@ -45,7 +46,8 @@ inline void decimal_logarithm(Queue& queue, const Array& out, const Arrays& inpu
   select(queue, out, matches(queue, nearest, x), digits, scaled);
 }
 
-// A step of Newton's method mends the rounding of 1/3. It makes NaN of 0 and infinity.
+// One Newton step corrects for the rounding of 1/3. The step gives NaN for 0 and infinity, which
+// therefore keep the first estimate.
 inline Array cube_root(Queue& queue, const Array& x) {
   const Array size = queue.map("Abs", x);
   const Array root = queue.temporary(x);
@@ -87,7 +89,7 @@ class NanToNum : public PointwiseKernel {
         }) {}
 
  private:
-  // The value as `part` stores it, where a finite one stays finite.
+  // Rounds a value to the dtype `part`, saturating so that a finite value stays finite.
   static double stored(double value, oprack_dtype part) {
     const double largest = part == OPRACK_F16    ? 0x1.ffcp15
                            : part == OPRACK_BF16 ? 0x1.fep127

@@ -20,8 +20,8 @@ void is_nan(Queue& queue, const Array& out, const Array& x) {
 
 void is_finite(Queue& queue, const Array& out, const Array& x) { queue.call("IsFinite", x, out); }
 
-// With `usual`, the test holds for every integer, and must hold for both parts of a complex number.
-// Without, it holds for no integer, and either part will do.
+// If `usual` is true, the test holds for every integer, and a complex number passes only if both
+// parts do. If it is false, the test holds for no integer, and either part is enough.
 template <void (*test)(Queue&, const Array&, const Array&), bool usual>
 struct Predicate : PointwiseKernel {
   explicit Predicate(const Request& request)
@@ -51,7 +51,7 @@ struct Pow : PointwiseKernel {
         }) {}
 };
 
-// The exponent is taken in full, even if the dtype cannot hold it.
+// Uses the whole exponent, even if the dtype of `x` cannot hold it.
 void integer_power(Queue& queue, const Array& out, const Array& x, const oprack_scalar& exponent) {
   const bool is_negative = exponent.real < 0;
   auto bits = static_cast<uint64_t>(oprack_scalar_integer(exponent));
@@ -67,8 +67,8 @@ void integer_power(Queue& queue, const Array& out, const Array& x, const oprack_
   select(queue, out, vanishes, queue.constant(x.dtype, whole(0)), result);
 }
 
-// aclnnPowTensorScalar is not used: it has kernels of its own for exponents such as 0.5, and does
-// not say that they keep pow's special values.
+// This avoids aclnnPowTensorScalar, which has special kernels for exponents such as 0.5 and does
+// not promise that they keep pow's special values.
 struct Pows : PointwiseKernel {
   explicit Pows(const Request& request)
       : PointwiseKernel(request, [](Queue& queue, const Array& out, const Arrays& x) {

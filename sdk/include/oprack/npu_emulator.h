@@ -1,4 +1,5 @@
-/* What the NPU emulator has beyond CANN's calls: controls for tests, and its kernel binaries. */
+/* The NPU emulator's additions to CANN's API: controls for tests, and a format for kernel binaries.
+ */
 #ifndef OPRACK_NPU_EMULATOR_H
 #define OPRACK_NPU_EMULATOR_H
 
@@ -11,22 +12,23 @@ extern "C" {
 
 /* Makes the nth call of `name` from now fail, counting from 1. "*" stands for every call that
  * acquires or queues something, and "task" for queued work as it runs. One fault is pending at a
- * time; the result is how many calls the one before still had to go, or 0 if it happened. */
+ * time. Returns the number of calls that the previous fault was still away, or 0 if it fired. */
 int64_t oprack_emulator_inject(const char* name, int64_t nth);
 /* The same, but every later call of `name` fails too, until another fault is injected. */
 int64_t oprack_emulator_inject_lasting(const char* name, int64_t nth);
 
-/* Whether this thread is inside one of the emulator's calls. A test that fails the host's
- * allocations can then spare those that stand for the device's. */
+/* Whether this thread is inside one of the emulator's calls. A test that makes host allocations
+ * fail uses this to spare the emulator's own allocations. */
 int oprack_emulator_is_serving(void);
 
-/* How often the process has called an entry point, such as "aclrtMalloc". */
+/* How often the process has called an entry point, such as "aclrtMalloc". The name "unpadded"
+ * counts the operator calls that lacked CANN's padding between an operand and the workspace. */
 int64_t oprack_emulator_calls(const char* name);
 
-/* What is alive now, such as "event x1, stream x2", or "". Valid until the next call. */
+/* Lists the live objects, such as "event x1, stream x2", or "". Valid until the next call. */
 const char* oprack_emulator_leaks(void);
 
-/* The emulator cannot run AI Core code. To it a kernel binary is a shared library for the host
+/* The emulator cannot run AI Core code. Its kernel binary is a shared library for the host
  * that exports one oprack_emulator_kernel under each kernel's name. */
 
 typedef struct oprack_emulator_block {

@@ -1,4 +1,4 @@
-// The kernel for Ascend NPUs: the same formula, as calls of CANN's operators.
+// The kernel for Ascend NPUs. It computes the same formula by calling CANN's operators.
 #include <oprack/sdk/ascend.hpp>
 
 namespace {

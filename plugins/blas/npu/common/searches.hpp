@@ -8,10 +8,10 @@ namespace oprack::blas {
 using namespace sdk;
 using namespace sdk::ascend;
 
-// Stands for a position where there is none, and so is greater than any.
+// The position that means "not found". It is greater than any real position.
 inline constexpr int64_t nowhere = INT64_MAX;
 
-// A new array of f(re) joined with f(im), or of f(x) for a real x. `f` gives a new array.
+// Returns f(re) joined with f(im), or f(x) if x is real. `f` must return a new array.
 template <class Function>
 Array join_parts(Queue& queue, const Array& x, Join join, Function f) {
   const Array out = f(real_part(x));
@@ -24,7 +24,7 @@ inline Array magnitudes(Queue& queue, const Array& x, Join join = sum) {
   return join_parts(queue, x, join, [&](const Array& part) { return queue.map("Abs", part); });
 }
 
-// For each flag that is set, `first` plus its position on the first axis; else `nowhere`.
+// Returns `first` plus the index along the first axis where a flag is set, and `nowhere` elsewhere.
 inline Array positions_of(Queue& queue, const Array& flags, int64_t first = 0) {
   Array positions = counting(queue, flags.shape[0], first);
   while (positions.rank < flags.rank) positions = with_axis(positions, -1);
@@ -33,13 +33,15 @@ inline Array positions_of(Queue& queue, const Array& flags, int64_t first = 0) {
   return out;
 }
 
-// Where `sizes` reach `greatest`. That is NaN if any of them is, and then only NaN reaches it.
+// Flags the sizes that equal `greatest`. If any size is NaN then so is `greatest`, and only the
+// NaNs are flagged.
 inline Array peaks(Queue& queue, const Array& sizes, const Array& greatest) {
   const Array reaches = at_least(queue, sizes, greatest);
   return either(queue, reaches, nan_places(queue, sizes));
 }
 
-// `succeeded` is flat, and starts at the batch index `first`.
+// Reports the first failure as a data error. `succeeded` is flat, and starts at batch index
+// `first`.
 inline void report_first_failure(Queue& queue, const Array& succeeded, int64_t first) {
   const Array reports = positions_of(queue, inverted(queue, succeeded), queue.report_tag() + first);
   const Array least = queue.temporary(OPRACK_I64, 1);

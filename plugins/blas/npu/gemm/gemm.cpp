@@ -1,7 +1,9 @@
-// gemm on the NPU: f32 products on the cube units, with or without asdBlas for complex ones.
+// gemm on the NPU, one tile of the output at a time. The kernel `aclnn` makes each product from
+// real f32 products, and the kernel `asdblas` passes a single complex product to Huawei's library.
 #include <optional>
 
-#include "npu/common/asd_blas.hpp"
+#include "npu/gemm/asd_blas.hpp"
+#include "npu/gemm/planes.hpp"
 #include "ops/problem.hpp"
 
 namespace oprack::blas {
@@ -10,55 +12,8 @@ namespace {
 using namespace sdk;
 using namespace sdk::ascend;
 
-// The side of the part of the output that is made at once, which bounds the workspace.
+// The side of an output tile, which bounds the workspace.
 constexpr int64_t tile_size = 2048;
-
-// A batch of matrices after op(), but for its conjugation.
-struct Factor {
-  Array values;
-  bool conjugated;
-};
-
-Array as_batch(const Array& x) {
-  return reshaped(x, {element_count(x, 2), extent(x, -2), extent(x, -1)});
-}
-
-void multiply_planes(Queue& queue, const Array& out, const Array& a, const Array& b) {
-  constexpr int8_t keep_f32_precision = 0;
-  queue.call("BatchMatMul", as_batch(a), as_batch(b), as_batch(out), keep_f32_precision);
-}
-
-struct Planes {
-  Array re;
-  std::optional<Array> im;
-
-  Planes(Queue& queue, const Factor& factor)
-      : re(load(queue, real_part(factor.values), OPRACK_F32)) {
-    if (!is_complex_dtype(factor.values.dtype)) return;
-    im = load(queue, imaginary_part(factor.values), OPRACK_F32);
-    if (factor.conjugated) im = queue.map("Neg", *im);
-  }
-};
-
-// CANN has no complex product, so it is four real ones; a real factor leaves two or one.
-void multiply_by_parts(Queue& queue, const Array& out, const Factor& left, const Factor& right) {
-  const Planes a(queue, left);
-  const Planes b(queue, right);
-  if (!is_complex_dtype(out.dtype)) return multiply_planes(queue, out, a.re, b.re);
-  const Array re = queue.temporary(OPRACK_F32, out);
-  const Array im = queue.temporary(OPRACK_F32, out);
-  multiply_planes(queue, re, a.re, b.re);
-  if (!a.im && !b.im) return convert(queue, out, re);
-  multiply_planes(queue, im, a.im.value_or(a.re), a.im ? b.re : *b.im);
-  if (a.im && b.im) {
-    const Array term = queue.temporary(re);
-    multiply_planes(queue, term, *a.im, *b.im);
-    subtract(queue, re, re, term);
-    multiply_planes(queue, term, a.re, *b.im);
-    add(queue, im, im, term);
-  }
-  queue.call("Complex", re, im, out);
-}
 
 Array load_conjugated(Queue& queue, const Factor& factor) {
   if (!factor.conjugated) return load(queue, factor.values, OPRACK_C64);
@@ -80,20 +35,22 @@ class GemmSteps {
     }
     if (!use_asd_blas) return;
     if (!is_complex_dtype(problem_.a.dtype) || !is_complex_dtype(problem_.b.dtype) ||
-        problem_.batch.count() != 1 || problem_.k > AsdBlas::max_product_size) {
-      unsupported("asdBlas takes one complex product with k up to ", AsdBlas::max_product_size);
+        problem_.batch.count() != 1 || problem_.k > AsdBlas::max_size) {
+      unsupported("asdBlas takes one complex product with k up to ", AsdBlas::max_size);
     }
-    asd_blas_ = std::make_shared<AsdBlas>(cann_of(request));
+    asd_blas_ = std::make_shared<AsdBlas>(request);
   }
+
+  uint64_t held_bytes() const { return asd_blas_ ? asd_blas_->held_bytes() : 0; }
 
   void operator()(Queue& queue, const Operands& operands) const {
     const auto after = [](Transpose op, const Array& x) {
       return op == Transpose::none ? x : transposed(x);
     };
-    const Arrays& inputs = operands.inputs;
     const Array& out = operands.outputs[0];
-    const Arrays all{after(op_a_, inputs[gemm_a]), after(op_b_, inputs[gemm_b]),
-                     has_c_ ? inputs[gemm_c] : out, out};
+    const Arrays all{after(op_a_, operands.input(problem_.a_input)),
+                     after(op_b_, operands.input(problem_.b_input)),
+                     has_c_ ? operands.input(problem_.c_input) : out, out};
     const int64_t elements =
         std::max(problem_.m * problem_.n, (problem_.m + problem_.n) * problem_.k);
     const Blocking blocking{.core_axes = 2,
@@ -121,9 +78,9 @@ class GemmSteps {
 
   void run_tile(Queue& queue, const Factor& a, const Factor& b, const Array& c,
                 const Array& out) const {
-    const oprack_scalar alpha = queue.scalar(gemm_alpha);
-    const oprack_scalar beta = queue.scalar(gemm_beta);
-    // Taken first, because `out` may be `c`.
+    const oprack_scalar alpha = queue.scalar(problem_.alpha_scalar);
+    const oprack_scalar beta = queue.scalar(problem_.beta_scalar);
+    // Read `c` first, because `out` may be `c`.
     std::optional<Array> addend;
     if (has_c_ && !equals(beta, 0)) {
       addend = copy_of(queue, c, dtype_);
@@ -134,15 +91,23 @@ class GemmSteps {
       if (equals(alpha, 0) || problem_.k == 0) {
         return addend ? copy(queue, sum, *addend) : queue.fill(sum, whole(0));
       }
-      if (asd_blas_) {
-        const Array left = load_conjugated(queue, a);
-        asd_blas_->multiply(queue, sum, left, load_conjugated(queue, b));
-      } else {
-        multiply_by_parts(queue, sum, a, b);
-      }
+      multiply(queue, sum, a, b);
       if (!equals(alpha, 1)) scale(queue, sum, sum, alpha);
       if (addend) add(queue, sum, sum, *addend);
     });
+  }
+
+  // A captured graph could be replayed beside another run of an asdBlas plan and corrupt its
+  // memory, so a capture records the real products instead. Planning measures both ways.
+  void multiply(Queue& queue, const Array& out, const Factor& a, const Factor& b) const {
+    const bool uses_asd_blas =
+        asd_blas_ && (queue.planning() || !queue.cann().is_capturing(queue.stream()));
+    if (uses_asd_blas) {
+      const Queue::Scope scope(queue);
+      const Array left = load_conjugated(queue, a);
+      asd_blas_->multiply(queue, out, left, load_conjugated(queue, b));
+    }
+    if (!uses_asd_blas || queue.planning()) multiply_by_planes(queue, out, a, b);
   }
 
   GemmProblem problem_;
@@ -154,8 +119,16 @@ class GemmSteps {
 };
 
 template <bool use_asd_blas>
-struct Gemm : Kernel {
-  explicit Gemm(const Request& request) : Kernel(request, GemmSteps(request, use_asd_blas)) {}
+class Gemm : public Kernel {
+ public:
+  explicit Gemm(const Request& request) : Gemm(request, GemmSteps(request, use_asd_blas)) {}
+  uint64_t held_bytes() const { return held_bytes_; }
+
+ private:
+  Gemm(const Request& request, const GemmSteps& steps)
+      : Kernel(request, steps), held_bytes_(steps.held_bytes()) {}
+
+  uint64_t held_bytes_;
 };
 
 OPRACK_KERNEL(Gemm<true>, .op = "blas.gemm", .name = "asdblas", .priority = 1, .in_place = "c",

@@ -1,4 +1,5 @@
-// What the plans of gemm and inverse tell their AI Core kernels. It is plain C++17.
+// The arguments that the plans of gemm and inverse pass to their AI Core kernels. This is plain
+// C++17.
 #pragma once
 
 #include "oprack/sdk/pto/launch.hpp"
@@ -8,10 +9,10 @@ namespace oprack::blas {
 using sdk::pto::Global;
 using sdk::pto::Walk;
 
-// Two sums of this side fill L0C, and two factors of this depth fill L0A, and L0B.
+// The tile sizes. Two sums of this side fill L0C, and two factors of this depth fill L0A or L0B.
 constexpr int32_t product_side = 128;
 constexpr int32_t product_depth = 64;
-// A row's stride has 16 bits on the way to L1.
+// A transfer into L1 has a 16-bit row stride.
 constexpr int64_t most_product_depth = 65535;
 
 constexpr int32_t most_left_planes = 2;   // re, im
@@ -25,8 +26,8 @@ struct ProductTerm {
   int32_t sum;
 };
 
-// Planes are batches of packed f32 matrices: m x k on the left, n x k on the right, m x n for sums.
-// Term i, for i below `sum_count`, is the first of sum i.
+// A plane is a batch of packed f32 matrices: m x k on the left, n x k on the right, and m x n for a
+// sum. The first `sum_count` terms each start one of the sums.
 struct ProductArguments {
   Global left[most_left_planes];
   Global right[most_right_planes];
@@ -47,17 +48,17 @@ struct ProductArguments {
   int32_t blocks;
 };
 
-// A panel is as many whole columns as fit in this, and no more than this many.
+// A panel holds as many whole columns as both of these limits allow.
 constexpr int32_t panel_bytes = 32 * 1024;
 constexpr int32_t most_panel_columns = 64;
 constexpr int64_t none_singular = INT64_MAX;
 
 // Matrices are column-major f32 or c64, with `pitch` bytes for a column.
 struct InverseArguments {
-  Global matrices;  // destroyed
-  Global inverses;
+  Global matrices;        // overwritten
+  Global inverses;        // with several panels, it starts as a second copy of the matrices
   Global info;            // 0 if there is none
-  Global first_singular;  // if there is no `info`, a batch index for each block
+  Global first_singular;  // without `info`, receives a batch index from each block
   Walk info_batch;
   int64_t count;
   int32_t n;

@@ -1,5 +1,5 @@
-// gemm on the cube cores. The vector cores split the factors into f32 planes before, and apply
-// alpha, beta and c after.
+// Plans gemm for the cube cores. First the vector cores split the factors into f32 planes, then the
+// cube cores multiply the planes, and last the vector cores apply alpha, beta and c.
 #include "npu/pto/passes.hpp"
 #include "ops/problem.hpp"
 
@@ -11,6 +11,7 @@ using ascend::Array;
 using pto::Value;
 
 enum Plane { re, im, minus_im };
+enum FinishScalar { alpha, beta };  // the scalars of the last pass
 
 Value real_part(const Value* z) { return {z->re}; }
 Value imaginary_part(const Value* z) { return {z->im}; }
@@ -23,7 +24,7 @@ Value zero_like(const Value& x) {
   return {zero, x.is_complex() ? zero : pto::Lanes()};
 }
 
-// What is multiplied by 0 does not count, even if it is NaN.
+// Scales by the launch's scalar. A scalar of 0 gives 0, even for NaN.
 Value term(const Value* x) {
   return pto::choose(
       x->re, 0, 0, [&] { return zero_like(*x); }, [&] { return pto::scaled(*x, 0); });
@@ -31,7 +32,7 @@ Value term(const Value* x) {
 
 Value nothing(const Value* x) { return zero_like(*x); }
 
-// A factor as planes with k as their last axis. A matrix that the batch repeats is split once.
+// Splits a factor into planes whose last axis is k. A broadcast matrix is split only once.
 class Planes {
  public:
   Planes() = default;
@@ -77,11 +78,11 @@ class CubeGemm {
  public:
   explicit CubeGemm(const Request& request)
       : kernel_(&LoadedKernels::get(request, product_binary, "oprack_plane_products")),
+        problem_(request),
         has_c_(request.has_input("c")) {
-    const GemmProblem problem(request);
-    if (problem.k > most_product_depth) unsupported("it takes k up to ", most_product_depth);
-    if (problem.n > INT32_MAX / 4) unsupported("it takes n up to ", INT32_MAX / 4);
-    if (problem.k > 0) plan_product(request, problem);
+    if (problem_.k > most_product_depth) unsupported("it takes k up to ", most_product_depth);
+    if (problem_.n > INT32_MAX / 4) unsupported("it takes n up to ", INT32_MAX / 4);
+    if (problem_.k > 0) plan_product(request, problem_);
     plan_finish(request);
   }
 
@@ -98,13 +99,14 @@ class CubeGemm {
     for (int32_t i = 0; i < arguments.sum_count; ++i) {
       addends[i] = arguments.sums[i] = reserve(queue, 4 * operands.outputs[0].count());
     }
-    addends[arguments.sum_count] = has_c_ ? operands.inputs[gemm_c].address : out;
+    addends[arguments.sum_count] = has_c_ ? operands.input(problem_.c_input).address : out;
     if (queue.planning()) return;
 
-    const oprack_scalar scalars[] = {queue.scalar(gemm_alpha), queue.scalar(gemm_beta)};
-    if (arguments.tiles > 0 && !ascend::equals(scalars[gemm_alpha], 0)) {
-      left_.split(queue.stream(), operands.inputs[gemm_a].address, arguments.left);
-      right_.split(queue.stream(), operands.inputs[gemm_b].address, arguments.right);
+    const oprack_scalar scalars[] = {queue.scalar(problem_.alpha_scalar),
+                                     queue.scalar(problem_.beta_scalar)};
+    if (arguments.tiles > 0 && !ascend::equals(scalars[alpha], 0)) {
+      left_.split(queue.stream(), operands.input(problem_.a_input).address, arguments.left);
+      right_.split(queue.stream(), operands.input(problem_.b_input).address, arguments.right);
       kernel_->launch(queue.stream(), arguments.tiles, arguments);
     }
     finish_.launch(queue.stream(), addends, &out, scalars);
@@ -115,7 +117,7 @@ class CubeGemm {
     const bool has_left_im = is_complex_dtype(problem.a.dtype);
     const bool has_right_im = is_complex_dtype(problem.b.dtype);
     ProductArguments& made = arguments_;
-    // The cube only adds, so the real part's second term needs a plane of its own.
+    // The cube can only accumulate, so the real part's term -im(a) im(b) needs a negated plane.
     made.left_count = has_left_im ? 2 : 1;
     made.right_count = has_right_im ? 1 + made.left_count : 1;
     made.sum_count = has_left_im || has_right_im ? 2 : 1;
@@ -124,10 +126,12 @@ class CubeGemm {
     if (has_left_im) made.terms[made.term_count++] = {im, re, im};
     if (has_left_im && has_right_im) made.terms[made.term_count++] = {im, minus_im, re};
 
-    const auto is_plain = [&](int op) { return request.choice<Transpose>(op) == Transpose::none; };
-    left_ = Planes(request, request.input("a"), !is_plain(gemm_trans_a), problem.a.conjugate,
+    const auto is_plain = [&](const char* op) {
+      return request.choice<Transpose>(op) == Transpose::none;
+    };
+    left_ = Planes(request, request.input("a"), !is_plain("trans_a"), problem.a.conjugate,
                    made.left_count);
-    right_ = Planes(request, request.input("b"), is_plain(gemm_trans_b), problem.b.conjugate,
+    right_ = Planes(request, request.input("b"), is_plain("trans_b"), problem.b.conjugate,
                     made.right_count);
     made.left_batch = left_.along_batch_of(request.output());
     made.right_batch = right_.along_batch_of(request.output());
@@ -139,7 +143,7 @@ class CubeGemm {
     made.tiles = problem.batch.count() * made.row_tiles * made.column_tiles;
   }
 
-  // Its inputs are the sums, and then c. With neither, it makes zeros like the output.
+  // Plans the last pass, whose inputs are the sums and then c. With neither, it writes zeros.
   void plan_finish(const Request& request) {
     const Layout& out = request.output();
     const oprack_dtype dtype = compute_dtype(out.dtype);
@@ -154,18 +158,19 @@ class CubeGemm {
     };
     Program::Value result{};
     if (arguments_.sum_count == 0) {
-      result = has_c_ ? scaled(c, gemm_beta) : pto::step<nothing>(program, {c}, dtype);
+      result = has_c_ ? scaled(c, beta) : pto::step<nothing>(program, {c}, dtype);
     } else {
       result =
           scaled(arguments_.sum_count == 1 ? sums[re] : pto::step<from_parts>(program, sums, dtype),
-                 gemm_alpha);
-      if (has_c_) result = pto::step<sum_of>(program, {result, scaled(c, gemm_beta)}, dtype);
+                 alpha);
+      if (has_c_) result = pto::step<sum_of>(program, {result, scaled(c, beta)}, dtype);
     }
     program.output(out, pto::converted(program, result, out.dtype));
     finish_ = Pass(request, program);
   }
 
   const pto::CoreKernel* kernel_;
+  GemmProblem problem_;
   bool has_c_;
   ProductArguments arguments_{};
   Planes left_;

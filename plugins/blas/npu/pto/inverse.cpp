@@ -1,4 +1,4 @@
-// inverse and inverse_ex on the vector cores.
+// Plans inverse and inverse_ex for the vector cores: copy in, invert, and copy out.
 #include "npu/pto/passes.hpp"
 #include "ops/problem.hpp"
 
@@ -7,7 +7,7 @@ namespace {
 
 using namespace sdk;
 
-// Column-major, with each column on a block's boundary.
+// Returns a column-major layout in which every column is aligned for the unified buffer.
 Layout columns_like(const Layout& a, int64_t pitch_bytes) {
   Layout layout = a;
   layout.dtype = compute_dtype(a.dtype);
@@ -17,10 +17,11 @@ Layout columns_like(const Layout& a, int64_t pitch_bytes) {
   return ascend::transposed({layout});
 }
 
-Pass copy_pass(const Request& request, const Layout& from, const Layout& to) {
+Pass copy_pass(const Request& request, const Layout& from, const Layout& to, int copies) {
   Program program;
   const Program::Value x = program.input(from);
-  program.output(to, pto::converted(program, x, to.dtype));
+  const Program::Value converted = pto::converted(program, x, to.dtype);
+  for (int i = 0; i < copies; ++i) program.output(to, converted);
   return {request, program};
 }
 
@@ -32,6 +33,8 @@ class VectorInverse {
     const int64_t element_bytes = size_of(compute_dtype(problem.a.dtype));
     arguments_.info_batch = pto::walk_of(problem.batch, InverseProblem::info_operand, 4);
     arguments_.count = problem.batch.count();
+    a_input_ = problem.a_input;
+    info_output_ = problem.info_output;
     if (!problem.has_info) {
       reporter_ = &LoadedKernels::get(request, inverse_binary, "oprack_report_singular");
     }
@@ -42,9 +45,9 @@ class VectorInverse {
     arguments_.pitch = round_up(problem.n * element_bytes, pto::block_bytes);
     arguments_.panel_columns = std::min(panel_bytes / arguments_.pitch, most_panel_columns);
     arguments_.panels = ceil_div(problem.n, arguments_.panel_columns);
-    const Layout columns = columns_like(request.input(0), arguments_.pitch);
-    copy_in_ = copy_pass(request, request.input(0), columns);
-    copy_out_ = copy_pass(request, columns, request.output("out"));
+    const Layout columns = columns_like(request.input("a"), arguments_.pitch);
+    copy_in_ = copy_pass(request, request.input("a"), columns, arguments_.panels > 1 ? 2 : 1);
+    copy_out_ = copy_pass(request, columns, request.output("out"), 1);
   }
 
   void operator()(ascend::Queue& queue, const ascend::Operands& operands) const {
@@ -55,13 +58,14 @@ class VectorInverse {
     if (reporter_) {
       arguments.first_singular = reserve(queue, 8 * blocks);
     } else {
-      arguments.info = operands.outputs[inverse_info].address;
+      arguments.info = operands.outputs[info_output_].address;
     }
     if (queue.planning()) return;
 
-    const Global a = operands.inputs[0].address;
-    const Global out = operands.outputs[inverse_out].address;
-    if (arguments.n > 0) copy_in_.launch(queue.stream(), &a, &arguments.matrices);
+    const Global a = operands.input(a_input_).address;
+    const Global out = operands.outputs[0].address;
+    const Global copies[] = {arguments.matrices, arguments.inverses};
+    if (arguments.n > 0) copy_in_.launch(queue.stream(), &a, copies);
     kernel_->launch(queue.stream(), arguments.count, arguments);
     if (arguments.n > 0) copy_out_.launch(queue.stream(), &arguments.inverses, &out);
     if (!reporter_) return;
@@ -73,6 +77,8 @@ class VectorInverse {
  private:
   const pto::CoreKernel* kernel_;
   const pto::CoreKernel* reporter_ = nullptr;  // if a singular matrix is a data error
+  int a_input_ = 0;
+  int info_output_ = 0;
   InverseArguments arguments_{};
   Pass copy_in_;
   Pass copy_out_;
@@ -80,7 +86,7 @@ class VectorInverse {
 
 struct Inverse : ascend::Kernel {
   static void supports(const Request& request) {
-    const Layout& a = request.input(0);
+    const Layout& a = request.input("a");
     require_single_precision(a);
     const int64_t most = pto::vector_bytes / size_of(compute_dtype(a.dtype));
     if (extent(a, -1) > most) {

@@ -1,9 +1,12 @@
-// The vector-core kernel of inverse: blocked Gauss-Jordan with partial pivoting, a matrix to a
-// core.
+// The vector-core kernel of inverse: Gauss-Jordan elimination with partial pivoting. Each core
+// inverts whole matrices, one panel of columns at a time.
 //
-// A step with pivot row p turns each column c into c + c[p] v, with c[p] cleared first, and its own
-// column into v. A panel's steps are found in the unified buffer, and then every other panel passes
-// through and takes them all. Rows never move; a last pass puts rows and columns in order.
+// An elimination step is a vector v. With pivot row p, the step saves and clears c[p] in each
+// column c, and adds c[p] v to c. The pivot's own column becomes v. The kernel finds a panel's
+// steps in the unified buffer, and then streams the other panels through and applies the steps one
+// by one. So the rounding errors are those of the unblocked algorithm. Rows never move during
+// elimination; a last pass applies the permutation.
+#include "../../ops/pivot.hpp"
 #include "arguments.hpp"
 #include "oprack/sdk/pto/device/vector.hpp"
 
@@ -14,7 +17,7 @@ using namespace sdk::pto;
 
 constexpr int32_t slots = 2;
 constexpr Local steps = slots * panel_bytes;             // each step's v
-constexpr Local turned_steps = steps + panel_bytes;      // and its i v
+constexpr Local turned_steps = steps + panel_bytes;      // i v for each step
 constexpr Local row_order = turned_steps + panel_bytes;  // the pivot rows, then the unused ones
 constexpr Local indices = row_order + vector_bytes;
 constexpr Local other_part = indices + vector_bytes;  // 1, 0, 3, 2, ...
@@ -31,17 +34,24 @@ OPRACK_CORE float size_of(Complex z) {
   return (z.re < 0 ? -z.re : z.re) + (z.im < 0 ? -z.im : z.im);
 }
 
-// Scaled, so that no square overflows. A zero pivot gives 0.
-OPRACK_CORE Complex reciprocal(Complex z) {
-  const float size = size_of(z);
-  if (size == 0) return {0, 0};
-  const float re = z.re / size;
-  const float im = z.im / size;
-  const float norm = (re * re + im * im) * size;
-  return {re / norm, -im / norm};
+OPRACK_CORE float pivot_threshold(Complex original) {
+  return size_of({original.re * pivot_tolerance<float>, original.im * pivot_tolerance<float>});
 }
 
-// Takes the scalar unit's flag 0 to MTE3 and back.
+// Returns r, the conjugate of z times a power of two, for dividing as x / z = (x r) / (z r). The
+// product z r is real, and neither product overflows or underflows unless the quotient does.
+OPRACK_CORE Complex rotation_for(Complex z) {
+  constexpr int32_t exponent_mask = 0x7f800000;
+  constexpr int32_t least_normal = 0x00800000;
+  const int32_t re = __builtin_bit_cast(int32_t, z.re) & exponent_mask;
+  const int32_t im = __builtin_bit_cast(int32_t, z.im) & exponent_mask;
+  const int32_t larger = re > im ? re : im;
+  const auto unit = __builtin_bit_cast(float, larger > least_normal ? larger : least_normal);
+  const float divisor = 8 * least(unit, 1.0F);
+  return {z.re / unit / divisor, -z.im / unit / divisor};
+}
+
+// Uses flag 0 from the scalar unit to MTE3, and back.
 template <class T>
 OPRACK_CORE void store_scalar(Global to, Local through, T value) {
   poke(through, 0, value);
@@ -108,17 +118,18 @@ class Inverter {
     info_ = 0;
     for (int32_t row = 0; row < given_.n; ++row) poke<int32_t>(row_order, row, row);
     if (given_.panels == 1) {
-      // It never leaves the core, and the next matrix arrives meanwhile.
+      // The matrix stays on the core, while the next matrix is prefetched.
       if (matrix + given_.blocks < given_.count) fetch(matrix + given_.blocks, 0);
       const int32_t slot = ring_.begin_use();
-      find_steps(slot * panel_bytes, 0);
+      find_steps(slot * panel_bytes, matrix, 0);
       store_in_order(slot, matrix, 0);
     } else if (given_.panels > 1) {
       for (int32_t pass = 0; pass <= given_.panels; ++pass) sweep(matrix, pass);
     }
   }
 
-  // Streams the panels through the core, beginning with the one whose steps this pass takes.
+  // Streams every panel through the core. Pass k starts with panel k, and applies its steps to the
+  // rest. The pass after the last one stores the inverse.
   OPRACK_CORE void sweep(int64_t matrix, int32_t pass) {
     fetch(matrix, pass % given_.panels);
     for (int32_t i = 0; i < given_.panels; ++i) {
@@ -129,7 +140,7 @@ class Inverter {
         store_in_order(slot, matrix, panel);
         continue;
       }
-      if (i == 0) find_steps(slot * panel_bytes, panel);
+      if (i == 0) find_steps(slot * panel_bytes, matrix, panel);
       for (int32_t step = 0; i > 0 && step < columns_in(pass); ++step) {
         take_step(slot * panel_bytes, columns_in(panel), pass, step);
       }
@@ -141,19 +152,34 @@ class Inverter {
     if (pass < given_.panels) hand_over<PIPE_MTE3, PIPE_MTE2>(slots);
   }
 
-  OPRACK_CORE void find_steps(Local at, int32_t panel) {
+  // The pivot rule needs the panel's original values. Each original column waits in `steps` until
+  // that column's step replaces it.
+  OPRACK_CORE void fetch_originals(Local at, int64_t matrix, int32_t panel) const {
+    if (panel == 0) {
+      for (int32_t i = 0; i < columns_in(0); ++i)
+        copy(column_at(steps, i), column_at(at, i), lanes_);
+      return;
+    }
+    hand_over<PIPE_V, PIPE_MTE2>();
+    load<panel_bytes>(steps, columns_of(given_.inverses, matrix, panel * given_.panel_columns,
+                                        columns_in(panel)));
+    hand_over<PIPE_MTE2, PIPE_S>();
+  }
+
+  OPRACK_CORE void find_steps(Local at, int64_t matrix, int32_t panel) {
+    fetch_originals(at, matrix, panel);
     for (int32_t step = 0; step < columns_in(panel); ++step) {
       const Local column = column_at(at, step);
       const int32_t k = panel * given_.panel_columns + step;
       hand_over<PIPE_V, PIPE_S>();
-      const int32_t row = choose_pivot(column, k);
+      const int32_t row = choose_pivot(column, column_at(steps, step), k);
       const Complex pivot = element(column, row);
       if (info_ == 0 && size_of(pivot) == 0) info_ = k + 1;
       // v is -column / pivot, but 1 / pivot in the pivot's row.
       set_element(column, row, -1);
       hand_over<PIPE_S, PIPE_V>();
-      make_step(step, column, reciprocal(pivot));
-      // The step takes this unit vector to v.
+      make_step(step, column, pivot);
+      // Replace the column with a unit vector, which the step then turns into v.
       fill(column, 0.0F, lanes_);
       hand_over<PIPE_V, PIPE_S>();
       set_element(column, row, 1);
@@ -161,13 +187,18 @@ class Inverter {
     }
   }
 
-  // The largest of the unused rows, by |re| + |im| as in LAPACK. It becomes the kth pivot row.
-  OPRACK_CORE int32_t choose_pivot(Local column, int32_t k) const {
+  // Makes the unused row with the largest |re| + |im| the kth pivot row, as LAPACK does. A
+  // candidate that is only rounding error is set to 0 before it can win.
+  OPRACK_CORE int32_t choose_pivot(Local column, Local original, int32_t k) const {
     int32_t best = k;
     float best_size = 0;
     for (int32_t i = k; i < given_.n; ++i) {
-      const float size = size_of(element(column, peek<int32_t>(row_order, i)));
-      if (size > best_size) {
+      const int32_t candidate = peek<int32_t>(row_order, i);
+      const float size = size_of(element(column, candidate));
+      if (!(size > best_size)) continue;
+      if (size < pivot_threshold(element(original, candidate))) {
+        set_element(column, candidate, 0);
+      } else {
         best = i;
         best_size = size;
       }
@@ -178,13 +209,21 @@ class Inverter {
     return row;
   }
 
-  OPRACK_CORE void make_step(int32_t step, Local column, Complex factor) const {
+  // v = -column / pivot. This divides rather than multiplies by a reciprocal, so that a row equal
+  // to the pivot row gets exactly -1 and cancels.
+  OPRACK_CORE void make_step(int32_t step, Local column, Complex pivot) const {
     const Local v = column_at(steps, step);
-    multiply_by(v, column, -factor.re, lanes_);
-    if (!is_complex()) return;
+    if (!is_complex()) {
+      fill(turned, -pivot.re, lanes_);
+      return divide(v, column, turned, lanes_);
+    }
+    const Complex rotation = rotation_for(pivot);
+    multiply_by(v, column, rotation.re, lanes_);
     times_i(turned, column);
-    add_multiple(v, turned, -factor.im, lanes_);
-    barrier<PIPE_V>();
+    multiply_by(turned, turned, rotation.im, lanes_);
+    add(v, v, turned, lanes_);
+    fill(turned, pivot.im * rotation.im - pivot.re * rotation.re, lanes_);
+    divide(v, v, turned, lanes_);
     times_i(column_at(turned_steps, step), v);
   }
 
@@ -243,7 +282,7 @@ OPRACK_CORE void invert_block(const InverseArguments& arguments, int32_t block) 
   Inverter(arguments).run(block);
 }
 
-// The chip has no atomic minimum of 64 bits, so one core gathers what the others found.
+// The chip has no 64-bit atomic minimum, so one core combines the indices that all the cores found.
 OPRACK_CORE void report_singular(const ReportArguments& arguments, int32_t /*block*/) {
   constexpr Local report = 0;
   constexpr Local found = block_bytes;

@@ -1,5 +1,5 @@
-// What the plans of gemm and inverse share: the loaded kernels, and passes on the vector cores that
-// carry operands of any layout and dtype into the workspace and out again.
+// What the plans of gemm and inverse share: the loaded kernels, and the pointwise passes that copy
+// operands of any layout and dtype into the workspace and back.
 #pragma once
 
 #include <map>
@@ -14,7 +14,8 @@ extern const oprack::sdk::pto::Binary inverse_binary;
 
 namespace oprack::blas {
 
-// One for each device. Each kernel loads on first need, so one that fails leaves the others.
+// There is one instance for each device. Each kernel loads on first use, so a kernel that fails to
+// load does not affect the others.
 class LoadedKernels {
  public:
   explicit LoadedKernels(sdk::Host /*host*/) {}
@@ -33,7 +34,7 @@ class LoadedKernels {
   std::map<std::string_view, sdk::pto::CoreKernel> kernels_;
 };
 
-// Copies share the plan.
+// A planned pointwise program. Copies share the plan.
 class Pass {
  public:
   Pass() = default;
@@ -46,7 +47,7 @@ class Pass {
     });
   }
 
-  // Operands are their addresses on the device.
+  // `inputs` and `outputs` list device addresses.
   void launch(void* stream, const Global* inputs, const Global* outputs,
               const oprack_scalar* scalars = nullptr) const {
     oprack_launch given{};

@@ -1,7 +1,7 @@
-// The cube-core kernel of gemm: sums of products of f32 planes, one output tile at a time.
+// The cube-core kernel of gemm. It sums products of f32 planes, one output tile at a time.
 //
-// A step in k brings every plane to L1 once, and each term then goes through L0A and L0B. Both
-// stages have two buffers, so loading, staging and multiplying overlap.
+// Each step along k loads every plane into L1 once, and each term then passes through L0A and L0B.
+// Both stages are double-buffered, so loading, staging and multiplying overlap.
 #include "arguments.hpp"
 #include "oprack/sdk/pto/device/cube.hpp"
 

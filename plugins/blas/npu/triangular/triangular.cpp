@@ -1,77 +1,91 @@
-// The triangular operators and the solvers, a column at a time for a whole block of the batch.
+// trmv, trmm and trsm on the NPU, for a whole block of the batch at a time.
 //
-// aclnnLinalgCholesky takes neither f64 nor complex numbers and gives no status, so all of these
-// are made of elementwise operators. Working arrays have the axes [row, column, batch].
-#include "npu/common/searches.hpp"
+// All three go column by column, with one rank-1 update for each. Substitution in single precision
+// first halves a large triangle recursively, so that most of its work is matrix products.
+#include <optional>
+
+#include "npu/gemm/planes.hpp"
+#include "npu/triangular/substitution.hpp"
 #include "ops/family_problems.hpp"
 
 namespace oprack::blas {
 namespace {
 
-constexpr int64_t to_the_end = INT64_MAX;
-
-Array rows(const Array& x, int64_t first, int64_t count = to_the_end) {
-  return slice(x, 0, first, count);
-}
-Array columns(const Array& x, int64_t first, int64_t count = to_the_end) {
-  return slice(x, 1, first, count);
-}
-Array element(const Array& x, int64_t k) { return columns(rows(x, k, 1), k, 1); }
-
-Array diagonal_of(Array x) {
-  x.strides[0] += x.strides[1];
-  return columns(x, 0, 1);
+// The rows of `x` that column k of a triangle reaches, apart from row k itself.
+Array off_diagonal_rows(const Array& x, Triangle triangle, int64_t k) {
+  return triangle == Triangle::lower ? rows(x, k + 1) : rows(x, 0, k);
 }
 
-Array working_array(Queue& queue, oprack_dtype dtype, int64_t m, int64_t n, int64_t batch) {
-  return reshaped(queue.temporary(dtype, m * n * batch), {m, n, batch});
+// Adds or subtracts the product of row k of `x` and the off-diagonal part of column k of `a`.
+void apply_column(Queue& queue, const Array& x, const Array& a, Triangle triangle, int64_t k,
+                  bool subtracts) {
+  const Array rest = off_diagonal_rows(x, triangle, k);
+  if (rest.count() == 0) return;
+  const Queue::Scope scope(queue);
+  const Array column = columns(off_diagonal_rows(a, triangle, k), k, 1);
+  add(queue, rest, rest, product_of(queue, column, rows(x, k, 1)), subtracts);
 }
 
-// A working array, whose rows may have gaps, with the axes of a block of an operand.
-Array seen_as(const Array& work, const Array& matrices) {
-  Array view = reshaped(work, shape_of(leading(matrices, 2)));
-  view.strides[0] = work.strides[0];
-  return leading(view, view.rank - 2);
-}
+class Substitution {
+ public:
+  Substitution(Queue& queue, const Array& x, const Array& a, Triangle triangle, Diagonal diagonal)
+      : queue_(queue), x_(x), a_(a), triangle_(triangle) {
+    if (diagonal == Diagonal::stored) divisors_.emplace(queue, diagonal_of(a));
+  }
 
-Array gather(Queue& queue, const Array& matrices) {
-  const Array work = working_array(queue, matrices.dtype, extent(matrices, -2),
-                                   extent(matrices, -1), element_count(matrices, 2));
-  copy(queue, seen_as(work, matrices), matrices);
-  return work;
-}
-
-void scatter(Queue& queue, const Array& matrices, const Array& work) {
-  copy(queue, matrices, seen_as(work, matrices));
-}
-
-// `elements` is the size of one matrix of the largest working array.
-Blocking blocking_for(int64_t elements) {
-  return {.core_axes = 2,
-          .max_count = std::max<int64_t>(block_elements / std::max<int64_t>(elements, 1), 1),
-          .order = LoopOrder::row_major};
-}
-
-// Multiplies the packed `x` by a triangle in place, or divides it, reading nothing else of `a`.
-void apply_triangle(Queue& queue, const Array& x, const Array& a, Triangle triangle,
-                    Diagonal diagonal, bool divides) {
-  const int64_t m = x.shape[0];
-  const bool is_lower = triangle == Triangle::lower;
-  const bool has_diagonal = diagonal == Diagonal::stored;
-  for (int64_t step = 0; step < m; ++step) {
-    const Queue::Scope scope(queue);
-    const int64_t k = is_lower == divides ? step : m - 1 - step;
-    const auto beyond = [&](const Array& y) { return is_lower ? rows(y, k + 1) : rows(y, 0, k); };
-    const Array row = rows(x, k, 1);
-    if (divides && has_diagonal) queue.call("Div", row, element(a, k), row);
-    if (const Array rest = beyond(x); rest.count() > 0) {
-      add(queue, rest, rest, product_of(queue, columns(beyond(a), k, 1), row), divides);
+  // Solves with the diagonal block that has `count` rows and starts at row `first`.
+  void solve(int64_t first, int64_t count) const {
+    constexpr int64_t most_unblocked_rows = 16;
+    const bool is_lower = triangle_ == Triangle::lower;
+    if (count <= most_unblocked_rows || real_dtype(x_.dtype) != OPRACK_F32) {
+      const Array x = rows(x_, first, count);
+      const Array a = columns(rows(a_, first, count), first, count);
+      for (int64_t step = 0; step < count; ++step) {
+        const int64_t k = is_lower ? step : count - 1 - step;
+        if (divisors_) divisors_->at(first + k).divide(queue_, rows(x, k, 1), rows(x, k, 1));
+        apply_column(queue_, x, a, triangle_, k, true);
+      }
+      return;
     }
-    if (!divides && has_diagonal) multiply(queue, row, row, element(a, k));
+    const int64_t solved_count = count / 2;
+    const int64_t rest_count = count - solved_count;
+    const int64_t solved = is_lower ? first : first + rest_count;
+    const int64_t rest = is_lower ? first + solved_count : first;
+    solve(solved, solved_count);
+    subtract_product(rows(x_, rest, rest_count),
+                     columns(rows(a_, rest, rest_count), solved, solved_count),
+                     rows(x_, solved, solved_count));
+    solve(rest, rest_count);
+  }
+
+ private:
+  // c -= a b on the cube units, which need the batch as the first axis.
+  void subtract_product(const Array& c, const Array& a, const Array& b) const {
+    const Queue::Scope scope(queue_);
+    const Array product = queue_.temporary(leading(c, 1));
+    multiply_by_planes(queue_, product, {leading(a, 1)}, {leading(b, 1)});
+    subtract(queue_, c, c, leading(product, 2));
+  }
+
+  Queue& queue_;
+  Array x_;
+  Array a_;
+  Triangle triangle_;
+  std::optional<Divisor> divisors_;
+};
+
+// Overwrites the packed array `x` with a x.
+void multiply_by_triangle(Queue& queue, const Array& x, const Array& a, Triangle triangle,
+                          Diagonal diagonal) {
+  const int64_t m = x.shape[0];
+  for (int64_t step = 0; step < m; ++step) {
+    const int64_t k = triangle == Triangle::lower ? m - 1 - step : step;
+    apply_column(queue, x, a, triangle, k, false);
+    if (diagonal == Diagonal::stored) multiply(queue, rows(x, k, 1), rows(x, k, 1), element(a, k));
   }
 }
 
-template <bool divides>
+template <void (*apply)(Queue&, const Array& x, const Array& a, Triangle, Diagonal)>
 class Triangular : public Kernel {
  public:
   explicit Triangular(const Request& request)
@@ -81,7 +95,7 @@ class Triangular : public Kernel {
                }) {}
 
  private:
-  // An operand as the problem sees it.
+  // Views an operand as m x n matrices with the problem's strides, which include any transposition.
   static Array view_of(Array x, const MatrixLayout& layout, int rank, int64_t m, int64_t n) {
     x.rank = rank;
     x.shape[rank - 2] = m;
@@ -92,132 +106,35 @@ class Triangular : public Kernel {
   }
 
   static void run(Queue& queue, const Operands& operands, const TriangularProblem& problem) {
-    const oprack_scalar alpha = problem.has_alpha ? queue.scalar(trmm_alpha) : whole(1);
+    const oprack_scalar alpha = problem.has_alpha ? queue.scalar(problem.alpha_scalar) : whole(1);
     if (equals(alpha, 0)) return clear(queue, operands.outputs[0]);
-    const int rank = operands.inputs[triangular_a].rank;
+    const int rank = operands.input(problem.a_input).rank;
     const int64_t m = problem.m;
     const int64_t n = problem.n;
-    const Arrays all{view_of(operands.inputs[triangular_a], problem.a, rank, m, m),
-                     view_of(operands.inputs[triangular_b], problem.b, rank, m, n),
+    const Arrays all{view_of(operands.input(problem.a_input), problem.a, rank, m, m),
+                     view_of(operands.input(problem.b_input), problem.b, rank, m, n),
                      view_of(operands.outputs[0], problem.out, rank, m, n)};
     for_each_block(queue, all, blocking_for(m * std::max(m, n)), [&](const Arrays& block, int64_t) {
-      const Array a = gather(queue, block[TriangularProblem::a_operand]);
-      const Array x = gather(queue, block[TriangularProblem::b_operand]);
+      const Array a = load_matrices(queue, block[TriangularProblem::a_operand]);
+      const Array x = load_matrices(queue, block[TriangularProblem::b_operand]);
       if (problem.a.conjugate) conjugate(queue, a, a);
       if (!equals(alpha, 1)) scale(queue, x, x, alpha);
-      apply_triangle(queue, x, a, problem.triangle, problem.diagonal, divides);
-      scatter(queue, block[TriangularProblem::out_operand], x);
+      apply(queue, x, a, problem.triangle, problem.diagonal);
+      store_matrices(queue, block[TriangularProblem::out_operand], x);
     });
   }
 };
 
-// Eliminates the first column of `rest` below its greatest element, whose row moves to the top.
-// Each matrix has a pivot row of its own, so rows move by selection.
-void eliminate_column(Queue& queue, const Array& rest) {
-  const Queue::Scope scope(queue);
-  const Array sizes = magnitudes(queue, columns(rest, 0, 1));
-  const Array greatest = fold_in_place(queue, copy_of(queue, sizes, sizes.dtype), maximum);
-  const Array chosen =
-      fold_in_place(queue, positions_of(queue, peaks(queue, sizes, greatest)), minimum);
-  const Array positions = reshaped(counting(queue, rest.shape[0]), {rest.shape[0], 1, 1});
-  const Array stays = compare(queue, "NeTensor", positions, chosen);
-
-  const Array picked = queue.temporary(rest);
-  select(queue, picked, stays, queue.constant(rest.dtype, whole(0)), rest);
-  const Array pivot_row = fold_in_place(queue, picked, sum);
-  const Array others = rows(picked, 1);
-  select(queue, others, rows(stays, 1), rows(rest, 1), rows(rest, 0, 1));
-  const Array factors = queue.map("Div", columns(others, 0, 1), element(pivot_row, 0));
-  subtract(queue, rows(rest, 1), others, product_of(queue, factors, pivot_row));
-  copy(queue, rows(rest, 0, 1), pivot_row);
-}
-
-// These two write a block of results, and give a flag for each bad pivot.
-Array solve_block(Queue& queue, const Array& out, const Arrays& inputs) {
-  const int64_t n = extent(out, -2);
-  const int64_t r = extent(out, -1);
-  const Array work = working_array(queue, out.dtype, n, n + r, element_count(out, 2));
-  copy(queue, seen_as(work, inputs[triangular_a]), inputs[triangular_a]);
-  if (r > 0) copy(queue, seen_as(columns(work, n), out), inputs[triangular_b]);
-  for (int64_t k = 0; k + 1 < n; ++k) eliminate_column(queue, columns(rows(work, k), k));
-  if (r > 0) {
-    const Array x = copy_of(queue, columns(work, n), out.dtype);
-    apply_triangle(queue, x, work, Triangle::upper, Diagonal::stored, true);
-    scatter(queue, out, x);
-  }
-  const Array sizes = magnitudes(queue, diagonal_of(work));
-  return at_least(queue, queue.constant(sizes.dtype, whole(0)), sizes);
-}
-
-// The upper triangle is updated too, but nothing is read from it before it is cleared.
-Array cholesky_block(Queue& queue, const Array& out, const Arrays& inputs) {
-  const Array work = gather(queue, inputs[0]);
-  const auto parts = [](const Array& x) {
-    return is_complex_dtype(x.dtype) ? pairs(x) : with_axis(x, -1);
-  };
-  for (int64_t k = 0; k < work.shape[0]; ++k) {
-    const Queue::Scope scope(queue);
-    const Array rest = columns(rows(work, k), k);
-    const Array root = queue.map("Sqrt", real_part(element(rest, 0)));
-    queue.fill(parts(rows(rest, 0, 1)), whole(0));
-    copy(queue, real_part(element(rest, 0)), root);
-    if (rest.shape[0] == 1) break;
-    const Array below = columns(rows(rest, 1), 0, 1);
-    queue.call("Div", parts(below), parts(root), parts(below));
-    const Array column = packed(queue, below);
-    const Array row = reshaped(conjugated(queue, column), {1, column.shape[0], column.shape[2]});
-    const Array trailing = columns(rows(rest, 1), 1);
-    subtract(queue, trailing, trailing, product_of(queue, column, row));
-  }
-  scatter(queue, out, work);
-  const Array roots = real_part(diagonal_of(work));
-  return inverted(queue, exceeds(queue, roots, queue.constant(roots.dtype, whole(0))));
-}
-
-using Factorisation = Array (*)(Queue&, const Array& out, const Arrays& inputs);
-
-// Reports each matrix's first bad pivot in `info` if there is one, and else as a data error.
-void factorise(Queue& queue, const Operands& operands, Factorisation factorisation) {
-  const Array& output = operands.outputs[inverse_out];
-  const bool has_info = std::ssize(operands.outputs) > inverse_info;
-  const int64_t n = extent(output, -2);
-  if (n == 0) return clear(queue, operands.outputs[inverse_info]);
-  Arrays all = operands.inputs;
-  all.push_back(output);
-  if (has_info) all.push_back(with_axis(with_axis(operands.outputs[inverse_info], -1), -1));
-  const Blocking blocking = blocking_for(n * (n + extent(output, -1)));
-  for_each_block(queue, all, blocking, [&](const Arrays& block, int64_t first) {
-    const Array is_bad = factorisation(queue, block[operands.inputs.size()], block);
-    const Array position = flat(fold_in_place(queue, positions_of(queue, is_bad, 1), minimum));
-    const Array succeeded = inverted(queue, differs(queue, position, nowhere));
-    if (!has_info) return report_first_failure(queue, succeeded, first);
-    select(queue, position, succeeded, queue.constant(OPRACK_I64, whole(0)), position);
-    convert(queue, block.back(), reshaped(position, shape_of(block.back())));
-  });
-}
-
-void solve(Queue& queue, const Operands& operands) { factorise(queue, operands, solve_block); }
-
-struct Cholesky : Kernel {
-  explicit Cholesky(const Request& request)
-      : Kernel(request,
-               [triangle = request.choice<Triangle>("uplo")](Queue& queue, const Operands& given) {
-                 Operands operands = given;
-                 if (triangle == Triangle::upper) {
-                   operands.inputs[0] = transposed(given.inputs[0]);
-                   operands.outputs[inverse_out] = transposed(given.outputs[inverse_out]);
-                 }
-                 factorise(queue, operands, cholesky_block);
-               }) {}
-};
-
-OPRACK_KERNEL(Triangular<false>, .op = "blas.trmv", .in_place = "x", .flags = 0);
-OPRACK_KERNEL(Triangular<false>, .op = "blas.trmm", .in_place = "b", .flags = 0);
-OPRACK_KERNEL(Triangular<true>, .op = "blas.trsm", .in_place = "b", .flags = 0);
-OPRACK_KERNEL(StepsKernel<solve>, .op = "blas.solve", .in_place = "b", .flags = 0);
-OPRACK_KERNEL(StepsKernel<solve>, .op = "blas.solve_ex", .in_place = "b", .flags = 0);
-OPRACK_KERNEL(Cholesky, .op = "blas.cholesky", .in_place = "a", .flags = 0);
-OPRACK_KERNEL(Cholesky, .op = "blas.cholesky_ex", .in_place = "a", .flags = 0);
+OPRACK_KERNEL(Triangular<multiply_by_triangle>, .op = "blas.trmv", .in_place = "x", .flags = 0);
+OPRACK_KERNEL(Triangular<multiply_by_triangle>, .op = "blas.trmm", .in_place = "b", .flags = 0);
+OPRACK_KERNEL(Triangular<substitute>, .op = "blas.trsm", .in_place = "b", .flags = 0);
 
 }  // namespace
+
+void substitute(Queue& queue, const Array& x, const Array& a, Triangle triangle,
+                Diagonal diagonal) {
+  const Queue::Scope scope(queue);
+  Substitution(queue, x, a, triangle, diagonal).solve(0, x.shape[0]);
+}
+
 }  // namespace oprack::blas

@@ -1,4 +1,4 @@
-// The operators on vectors, and on a matrix and vectors, from CANN's elementwise operators.
+// Builds the vector and matrix-vector operators from CANN's elementwise operators.
 #include "npu/common/searches.hpp"
 #include "ops/family_problems.hpp"
 
@@ -25,11 +25,11 @@ void asum(Queue& queue, const Operands& operands) {
                   });
 }
 
-// In units of the greatest part, so that no square overflows or underflows.
+// Divides by the greatest part first, so that no square overflows or underflows.
 void norms(Queue& queue, const Array& out, const Groups& groups) {
   const Array unit = queue.temporary(out);
   groups.fold(queue, unit, maximum, magnitude_terms(queue, maximum));
-  const Array ratio = queue.map("Div", unit, unit);  // NaN for 0 and infinity, which are no units
+  const Array ratio = queue.map("Div", unit, unit);  // NaN for 0 and infinity, which cannot scale
   select(queue, unit, at_least(queue, ratio, ratio), unit, queue.constant(out.dtype, whole(1)));
   groups.fold(queue, out, sum, [&](const Arrays& x, int64_t) {
     return join_parts(queue, x[0], sum, [&](const Array& part) {
@@ -104,7 +104,7 @@ Arrays rotated(Queue& queue, const Array& x, const Array& y) {
   return {x, y};
 }
 
-// `change` gets copies of both inputs, as either output may be either of them.
+// `change` receives copies of both inputs, because either output may alias either input.
 template <Arrays (*change)(Queue&, const Array& x, const Array& y)>
 void change_pair(Queue& queue, const Operands& operands) {
   const Arrays all{operands.outputs[0], operands.outputs[1], operands.inputs[0],
@@ -119,27 +119,29 @@ void change_pair(Queue& queue, const Operands& operands) {
 class GemvSteps {
  public:
   explicit GemvSteps(const Request& request)
-      : transposes_(request.choice<Transpose>("trans") != Transpose::none),
-        conjugates_(GemvProblem(request).a.conjugate) {}
+      : problem_(request),
+        transposes_(request.choice<Transpose>("trans") != Transpose::none),
+        has_y_(request.has_input("y")) {}
 
   void operator()(Queue& queue, const Operands& operands) const {
-    const Arrays& inputs = operands.inputs;
     const Array& output = operands.outputs[0];
-    const oprack_scalar alpha = queue.scalar(gemv_alpha);
-    const oprack_scalar beta = queue.scalar(gemv_beta);
-    const bool has_y = std::ssize(inputs) > gemm_c, adds = has_y && !equals(beta, 0);
-    Array a = transposes_ ? transposed(inputs[gemm_a]) : inputs[gemm_a];
-    Array x = with_axis(inputs[gemm_b], -2, extent(output, -1));
+    const oprack_scalar alpha = queue.scalar(problem_.alpha_scalar);
+    const oprack_scalar beta = queue.scalar(problem_.beta_scalar);
+    const bool adds = has_y_ && !equals(beta, 0);
+    Array a = operands.input(problem_.a_input);
+    if (transposes_) a = transposed(a);
+    Array x = with_axis(operands.input(problem_.x_input), -2, extent(output, -1));
     if (equals(alpha, 0)) a.shape[a.rank - 1] = x.shape[x.rank - 1] = 0;
-    // y shapes the blocks even if it is not read, so that they are those that planning measured.
-    const Arrays rows{with_axis(output, -1), with_axis(has_y ? inputs[gemm_c] : output, -1), a, x};
+    // y takes part in the blocking even when beta is 0, so that the blocks match those of planning.
+    const Array& y = has_y_ ? operands.input(problem_.y_input) : output;
+    const Arrays rows{with_axis(output, -1), with_axis(y, -1), a, x};
     const Blocking blocking{.core_axes = 1, .max_rank = 4};
     for_each_block(queue, rows, blocking, [&](Arrays block, int64_t) {
       for (const int i : {0, 1}) --block[i].rank;
       const Array sums = queue.temporary(block[0]);
       for_each_groups(queue, sums, {block[2], block[3]},
                       [&](const Array& out, const Groups& groups) {
-                        inner_products(queue, out, groups, conjugates_);
+                        inner_products(queue, out, groups, problem_.a.conjugate);
                       });
       if (extent(a, -1) > 0 && !equals(alpha, 1)) scale(queue, sums, sums, alpha);
       if (adds) add(queue, sums, sums, scaled(queue, packed(queue, block[1]), beta));
@@ -148,8 +150,9 @@ class GemvSteps {
   }
 
  private:
+  GemvProblem problem_;
   bool transposes_;
-  bool conjugates_;
+  bool has_y_;
 };
 
 struct Gemv : Kernel {
@@ -161,17 +164,17 @@ class UpdateSteps {
   UpdateSteps(const Request& request, Update kind) : problem_(request, kind) {}
 
   void operator()(Queue& queue, const Operands& operands) const {
-    const oprack_scalar alpha = queue.scalar(0);
+    const oprack_scalar alpha = queue.scalar(problem_.alpha_scalar);
     if (!queue.planning()) problem_.check_alpha(alpha);
     const Array& output = operands.outputs[0];
-    const Array a = problem_.has_a ? operands.inputs.back()
+    const Array a = problem_.has_a ? operands.input(problem_.a_input)
                                    : repeated(queue.constant(output.dtype, whole(0)), output);
     if (equals(alpha, 0)) return copy(queue, output, a);
 
     const auto by_row = [&](const Array& v) { return with_axis(v, -1, problem_.n); };
     const auto by_column = [&](const Array& v) { return with_axis(v, -2, problem_.m); };
-    const Array& x = operands.inputs[0];
-    const Array& y = operands.inputs[problem_.y_input];
+    const Array& x = operands.input(problem_.x_input);
+    const Array& y = operands.input(problem_.y_input);
     Arrays inputs{a, by_row(x), by_column(y)};
     if (problem_.kind != Update::ger) {
       Array positions = repeated(counting(queue, problem_.n), x);

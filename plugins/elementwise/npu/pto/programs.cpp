@@ -1,4 +1,4 @@
-// The elementwise pack on the NPU's vector cores, as steps that a graph joins into one kernel.
+// The elementwise pack's kernels for the NPU's vector cores, as steps that a graph can fuse.
 #include "oprack/sdk/pto/pow.hpp"
 #include "oprack/sdk/pto/steps.hpp"
 #include "oprack/sdk/text.hpp"
@@ -13,13 +13,14 @@ using namespace sdk::pto;
 
 Lanes reciprocal(Lanes x) { return x.constant(1) / x; }
 
-// From 2^23 on every number is whole. The sign bit keeps that of a zero.
+// Every f32 from 2^23 up is an integer already. Copying the sign bit preserves -0.
 Lanes floor(Lanes x) {
   const Lanes whole = x.apply(Opcode::floor_to_integer).apply(Opcode::from_integer);
   return select(abs(x) < 0x1p23F, whole | (x & x.bits(INT32_MIN)), x);
 }
 
-// No document says what the chip's maximum and minimum make of NaN.
+// Propagates NaN explicitly, because the chip's maximum and minimum do not document their
+// behaviour.
 Lanes extreme(Opcode opcode, Lanes x, Lanes y) {
   return select(is_ordered(x), select(is_ordered(y), x.apply(opcode, y), y), x);
 }
@@ -82,7 +83,7 @@ Value scale(const Value* x) { return scaled(*x, 0); }
   sdk::unsupported("it has no ", names.substr(0, names.find('|')), " in ", dtype);
 }
 
-// Adds the step for `wanted`, if that is among those listed.
+// Adds the step for `wanted` if it is among the template arguments, and otherwise declines.
 template <UnaryOp op, UnaryOp... others>
 Program::Value among(Program& program, UnaryOp wanted, Program::Value x) {
   if (wanted == op) return step<unary<op>>(program, {x}, x.dtype);

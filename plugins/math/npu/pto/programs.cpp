@@ -1,4 +1,4 @@
-// The math pack on the NPU's vector cores, as steps that a graph joins into one kernel.
+// The math pack's kernels for the NPU's vector cores, as steps that a graph can fuse.
 #include "oprack/sdk/pto/pow.hpp"
 #include "oprack/sdk/pto/steps.hpp"
 
@@ -13,7 +13,7 @@ Lanes truth(Mask mask, float if_set) {
   return select(mask, if_set, mask.bits.constant(1 - if_set));
 }
 
-// A test gives 0 or 1 for a part, and `join` combines the two of a complex number.
+// `test` gives 0 or 1 for a real number, and `join` combines its results for two complex parts.
 template <class Test>
 Value classified(const Value& x, Opcode join, Test test) {
   const Lanes first = test(x.re);

@@ -1,4 +1,4 @@
-// All that a pack needs for kernels on an Ascend NPU. docs/npu.md has an example.
+// Includes everything that a pack needs for kernels on an Ascend NPU. docs/npu.md has an example.
 #pragma once
 
 #include "oprack/sdk/ascend/binary.hpp"

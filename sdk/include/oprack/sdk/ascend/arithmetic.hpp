@@ -1,14 +1,14 @@
-// Arithmetic with oprack's rules, where CANN's differ or are not stated.
+// Arithmetic that follows oprack's rules where CANN's rules differ or are not documented.
 //
-// Arrays here have rank 7 at most, no negative stride and a compute dtype. Inputs broadcast. An
-// output may be an input, and must be packed but for `add` and `subtract`.
+// Every array here has a compute dtype, a rank of 7 at most, and no negative stride. Inputs
+// broadcast. An output may be one of the inputs, and must be packed except in `add` and `subtract`.
 #pragma once
 
 #include "oprack/sdk/ascend/blocks.hpp"
 
 namespace oprack::sdk::ascend {
 
-// A temporary of the shape to which `x` and `y` broadcast.
+// Returns a temporary with the shape that `x` and `y` broadcast to.
 inline Array temporary_for(Queue& queue, oprack_dtype dtype, const Array& x, const Array& y) {
   Array like = x.rank >= y.rank ? x : y;
   for (int back = 1; back <= std::min(x.rank, y.rank); ++back) {
@@ -17,7 +17,7 @@ inline Array temporary_for(Queue& queue, oprack_dtype dtype, const Array& x, con
   return queue.temporary(dtype, like);
 }
 
-// A new array of bool from GeTensor or NeTensor.
+// Returns a new bool array. `name` is "GeTensor" or "NeTensor".
 inline Array compare(Queue& queue, const char* name, const Array& x, const Array& y) {
   const Array out = temporary_for(queue, OPRACK_BOOL, x, y);
   queue.call(name, x, y, out);
@@ -47,7 +47,8 @@ inline void select(Queue& queue, const Array& out, const Array& condition, const
 inline void add(Queue& queue, const Array& out, const Array& x, const Array& y,
                 bool subtract = false) {
   if (out.dtype == OPRACK_BOOL) return queue.call("Maximum", x, y, out);
-  // On pairs, so that CANN's factor of 1 + 0i meets no infinity.
+  // Complex numbers are added as pairs of reals. CANN multiplies `y` by a factor, and a factor of 1
+  // + 0i would turn an infinity into NaN.
   const auto view = is_complex_dtype(out.dtype) ? pairs : without_wide_unsigned;
   queue.call(subtract ? "Sub" : "Add", view(x), view(y), Scalar{view(x).dtype, whole(1)},
              view(out));
@@ -62,7 +63,7 @@ inline void multiply(Queue& queue, const Array& out, const Array& x, const Array
              without_wide_unsigned(y), without_wide_unsigned(out));
 }
 
-// A new array. One factor may be real and the other complex: it scales both parts.
+// Returns a new array. If one factor is real and the other complex, the real one scales both parts.
 inline Array product_of(Queue& queue, const Array& x, const Array& y) {
   if (x.dtype != y.dtype && is_complex_dtype(y.dtype)) return product_of(queue, y, x);
   const Array out = temporary_for(queue, x.dtype, x, y);
@@ -78,7 +79,7 @@ inline bool equals(const oprack_scalar& scalar, double value) {
   return scalar.real == value && scalar.imag == 0;
 }
 
-// A real factor scales both parts of a complex number, and so turns no infinity into NaN.
+// A real factor scales the two parts of a complex number separately, so an infinity stays one.
 inline void scale(Queue& queue, const Array& out, const Array& x, const oprack_scalar& factor) {
   const Queue::Scope scope(queue);
   if (is_complex_dtype(x.dtype) && factor.imag == 0) {
@@ -92,7 +93,7 @@ inline void conjugate(Queue& queue, const Array& out, const Array& z) {
   multiply(queue, pairs(out), pairs(z), pairs(queue.constant(z.dtype, number(1, -1))));
 }
 
-// It is `x` itself if that is real.
+// Returns a new array, or `x` itself if `x` is real.
 inline Array conjugated(Queue& queue, const Array& x) {
   if (!is_complex_dtype(x.dtype)) return x;
   const Array out = queue.temporary(x);
@@ -100,7 +101,7 @@ inline Array conjugated(Queue& queue, const Array& x) {
   return out;
 }
 
-// A new array of i64 that counts from `first`.
+// Returns a new i64 array that holds first, first + 1, and so on.
 inline Array counting(Queue& queue, int64_t count, int64_t first = 0) {
   const auto integer = [](int64_t value) { return Scalar{OPRACK_I64, whole(value)}; };
   const Array out = queue.temporary(OPRACK_I64, count);

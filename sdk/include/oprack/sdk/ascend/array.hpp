@@ -1,11 +1,11 @@
-// A view of device memory, and other views of the same memory.
+// A strided view of device memory, and functions that derive other views. None copies any data.
 #pragma once
 
 #include "oprack/sdk/layout.hpp"
 
 namespace oprack::sdk::ascend {
 
-// The host never reads through `address`, which is that of element (0, 0, ...).
+// `address` is the device address of element (0, 0, ...). The host never dereferences it.
 struct Array : Layout {
   uintptr_t address = 0;
 
@@ -17,7 +17,7 @@ inline Array array_at(const void* pointer, const Layout& layout) {
   return {layout, reinterpret_cast<uintptr_t>(pointer)};
 }
 
-// These three take a packed array.
+// `reshaped` and `flat` require a packed array.
 inline Array reshaped(const Array& x, std::span<const int64_t> shape) {
   return {packed_layout(x.dtype, shape), x.address};
 }
@@ -26,7 +26,8 @@ inline Array reshaped(const Array& x, std::initializer_list<int64_t> shape) {
 }
 inline Array flat(const Array& x) { return reshaped(x, {x.count()}); }
 
-// Piece `index` of each element, read as a dtype that is no wider. Devices are little-endian.
+// Reinterprets each element as pieces of a dtype that is no wider, and views piece `index` of each.
+// The NPU is little-endian.
 inline Array piece(Array x, oprack_dtype dtype, int index = 0) {
   const int64_t pieces = size_of(x.dtype) / size_of(dtype);
   for (int axis = 0; axis < x.rank; ++axis) x.strides[axis] *= pieces;
@@ -38,7 +39,7 @@ inline Array piece(Array x, oprack_dtype dtype, int index = 0) {
 inline Array real_part(const Array& z) { return piece(z, real_dtype(z.dtype)); }
 inline Array imaginary_part(const Array& z) { return piece(z, real_dtype(z.dtype), 1); }
 
-// Complex numbers as a last axis of two reals. The rank must be below the limit.
+// Views complex numbers as reals with a new last axis of length 2. The rank must leave room for it.
 inline Array pairs(const Array& z) {
   Array x = real_part(z);
   x.shape[x.rank] = 2;
@@ -46,7 +47,8 @@ inline Array pairs(const Array& z) {
   return x;
 }
 
-// The same bits as integers, for which CANN's lists of dtypes often differ.
+// These view the same bits as integers, which some of CANN's operators accept where they refuse the
+// original dtype.
 inline Array as_signed(const Array& x) {
   return piece(x, OPRACK_DTYPE(OPRACK_CODE_INT, x.dtype.bits));
 }
@@ -54,7 +56,8 @@ inline Array as_unsigned(const Array& x) {
   return piece(x, OPRACK_DTYPE(OPRACK_CODE_UINT, x.dtype.bits));
 }
 
-// Most operators take no unsigned dtype but u8. Wrapping arithmetic is the same on signed ones.
+// Most operators take no unsigned dtype except u8. Wrapping arithmetic gives the same bits on the
+// signed dtype of the same width.
 inline bool is_wide_unsigned(const Array& x) {
   return x.dtype.code == OPRACK_CODE_UINT && x.dtype.bits > 8;
 }
@@ -68,7 +71,7 @@ inline Array transposed(Array x) {
   return x;
 }
 
-// At most `length` positions of an axis, from `start`. A negative axis counts from the end.
+// Views at most `length` positions of an axis, from `start`. A negative axis counts from the end.
 inline Array slice(Array x, int axis, int64_t start, int64_t length) {
   if (axis < 0) axis += x.rank;
   x.advance(start * x.strides[axis]);
@@ -76,7 +79,7 @@ inline Array slice(Array x, int axis, int64_t start, int64_t length) {
   return x;
 }
 
-// With a new axis, along which the values repeat. -1 makes it the last.
+// Inserts an axis with stride 0. An `axis` of -1 appends it.
 inline Array with_axis(Array x, int axis, int64_t length = 1) {
   if (axis < 0) axis += x.rank + 1;
   for (int later = x.rank++; later > axis; --later) {
@@ -88,14 +91,14 @@ inline Array with_axis(Array x, int axis, int64_t length = 1) {
   return x;
 }
 
-// With its last `count` axes moved to the front.
+// Moves the last `count` axes to the front.
 inline Array leading(Array x, int count) {
   std::rotate(x.shape, x.shape + x.rank - count, x.shape + x.rank);
   std::rotate(x.strides, x.strides + x.rank - count, x.strides + x.rank);
   return x;
 }
 
-// The first element of `x`, in the shape of `like`.
+// Broadcasts the first element of `x` to the shape of `like`.
 inline Array repeated(const Array& x, const Array& like) {
   Array view = reshaped(x, shape_of(like));
   std::fill_n(view.strides, view.rank, 0);

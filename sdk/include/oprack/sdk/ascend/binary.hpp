@@ -1,19 +1,21 @@
 // Loads a pack's own compiled kernels, and launches them.
 #pragma once
 
+#include <cstring>
+
 #include "oprack/sdk/ascend/queue.hpp"
 
 namespace oprack::sdk::ascend {
 
-// The cores that a binary was built for, by CANN's magic numbers.
+// The kind of core that a binary was built for. The values are CANN's magic numbers.
 enum class Core : uint32_t { both = 0x43554245, vector = 0x41415246, cube = 0x41494343 };
 
-// One kernel of a binary. Copies share the loaded code. Make it while planning.
+// One kernel of a binary. Construct it while planning. Copies share the loaded code.
 class OwnKernel {
  public:
-  // `binary` must outlive it.
+  // `binary` must outlive the kernel. Declines the request if CANN is older than 8.5.
   OwnKernel(Cann cann, std::span<const std::byte> binary, Core core, const char* name)
-      : cann_(cann) {
+      : cann_(cann), launch_(cann.find<LaunchFunction>(launch_name)) {
     struct Option {
       int32_t type;
       uint32_t value[4];
@@ -39,14 +41,27 @@ class OwnKernel {
 
   template <class... Arguments>
   void launch_on(void* stream, uint32_t blocks, Arguments... arguments) const {
-    void* pointers[] = {&arguments..., nullptr};
-    void* const no_configuration = nullptr;
-    cann_.call("aclrtLaunchKernelWithArgsArray", function_, blocks, stream, no_configuration,
-               +pointers);
+    // CANN takes the arguments in one buffer, laid out like the members of a C structure.
+    alignas(8) std::byte buffer[(8 + ... + round_up(sizeof arguments, 8))] = {};
+    int64_t size = 0;
+    [[maybe_unused]] const auto append = [&]<class T>(const T& argument) {
+      size = round_up(size, alignof(T));
+      std::memcpy(buffer + size, &argument, sizeof(T));
+      size += sizeof(T);
+    };
+    (append(arguments), ...);
+    const auto bytes = static_cast<size_t>(round_up(std::max<int64_t>(size, 1), 8));
+    cann_.check(launch_name,
+                launch_(function_, blocks, stream, nullptr, buffer, bytes, nullptr, 0));
   }
 
  private:
+  static constexpr const char* launch_name = "aclrtLaunchKernelWithHostArgs";
+  using LaunchFunction = int(void* function, uint32_t blocks, void* stream, void* configuration,
+                             void* arguments, size_t bytes, void* placeholders, size_t count);
+
   Cann cann_;
+  LaunchFunction* launch_;
   std::shared_ptr<void> binary_;
   void* function_ = nullptr;
 };

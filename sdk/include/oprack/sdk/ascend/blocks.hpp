@@ -1,4 +1,5 @@
-// Cuts operands into blocks that CANN and a bounded workspace can take, and copies any strides.
+// Cuts operands into blocks, to stay within CANN's limit on rank and to bound the workspace. Also
+// copies between arrays of any strides.
 #pragma once
 
 #include <functional>
@@ -10,20 +11,21 @@ namespace oprack::sdk::ascend {
 
 using Arrays = std::vector<Array>;
 
-// The elements in one block, which bounds a kernel's workspace whatever the size of its operands.
+// The most elements in one block. This bounds a kernel's workspace, however large the operands are.
 inline constexpr int64_t block_elements = int64_t{1} << 20;
 
 struct Blocking {
-  int core_axes = 0;  // trailing axes, such as a matrix's, which stay whole
+  int core_axes = 0;  // trailing axes that are never cut, such as a matrix's two
   int64_t max_count = block_elements;
   int max_rank = OPRACK_MAX_RANK;  // of the loop axes in a block
   LoopOrder order = LoopOrder::first_operand;
 };
 
-// `first` is the block's place in the loop. Its temporaries are given back after each call.
+// `first` is the loop index of the block's first item. Temporaries are released after each call.
 using BlockBody = std::function<void(const Arrays& block, int64_t first)>;
 
-// Each block has at least one loop axis. Planning sees one block of each shape.
+// Calls `body` on each block. A block has at least one loop axis. While planning, `body` sees only
+// one block of each shape.
 inline void for_each_block(Queue& queue, const Arrays& arrays, const Blocking& blocking,
                            const BlockBody& body) {
   std::vector<const Layout*> layouts;
@@ -71,7 +73,8 @@ inline void for_each_block(Queue& queue, const Arrays& arrays, const Blocking& b
 
 namespace detail {
 
-// CANN copies no complex numbers into a strided destination, and flips no wide unsigned ones.
+// Returns a view that CANN can move. It cannot copy complex numbers to a strided destination, or
+// flip unsigned integers that are wider than a byte.
 inline Array movable(const Array& x) {
   if (x.dtype == OPRACK_C128) return pairs(x);
   return is_complex_dtype(x.dtype) ? as_signed(x) : without_wide_unsigned(x);
@@ -95,7 +98,7 @@ inline void copy_block(Queue& queue, Array to, Array from) {
 
 }  // namespace detail
 
-// Between arrays of one shape and dtype, of any rank and strides.
+// Copies between arrays of the same shape and dtype, with any rank and strides.
 inline void copy(Queue& queue, const Array& to, const Array& from) {
   constexpr int cann_max_rank = 8;
   const Blocking blocking{.max_rank = cann_max_rank - (to.dtype == OPRACK_C128 ? 1 : 0)};
@@ -104,13 +107,13 @@ inline void copy(Queue& queue, const Array& to, const Array& from) {
   });
 }
 
-// Takes any rank and strides, and any dtype but c32.
+// Fills an array with zeros. It may have any rank and strides, and any dtype except c32.
 inline void clear(Queue& queue, const Array& out) {
   const Queue::Scope scope(queue);
   copy(queue, out, repeated(queue.constant(out.dtype, whole(0)), out));
 }
 
-// `x` with the strides of a packed array, copied only if it is not one.
+// Returns `x` if it is packed, and otherwise a packed copy.
 inline Array packed(Queue& queue, const Array& x) {
   if (is_packed(x)) return reshaped(x, shape_of(x));
   const Array out = queue.temporary(x);

@@ -1,4 +1,4 @@
-// Calls into CANN by name, with its errors as exceptions.
+// Calls CANN's functions by name, and turns their error codes into exceptions.
 #pragma once
 
 #include <memory>
@@ -8,7 +8,7 @@
 
 namespace oprack::sdk::ascend {
 
-// Destroys what CANN made, with a function such as aclDestroyTensor.
+// Owns an object that CANN created. The deleter is a function such as aclDestroyTensor.
 using Handle = std::unique_ptr<void, int (*)(void*)>;
 
 // Cheap to copy. A plan may keep it.
@@ -30,13 +30,14 @@ class Cann {
     if (code != 0) checked(raw_->explain, raw_, name, code);
   }
 
-  // For a function that returns a code. The arguments must have its parameters' exact types.
+  // Calls a function that returns an error code. Each argument must have its parameter's exact
+  // type.
   template <class... Arguments>
   void call(const char* name, Arguments... arguments) const {
     check(name, find<int(Arguments...)>(name)(arguments...));
   }
 
-  // Takes charge of a handle that `make(&handle)` creates.
+  // Takes ownership of the handle that `make(&handle)` creates.
   template <class Make>
   Handle own(const char* destroy, Make make) const {
     Handle owner(nullptr, find<int(void*)>(destroy));
@@ -46,13 +47,22 @@ class Cann {
     return owner;
   }
 
-  // An event that streams can wait for, and that can be recorded again and again.
+  // Creates an event that streams can wait for, and that can be recorded repeatedly.
   Handle create_event(bool timed) const {
     constexpr uint32_t sync = 1;
     constexpr uint32_t timeline = 8;
     return own("aclrtDestroyEvent", [&](void** event) {
       call("aclrtCreateEventExWithFlag", event, timed ? sync | timeline : sync);
     });
+  }
+
+  // Whether the stream is capturing a graph. A toolkit that lacks this query cannot capture.
+  bool is_capturing(void* stream) const {
+    constexpr const char* name = "aclmdlRICaptureGetInfo";
+    int32_t status = 0;
+    void* graph = nullptr;
+    if (has(name)) call(name, stream, &status, &graph);
+    return status != 0;
   }
 
  private:

@@ -1,4 +1,4 @@
-// Conversion between any two dtypes, by the rules of element_cast.
+// Converts between any two dtypes, by the rules of element_cast.
 #pragma once
 
 #include <cmath>
@@ -9,19 +9,19 @@ namespace oprack::sdk::ascend {
 
 inline void convert(Queue& queue, const Array& to, const Array& from);
 
-// A new, packed array with the values of `x`.
+// Returns a new packed array with the values of `x`.
 inline Array copy_of(Queue& queue, const Array& x, oprack_dtype dtype) {
   const Array out = queue.temporary(dtype, x);
   convert(queue, out, x);
   return out;
 }
 
-// `x` packed and in `dtype`. It is `x` itself if that is so already, so do not write to it.
+// Returns `x` as a packed array of `dtype`. The result may be `x` itself, so do not write to it.
 inline Array load(Queue& queue, const Array& x, oprack_dtype dtype) {
   return x.dtype == dtype && dtype != OPRACK_BOOL ? packed(queue, x) : copy_of(queue, x, dtype);
 }
 
-// Calls `write` with a packed array of `dtype` and makes that the value of `out`.
+// Calls `write` to fill a packed array of `dtype`, and leaves those values in `out`.
 template <class Write>
 void store(Queue& queue, const Array& out, oprack_dtype dtype, Write write) {
   if (out.dtype == dtype && is_packed(out)) return write(reshaped(out, shape_of(out)));
@@ -32,7 +32,7 @@ void store(Queue& queue, const Array& out, oprack_dtype dtype, Write write) {
 
 namespace detail {
 
-// aclnnCast promises nothing for values out of range, so it is given none.
+// aclnnCast's result is unspecified for a value out of range, so such values bypass it.
 inline void saturate(Queue& queue, const Array& out, const Array& x) {
   const bool is_signed = out.dtype.code == OPRACK_CODE_INT;
   const int digits = out.dtype.bits - (is_signed ? 1 : 0);
@@ -81,7 +81,7 @@ inline void convert_block(Queue& queue, const Array& out, const Array& x) {
 
 }  // namespace detail
 
-// Between arrays of one shape, of any rank and strides.
+// The arrays have the same shape, and any rank and strides.
 inline void convert(Queue& queue, const Array& to, const Array& from) {
   if (to.dtype == from.dtype && to.dtype != OPRACK_BOOL) return copy(queue, to, from);
   for_each_block(queue, {to, from}, {}, [&](const Arrays& block, int64_t) {

@@ -1,4 +1,4 @@
-// Turns the arguments of an aclnn call into CANN's descriptors, which last until the call is made.
+// Turns the arguments of an aclnn call into CANN's descriptors, and owns those until the call ends.
 #pragma once
 
 #include <vector>
@@ -9,7 +9,7 @@
 
 namespace oprack::sdk::ascend {
 
-// Becomes an aclScalar of the dtype in which `dtype` computes. An integer wraps.
+// Becomes an aclScalar of the compute dtype of `dtype`. An integer that is out of range wraps.
 struct Scalar {
   oprack_dtype dtype;
   oprack_scalar value;
@@ -21,7 +21,7 @@ using Integers = std::vector<int64_t>;
 inline oprack_scalar whole(int64_t value) { return {static_cast<double>(value), 0, value}; }
 inline oprack_scalar number(double real, double imag = 0) { return {real, imag, 0}; }
 
-// The aclDataType.
+// Returns the aclDataType.
 inline int32_t code_of(oprack_dtype dtype) {
   constexpr std::pair<oprack_dtype, int32_t> codes[] = {
       {OPRACK_F32, 0},  {OPRACK_F16, 1},   {OPRACK_I8, 2},    {OPRACK_I32, 3},
@@ -67,7 +67,7 @@ class Descriptors {
 
   int32_t operator()(oprack_dtype dtype) const { return code_of(dtype); }
 
-  // A plain number goes as it is, so it must have the parameter's exact type.
+  // A plain number is passed unchanged, so it must have the parameter's exact type.
   template <class Number>
   requires std::is_arithmetic_v<Number> Number operator()(Number value) const { return value; }
 

@@ -1,5 +1,5 @@
-// Reductions as trees of elementwise operators. CANN's own do not say in what order they add, so
-// they bound no error, and they lack dtypes.
+// Reductions as balanced trees of elementwise operators. CANN's own reductions lack some dtypes,
+// and do not document their order of summation, so they give no error bound.
 #pragma once
 
 #include <bit>
@@ -8,14 +8,14 @@
 
 namespace oprack::sdk::ascend {
 
-// Such as `sum`, `multiply` or `maximum`.
+// An associative operation, such as `sum`, `multiply` or `maximum`.
 using Join = void (*)(Queue&, const Array& out, const Array& x, const Array& y);
 
 inline void sum(Queue& queue, const Array& out, const Array& x, const Array& y) {
   add(queue, out, x, y);
 }
 
-// Joins along the first axis of a packed array, which is overwritten. Gives its first slice.
+// Reduces a packed array along its first axis, overwriting it. Returns a view of the result.
 inline Array fold_in_place(Queue& queue, const Array& x, Join join) {
   for (int64_t length = x.shape[0]; length > 1; length -= length / 2) {
     const Array front = slice(x, 0, 0, length / 2);
@@ -24,15 +24,15 @@ inline Array fold_in_place(Queue& queue, const Array& x, Join join) {
   return slice(x, 0, 0, 1);
 }
 
-// The values that some results are made of: a group from each operand for each result.
+// The inputs of a block of reductions. Each result reduces one group of elements from each operand.
 class Groups {
  public:
-  // Sees a piece of each operand, as a new array [place in the group, result] of its compute dtype,
-  // and gives one of that shape to be overwritten. In groups of one axis the piece starts at
-  // `first`.
+  // Computes the terms to reduce. It receives a copy of a piece of each operand, in the compute
+  // dtype and with the axes [position in the group, result]. It returns an array of that shape,
+  // which the reduction overwrites. If a group has one axis, the piece starts at position `first`.
   using Terms = std::function<Array(const Arrays& pieces, int64_t first)>;
 
-  // The first `rank` axes of each operand are those of a group.
+  // The first `rank` axes of each operand run over the elements of a group.
   Groups(Arrays operands, int rank) : operands_(std::move(operands)), rank_(rank) {}
 
   int64_t length() const { return element_count(operands_[0], operands_[0].rank - rank_); }
@@ -71,8 +71,9 @@ class Groups {
   int rank_;
 };
 
-// Each operand has the axes of `output`, and then those of a group. For a block of the output at a
-// time, `body` writes a flat array of its compute dtype. Planning sees one block of each shape.
+// Calls `body` for one block of the output at a time, to write a flat array of the compute dtype.
+// Each operand has the axes of `output`, followed by the axes to reduce. While planning, `body`
+// sees only one block of each shape.
 inline void for_each_groups(Queue& queue, const Array& output, const Arrays& operands,
                             const std::function<void(const Array& out, const Groups&)>& body) {
   const int rank = operands[0].rank - output.rank;

@@ -1,14 +1,18 @@
-// Functions that several packs need. Each takes what arithmetic.hpp describes, and gives a new
-// array.
+// Mathematical functions that several packs need. Each takes the arrays that arithmetic.hpp
+// describes, and returns a new array.
 #pragma once
 
 #include "oprack/sdk/ascend/comparisons.hpp"
+#include "oprack/sdk/ascend/division.hpp"
 
 namespace oprack::sdk::ascend {
 
 inline Array negated(Queue& queue, const Array& x) {
   const Array out = queue.temporary(x);
-  if (is_integer_dtype(x.dtype)) {
+  if (is_integer_dtype(x.dtype) && x.dtype.bits == 16) {  // aclnnNeg takes no i16
+    const Queue::Scope scope(queue);
+    subtract(queue, out, queue.constant(x.dtype, whole(0)), x);
+  } else if (is_integer_dtype(x.dtype)) {
     queue.call("Neg", as_signed(x), as_signed(out));
   } else if (is_complex_dtype(x.dtype)) {
     queue.call("Neg", pairs(x), pairs(out));
@@ -24,11 +28,11 @@ inline Array no_less_than(Queue& queue, const Array& x, double limit) {
 
 inline Array reciprocal(Queue& queue, const Array& x) {
   const Array out = queue.temporary(x);
-  queue.call("Div", queue.constant(x.dtype, whole(1)), x, out);
+  true_divide(queue, out, queue.constant(x.dtype, whole(1)), x);
   return out;
 }
 
-// `size`, negated where the sign bit of `x` is set.
+// Returns `size`, negated wherever the sign bit of `x` is set.
 inline Array with_sign_of(Queue& queue, const Array& size, const Array& x) {
   const Array out = negated(queue, size);
   select(queue, out, top_bit(queue, x), out, size);
@@ -41,7 +45,7 @@ inline Array complex_of(Queue& queue, const Array& re, const Array& im) {
   return out;
 }
 
-// With the exponential of whichever of x and -x cannot overflow.
+// Takes the exponential of x or -x, whichever cannot overflow.
 inline Array sigmoid(Queue& queue, const Array& x) {
   const Array right = at_least(queue, real_part(x), queue.constant(real_dtype(x.dtype), whole(0)));
   const Array one = queue.constant(x.dtype, whole(1));
@@ -51,11 +55,12 @@ inline Array sigmoid(Queue& queue, const Array& x) {
   const Array out = queue.temporary(x);
   select(queue, out, right, one, small);
   add(queue, small, small, one);
-  queue.call("Div", out, small, out);
+  true_divide(queue, out, out, small);
   return out;
 }
 
-// exp(x) - 1. aclnnExpm1 takes no f64, so near 0 the logarithm finds what exp(x) lost in rounding.
+// exp(x) - 1. aclnnExpm1 takes no f64, so near 0 this corrects for the rounding error of exp(x),
+// which x - log(exp(x)) measures.
 inline Array exp_minus_one(Queue& queue, const Array& x) {
   if (x.dtype == OPRACK_F32) return queue.map("Expm1", x);
   const Array one = queue.constant(x.dtype, whole(1));

@@ -1,9 +1,9 @@
-// Bases for NPU kernels: they measure the workspace while planning, and replay steps at a launch.
+// Base classes for NPU kernels. A kernel is a function, its steps, that queues CANN's operators.
+// The steps run once while planning, which measures the workspace, and again at each launch.
 #pragma once
 
-#include <mutex>
-
 #include "oprack/sdk/ascend/convert.hpp"
+#include "oprack/sdk/ascend/turns.hpp"
 #include "oprack/sdk/kernel.hpp"
 
 namespace oprack::sdk::ascend {
@@ -12,16 +12,25 @@ inline Cann cann_of(const Request& request) {
   return Cann(request.host().extension<oprack_ascend>(OPRACK_ASCEND_EXTENSION));
 }
 
-// Inputs that were left out are not listed.
 struct Operands {
-  Arrays inputs;
+  Arrays inputs;  // omits the inputs that the caller left out
   Arrays outputs;
+  std::vector<int> input_indices = {};  // the position of each of `inputs` in the schema
+
+  // `index` is a position in the schema, as `Request::input_index` returns.
+  const Array& input(int index) const {
+    const auto found = std::ranges::find(input_indices, index);
+    if (found == input_indices.end()) {
+      fail(OPRACK_PACK_ERROR, "the pack reads input ", index, ", which the caller left out");
+    }
+    return inputs[found - input_indices.begin()];
+  }
 };
 
 class Kernel {
  public:
-  // The steps must depend only on layouts and attributes. Planning tries 3 + i, -3 and 0 for the
-  // attributes that are given at launch, so no other value may need more workspace.
+  // The steps may depend only on layouts and attributes. For attributes that are given at launch,
+  // planning tries the values 3 + i, -3 and 0. No other value may need more workspace than those.
   using Steps = std::function<void(Queue&, const Operands&)>;
 
   Kernel(const Request& request, Steps steps) : cann_(cann_of(request)), steps_(std::move(steps)) {
@@ -30,7 +39,7 @@ class Kernel {
     for (int i = 0; i < request.input_count(); ++i) {
       if (!request.has_input(i)) continue;
       operands_.inputs.push_back({request.input(i), next_address()});
-      input_positions_.push_back(i);
+      operands_.input_indices.push_back(i);
     }
     for (int i = 0; i < request.output_count(); ++i) {
       operands_.outputs.push_back({request.output(i), next_address()});
@@ -50,38 +59,28 @@ class Kernel {
 
   void launch(const Launch& launch) const {
     if (!own_) return run(launch, launch.workspace());
-    const std::lock_guard lock(own_->mutex);
-    if (own_->used) cann_.call("aclrtStreamWaitEvent", launch.stream(), own_->free.get());
-    const auto record = [&] {
-      cann_.call("aclrtRecordEvent", own_->free.get(), launch.stream());
-      own_->used = true;
-    };
-    try {
-      run(launch, own_->memory.get());
-    } catch (...) {
-      record();
-      throw;
+    if (cann_.is_capturing(launch.stream())) {
+      invalid_argument("a graph cannot capture this plan, because its launches share memory; ",
+                       "raise its workspace limit to ", bytes_, " bytes");
     }
-    record();
+    own_->turns.take(launch.stream(), [&] { run(launch, own_->memory.get()); });
   }
 
  private:
-  // CANN's operators need scratch memory even where the caller allows no workspace. Launches take
-  // turns with it on the device, whatever their streams.
+  // CANN's operators need scratch memory even if the caller allows no workspace. The plan then
+  // owns that memory, and its launches take turns with it.
   struct OwnWorkspace {
     OwnWorkspace(std::shared_ptr<void> allocated, Cann cann)
-        : memory(std::move(allocated)), free(cann.create_event(false)) {}
+        : memory(std::move(allocated)), turns(cann) {}
 
     std::shared_ptr<void> memory;
-    Handle free;
-    std::mutex mutex;
-    bool used = false;
+    Turns turns;
   };
 
   void run(const Launch& launch, void* workspace) const {
     Operands operands = operands_;
     for (size_t i = 0; i < operands.inputs.size(); ++i) {
-      operands.inputs[i] = array_at(launch.input(input_positions_[i]), operands.inputs[i]);
+      operands.inputs[i] = array_at(launch.input(operands.input_indices[i]), operands.inputs[i]);
     }
     for (size_t i = 0; i < operands.outputs.size(); ++i) {
       operands.outputs[i] = array_at(launch.output(static_cast<int>(i)), operands.outputs[i]);
@@ -93,21 +92,20 @@ class Kernel {
   Cann cann_;
   Steps steps_;
   Operands operands_;
-  std::vector<int> input_positions_;
   uint64_t bytes_ = 0;
   std::unique_ptr<OwnWorkspace> own_;
 };
 
 struct PointwiseOptions {
-  bool widen_inputs = true;  // to their compute dtypes
-  oprack_dtype result{};     // what the formula writes, if not the output's compute dtype
+  bool widen_inputs = true;  // converts the inputs to their compute dtypes
+  oprack_dtype result{};     // the dtype that the formula writes; by default the compute dtype
 };
 
-// Sees one block at a time, as flat arrays. `out` may be the memory of an input, so write it last,
-// and write no input.
+// Computes one block, given as flat arrays. `out` may alias an input, so write `out` last. Never
+// write to an input.
 using Formula = std::function<void(Queue&, const Array& out, const Arrays& inputs)>;
 
-// For operands of one shape, and of any rank, strides and size.
+// Applies a formula to operands of the same shape, with any rank, strides and size.
 inline void pointwise(Queue& queue, const Array& output, Arrays operands, const Formula& formula,
                       const PointwiseOptions& options = {}) {
   operands.insert(operands.begin(), output);
@@ -144,7 +142,7 @@ struct FormulaKernel : PointwiseKernel {
   explicit FormulaKernel(const Request& request) : PointwiseKernel(request, formula) {}
 };
 
-// The formula of a function that returns its result.
+// Adapts a function that returns its result into a formula.
 template <Array (*function)(Queue&, const Array&)>
 void result_of(Queue& queue, const Array& out, const Arrays& inputs) {
   copy(queue, out, function(queue, inputs[0]));

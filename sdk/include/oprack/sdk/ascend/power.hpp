@@ -2,10 +2,11 @@
 #pragma once
 
 #include "oprack/sdk/ascend/convert.hpp"
+#include "oprack/sdk/ascend/division.hpp"
 
 namespace oprack::sdk::ascend {
 
-// True but for 1 and -1, the integers whose negative powers are not 0.
+// True except for 1 and -1, the only integers whose negative powers are not 0.
 inline Array lacks_whole_inverse(Queue& queue, const Array& x) {
   const Array result = differs(queue, x, 1);
   if (x.dtype.code == OPRACK_CODE_INT) multiply(queue, result, result, differs(queue, x, -1));
@@ -14,8 +15,8 @@ inline Array lacks_whole_inverse(Queue& queue, const Array& x) {
 
 namespace detail {
 
-// Squares and multiplies once for each bit of the exponent, from the highest. CANN's own integer
-// power takes time in proportion to the exponent, and is not said to be exact.
+// Binary exponentiation, from the highest bit of the exponent. CANN's own integer power takes time
+// in proportion to the exponent, and is not documented to be exact.
 inline void integer_power(Queue& queue, const Array& out, const Array& x, const Array& exponent) {
   const Array result = queue.temporary(out);
   const Array product = queue.temporary(out);
@@ -30,7 +31,7 @@ inline void integer_power(Queue& queue, const Array& out, const Array& x, const 
     add(queue, bits, bits, bits);
   }
   if (x.dtype.code == OPRACK_CODE_UINT) return copy(queue, out, result);
-  // The bits of a negative exponent gave the powers of -1 their sign.
+  // A negative power is 0 unless x is 1 or -1, for which the loop above is already right.
   const Array vanishes = lacks_whole_inverse(queue, x);
   multiply(queue, vanishes, vanishes, top_bit(queue, exponent));
   select(queue, out, vanishes, queue.constant(x.dtype, whole(0)), result);
@@ -43,7 +44,7 @@ inline Array whole_power(Queue& queue, const Array& x, const Array& n) {
   const Array base = queue.temporary(x);
   const Array left = queue.map("Abs", n);
   queue.fill(result, whole(1));
-  queue.call("Div", result, x, base);
+  true_divide(queue, base, result, x);
   select(queue, base, at_least(queue, n, left), x, base);
   for (int bit = 64; bit > 0; bit /= 2) {
     const Queue::Scope scope(queue);
@@ -59,8 +60,8 @@ inline Array whole_power(Queue& queue, const Array& x, const Array& n) {
   return result;
 }
 
-// As in NumPy, whole exponents below 100 multiply, so small cases are exact; and 0^y is 0 where
-// y's real part is positive, else NaN. CANN promises neither.
+// As in NumPy, a whole exponent below 100 uses multiplication, so that small cases are exact. 0^y
+// is 0 if y's real part is positive, and otherwise NaN. CANN promises neither behaviour.
 inline void complex_power(Queue& queue, const Array& out, const Array& x, const Array& exponent) {
   const Array re = packed(queue, real_part(exponent));
   const Array zero = queue.constant(re.dtype, whole(0));

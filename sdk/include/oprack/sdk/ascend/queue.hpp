@@ -1,13 +1,18 @@
-// Queues aclnn operators on a stream, and hands out temporaries from the workspace.
+// Queues aclnn operators on a stream, and allocates temporaries from the workspace like a stack.
 //
-// A kernel's steps run at least twice: while planning, when nothing is queued and the workspace is
-// only measured, and then at each launch.
+// A kernel's steps run at least twice. While planning, the queue launches nothing and only measures
+// the workspace. At each launch the same steps then queue their operators.
 #pragma once
 
 #include "oprack/abi/kernel.h"
 #include "oprack/sdk/ascend/descriptors.hpp"
+#include "oprack/sdk/workspace.hpp"
 
 namespace oprack::sdk::ascend {
+
+// CANN's operators may touch this many bytes past an array, after rounding its size up to 32. Leave
+// them free after every array that is cut from a larger allocation.
+inline constexpr int64_t array_padding = 32;
 
 class Queue {
  public:
@@ -20,7 +25,7 @@ class Queue {
         base_(reinterpret_cast<uintptr_t>(workspace)),
         size_(bytes) {}
 
-  // Gives back the temporaries that are made while it lives.
+  // Releases, when it ends, the temporaries that were made during its lifetime.
   class Scope {
    public:
     explicit Scope(Queue& queue) : queue_(queue), used_(queue.used_) {}
@@ -30,7 +35,7 @@ class Queue {
 
    private:
     Queue& queue_;
-    uint64_t used_;
+    WorkspaceLayout used_;
   };
 
   Cann cann() const { return cann_; }
@@ -48,22 +53,21 @@ class Queue {
   // The slot and the tag for a data error; see oprack_launch.
   Array report() const {
     const Layout one = packed_layout(OPRACK_I64, {{1}});
-    return planning() ? Array{one, base_ - alignment} : array_at(launch_->report, one);
+    return planning() ? Array{one, base_ - workspace_alignment} : array_at(launch_->report, one);
   }
   int64_t report_tag() const { return planning() ? 0 : launch_->report_tag; }
 
   void* reserve(uint64_t bytes) {
-    const uintptr_t address = base_ + used_;
-    used_ += (bytes + alignment - 1) / alignment * alignment;
-    peak_ = std::max(peak_, used_);
-    if (used_ > size_) {
+    const uintptr_t address = base_ + used_.add(static_cast<int64_t>(bytes) + array_padding);
+    peak_ = std::max<uint64_t>(peak_, used_.bytes());
+    if (peak_ > size_) {
       fail(OPRACK_PACK_ERROR, "the launch needs more than the ", size_,
            " bytes of workspace that planning found");
     }
     return reinterpret_cast<void*>(address);
   }
 
-  // Packed, and holding anything.
+  // Each returns a packed array that is not initialised.
   Array temporary(oprack_dtype dtype, int64_t count) {
     return array_at(reserve(count * size_of(dtype)), packed_layout(dtype, {&count, 1}));
   }
@@ -72,8 +76,8 @@ class Queue {
   }
   Array temporary(const Array& like) { return temporary(like.dtype, like); }
 
-  // Both phases of aclnnNAME. The arguments are those of aclnnNAMEGetWorkspaceSize but its last
-  // two, as Array, Scalar, Integers, oprack_dtype or plain numbers.
+  // Calls both phases of aclnnNAME. Pass the arguments of aclnnNAMEGetWorkspaceSize except its last
+  // two, each as an Array, Scalar, Integers, oprack_dtype or plain number.
   template <class... Arguments>
   void call(const char* name, const Arguments&... arguments) {
     const std::string second = std::string("aclnn") + name;
@@ -84,7 +88,7 @@ class Queue {
     run(second.c_str(), bytes, executor);
   }
 
-  // The same with a last argument that is a new temporary like `x`, which it returns.
+  // Like `call`, but appends a new temporary like `x` as the last argument, and returns it.
   template <class... Arguments>
   Array map(const char* name, const Array& x, const Arguments&... arguments) {
     const Array out = temporary(x);
@@ -98,7 +102,7 @@ class Queue {
     call("InplaceFillScalar", target, Scalar{target.dtype, value});
   }
 
-  // One element, which operators broadcast.
+  // Returns an array of one element, which operators broadcast.
   Array constant(oprack_dtype dtype, const oprack_scalar& value) {
     const Array out = temporary(dtype, 1);
     fill(out, value);
@@ -106,9 +110,8 @@ class Queue {
   }
 
  private:
-  static constexpr uint64_t alignment = 256;
-
-  // CANN frees an executor that is launched; any other must be made repeatable and destroyed.
+  // CANN frees an executor when it is launched. To free one that never runs, make it repeatable and
+  // then destroy it.
   static void discard(Cann cann, void* executor) {
     cann.find<int(void*)>("aclSetAclOpExecutorRepeatable")(executor);
     cann.find<int(void*)>("aclDestroyAclOpExecutor")(executor);
@@ -134,9 +137,9 @@ class Queue {
   const oprack_launch* launch_ = nullptr;
   oprack_scalar stand_in_{};
   bool read_a_scalar_ = false;
-  uintptr_t base_ = uintptr_t{1} << 40;  // made up, while planning
+  uintptr_t base_ = uintptr_t{1} << 40;  // a placeholder while planning
   uint64_t size_ = UINT64_MAX;
-  uint64_t used_ = 0;
+  WorkspaceLayout used_;
   uint64_t peak_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// The host's side of a PTO kernel: picks the binary for the device, and spreads the work.
+// The host's side of a PTO kernel: chooses the binary for the device, and shares work among cores.
 #pragma once
 
 #include "oprack/sdk/ascend/binary.hpp"
@@ -8,7 +8,8 @@
 
 namespace oprack::sdk::pto {
 
-// From oprack_add_pto_binary(). Code is empty where the build had no compiler for it.
+// oprack_add_pto_binary() defines one of these. A `Code` is empty if the build had no compiler for
+// that target.
 struct Binary {
   struct Code {
     const std::byte* begin;
@@ -41,7 +42,7 @@ class CoreKernel {
     return static_cast<int32_t>(std::min<int64_t>(tasks, cores_));
   }
 
-  // The kernel shares the tasks out among `arguments.blocks` cores, which this sets.
+  // Sets `arguments.blocks` to the number of cores used. The kernel divides the tasks among those.
   template <class Arguments>
   void launch(void* stream, int64_t tasks, Arguments arguments) const {
     arguments.blocks = blocks_for(tasks);

@@ -1,12 +1,12 @@
-// The instructions that the NPU's pointwise kernel runs on each tile. It is plain C++17.
-// Packs hand them to the driver, so they are ABI: an opcode is only ever added, at the end.
+// The instructions that the NPU's pointwise kernel interprets for each tile. Packs pass them to the
+// driver, so they are part of the ABI: add new opcodes only at the end. This is plain C++17.
 #pragma once
 
 #include <cstdint>
 
 namespace oprack::sdk::pto {
 
-// Lanes are f32, or their bits. `a`, `b` and `c` are the inputs.
+// A lane holds an f32, or the same 32 bits as an integer. `a`, `b` and `c` are the inputs.
 enum class Opcode : int32_t {
   load,   // part `value` of the operand `index`; its parts come one after another
   store,  // likewise
@@ -26,9 +26,9 @@ enum class Opcode : int32_t {
   fill_given,  // with part `value` of the launch's scalar `index`
   multiply_by_given,
   choose,   // a if the launch's scalar `index` equals `value`, else b
-  skip_if,  // on that condition, passes over `skipped` instructions
+  skip_if,  // skips `skipped` instructions on the same condition as `choose`
   skip_unless,
-  resume,  // only while recording: ends what the instruction `value` skips
+  resume,  // only while recording: ends the range that instruction `value` skips
   below,   // masks that compare a with `value`, and are clear for NaN
   at_most,
   above,
@@ -45,7 +45,7 @@ enum class Opcode : int32_t {
 
 constexpr int32_t no_value = -1;
 
-// While it is recorded, `out` and `in` number values. The plan turns them into places.
+// While recording, `out` and `in` are value numbers. The plan replaces them with buffer offsets.
 struct Instruction {
   Opcode opcode;
   int32_t in[3] = {no_value, no_value, no_value};

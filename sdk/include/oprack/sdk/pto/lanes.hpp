@@ -1,5 +1,6 @@
-// Arithmetic on a tile's lanes. It computes nothing: it records instructions while a plan is made.
-// The fields of Recorder, Lanes and Value pass between a pack and the driver, and never change.
+// Symbolic arithmetic on a tile's lanes. Each operator records an instruction while planning, and
+// computes nothing. Recorder, Lanes and Value pass between a pack and the driver, so their fields
+// must never change.
 #pragma once
 
 #include <bit>
@@ -9,9 +10,9 @@
 
 namespace oprack::sdk::pto {
 
-// The driver's. It counts scalars from the first of the step that is being recorded.
+// The driver implements this. Scalar indices count from the first scalar of the current step.
 struct Recorder {
-  int32_t (*add)(Recorder* self, const Instruction* instruction);  // gives the new value
+  int32_t (*add)(Recorder* self, const Instruction* instruction);  // returns the value's number
 };
 
 struct Lanes {
@@ -31,7 +32,7 @@ struct Lanes {
     return apply(opcode, std::bit_cast<int32_t>(number));
   }
 
-  // New lanes of the same tile.
+  // These three make new values in the same recording, and ignore this value.
   Lanes bits(int32_t all) const { return record({.opcode = Opcode::fill, .value = all}); }
   Lanes constant(float all) const { return bits(std::bit_cast<int32_t>(all)); }
   Lanes given(int32_t scalar) const {
@@ -43,7 +44,7 @@ struct Mask {
   Lanes bits;
 };
 
-// One element of each lane. A bool is 0 or 1, and half precision has been widened.
+// A real or complex value in each lane. A bool is 0 or 1, and f16 has been widened to f32.
 struct Value {
   Lanes re;
   Lanes im = {};
@@ -94,8 +95,8 @@ inline Value operator*(const Value& x, const Value& y) {
 }
 inline Value conj(const Value& x) { return {x.re, x.is_complex() ? -x.im : Lanes()}; }
 
-// `then()` if the launch's scalar equals `number`, and else `otherwise()`. A tile runs only the one
-// that counts. `tile` is any of its lanes.
+// Gives `then()` if the launch's scalar equals `number`, and `otherwise()` if not. The kernel skips
+// the branch that is not taken. `tile` is any value of the recording.
 template <class Then, class Otherwise>
 Value choose(Lanes tile, int32_t scalar, float number, Then then, Otherwise otherwise) {
   const auto bits = std::bit_cast<int32_t>(number);

@@ -1,4 +1,5 @@
-// Real powers on a tile's lanes, with C99's special values.
+// Real powers on a tile's lanes, with C99's special values. It computes 2^(y log2 x), and carries
+// each intermediate as a sum of two floats so that the result keeps f32's precision.
 #pragma once
 
 #include <initializer_list>
@@ -9,7 +10,8 @@
 namespace oprack::sdk::pto {
 namespace detail {
 
-// The vector unit has no fused multiply-add. A head has 12 bits, so a product of two is exact.
+// The value head + tail. The vector unit has no fused multiply-add, so a head has only 12
+// significant bits, which makes the product of two heads exact.
 struct Split {
   Lanes head;
   Lanes tail;
@@ -19,7 +21,7 @@ inline constexpr int32_t head_bits = -(1 << 12);
 
 inline Lanes head_of(Lanes x) { return x & x.bits(head_bits); }
 
-// The same sum with a short head. The tail must be the smaller.
+// Splits head + tail again, so that the new head has 12 bits. |tail| must be less than |head|.
 inline Split shortened(Lanes head, Lanes tail) {
   const Lanes top = head_of(head + tail);
   return {top, tail + (head - top)};
@@ -31,7 +33,7 @@ inline Split times(const Split& x, double factor) {
   return {x.head * head, x.head * static_cast<float>(factor - head) + x.tail * whole};
 }
 
-// Highest power first.
+// Horner's rule. The coefficients start at the highest power.
 inline Lanes polynomial(Lanes x, float highest, std::initializer_list<float> others) {
   Lanes sum = x * highest + *others.begin();
   for (auto next = others.begin() + 1; next != others.end(); ++next) sum = sum * x + *next;
@@ -59,7 +61,7 @@ inline Split log2_near_one(Lanes m) {
                2 / (3 * std::numbers::ln2));
 }
 
-// To about 33 bits, for x that is not negative. For 0, infinity and NaN only the head counts.
+// Accurate to about 33 bits for x >= 0. For 0, infinity and NaN, only the head is meaningful.
 inline Split log2_of(Lanes x) {
   constexpr int32_t root_of_half = 0x3f3504f3;
   const Mask is_subnormal = x < 0x1p-126F;
@@ -73,7 +75,7 @@ inline Split log2_of(Lanes x) {
   return {select(x <= 0, -infinity, select(x < infinity, head, x)), tail};
 }
 
-// For a sum within 160 of 0.
+// 2^(large + small), for a sum between -160 and 160.
 inline Lanes exp2_of(Lanes large, Lanes small) {
   const Lanes n = (large + small + 0.5F).apply(Opcode::floor_to_integer);
   const Split w = times(shortened(large - n.apply(Opcode::from_integer), small), std::numbers::ln2);
@@ -83,14 +85,14 @@ inline Lanes exp2_of(Lanes large, Lanes small) {
   const Lanes rest = w.tail + higher * sum * sum;
   const Lanes first = w.head + 1.0F;
   const Lanes fraction = first + ((w.head - (first - 1.0F)) + rest);
-  // In two factors, since 2^n itself may be out of range.
+  // Multiply by 2^n in two halves, because 2^n itself may be out of range.
   const auto two_to = [](Lanes power) { return power.apply(Opcode::add_integer_value, 127) << 23; };
   const Lanes half = n >> 1;
   const Lanes halfway = fraction * two_to(half);
   return halfway * two_to(n.apply(Opcode::subtract_integers, half));
 }
 
-// Only sums, products and quotients, so it does not rest on the chip's exp and log.
+// Uses only basic arithmetic, so its accuracy does not depend on the chip's exp and log.
 inline Lanes precise_power(Lanes x, Lanes y) {
   const Split log = log2_of(x);
   const Lanes y_head = head_of(y);
@@ -115,7 +117,8 @@ inline Lanes with_sign(Lanes size, Lanes x, Lanes y) {
 
 // `for_half` says that the result is rounded to f16, for which exp(y log x) is enough.
 inline Lanes pow(Lanes x, Lanes y, bool for_half) {
-  // Any base but 1 and -1 is out of range by then, and those two give 1, even for infinity.
+  // Clamp the exponent. At this size every base except 1 and -1 overflows or underflows, and those
+  // two give 1, as they do for an infinite exponent.
   constexpr float huge = 0x1p100F;
   const Lanes held = select(y > huge, huge, select(y < -huge, -huge, y));
   const Lanes size = for_half ? exp(held * log(abs(x))) : detail::precise_power(abs(x), held);

@@ -1,7 +1,7 @@
-// Sub-kernels for the NPU's "pointwise/1", which runs a program as one vector-core kernel.
+// Defines sub-kernels for the NPU's "pointwise/1", which runs a program as one vector-core kernel.
 //
-// There a sub-kernel's `source` is `tile_language`, and its `tile` is called while planning, with a
-// Value for each input and for the output. It records the step's instructions.
+// On the NPU a sub-kernel's `source` is `tile_language`. The driver calls its `tile` function while
+// planning, with a Value for each input and for the output, to record the step's instructions.
 #pragma once
 
 #include <array>
@@ -13,7 +13,7 @@ namespace oprack::sdk::pto {
 
 inline constexpr char tile_language[] = "pto-lanes/1";
 
-// Gives a result as complex as the step's output. The driver rounds it to that dtype.
+// The result must be complex exactly if the step's output is. The driver rounds it to that dtype.
 using Formula = Value (*)(const Value* inputs);
 
 namespace detail {
@@ -43,7 +43,7 @@ void record_step(const void* const* inputs, void* output, const oprack_scalar* /
   *static_cast<Value*>(output) = formula(values);
 }
 
-// By input dtype, then output dtype.
+// Indexed by the input dtype, and then by the output dtype.
 template <Formula formula, int32_t input_count, int32_t scalar_count>
 inline constexpr auto steps_of = [] {
   std::array<oprack_subkernel, step_dtype_count * step_dtype_count> steps{};

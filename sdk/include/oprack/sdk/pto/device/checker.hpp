@@ -1,8 +1,8 @@
-// Checks what Huawei's simulator overlooks: capacity, alignment and the order between pipes.
+// Checks the rules that Huawei's simulator ignores: capacity, alignment and ordering between pipes.
 //
-// The simulator runs instructions one by one; the chip runs its pipes side by side. So each pipe
-// has a vector clock of the instructions that it knows have ended, which flags and barriers
-// advance, and each 32 bytes of a buffer remember who last wrote and read them.
+// The simulator runs instructions one by one, but the chip runs its pipes concurrently. The checker
+// is therefore a happens-before race detector. Each pipe has a vector clock, which flags and
+// barriers advance. Shadow memory records the last write and the last reads of every 32 bytes.
 #pragma once
 
 #include <algorithm>
@@ -75,14 +75,14 @@ class Checker {
     }
   }
 
-  // The host's view of device memory.
+  // Returns the host's pointer to a range of device memory.
   void* view(Global at, uint64_t bytes) const {
     void* memory = block_->memory(reinterpret_cast<const void*>(at), bytes);
     require(memory != nullptr, "a transfer leaves its allocation");
     return memory;
   }
 
-  // The same for a transfer of `count` runs. Only stores are remembered.
+  // Like `view`, for a transfer of `count` runs. Only stores are recorded for later checks.
   void* transfer(pipe_t pipe, Global at, int64_t count, int64_t stride, int64_t bytes) {
     inherit(pipe);
     for (int64_t i = 0; i < count; ++i) {
@@ -176,8 +176,8 @@ class Checker {
            (earlier.pipe == asker && earlier.time > issued_[asker]);
   }
 
-  // An instruction is issued after whatever the scalar unit has waited for. The scalar unit's own
-  // stores still need a flag.
+  // The scalar unit issues every instruction, so each pipe inherits what the scalar unit has waited
+  // for. The scalar unit's own stores still need a flag.
   void inherit(pipe_t pipe) {
     for (int i = 0; i < pipe_count; ++i) {
       if (i != PIPE_S) known_[pipe][i] = std::max(known_[pipe][i], known_[PIPE_S][i]);
@@ -204,7 +204,7 @@ class Checker {
     return shadow;
   }
 
-  // A block finds NaN in its buffers, and not zeros or another block's values.
+  // Fills a buffer with NaN, so that a block cannot rely on zeros or on another block's values.
   static void scribble(Buffer buffer, size_t bytes) {
     auto& core = ::pto::NPUMemoryModel::Instance();
     char* const bases[] = {core.GetUBBase(), core.GetL1Base(), core.GetL0ABase(), core.GetL0BBase(),
@@ -261,7 +261,7 @@ class Checker {
   std::array<Clock, pipe_count> known_{};
   Shadow shadows_[std::size(limits)];
   Flag flags_[pipe_count][pipe_count][flag_count];
-  std::map<Global, Stored> stored_;  // by their ends, over all blocks of a launch
+  std::map<Global, Stored> stored_;  // a launch's stores, keyed by their end addresses
 };
 
 // The emulator runs one block at a time.

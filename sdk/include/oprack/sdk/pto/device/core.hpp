@@ -1,7 +1,8 @@
-// What every AI Core kernel needs: its entry point, global memory and the order between pipes.
+// The basics of an AI Core kernel: its entry point, global memory, and ordering between pipes.
 //
-// One source builds for the chip and for Huawei's simulator. There, each function in this folder
-// also reports to the checker, so kernels call PTO only through them.
+// One source builds both for the chip and for Huawei's simulator. On the simulator, each function
+// in this folder also reports to the checker, so kernels must call PTO only through these
+// functions.
 #pragma once
 
 #include "oprack/sdk/pto/launch.hpp"
@@ -42,7 +43,7 @@ OPRACK_CORE T least(T a, T b) {
   return a < b ? a : b;
 }
 
-// For a Walk in any address space.
+// Returns the byte offset of a loop index. `walk` may point into any address space.
 template <class WalkPointer>
 OPRACK_CORE int64_t offset_at(WalkPointer walk, int64_t index) {
   int64_t offset = 0;
@@ -53,7 +54,7 @@ OPRACK_CORE int64_t offset_at(WalkPointer walk, int64_t index) {
   return offset;
 }
 
-// A plan's constants, for the scalar unit to read.
+// Returns a pointer through which the scalar unit can read a plan's table.
 template <class T>
 OPRACK_CORE const __gm__ T* table_at(Global at, [[maybe_unused]] int32_t count) {
 #if defined(__CPU_SIM)
@@ -83,14 +84,14 @@ OPRACK_CORE __gm__ T* pointer_to(const Runs& runs, [[maybe_unused]] pipe_t pipe)
 #endif
 }
 
-// Sets a flag when the pipe `from` has ended all that it was given so far.
+// Sets a flag once the pipe `from` has finished all its earlier instructions.
 template <pipe_t from, pipe_t to>
 OPRACK_CORE void signal([[maybe_unused]] int32_t id) {
   OPRACK_PTO_CHECK(signal(from, to, id));
   set_flag(from, to, static_cast<event_t>(id));
 }
 
-// Holds the pipe `to` until the flag is set, and clears it.
+// Blocks the pipe `to` until the flag is set, and then clears the flag.
 template <pipe_t from, pipe_t to>
 OPRACK_CORE void await([[maybe_unused]] int32_t id) {
   OPRACK_PTO_CHECK(await(from, to, id));
@@ -110,8 +111,9 @@ OPRACK_CORE void barrier() {
   pipe_barrier(pipe);
 }
 
-// Buffers that one pipe fills while another uses the one before. `last` is the pipe that is the
-// last to use each. It takes the flags from 0 to `slots - 1` between those pipes.
+// A ring of buffers: the producer fills one slot while the consumer uses another. `last` is the
+// last pipe to touch a slot before it is refilled. The ring uses the flags 0 to `slots - 1` from
+// `producer` to `consumer`, and from `last` to `producer`.
 template <pipe_t producer, pipe_t consumer, int32_t slots, pipe_t last = consumer>
 class Ring {
  public:
@@ -119,7 +121,7 @@ class Ring {
     for (int32_t slot = 0; slot < slots; ++slot) signal<last, producer>(slot);
   }
 
-  // Each begin gives the slot.
+  // `begin_fill` and `begin_use` return the slot's index.
   OPRACK_CORE int32_t begin_fill() {
     await<last, producer>(filling_);
     return filling_;

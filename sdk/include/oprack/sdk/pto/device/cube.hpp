@@ -14,12 +14,13 @@ class Cube {
   static constexpr Local factor_bytes = side * depth * sizeof(float);
   static constexpr Local sum_bytes = side * side * sizeof(float);
 
-  // The sizes of the product that the next instructions work on.
+  // The sizes of the product that later instructions work on.
   int32_t m = 0;
   int32_t n = 0;
   int32_t k = 0;
 
-  // From global memory to L1. `stride` counts the elements between two rows of A, or columns of B.
+  // These load a factor from global memory into L1. `stride` is the number of elements from one row
+  // of A, or one column of B, to the next.
   OPRACK_CORE void load_left(Local to, Global from, int32_t stride) const {
     load<LeftInL1>(to, ByRows(source(from, m, stride), Shape(m, k), RowStride(stride)), m, k);
   }
@@ -28,7 +29,7 @@ class Cube {
                     n);
   }
 
-  // From L1 to `slot` in L0A and L0B.
+  // Moves both factors from L1 to the offset `slot` in L0A and L0B.
   OPRACK_CORE void stage(Local slot, Local left, Local right) const {
     OPRACK_PTO_CHECK(read(PIPE_MTE1, Buffer::l1, left, factor_bytes));
     OPRACK_PTO_CHECK(read(PIPE_MTE1, Buffer::l1, right, factor_bytes));
@@ -43,7 +44,7 @@ class Cube {
     OPRACK_PTO_CHECK(retire(PIPE_MTE1));
   }
 
-  // Sets the sum in L0C to the product of the factors in `slot`, or adds that to it.
+  // Multiplies the factors in `slot`. The product replaces the sum in L0C, or with `adds` joins it.
   OPRACK_CORE void multiply(Local sum, Local slot, bool adds) const {
     OPRACK_PTO_CHECK(read(PIPE_M, Buffer::l0a, slot, factor_bytes));
     OPRACK_PTO_CHECK(read(PIPE_M, Buffer::l0b, slot, factor_bytes));
@@ -60,7 +61,7 @@ class Cube {
     barrier<PIPE_M>();
   }
 
-  // From L0C to rows in global memory, `stride` elements apart.
+  // Stores a sum from L0C into global memory, in rows that are `stride` elements apart.
   OPRACK_CORE void store(Global to, int32_t stride, Local sum) const {
     OPRACK_PTO_CHECK(read(PIPE_FIX, Buffer::l0c, sum, sum_bytes));
     auto c = tile_at<Sum>(sum, m, n);
@@ -91,7 +92,8 @@ class Cube {
     OPRACK_PTO_CHECK(require(rows > 0 && rows <= Tile::Rows && columns > 0 && columns <= Tile::Cols,
                              "capacity: a tile is empty or overfull"));
     Tile tile(rows, columns);
-    // PTO leaves this unset, though the chip's side reads it. Only a transposed factor needs it.
+    // PTO leaves this flag uninitialised but reads it on the chip. Only a transposed factor needs
+    // it.
     tile.SetKAligned(false);
     isa::TASSIGN(tile, at);
     return tile;

@@ -32,7 +32,7 @@ OPRACK_CORE void end_instruction() {
   barrier<PIPE_V>();
 }
 
-// The chip cannot step backwards between runs, so runs that overlap are a transfer each.
+// The gap between runs cannot be negative on the chip, so overlapping runs are separate transfers.
 OPRACK_CORE auto global_bytes(const Runs& runs, pipe_t pipe) {
   constexpr int any = isa::DYNAMIC;
   using Shape = isa::Shape<1, 1, any, any, any>;
@@ -57,13 +57,14 @@ OPRACK_CORE auto byte_rows(Local at, const Runs& runs) {
 
 }  // namespace detail
 
-// Call it first. PTO's instructions expect the lane mask to be full, and each leaves it so.
+// Call this at the start of a kernel. PTO's instructions expect a full lane mask, and leave it
+// full.
 OPRACK_CORE void enable_all_lanes() {
   set_mask_norm();
   set_vector_mask(-1, -1);
 }
 
-// Puts the runs `pitch` bytes apart. All `capacity` bytes may change.
+// Loads the runs `pitch` bytes apart in the unified buffer. All `capacity` bytes may change.
 template <int32_t pitch, int32_t capacity = pitch>
 OPRACK_CORE void load(Local to, const Runs& from) {
   OPRACK_PTO_CHECK(write(PIPE_MTE2, Buffer::ub, to, capacity));
@@ -82,7 +83,7 @@ OPRACK_CORE void store(const Runs& to, Local from) {
   OPRACK_PTO_CHECK(retire(PIPE_MTE3));
 }
 
-// Element `index` from `at`, by the scalar unit.
+// The scalar unit reads element `index` of the array at `at`.
 template <class T>
 OPRACK_CORE T peek(Local at, int32_t index) {
   return detail::vector_at<detail::Use::read, T, block_bytes, PIPE_S>(at + index * sizeof(T), 1)
@@ -145,7 +146,7 @@ OPRACK_DETAIL_WITH_SCALAR(at_most, TMINS)
 OPRACK_DETAIL_WITH_SCALAR(shift_left, TSHLS)
 OPRACK_DETAIL_WITH_SCALAR(shift_right, TSHRS)
 
-// The chip's logic is 16 bits wide.
+// The chip's bitwise instructions take only 16-bit lanes.
 OPRACK_CORE void bit_and(Local out, Local a, Local b, int32_t count) {
   and_halves<uint16_t, 2 * vector_lanes>(out, a, b, 2 * count);
 }
@@ -181,7 +182,8 @@ OPRACK_CORE void convert(Local out, Local a, int32_t count,
   detail::end_instruction();
 }
 
-// One bit for each lane. The simulator's equality has a tolerance, so only orders are allowed.
+// Writes one bit for each lane. The simulator's test for equality has a tolerance, so only <, <=, >
+// and >= are allowed.
 template <int32_t lanes = vector_lanes>
 OPRACK_CORE void compare(Local mask, Local a, isa::CmpMode order, float bound, int32_t count) {
   OPRACK_PTO_CHECK(require(order != isa::CmpMode::EQ && order != isa::CmpMode::NE,
