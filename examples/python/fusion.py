@@ -1,4 +1,4 @@
-"""Fuses four operators into one kernel, saves the graph, and runs the file."""
+"""Fuses operators into one kernel, saves the graph, runs the file, and updates an array."""
 
 from typing import Any
 
@@ -21,3 +21,13 @@ same = oprack.Graph("stays_finite.toml")(x, y=y)
 
 assert ok.tolist() == same.tolist() == [True, False]
 print(ok)
+
+
+@oprack.fuse
+def descend(weights: Any, gradient: Any) -> None:
+    weights -= 0.1 * gradient
+
+
+weights = np.ones(2)
+descend(weights, np.array([10.0, 5.0]))
+assert weights.tolist() == [0, 0.5]

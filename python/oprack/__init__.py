@@ -1,4 +1,4 @@
-"""Every pack's operators, on NumPy arrays, PyTorch tensors and whatever speaks DLPack.
+"""Every pack's operators, on NumPy arrays, PyTorch tensors and any array that supports DLPack.
 
 import oprack
 c = oprack.ops.blas.gemm(a, b, alpha=2j, trans_a="C")
@@ -13,7 +13,7 @@ from oprack._packs import rescan
 from oprack._runtime import configure, devices, synchronize
 from oprack._schema import Attribute, Operand, Schema
 from oprack._tensor import Tensor
-from oprack._tracing import Traced
+from oprack._traced import Traced
 
 __version__: str = _native.version
 

@@ -1,24 +1,40 @@
-"""Fused functions and graph files. A repeated call finds its graph without running Python code."""
+"""Fused functions and graph files.
+
+The extension caches a Program for each kind of call, and asks `_trace` for the missing ones. While
+a Program's guards hold, a call runs no Python code.
+"""
 
 import functools
 import inspect
 import math
 import os
 import sys
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
 
 from oprack import _native, _tracing, _values
 from oprack._dtypes import Spec
+from oprack._guards import Dependencies, Guard
+from oprack._program import Program, References, program_of
+from oprack._pytorch_guards import gradient_guards, is_under_autocast, mode_guards, needs_gradient
 from oprack._tensor import Tensor
-from oprack._tracing import Program, Trace
+from oprack._traced import Traced
+from oprack._tracing import Trace
 
 DEFAULT_CACHE_SIZE = 64
 
+_Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
 
 class Fused(_native.Callable):
-    """A function that runs as a graph; see `fuse`."""
+    """A function that runs as a graph; see `fuse`.
+
+    `trace_count` is the number of times that its Python code has been traced.
+    """
 
     __name__: str
     __qualname__: str
@@ -41,14 +57,21 @@ class Fused(_native.Callable):
             for name, parameter in parameters.items()
             if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
         )
+        self.trace_count = 0
+        self._parameters = list(parameters)
+        self._references: weakref.WeakKeyDictionary[Program, References]
+        self._references = weakref.WeakKeyDictionary()
         self._attach()
 
     def _attach(self) -> None:
         _native.attach_fused(self, self.__name__, self._positional, self._capacity)
 
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else _Method(self, instance)
+
     @property
     def cached(self) -> int:
-        """How many traces it holds."""
+        """The number of traces in the cache."""
         return _native.cache_size(self)
 
     def clear_cache(self) -> None:
@@ -60,53 +83,123 @@ class Fused(_native.Callable):
 
         Each captured tensor goes into a .bin file beside it.
         """
-        path = Path(path)
-        trace = self._record(args, kwargs)
-        trace.program(self._options)  # so that the core checks what is to be written
+        with closing(Trace(self.__name__, Traced, checks_arrays=True)) as trace:
+            traced = self._stand_ins(trace, args, kwargs)
+            last = len(self._parameters)
+            order = {name: place for place, name in enumerate(self._parameters)}
+            keywords = sorted(kwargs, key=lambda name: order.get(name, last))
+            values = (*traced[0], *(traced[1][name] for name in keywords))
+            inputs = [value._name for value in values if isinstance(value, Traced)]
+            self._run(trace, traced)
+            self._write(Path(path), trace, inputs)
+
+    def _write(self, path: Path, trace: Trace[Traced], inputs: list[str]) -> None:
+        if trace.updated:
+            raise TypeError(f"{self.__name__} updates an argument, which a graph file cannot do")
+        program_of(trace, self._options)  # The core checks the graph before any file is written.
         files = {}
-        for tensor, value in trace.captured.values():
-            # A colon would begin a dtype.
+        for tensor, value, _ in trace.captured.values():
+            # In a constant's text, a colon would begin a dtype.
             files[value._name] = name = f"{path.stem.replace(':', '_')}.{value._name}.bin"
             plain = tensor.detach() if hasattr(tensor, "detach") else tensor
             Tensor(plain).save(path.with_name(name))
         draft = path.with_name(f".{path.name}.{os.getpid()}")
         try:
-            draft.write_text(trace.toml(self._options, files), encoding="utf-8")
+            draft.write_text(trace.toml(self._options, inputs, files), encoding="utf-8")
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
 
-    def _record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Trace:
-        trace = Trace(self.__name__)
+    def _stand_ins(
+        self, trace: Trace[Traced], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> _Arguments:
+        """The arguments, with a traced value in place of each tensor."""
 
         def stand_in(name: str, value: object) -> object:
-            if isinstance(value, Spec):
-                return trace.add_input(name, _values.plain_spec(value, self.__name__, name))
-            if _values.fixed_argument(value) is not None:
-                trace.fixed_arguments.append(value)
-                return value
-            return trace.add_input(name, _values.spec_of(value, self.__name__, name))
+            is_tensor = isinstance(value, Spec) or _values.is_tensor(value)
+            if is_tensor or _values.fixed_argument(value) is False:
+                return trace.add_input(name, value, name)
+            return value
 
         names = [*self._positional, *(f"x{i}" for i in range(len(self._positional), len(args)))]
-        try:
-            traced_args = list(map(stand_in, names, args))
-            traced_kwargs = {name: stand_in(name, value) for name, value in kwargs.items()}
-            trace.finish(self._function(*traced_args, **traced_kwargs))
-        finally:
-            trace.is_open = False
-        return trace
+        traced_args = tuple(map(stand_in, names, args))
+        return traced_args, {name: stand_in(name, value) for name, value in kwargs.items()}
 
-    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
+    def _run(self, trace: Trace[Traced], traced: _Arguments) -> None:
+        self.trace_count += 1
+        trace.finish(self._function(*traced[0], **traced[1]))
+
+    def _keep(self, program: Program, guards: list[Guard], arguments: object) -> Program:
+        self._references[program] = references = References(guards, arguments)
+        program.references = weakref.ref(references)
+        return program
+
+    def _trace(
+        self, arguments: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Program, Program | None]:
+        """Returns the Program to run now, and the Program to cache, if there is a new one.
+
+        `arguments` starts with the Program that is cached for this kind of call, or None.
+        """
+        previous, *args = arguments
         kwargs.pop("out", None)
         if any(isinstance(value, Spec) for value in (*args, *kwargs.values())):
             raise TypeError(f"{self.__name__}: a Spec has no values; only save() takes one")
-        return self._record(args, kwargs).program(self._options)
+        is_repeat = previous is not None and previous.structure is not None
+        with closing(Trace(self.__name__, Traced, checks_arrays=not is_repeat)) as trace:
+            traced = self._stand_ins(trace, args, kwargs)
+            if is_repeat:
+                return self._trace_again(trace, traced, previous)
+            return self._trace_with_guards(trace, traced)
+
+    def _trace_with_guards(
+        self, trace: Trace[Traced], traced: _Arguments
+    ) -> tuple[Program, Program]:
+        fused = weakref.ref(self)
+
+        def forget(_: object) -> None:
+            if alive := fused():
+                alive.clear_cache()
+
+        found = Dependencies(self._function, *traced, on_death=forget)
+        # Deciding before the trace spares the function's side effects a second run.
+        if found.is_opaque and needs_gradient(found.tensors):
+            return self._plain(found.guards + gradient_guards(found.tensors), found.arguments)
+        self._run(trace, traced)
+        guards = found.guards + mode_guards(trace)
+        is_guarded = found.are_guarded(trace)
+        tensors = found.tensors + trace.captured_tensors
+        if is_under_autocast(trace) or (not is_guarded and needs_gradient(tensors)):
+            return self._plain(guards + gradient_guards(tensors), found.arguments)
+        program = program_of(trace, self._options)
+        if not is_guarded:
+            return program, self._keep(replace(program, captured=()), [], found.arguments)
+        program.structure = None
+        return self._keep(program, guards, found.arguments), program
+
+    def _trace_again(
+        self, trace: Trace[Traced], traced: _Arguments, previous: Program
+    ) -> tuple[Program, Program | None]:
+        """Traces a function that is known to need a trace on every call."""
+        arguments = self._references[previous].arguments
+        self._run(trace, traced)
+        tensors = trace.captured_tensors
+        if is_under_autocast(trace) or needs_gradient(tensors):
+            return self._plain(mode_guards(trace) + gradient_guards(tensors), arguments)
+        program = program_of(trace, self._options, previous)
+        if program.graph is previous.graph:
+            return program, None
+        return program, self._keep(replace(program, captured=()), [], arguments)
+
+    def _plain(self, guards: list[Guard], arguments: object) -> tuple[Program, Program]:
+        program = self._keep(Program(graph=None), guards, arguments)
+        return program, program
 
     def _divert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Within another trace, or for PyTorch's sake, the operators are called one by one."""
+        """Runs the plain function: inside another trace, or when PyTorch must see each step."""
         if kwargs.pop("out", None) is not None:
             raise TypeError(
-                f"{self.__name__}: out= cannot be used with traced values or with gradients"
+                f"{self.__name__}: out= cannot be used with traced values, gradients or autocast"
             )
         result = self._function(*args, **kwargs)
         return tuple(result) if isinstance(result, list) else result
@@ -118,13 +211,31 @@ class Fused(_native.Callable):
         if found is self:
             if self.__module__ != "__main__":
                 return self.__qualname__
-            # This object has taken the function's name. Under its new one pickle finds it, and
-            # cloudpickle sends it by value, as another process needs.
+            # This object has taken the function's name. The new name lets pickle find the function,
+            # and makes cloudpickle send it by value, which another process needs.
             self._function.__qualname__ = f"{self.__qualname__}.__wrapped__"
         return Fused, (self._function, self._options, self._capacity)
 
     def __repr__(self) -> str:
         return f"<oprack fused function {self.__name__}>"
+
+
+class _Method:
+    """A fused function bound to an instance. Dynamo rejects a MethodType of any non-function."""
+
+    def __init__(self, fused: Fused, instance: object) -> None:
+        self.__func__, self.__self__ = fused, instance
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def save(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
+        self.__func__.save(path, self.__self__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.__func__, name)
 
 
 @overload
@@ -140,9 +251,9 @@ def fuse(
 ) -> Fused | Callable[[Callable[..., Any]], Fused]:
     """Runs a function as one graph, whose elementwise steps become one kernel.
 
-    The function is traced once for each set of dtypes and shapes, and of values of the arguments
-    that are no tensors. The `cache_size` latest traces are kept. `options` are those of a graph
-    file. A call also takes `out=`.
+    The result is the plain function's; what cannot be traced is an error. There is a trace for each
+    combination of dtypes, shapes and non-tensor arguments, and an LRU cache keeps `cache_size` of
+    them. `options` are those of a graph file. A call also takes `out=`.
     """
     decorate = functools.partial(Fused, options=options, cache_size=cache_size)
     return decorate if function is None else decorate(function)
@@ -169,10 +280,11 @@ class _GraphRunner(_native.Callable):
         self.graph = graph
         _native.attach_fused(self, self.title, tuple(graph.inputs), DEFAULT_CACHE_SIZE)
 
-    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
+    def _trace(self, arguments: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Program, Program]:
+        _, *args = arguments
         inputs, outputs = self.graph.inputs, self.graph.outputs
         specs = [_values.spec_of(value, self.title, name) for name, value in zip(inputs, args)]
-        return Program(
+        program = Program(
             graph=self.graph,
             tensors=inputs,
             outputs=outputs,
@@ -180,6 +292,7 @@ class _GraphRunner(_native.Callable):
             parameters=dict(zip(self.graph.parameters, args[len(inputs) :])),
             element_count=sum(math.prod(shape) for _, shape in specs),
         )
+        return program, program
 
     def _divert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise TypeError(

@@ -1,16 +1,23 @@
-"""Records the operators that a function calls, as the steps of a graph."""
+"""Records the operators that a function calls, as the steps of a graph.
+
+A graph assigns each name once, so an in-place update gives the traced value a new name. All views
+of one tensor share a Memory, whose version tells a view that an update has left it out of date.
+"""
 
 import json
 import math
 import re
+import sys
+import zlib
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from oprack import _native, _values
-from oprack._dtypes import Spec
-from oprack._operator import Operator, operator
+from oprack import _values
+from oprack._dtypes import Spec, is_instance
+from oprack._operator import Operator
+from oprack._promotion import Library, library_of
 from oprack._schema import Attribute, python_name
-from oprack._values import is_number
 
 
 class Step(NamedTuple):
@@ -20,42 +27,102 @@ class Step(NamedTuple):
     attributes: dict[str, str]
 
 
-class Program(NamedTuple):
-    """What the extension needs to run a graph, for one kind of call."""
+@dataclass
+class Memory:
+    is_input: bool
+    version: int = 0  # The number of in-place updates so far.
 
-    graph: _native.Graph
-    tensors: Sequence[str]  # the graph's names for the tensor arguments, then for `captured`
-    outputs: Sequence[str]
-    gives_tuple: bool
-    parameters: dict[str, str]
-    element_count: int
-    captured: Sequence[object] = ()
-    output_specs: Sequence[Spec] = ()  # if there are none, the core works out this and the next
-    can_meet_bad_data: bool = False
-    fixed_arguments: Sequence[object] = ()  # held, since the call's key may have their addresses
+
+class Value(_values.Diverting):
+    """The state of a traced value. The subclass Traced adds Python's operators."""
+
+    __slots__ = (
+        "_is_scalar",
+        "_is_view",
+        "_library",
+        "_memory",
+        "_name",
+        "_spec",
+        "_trace",
+        "_version",
+    )
+
+    def __init__(self, trace: "Trace[Any]", name: str, spec: Spec, library: Library) -> None:
+        self._trace = trace
+        self._name = name
+        self._spec = spec
+        self._library = library
+        self._memory = Memory(is_input=False)
+        self._version = 0
+        self._is_view = False
+        self._is_scalar = False  # It stands for a NumPy scalar, which is immutable.
+
+    def _take_call(self, op: Operator, arguments: dict[str, Any]) -> Any:
+        return self._trace.record(op, arguments)
+
+
+V = TypeVar("V", bound=Value)
+
+
+class Captured(NamedTuple):
+    tensor: Any
+    value: Value
+    fingerprint: int | None
 
 
 def value_text(value: Any, title: str, name: str, is_dtype: bool = False) -> str:
-    """An attribute, a parameter or a number, as the core reads it from text."""
+    """An attribute, a parameter or a number, as text that the core can parse."""
     if not isinstance(value, str | bool):
         value = _values.plain_attribute(value, is_dtype, title, name)
     return str(int(value) if isinstance(value, bool) else value)
 
 
-class Trace:
-    def __init__(self, title: str) -> None:
+def _attribute_text(value: object, attribute: Attribute, title: str) -> str:
+    if attribute.kind == "enum" and isinstance(value, bool):
+        return str(value).lower()
+    return value_text(value, title, attribute.name, attribute.kind == "dtype")
+
+
+def _calling_site() -> tuple[int, int]:
+    """The id of the innermost code object outside this package, and its current byte offset."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    return id(frame.f_code), frame.f_lasti
+
+
+class Trace(Generic[V]):
+    """`checks_arrays` detects writes to captured NumPy arrays, at the cost of reading them."""
+
+    def __init__(self, title: str, value_type: type[V], checks_arrays: bool) -> None:
         self.title = title
         self.is_open = True
         self.steps: list[Step] = []
         self.constants: dict[str, str] = {}
-        self.tensors: list[str] = []
-        self.captured: dict[int, tuple[object, Traced]] = {}
-        self.fixed_arguments: list[object] = []
-        self.outputs: list[Traced] = []
+        self.inputs: list[tuple[str, V]] = []  # The tensor arguments, then the captured tensors.
+        self.captured: dict[int, Captured] = {}  # By the tensor's id.
+        self.receipts: dict[tuple[int, int], list[int]] = {}  # Those ids, by calling site.
+        self.outputs: list[V] = []  # The results, then the new values of updated arguments.
+        self.updated: list[int] = []  # Positions in `inputs`.
         self.gives_tuple = False
         self.can_meet_bad_data = False
+        self.has_tensor_attribute = False
+        self.depends_on_autocast = False
+        self.pytorch_device_type = ""  # Empty if no input is a PyTorch tensor.
+        self.loop_shapes: set[tuple[int, ...] | None] = set()  # None for a step not elementwise.
         self.element_count = 0
+        self._value_type = value_type
+        self._checks_arrays = checks_arrays
         self._names: set[str] = set()
+
+    def close(self) -> None:
+        """Breaks the reference cycles with the values, so that tensors are freed at once."""
+        self.is_open = False
+        self.inputs, self.captured, self.outputs = [], {}, []
+
+    @property
+    def captured_tensors(self) -> list[Any]:
+        return [each.tensor for each in self.captured.values()]
 
     def _new_name(self, wanted: str) -> str:
         name = base = re.sub(r"[^A-Za-z0-9_]", "_", wanted)
@@ -64,40 +131,87 @@ class Trace:
         self._names.add(name)
         return name
 
-    def _new_value(self, name: str, spec: Spec) -> "Traced":
+    def _new_value(self, name: str, spec: Spec, library: Library) -> V:
         self.element_count += math.prod(spec.shape)
-        return Traced(self, self._new_name(name), spec)
+        return self._value_type(self, self._new_name(name), spec, library)
 
-    def add_input(self, name: str, spec: Spec) -> "Traced":
-        value = self._new_value(name, spec)
-        self.tensors.append(value._name)
+    def add_input(self, name: str, tensor: Any, label: str) -> V:
+        """Makes a traced value for a tensor or a Spec. Error messages call it `label`."""
+        if is_instance(tensor, "numpy", "matrix"):
+            raise TypeError(f"{self.title}: {label} is a numpy.matrix; numpy.asarray converts it")
+        if isinstance(tensor, Spec):
+            spec = tensor = _values.plain_spec(tensor, self.title, label)
+        else:
+            spec = _values.spec_of(tensor, self.title, label)
+        value = self._new_value(name, spec, library_of(tensor))
+        value._memory.is_input = True
+        if value._library is Library.TORCH:
+            self.pytorch_device_type = tensor.device.type
+        self.inputs.append((value._name, value))
         return value
 
-    def _own(self, tensor: object, title: str, name: str) -> "Traced":
-        """A tensor from outside becomes an input, so that later changes to it are seen."""
-        if not self.is_open or (isinstance(tensor, Traced) and tensor._trace is not self):
-            raise TypeError(f"{title}: a traced value is used outside the call that it belongs to")
-        if isinstance(tensor, Traced):
-            return tensor
-        if id(tensor) not in self.captured:
-            spec = _values.spec_of(tensor, title, name)
-            self.captured[id(tensor)] = tensor, self.add_input("captured", spec)
-        return self.captured[id(tensor)][1]
+    def _fingerprint(self, tensor: Any) -> int | None:
+        """A number that changes when the tensor is written, where one can be had."""
+        if is_instance(tensor, "torch", "Tensor"):
+            return None if tensor.is_inference() else int(tensor._version)
+        if self._checks_arrays and is_instance(tensor, "numpy", "ndarray"):
+            return zlib.crc32(tensor.ravel("K").view("u1"))
+        return None
+
+    def read(self, tensor: Any, label: str) -> V:
+        """The traced value for an operand. An outside tensor becomes an input of the graph."""
+        is_traced = isinstance(tensor, Value)
+        if not self.is_open or (is_traced and tensor._trace is not self):
+            raise TypeError(f"{self.title}: a traced value is used outside the call that made it")
+        if not is_traced:
+            self.receipts.setdefault(_calling_site(), []).append(id(tensor))
+            if id(tensor) not in self.captured:
+                value = self.add_input("captured", tensor, label)
+                self.captured[id(tensor)] = Captured(tensor, value, self._fingerprint(tensor))
+            tensor = self.captured[id(tensor)].value
+        if tensor._version != tensor._memory.version:
+            raise TypeError(
+                f"{self.title}: a value is read after its memory was updated through another "
+                "view, which cannot be traced; write y = y + 1 in place of y += 1"
+            )
+        result: V = tensor
+        return result
 
     def _add_step(
-        self, op: str, inputs: Iterable[str], specs: Iterable[Spec], attributes: dict[str, str]
-    ) -> tuple["Traced", ...]:
-        results = tuple(self._new_value(op.partition(".")[2], spec) for spec in specs)
+        self,
+        op: str,
+        inputs: Iterable[str],
+        specs: Iterable[Spec],
+        attributes: dict[str, str],
+        library: Library,
+    ) -> tuple[V, ...]:
+        results = tuple(self._new_value(op.partition(".")[2], spec, library) for spec in specs)
         names = tuple(result._name for result in results)
         self.steps.append(Step(op, tuple(inputs), names, attributes))
         return results
 
-    def view(
-        self, op: str, of: "Traced", shape: Iterable[int], /, **attributes: object
-    ) -> "Traced":
+    def view(self, op: str, of: V, shape: Iterable[int], /, **attributes: object) -> V:
         texts = {name: str(value) for name, value in attributes.items()}
-        inputs = [self._own(of, op, "x")._name]
-        return self._add_step(op, inputs, [Spec(of.dtype, tuple(shape))], texts)[0]
+        spec = Spec(of._spec.dtype, tuple(shape))
+        (view,) = self._add_step(op, [self.read(of, "x")._name], [spec], texts, of._library)
+        view._memory, view._version, view._is_view = of._memory, of._version, True
+        self.loop_shapes.add(None)
+        return view
+
+    def copy(self, of: V) -> V:
+        """A value with memory of its own. It needs no step, as nothing overwrites a name."""
+        return self._value_type(self, self.read(of, "x")._name, of._spec, of._library)
+
+    def update(self, target: V, result: V) -> None:
+        """Records `target[...] = result`."""
+        if target._memory.is_input and target._is_view:
+            raise TypeError(
+                f"{self.title}: an in-place update of a view of an argument cannot be traced; "
+                "pass the view as the argument, or write y = y + 1 in place of y += 1"
+            )
+        target._name = result._name
+        target._memory.version += 1
+        target._version = target._memory.version
 
     def record(self, op: Operator, arguments: dict[str, Any]) -> Any:
         schema = op.schema
@@ -106,9 +220,9 @@ class Trace:
             raise TypeError(f"{op.name}: out= has no meaning within {self.title}, which is fused")
         keywords = [python_name(operand.name) for operand in schema.inputs]
         tensors = {
-            keyword: self._own(value, op.name, keyword)
+            keyword: self.read(value, f"{keyword} of {op.name}")
             for keyword in keywords
-            if (value := arguments.get(keyword)) is not None and not is_number(value)
+            if (value := arguments.get(keyword)) is not None and not _values.is_number(value)
         }
         specs = {keyword: tensor._spec for keyword, tensor in tensors.items()}
         input_specs, output_specs = op._inference(**{**arguments, **specs})
@@ -121,13 +235,20 @@ class Trace:
                 inputs.append(self._add_constant(arguments[keyword], spec[0]))
         while not inputs[-1]:
             inputs.pop()
-        attributes = {
-            attribute.name: _attribute_text(value, attribute, op.name)
-            for attribute in schema.attributes
-            if (value := arguments.get(python_name(attribute.name))) is not None
-        }
+        attributes = {}
+        for attribute in schema.attributes:
+            if (value := arguments.get(python_name(attribute.name))) is not None:
+                attributes[attribute.name] = _attribute_text(value, attribute, op.name)
+                self.has_tensor_attribute |= _values.is_tensor(value)
+
         self.can_meet_bad_data |= schema.data_error
-        results = self._add_step(op.name, inputs, (Spec(*one) for one in output_specs), attributes)
+        is_elementwise = all(operand.axes == "" for operand in (*schema.inputs, *schema.outputs))
+        self.loop_shapes.add(
+            output_specs[0][1] if is_elementwise and not schema.aligns_by_modes else None
+        )
+        library = max(tensor._library for tensor in tensors.values())
+        outputs = (Spec(*spec) for spec in output_specs)
+        results = self._add_step(op.name, inputs, outputs, attributes, library)
         return results[0] if len(results) == 1 else results
 
     def _add_constant(self, number: Any, dtype: str) -> str:
@@ -138,36 +259,41 @@ class Trace:
         return name
 
     def finish(self, result: object) -> None:
+        """Takes the function's result, which may be None if it has updated an argument."""
+        self.updated = [at for at, (_, value) in enumerate(self.inputs) if value._version]
         self.gives_tuple = isinstance(result, tuple | list)
-        for value in result if isinstance(result, tuple | list) else [result]:
-            output = self._own(value, self.title, "a result")
-            # The graph copies a view, so each result has memory of its own.
-            if output._name in self.tensors or any(output is other for other in self.outputs):
-                output = output.permute(*range(output.ndim))
-            self.outputs.append(output)
-        if not self.outputs:
+        results = list(result) if isinstance(result, tuple | list) else [result]
+        if result is None and self.updated:
+            results = []
+        elif not results:
             raise TypeError(f"{self.title} must return a tensor, or a tuple of some")
+        updates = [self.inputs[at][1] for at in self.updated]
+        values = [self.read(value, "a result") for value in results]
+        taken = {name for name, _ in self.inputs} | {value._name for value in updates}
+        for value in values:
+            if value._name in taken:
+                # The graph copies an output that is a view, so each result gets its own memory.
+                axes = list(range(len(value._spec.shape)))
+                shapes = set(self.loop_shapes)
+                value = self.view("view.transpose", value, value._spec.shape, axes=axes)
+                if any(value._memory is update._memory for update in updates):
+                    self.loop_shapes = shapes
+            taken.add(value._name)
+            self.outputs.append(value)
+        self.outputs += updates
+        for tensor, _, fingerprint in self.captured.values():
+            if self._fingerprint(tensor) != fingerprint:
+                raise TypeError(
+                    f"{self.title} writes to a tensor after combining it with a traced value, "
+                    "but the graph would read only its last values; write to a copy"
+                )
 
-    def program(self, options: str) -> Program:
-        names = [output._name for output in self.outputs]
-        return Program(
-            graph=_native.Graph.from_steps(self.steps, self.constants, names, options),
-            tensors=self.tensors,
-            outputs=names,
-            gives_tuple=self.gives_tuple,
-            parameters={},
-            element_count=self.element_count,
-            captured=[tensor for tensor, _ in self.captured.values()],
-            output_specs=[output._spec for output in self.outputs],
-            can_meet_bad_data=self.can_meet_bad_data,
-            fixed_arguments=self.fixed_arguments,
-        )
-
-    def toml(self, options: str, constants: dict[str, str]) -> str:
+    def toml(self, options: str, inputs: Sequence[str], constants: dict[str, str]) -> str:
         def quoted(value: object) -> str:
             return json.dumps(value, ensure_ascii=False)
 
         lines = [f"options = {quoted(options)}"] if options else []
+        lines.append(f"inputs = {quoted(inputs)}")
         lines.append(f"outputs = {quoted([output._name for output in self.outputs])}")
         if constants := {**self.constants, **constants}:
             lines += ["", "[constants]", *(f"{k} = {quoted(v)}" for k, v in constants.items())]
@@ -178,155 +304,3 @@ class Trace:
                 lines.append(f"attrs = {{ {pairs} }}")
             lines.append(f"outputs = {quoted(step.outputs)}")
         return "\n".join(lines) + "\n"
-
-
-def _attribute_text(value: object, attribute: Attribute, title: str) -> str:
-    if attribute.kind == "enum" and isinstance(value, bool):
-        return str(value).lower()
-    return value_text(value, title, attribute.name, attribute.kind == "dtype")
-
-
-def _apply(name: str, *args: object) -> "Traced":
-    result: Traced = operator(name)(*args)
-    return result
-
-
-def _binary(name: str, is_reflected: bool = False) -> Any:
-    def method(self: "Traced", other: object) -> "Traced":
-        return _apply(name, other, self) if is_reflected else _apply(name, self, other)
-
-    return method
-
-
-def _division(is_whole: bool, is_reflected: bool = False) -> Any:
-    """elementwise.div rounds integer quotients down, so it is / for floats and // for integers."""
-    divide = _binary("elementwise.div", is_reflected)
-
-    def method(self: "Traced", other: object) -> Any:
-        if (self.dtype[0] in "iu") != is_whole:
-            raise TypeError(
-                f"{'//' if is_whole else '/'} is not traced for {self.dtype}; "
-                "/ takes floats and // takes integers, so cast first"
-            )
-        return divide(self, other)
-
-    return method
-
-
-def _logical(name: str) -> Any:
-    def method(*operands: Any) -> "Traced":
-        if operands[0].dtype != "bool":
-            raise TypeError(f"& | ^ and ~ are traced for bool only, not for {operands[0].dtype}")
-        return _apply(name, *operands)
-
-    return method
-
-
-class Traced(_values.Diverting):
-    """Stands for a tensor while a fused function is traced. It has a dtype and a shape."""
-
-    __slots__ = ("_name", "_spec", "_trace")
-    # With this, array + traced comes to __radd__.
-    __array_ufunc__ = None
-    __hash__ = object.__hash__
-
-    def __init__(self, trace: Trace, name: str, spec: Spec) -> None:
-        self._trace = trace
-        self._name = name
-        self._spec = spec
-
-    def _take_call(self, op: Operator, arguments: dict[str, Any]) -> Any:
-        return self._trace.record(op, arguments)
-
-    @property
-    def dtype(self) -> str:
-        return self._spec.dtype
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._spec.shape
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    __add__, __radd__ = _binary("elementwise.add"), _binary("elementwise.add", True)
-    __sub__, __rsub__ = _binary("elementwise.sub"), _binary("elementwise.sub", True)
-    __mul__, __rmul__ = _binary("elementwise.mul"), _binary("elementwise.mul", True)
-    __matmul__, __rmatmul__ = _binary("blas.gemm"), _binary("blas.gemm", True)
-    __truediv__, __rtruediv__ = _division(False), _division(False, True)
-    __floordiv__, __rfloordiv__ = _division(True), _division(True, True)
-    __rpow__ = _binary("math.pow", True)
-    __eq__, __ne__ = _binary("elementwise.equal"), _binary("elementwise.not_equal")
-    __lt__, __le__ = _binary("elementwise.less"), _binary("elementwise.less_equal")
-    __gt__, __ge__ = _binary("elementwise.greater"), _binary("elementwise.greater_equal")
-    __and__ = __rand__ = _logical("elementwise.logical_and")
-    __or__ = __ror__ = _logical("elementwise.logical_or")
-    __xor__ = __rxor__ = _logical("elementwise.logical_xor")
-    __invert__ = _logical("elementwise.logical_not")
-
-    def __pow__(self, exponent: object) -> "Traced":
-        return _apply("math.pows" if is_number(exponent) else "math.pow", self, exponent)
-
-    def __neg__(self) -> "Traced":
-        return _apply("elementwise.neg", self)
-
-    def __pos__(self) -> "Traced":
-        return self
-
-    def __abs__(self) -> "Traced":
-        return _apply("elementwise.abs", self)
-
-    def permute(self, *axes: int) -> "Traced":
-        """Axis i of the view is axis axes[i] of this."""
-        order = [axis + self.ndim if axis < 0 else axis for axis in axes]
-        if sorted(order) != list(range(self.ndim)):
-            raise ValueError(f"{axes} is no order of {self.ndim} axes")
-        return self._trace.view("view.transpose", self, (self.shape[a] for a in order), axes=order)
-
-    @property
-    def T(self) -> "Traced":
-        return self.permute(*reversed(range(self.ndim)))
-
-    @property
-    def mT(self) -> "Traced":
-        return self.permute(*range(self.ndim - 2), -1, -2)
-
-    def reshape(self, *shape: Any) -> "Traced":
-        """A view, so the call fails if the strides would need a copy. One extent may be -1."""
-        extents = list(shape[0] if len(shape) == 1 and isinstance(shape[0], Iterable) else shape)
-        count = math.prod(self.shape)
-        if extents.count(-1) == 1 and (known := -math.prod(extents)) > 0:
-            extents[extents.index(-1)] = count // known
-        if math.prod(extents) != count or min(extents, default=0) < 0:
-            raise ValueError(f"a tensor of shape {self.shape} cannot be reshaped to {shape}")
-        return self._trace.view("view.reshape", self, extents, shape=[int(e) for e in extents])
-
-    def __getitem__(self, index: Any) -> "Traced":
-        parts = list(index) if isinstance(index, tuple) else [index]
-        for at, part in enumerate(parts):
-            if part is ...:
-                parts[at : at + 1] = [slice(None)] * (self.ndim - len(parts) + 1)
-                break
-        if len(parts) > self.ndim or not all(isinstance(part, slice) for part in parts):
-            raise TypeError(f"a traced value takes a slice for each of its axes, not {index!r}")
-        view = self
-        for axis, part in enumerate(parts):
-            if part != slice(None):
-                shape = list(view.shape)
-                shape[axis] = len(range(shape[axis])[part])
-                ends = {"start": part.start, "stop": part.stop, "step": part.step}
-                given = {name: int(end) for name, end in ends.items() if end is not None}
-                view = self._trace.view("view.slice", view, shape, axis=axis, **given)
-        return view
-
-    def _refuse_value(self, *args: object, **kwargs: object) -> NoReturn:
-        raise TypeError(
-            f"a traced value has no data while {self._trace.title} is traced, so only oprack's "
-            "operators can take it; to choose between values, use elementwise.select"
-        )
-
-    __bool__ = __int__ = __float__ = __complex__ = __array__ = _refuse_value
-
-    def __repr__(self) -> str:
-        return f"Traced({self._name}, dtype={self.dtype!r}, shape={self.shape})"

@@ -50,6 +50,10 @@ def is_number(value: object) -> bool:
     return isinstance(value, numbers.Complex) or is_instance(value, "numpy", "generic")
 
 
+def is_tensor(value: object) -> bool:
+    return hasattr(value, "__dlpack__") and not isinstance(value, type) and not is_number(value)
+
+
 def plain_number(value: Any) -> Any:
     if is_instance(value, "numpy", "generic"):
         return value.item()
@@ -99,17 +103,28 @@ def spec_of(tensor: object, title: str, name: str) -> Spec:
     return Spec(*_native.spec_of(tensor, title, name))
 
 
-def fixed_argument(value: object) -> str | None:
-    """Text that tells this argument of a fused function from any other; None for a tensor."""
-    if isinstance(value, type | enum.Enum):
-        # A class that is defined again, as in a notebook, has the old one's name.
-        return f"at {id(value)}"
+def fixed_argument(value: object) -> str | bool:
+    """Says how an argument of a fused function enters the key of its trace.
+
+    The answer is text for the value itself, True for the object's address, and False for a tensor.
+    """
     if is_instance(value, "numpy", "generic"):
         return f"{type(value).__name__} {plain_number(value)!r}"
-    if value is None or isinstance(value, str | numbers.Number | range):
+    if isinstance(value, enum.Enum):
+        # An enum that is defined again, as in a notebook, has the old one's repr.
+        return True
+    if value is None or isinstance(value, str | numbers.Number | range | slice):
         return f"{type(value).__name__} {value!r}"
+    if is_instance(value, "numpy", "dtype") or any(
+        is_instance(value, "torch", name) for name in ("device", "dtype")
+    ):
+        return repr(value)
     if isinstance(value, tuple | list):
-        items = [fixed_argument(item) or "" for item in value]
-        return f"{type(value).__name__} [{', '.join(items)}]" if all(items) else None
-    is_dtype = is_instance(value, "numpy", "dtype") or is_instance(value, "torch", "dtype")
-    return repr(value) if is_dtype else None
+        items = []
+        for item in value:
+            if (key := fixed_argument(item)) is False:
+                return False
+            items.append(f"at {id(item)}" if key is True else str(key))
+        return f"{type(value).__name__} [{', '.join(items)}]"
+    is_symbolic = is_instance(value, "torch", "SymInt") or is_instance(value, "torch", "SymFloat")
+    return not (is_tensor(value) or is_symbolic or isinstance(value, Diverting | dict | set))

@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol, SupportsComplex, SupportsFloat
 
-from oprack._tracing import Traced
+from oprack._traced import Traced
 
 
 class SupportsDLPack(Protocol):

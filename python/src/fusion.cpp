@@ -1,4 +1,7 @@
 // Calls a fused function: finds the graph that Python traced for such arguments, and runs it.
+//
+// The cache key covers the arguments. Whatever else the function reads is covered by guards, which
+// oprack._guards finds. If a guard fails, or the function cannot be guarded, Python traces again.
 #include <cmath>
 
 #include "cache.hpp"
@@ -9,43 +12,156 @@
 namespace oprack::python {
 namespace {
 
-// A graph, with what is known of one kind of call; see oprack._tracing.Program, which holds the
-// objects and names that this points to.
+// The addresses from a tensor's lowest byte to one past its highest.
+std::pair<intptr_t, intptr_t> extent_in_memory(const Operand& operand) {
+  const Layout& layout = operand.layout;
+  if (sdk::element_count(layout) == 0) return {};
+  const auto size = static_cast<int64_t>(sdk::size_of(layout.dtype));
+  auto begin = reinterpret_cast<intptr_t>(operand.data);
+  intptr_t end = begin + size;
+  for (int axis = 0; axis < layout.rank; ++axis) {
+    const int64_t reach = (layout.shape[axis] - 1) * layout.strides[axis] * size;
+    (reach < 0 ? begin : end) += reach;
+  }
+  return {begin, end};
+}
+
+bool may_overlap(const Operand& a, const Operand& b) {
+  const auto [a_begin, a_end] = extent_in_memory(a);
+  const auto [b_begin, b_end] = extent_in_memory(b);
+  return a.given == b.given || (a_begin < b_end && b_begin < a_end);
+}
+
+// Borrows from an oprack._guards.Guard, which the fused function keeps alive.
+struct Guard {
+  bool holds() const {
+    const nb::object found = nb::steal(into_python(PyObject_CallNoArgs, getter));
+    if (found.ptr() == expected) return true;
+    if (by_equality && found.is_valid() &&
+        into_python(PyObject_RichCompareBool, found.ptr(), expected, Py_EQ) == 1) {
+      return true;
+    }
+    // If a variable is gone, the new trace raises the error from the user's own line.
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) throw nb::python_error();
+    PyErr_Clear();
+    return false;
+  }
+
+  PyObject* getter;
+  PyObject* expected;
+  bool by_equality;
+};
+
+// A graph, and how to run it for one kind of call. It borrows objects and names from `described`,
+// an oprack._program.Program.
 class Program {
  public:
   explicit Program(nb::object described)
       : described_(std::move(described)),
-        graph_(nb::cast<SharedGraph&>(described_.attr("graph"))),
+        graph_(nb::cast<SharedGraph*>(described_.attr("graph"))),
         tensor_names_(texts_in(described_.attr("tensors"))),
         output_names_(texts_in(described_.attr("outputs"))),
         parameters_(attributes_in(described_.attr("parameters"))),
+        write_back_(described_.attr("write_back")),
         gives_tuple_(nb::cast<bool>(described_.attr("gives_tuple"))),
+        is_reusable_(described_.attr("structure").is_none()),
         can_meet_bad_data_(nb::cast<bool>(described_.attr("can_meet_bad_data"))),
         element_count_(nb::cast<int64_t>(described_.attr("element_count"))) {
-    for (const nb::handle tensor : described_.attr("captured")) captured_.push_back(tensor.ptr());
-    for (const nb::handle spec : described_.attr("output_specs"))
+    if (const nb::object kept = call_python(nb::getattr(described_, "references"));
+        !kept.is_none()) {
+      for (const nb::handle guard : kept.attr("guards")) {
+        guards_.push_back({guard[0].ptr(), guard[1].ptr(), nb::cast<bool>(guard[2])});
+      }
+    }
+    for (const nb::handle pair : described_.attr("captured")) {
+      captured_.emplace_back(pair[0].ptr(), layout_of(pair[1]));
+    }
+    for (const nb::handle spec : described_.attr("output_specs")) {
       outputs_.push_back(layout_of(spec));
-    for (const std::string_view name : graph_.input_names()) {
+    }
+    for (const nb::handle at : described_.attr("updated")) updated_.push_back(nb::cast<size_t>(at));
+    if (!graph_) return;
+    for (const std::string_view name : graph_->input_names()) {
       sources_.push_back(std::ranges::find(tensor_names_, name) - tensor_names_.begin());
     }
   }
 
-  // The frame holds the tensors among the arguments. False if Python must take the call over.
-  bool complete(Frame& frame, PyObject* out) const {
-    for (PyObject* tensor : captured_) {
-      if (!frame.add_input(tensor_names_[frame.size()], tensor)) return false;
-    }
-    return frame.add_outputs(output_names_, out);
+  nb::handle described() const { return described_; }
+
+  // The plain function cannot take `out`, so that verdict is checked by a new trace.
+  bool is_current(bool has_out) const {
+    return is_reusable_ && (graph_ || !has_out) && std::ranges::all_of(guards_, &Guard::holds);
   }
 
-  nb::object run(Frame& frame) {
+  // Adds the captured tensors after the arguments. Returns false if the call must be diverted.
+  bool add_captured(Frame& frame) const {
+    for (const auto& [tensor, traced] : captured_) {
+      if (!frame.add_input(tensor_names_[frame.size()], tensor)) return false;
+    }
+    return graph_ != nullptr;
+  }
+
+  // A captured tensor can change its dtype or shape in place, as in PyTorch's Module.half().
+  bool fits_captured(Frame& frame) const {
+    size_t at = frame.size() - captured_.size();
+    return std::ranges::all_of(captured_, [&](const auto& captured) {
+      const Layout& layout = frame[at++].layout;
+      return layout.dtype == captured.second.dtype &&
+             std::ranges::equal(sdk::shape_of(layout), sdk::shape_of(captured.second));
+    });
+  }
+
+  // The frame holds every input. Returns a null object if the call must be diverted.
+  nb::object call(const char* title, Frame& frame, PyObject* out) {
+    if (!updated_.empty()) return call_with_updates(title, frame, out);
+    return frame.add_outputs(output_names_, out) ? run(frame, gives_tuple_) : nb::object();
+  }
+
+ private:
+  // The new values of updated arguments are the graph's last outputs.
+  nb::object call_with_updates(const char* title, Frame& frame, PyObject* out) {
+    const size_t result_count = output_names_.size() - updated_.size();
+    nb::list targets;
+    if (!out || out == Py_None) {
+      for (size_t i = 0; i < result_count; ++i) targets.append(nb::none());
+    } else {
+      PyTuple_Check(out) ? targets.extend(out) : targets.append(nb::handle(out));
+    }
+    if (targets.size() != result_count) {
+      type_error(title, ": out must have a tensor or None for each of ", result_count, " results");
+    }
+    for (const size_t at : updated_) {
+      check_update(title, frame, frame[at]);
+      targets.append(nb::handle(write_back_.is_none() ? frame[at].given : Py_None));
+    }
+    const nb::tuple all_targets(targets);
+    if (!frame.add_outputs(output_names_, all_targets.ptr())) return {};
+    const nb::object outputs = run(frame, true);
+    for (size_t i = 0; i < updated_.size() && !write_back_.is_none(); ++i) {
+      call_python(write_back_, outputs[result_count + i], frame[updated_[i]].given);
+    }
+    if (!gives_tuple_) return result_count == 0 ? nb::none() : nb::object(outputs[0]);
+    return owned(PyTuple_GetSlice(outputs.ptr(), 0, static_cast<Py_ssize_t>(result_count)));
+  }
+
+  // The trace treats its inputs as separate, so the update would not show through another of them.
+  static void check_update(const char* title, Frame& frame, const Operand& target) {
+    if (target.is_read_only) sdk::invalid_argument(title, ": ", target.name, " is read-only");
+    for (size_t i = 0; i < frame.size(); ++i) {
+      if (&frame[i] == &target || !may_overlap(frame[i], target)) continue;
+      sdk::invalid_argument(title, ": ", target.name, " is updated in place, but may share memory ",
+                            "with ", frame[i].name, "; pass a copy of ", frame[i].name);
+    }
+  }
+
+  nb::object run(Frame& frame, bool as_tuple) {
     const Device device(frame.device());
     const auto wrap = [&](void* data, const Layout& layout) {
       return Tensor::make(oprack_tensor_wrap, device.handle(), data, layout.dtype, layout.rank,
                           +layout.shape, +layout.strides, nullptr, nullptr);
     };
     frame.find_stream();
-    SharedGraph::Loan loan(graph_, device, frame.stream());
+    SharedGraph::Loan loan(*graph_, device, frame.stream());
     SharedGraph::Runner& runner = loan.runner();
     for (size_t i = 0; i < sources_.size(); ++i) {
       const Operand& input = frame[sources_[i]];
@@ -68,11 +184,10 @@ class Program {
         frame.stream() ? frame.stream()->synchronize() : device.synchronize();
       }
     }
-    return frame.after_launch(gives_tuple_);
+    return frame.after_launch(as_tuple);
   }
 
- private:
-  // Of a graph file, nothing is known until the core has planned it.
+  // A graph file's outputs are unknown until the core has planned it.
   void learn_outputs(const SharedGraph::Runner& runner) {
     std::vector<Layout> outputs;
     GraphReport report;
@@ -83,7 +198,7 @@ class Program {
       }
       report = runner.compiled.explain();
     }
-    if (!outputs_.empty()) return;  // another thread was quicker
+    if (!outputs_.empty()) return;  // Another thread has set them meanwhile.
     outputs_ = std::move(outputs);
     for (const oprack_step_report* step : std::span(report->steps, report->step_count)) {
       element_count_ += sdk::element_count(*step->outputs[0]);
@@ -93,16 +208,20 @@ class Program {
   }
 
   const nb::object described_;
-  SharedGraph& graph_;
-  const std::vector<const char*> tensor_names_;  // the arguments', then the captured ones'
+  SharedGraph* const graph_;                     // Null if the plain function must run.
+  const std::vector<const char*> tensor_names_;  // The arguments, then the captured tensors.
   const std::vector<const char*> output_names_;
   const std::vector<Attribute> parameters_;
+  const nb::object write_back_;
   const bool gives_tuple_;
+  const bool is_reusable_;
   bool can_meet_bad_data_;
   int64_t element_count_;
-  std::vector<PyObject*> captured_;
+  std::vector<Guard> guards_;
+  std::vector<std::pair<PyObject*, Layout>> captured_;
   std::vector<Layout> outputs_;
-  std::vector<size_t> sources_;  // for each of the graph's inputs, its place in the frame
+  std::vector<size_t> updated_;  // The frame positions of the arguments that are updated in place.
+  std::vector<size_t> sources_;  // The frame position of each of the graph's inputs.
 };
 
 class FusedCallee : public Callee {
@@ -115,7 +234,10 @@ class FusedCallee : public Callee {
 
   size_t cache_size() const override { return programs_.size(); }
 
-  nb::object call(const Arguments& arguments) override {
+  nb::object call(const Arguments& arguments) override { return call(arguments, true); }
+
+ private:
+  nb::object call(const Arguments& arguments, bool may_reuse) {
     static PyObject* const out_keyword = interned("out");
     Frame frame(name_.c_str(), Routing::routed);
     Key key;
@@ -133,39 +255,67 @@ class FusedCallee : public Callee {
       }
       if (!add_argument(name, arguments.values[i], frame, key)) return arguments.pass_to("_divert");
     }
-    // What the function computes from captured tensors has a gradient in one mode only.
+    // A value computed from a captured tensor has a gradient in only one of the two modes.
     key.add(is_recording_gradients());
 
     std::shared_ptr<Program> program = programs_.find(key);
-    if (!program) [[unlikely]] {
-      program = std::make_shared<Program>(arguments.pass_to("_trace"));
-      programs_.add(key, program);
-    }
-    return program->complete(frame, out) ? program->run(frame) : arguments.pass_to("_divert");
+    const bool reuses = may_reuse && program && program->is_current(out && out != Py_None);
+    if (!reuses) program = trace(arguments, key, program.get());
+    if (!program->add_captured(frame)) return arguments.pass_to("_divert");
+    if (reuses && !program->fits_captured(frame)) return call(arguments, false);
+    nb::object result = program->call(name_.c_str(), frame, out);
+    return result.is_valid() ? std::move(result) : arguments.pass_to("_divert");
   }
 
- private:
-  // A trace holds for tensors of one dtype and shape, and for one value of anything else.
-  static bool add_argument(const char* name, PyObject* object, Frame& frame, Key& key) {
-    enum Sort : uint64_t { tensor, number, other };
+  std::shared_ptr<Program> trace(const Arguments& arguments, const Key& key,
+                                 const Program* previous) {
+    std::vector<PyObject*> values{previous ? previous->described().ptr() : Py_None};
+    values.insert(values.end(), arguments.values,
+                  arguments.values + arguments.positional_count + arguments.keyword_count());
+    const nb::object answer =
+        Arguments{arguments.self, values.data(), arguments.positional_count + 1, arguments.keywords}
+            .pass_to("_trace");
+    const nb::object to_run = answer[0];
+    const nb::object to_cache = answer[1];
+    auto program = std::make_shared<Program>(to_run);
+    if (!to_cache.is_none()) {
+      programs_.add(key, to_cache.is(to_run) ? program : std::make_shared<Program>(to_cache));
+    }
+    return program;
+  }
+
+  // A trace holds for tensors of one type, dtype and shape, and for one value of anything else.
+  bool add_argument(const char* name, PyObject* object, Frame& frame, Key& key) {
+    enum Sort : uint64_t { tensor, number, text, address };
+    const nb::handle type(reinterpret_cast<PyObject*>(Py_TYPE(object)));
     if (!frame.add_if_plain(name, object)) {
       // Past 2^53, several integers may share a scalar.
       if (oprack_scalar scalar; read_scalar(object, scalar) &&
                                 (!PyLong_Check(object) || std::abs(scalar.real) < 0x1p53)) {
         key.add(number);
-        key.add_pointer(Py_TYPE(object));
+        key.add_pointer(type.ptr());
         key.add_scalar(scalar);
         return true;
       }
-      if (const nb::object text = hook("fixed_argument", nb::handle(object)); !text.is_none()) {
-        key.add(other);
-        key.add_text(nb::cast<const char*>(text));
+      const bool is_known = object_type_.is_valid() && call_python(object_type_).is(type);
+      const nb::object fixed =
+          is_known ? nb::borrow(Py_True) : hook("fixed_argument", nb::handle(object));
+      if (fixed.ptr() == Py_True) {
+        if (!is_known) object_type_ = nb::weakref(type);
+        key.add(address);
+        key.add_pointer(object);
+        return true;
+      }
+      if (fixed.ptr() != Py_False) {
+        key.add(text);
+        key.add_text(nb::cast<const char*>(fixed));
         return true;
       }
       if (!frame.add_input(name, object)) return false;
     }
     const Layout& layout = frame[frame.size() - 1].layout;
     key.add(tensor);
+    key.add_pointer(type.ptr());
     key.add_dtype_and_rank(layout);
     for (const int64_t extent : sdk::shape_of(layout)) key.add(extent);
     return true;
@@ -175,6 +325,8 @@ class FusedCallee : public Callee {
   const nb::tuple parameters_;
   const std::vector<const char*> parameter_names_;
   Cache<Program> programs_;
+  // A weak reference to the last type whose objects were keyed by address, such as that of `self`.
+  nb::object object_type_;
 };
 
 }  // namespace

@@ -57,7 +57,6 @@ def test_constants_keep_their_values():
         assert_same(oprack.fuse(lambda x, n: x + n)(x, number), x + number)
     flags = np.array([True, False])
     assert_same(oprack.fuse(lambda x: x & True)(flags), flags)
-    assert_same(oprack.fuse(lambda x: np.float64(2) * x)(np.float32([1])), np.float32([2]))
     assert_same(oprack.fuse(lambda x: x * fractions.Fraction(1, 2))(np.ones(1)), np.array([0.5]))
     assert_same(oprack.fuse(lambda x: x // 2)(np.int8([-3])), np.int8([-2]))
 
@@ -136,8 +135,8 @@ X = np.ones((2, 2), np.float32)
         (lambda x: None, TypeError, "a result is not a tensor"),
         (lambda x: (), TypeError, "must return a tensor"),
         (lambda x: x @ x[:1], ValueError, "inner sizes differ"),
-        (lambda x: elementwise.cast(x, "i32") / 2, TypeError, "/ is not traced for i32"),
-        (lambda x: x & x, TypeError, "for bool only"),
+        (lambda x: x // 2, TypeError, "// is traced for integers only"),
+        (lambda x: (x > 0) & 1, TypeError, "for bool only"),
         (lambda x: x[0], TypeError, "takes a slice"),
         (lambda x: x.reshape(3), ValueError, "cannot be reshaped"),
         (lambda x: blas.gemm(x, x, x), ValueError, "without beta"),

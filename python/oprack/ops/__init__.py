@@ -1,6 +1,6 @@
 """Every pack is a module here, and its operators are that module's functions."""
 
-# Any other name here would hide a pack of that name.
+# Only private names are defined here, because a public one would hide a pack of that name.
 import typing as _typing
 
 from oprack import _packs
