@@ -1,7 +1,7 @@
 """Writes docs/reference.md from the schemas of the built packs, or checks that it is current.
 
 The dtypes of each device are found by planning sample calls on it. For a device that this machine
-lacks, the page keeps what it has.
+lacks, the page's existing entries are kept.
 """
 
 import argparse

@@ -28,7 +28,7 @@ def sources_of(entry: Entry) -> list[Path]:
 
 def one_command_each(build: Path, wanted: set[Path]) -> list[Entry]:
     entries: list[Entry] = json.loads((build / "compile_commands.json").read_text())
-    # The AVX2 build reads the most code: the SIMD back end as well as the formulas.
+    # Prefer the AVX2 command, which covers the SIMD back end as well as the formulas.
     entries.sort(
         key=lambda entry: "-mavx2" not in entry["command"] or "-mavx512f" in entry["command"]
     )

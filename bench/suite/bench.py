@@ -1,4 +1,4 @@
-"""What every row is given, and what it gives back."""
+"""The settings that every row receives, and the measurement that it returns."""
 
 import subprocess
 from ctypes import c_void_p
@@ -25,7 +25,7 @@ class Bench(Settings):
     runtime: c_void_p
 
     def run_program(self, name: str, *arguments: object) -> str:
-        """Runs one of the benchmark's C++ programs, and gives its output."""
+        """Runs one of the benchmark's C++ programs, and returns its output."""
         settle()
         command = [str(self.build / "bench" / name), *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -36,7 +36,7 @@ class Bench(Settings):
 
 @dataclass(frozen=True)
 class Floor:
-    """The least time that the hardware allows, and the part of it that sets that time."""
+    """The roofline bound: the least possible time, and the resource that limits it."""
 
     seconds: float
     limit: str
@@ -46,7 +46,7 @@ class Floor:
 class Measurement:
     seconds: float
     peer_seconds: dict[str, float] = field(default_factory=dict)
-    errors: dict[str, float] = field(default_factory=dict)  # ours and the peers'
+    errors: dict[str, float] = field(default_factory=dict)  # By contender, including oprack.
     kernel: str | None = None
     flops: int | None = None
     operand_bytes: int | None = None

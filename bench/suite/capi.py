@@ -136,7 +136,7 @@ class Plan:
         self._library = library
         self._inputs = inputs
         self._output = output
-        # A plan wants 256-byte alignment, which PyTorch's CPU memory lacks.
+        # A workspace needs 256-byte alignment, which PyTorch's CPU memory lacks.
         self.workspace_bytes: int = library.c.oprack_plan_workspace_bytes(handle)
         self._workspace = torch.empty(
             self.workspace_bytes + 256, dtype=torch.uint8, device=output.device
@@ -156,10 +156,10 @@ class Plan:
 
 
 class GraphPlan:
-    """A compiled graph on PyTorch's buffers, as a Plan is."""
+    """A compiled graph on PyTorch's buffers, with the same interface as Plan."""
 
     kernel = "graph"
-    workspace_bytes = 0  # it holds its own
+    workspace_bytes = 0  # A compiled graph owns its workspace.
 
     def __init__(
         self, library: Library, handle: c_void_p, call: GraphCall, output: torch.Tensor

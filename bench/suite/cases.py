@@ -16,7 +16,7 @@ from suite.capi import Step
 from suite.timing import Contender
 
 F32_EPSILON = 2.0**-23
-ELEVEN_BIT_EPSILON = 2.0**-10  # of f16 and TF32
+ELEVEN_BIT_EPSILON = 2.0**-10  # The epsilon of f16 and TF32.
 
 
 @dataclass
@@ -27,8 +27,8 @@ class Case:
     error_of: Callable[[torch.Tensor], float]
     error_bound: float
     attributes: dict[str, str] = field(default_factory=dict)
-    flops: int | None = None  # given where arithmetic, not memory, is the limit
-    # They are made late, so that one which fails loses only its own column.
+    flops: int | None = None  # Set only for compute-bound cases.
+    # Peers are built lazily, so that a failing peer loses only its own column.
     peers: dict[str, Callable[[torch.Tensor], Contender]] = field(default_factory=dict)
 
     @property
@@ -57,7 +57,7 @@ def norms(matrices: torch.Tensor) -> torch.Tensor:
 
 
 def probes_for(matrices: torch.Tensor) -> torch.Tensor:
-    """A few random columns. A product with them shows any element's error, at little cost."""
+    """Random vectors for Freivalds' check, which cheaply exposes an error in any element."""
     return widened(torch.randn(matrices.shape[-1], 8, dtype=matrices.dtype, device=matrices.device))
 
 
@@ -104,7 +104,7 @@ def gemm(device: str, dtype: torch.dtype, shape: tuple[int, ...], precision: str
 
 
 def inverse(device: str, dtype: torch.dtype, batch: int, n: int) -> Case:
-    """No peer takes c32, so they get the same values as c64."""
+    """No peer supports c32, so for c32 the peers get the same values in c64."""
     noise = torch.view_as_complex(torch.randn(batch, n, n, 2, device=device))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "ComplexHalf support is experimental")
@@ -130,7 +130,7 @@ def inverse(device: str, dtype: torch.dtype, batch: int, n: int) -> Case:
     # PyTorch writes column-major matrices, and would copy into any other output.
     case.add_peer("PyTorch", lambda _: torch.linalg.inv_ex(a, out=(out.mT, info))[0])
     case.add_numpy(lambda matrices, out: np.linalg.inv(matrices), a)
-    # cuBLAS's batched LU gives a matrix one block, so a few large ones would take it seconds.
+    # cuBLAS's batched LU uses one thread block per matrix, so a large matrix would take seconds.
     if device == "cuda" and batch > 1:
         case.peers["cuBLAS"] = lambda _: peers.cublas_inverse(a, torch.empty_like(a))
     if device == "cuda" and n <= peers.LARGEST_MATINV:

@@ -30,6 +30,6 @@ def draw_chart(rows: list[dict[str, Any]], path: Path) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="upper right", frameon=False)
     path.parent.mkdir(exist_ok=True)
-    # The same results then give the same, small, file.
+    # These settings keep the file small and reproducible.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "oprack"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})

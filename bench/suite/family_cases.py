@@ -11,7 +11,7 @@ import torch
 
 from suite.cases import Case, relative_error, share_that_differs, widened
 
-# Its operands are the case's inputs, and it takes `out`.
+# A function of the case's inputs that also takes `out`.
 TorchFunction = Callable[..., torch.Tensor]
 
 
@@ -42,7 +42,7 @@ def add_scipy(case: Case, function: Callable[..., object]) -> None:
 
 
 def positive(shape: int | tuple[int, ...], device: str) -> torch.Tensor:
-    """Their sums do not cancel, so a relative error means something."""
+    """Positive values, whose sums do not cancel, so that relative error is meaningful."""
     return torch.rand(shape, device=device) + 0.5
 
 
@@ -108,7 +108,7 @@ def triangular(device: str, n: int, solves: bool) -> Case:
     name = "trsm" if solves else "trmm"
     case = like_torch(f"blas.{name}", [a, b], solve if solves else torch.matmul, math.sqrt(n))
     case.flops = flops_of(n**3 / 2, a.dtype)
-    # Fortran sees the transposes, so it works from the right.
+    # Column-major BLAS sees the transposes, so the triangular matrix goes on the right.
     add_scipy(case, lambda p, q: getattr(scipy("linalg.blas"), f"s{name}")(1, p.T, q.T, side=1).T)
     return case
 
@@ -205,7 +205,7 @@ def convolve(device: str, batch: int, n: int, taps: int) -> Case:
 
     case = like_torch("signal.convolve", [x, y], by_fft, 16)
     add_scipy(case, lambda p, q: scipy("signal").oaconvolve(p, q[None], axes=-1))
-    if taps < 100:  # longer filters would take it seconds
+    if taps < 100:  # This peer would take seconds on longer filters.
         weights = y.flip(0)[None, None]
         torch.backends.cudnn.allow_tf32 = False
         case.add_peer(

@@ -22,7 +22,7 @@ from suite.units import time_text
 
 
 def import_oprack(bench: Bench) -> Any:
-    """The build's package, else an installed one."""
+    """Imports the build tree's package, or else the installed package."""
     sys.path.insert(0, str(bench.build / "python"))
     try:
         return importlib.import_module("oprack")

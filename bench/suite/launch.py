@@ -10,7 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = ("numpy", "scipy", "torch")
 CPU_PEERS = ("onnx", "onnxruntime")
-# ONNX Runtime has no such setting.
+# These limit each library to AVX2. ONNX Runtime has no such setting.
 HELD_TO_AVX2 = {
     "OPRACK_CPU_VARIANT": "avx2",
     "OPENBLAS_CORETYPE": "Haswell",
@@ -54,7 +54,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def ensure_modules(*wanted: str) -> None:
-    """Starts again in the project's Python environment, if this one lacks any of them."""
+    """Restarts in the project's Python environment if any of these modules is missing."""
     absent = ", ".join(name for name in wanted if importlib.util.find_spec(name) is None)
     if not absent:
         return
@@ -71,10 +71,10 @@ def ensure_modules(*wanted: str) -> None:
 def set_environment(threads: int, avx2: bool) -> None:
     for library in ("OMP", "OPENBLAS", "MKL", "OPRACK"):
         os.environ[f"{library}_NUM_THREADS"] = str(threads)
-    # OpenBLAS's idle threads then spin for 2^24 cycles, about as long as OpenMP's, instead of a
-    # tenth of a second that would lie between two turns.
+    # Make OpenBLAS's idle threads spin for 2^24 cycles, about as long as OpenMP's. The default
+    # would add a wait of a tenth of a second between turns.
     os.environ["OPENBLAS_THREAD_TIMEOUT"] = "24"
-    # These would hold OpenBLAS to another processor's kernels.
+    # These variables could force OpenBLAS to use another processor's kernels.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
     if avx2:

@@ -1,4 +1,4 @@
-"""The least time in which the hardware could move a row's bytes and do its arithmetic."""
+"""Roofline bounds: the least time in which the hardware could do a row's traffic or arithmetic."""
 
 import ctypes
 import functools
@@ -16,7 +16,7 @@ def gpu_seconds(contender: Contender) -> float:
 
 @functools.cache
 def gpu_f32_rate() -> float:
-    """Every lane does one multiply-add in each cycle of the highest clock."""
+    """The peak f32 rate: one multiply-add per lane and cycle, at the highest clock."""
     clock_rate_attribute = 13
     kilohertz = ctypes.c_int()
     driver = ctypes.CDLL("libcuda.so.1")
@@ -30,7 +30,7 @@ def gpu_f32_rate() -> float:
 
 @functools.cache
 def gpu_tensor_rate() -> float:
-    """That of cuBLAS on random f16, since power holds tensor cores below their nominal rate."""
+    """The measured rate of cuBLAS on random f16, as power limits keep it below the nominal rate."""
     n = 8192
     a, b, out = (torch.randn(n, n, dtype=torch.float16, device="cuda") for _ in range(3))
     return 2 * n**3 / gpu_seconds(Contender("product", lambda: torch.matmul(a, b.mT, out=out)))
@@ -50,7 +50,7 @@ def arithmetic_floor(case: Case, kernel: str, bench: Bench) -> Floor:
 
 
 def memory_floor(size: int, bench: Bench) -> Floor:
-    """Measured at the row's own size, so that caches and a launch's cost count alike."""
+    """Measures bandwidth at the row's own size, to include cache effects and launch overhead."""
     if bench.device == "cpu":
         rate = float(bench.run_program("bench_limits", "memory", bench.threads, size))
         return Floor(size / rate, "memory")

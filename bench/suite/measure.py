@@ -22,7 +22,7 @@ from suite.timing import Contender, median_times, paired_times
 
 
 def spoiled(tensor: torch.Tensor) -> torch.Tensor:
-    """Fills an output, so that an element which is never written shows."""
+    """Poisons an output, so that the check catches any element that is never written."""
     return tensor.fill_(math.nan if tensor.is_floating_point() or tensor.is_complex() else -1)
 
 
@@ -36,13 +36,13 @@ def checked_error(case: Case, contender: Contender) -> float:
 
 
 def peak_growth(action: Callable[[], object]) -> int:
-    """How many bytes the action adds to this process's memory, at its highest."""
+    """The peak number of bytes that the action adds to this process's memory."""
 
     def peak() -> int:
         status = Path("/proc/self/status").read_text()
         return 1024 * int(re.findall(r"Vm(?:HWM|RSS):\s*(\d+)", status)[0])
 
-    with suppress(OSError):  # a sandbox may not let the peak be reset
+    with suppress(OSError):  # A sandbox may forbid resetting the peak.
         Path("/proc/self/clear_refs").write_text("5")
     before = peak()
     action()
@@ -55,7 +55,7 @@ def beside_peers(case: Case, ours: Contender, bench: Bench, alone: bool = False)
     notes = []
     for name, make_peer in case.peers.items() if bench.with_peers and not alone else ():
         try:
-            # All share one output: where its pages lie in the cache can move a time by a third.
+            # All contenders share one output, as its placement in the cache can move a time by 1/3.
             peer = make_peer(spoiled(case.output))
             errors[name] = checked_error(case, peer)
             contenders.append(peer)
@@ -106,7 +106,7 @@ def measure_prepared_call(bench: Bench) -> Measurement:
 
 
 def install_copies(pack: Path, count: int, folder: Path) -> None:
-    """Installs a pack under many names. Its libraries would not answer to them, if opened."""
+    """Installs a pack under many names. The copies can be listed, but would fail to load."""
     for number in range(count):
         name = f"{pack.name}{number}"
         (folder / name).mkdir()

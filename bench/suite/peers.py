@@ -24,7 +24,7 @@ def address(tensor: torch.Tensor) -> c_void_p:
 @dataclass(frozen=True)
 class OpenBlas:
     path: Path
-    suffix: str  # of its symbols: "64_" if its integers have 64 bits
+    suffix: str  # The symbol suffix: "64_" for the ILP64 interface.
 
     def symbol(self, name: str) -> str:
         return f"scipy_{name}{self.suffix}"
@@ -54,7 +54,7 @@ class OpenBlas:
 
 @functools.cache
 def find_openblas() -> OpenBlas | None:
-    """The scipy-openblas32 wheel's, else the one inside NumPy's wheel."""
+    """Finds the library in the scipy-openblas32 wheel, or else in NumPy's wheel."""
     for module, pattern, suffix in (
         ("scipy_openblas32", "lib/libscipy_openblas*.so", ""),
         ("numpy", "../numpy.libs/libscipy_openblas64_*.so", "64_"),
@@ -73,7 +73,7 @@ def check_cublas(status: int) -> None:
 
 @functools.cache
 def open_cublas() -> tuple[ctypes.CDLL, c_void_p]:
-    """The copy that PyTorch has loaded, and a handle on the default stream."""
+    """Returns the cuBLAS library that PyTorch has loaded, and a handle on the default stream."""
     ones = torch.ones(8, 8, device="cuda")
     torch.matmul(ones, ones)
     mapped = Path("/proc/self/maps").read_text().splitlines()

@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Leaves out the columns that are empty."""
+    """Formats a Markdown table, leaving out empty columns."""
     body = list(rows)
     used = [i for i in range(len(heading)) if any(row[i] for row in body)]
     lines = [heading, ["---"] * len(heading), *body]
@@ -32,7 +32,7 @@ def in_group(run: Json, group: str) -> list[Json]:
 
 
 def companions(run: Json, group: str) -> dict[str, Json]:
-    """The rows of a group that repeats the main ones at other sizes, by the main ones' names."""
+    """The rows of a group that repeats the main rows at other sizes, by the main row's name."""
     names = [row["name"] for row in in_group(run, "main")]
     rows = in_group(run, group)
     return dict(zip(names, rows, strict=True)) if rows else {}
@@ -84,7 +84,7 @@ def results_section(name: str, run: Json) -> str:
 
 
 def scaling_section(runs: list[Json]) -> str:
-    """The time with the fewest threads, and the gain from each larger count."""
+    """Tabulates the time with the fewest threads, and the speed-up at each larger thread count."""
     first, *rest = sorted(runs, key=lambda run: run["threads"])
     times = [{row["name"]: row["seconds"] for row in run["rows"]} for run in rest]
     heading = ["Row", f"Threads: {first['threads']}", *(str(run["threads"]) for run in rest)]
@@ -99,7 +99,7 @@ def scaling_section(runs: list[Json]) -> str:
 
 
 def merged(runs: list[Json]) -> Json:
-    """Of a row that several runs have, the first's counts."""
+    """Merges the rows of several runs. If a row repeats, the first run wins."""
     rows: dict[str, Json] = {}
     for row in (row for run in runs for row in run["rows"]):
         rows.setdefault(row["name"], row)

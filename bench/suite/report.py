@@ -19,11 +19,11 @@ def work_of(measurement: Measurement) -> int:
 class Outcome:
     row: Row
     measurement: Measurement
-    tenth: Measurement | None = None  # of the row with a tenth of this one's work
+    tenth: Measurement | None = None  # The same workload at a tenth of the size.
 
     @property
     def ratio(self) -> float | None:
-        """Our speed over the fastest peer's."""
+        """Our speed divided by the fastest peer's."""
         times = self.measurement.peer_seconds.values()
         return min(times) / self.measurement.seconds if times and self.row.least_ratio else None
 
@@ -34,7 +34,7 @@ class Outcome:
 
     @property
     def growth(self) -> float | None:
-        """How much faster the time has grown than the work."""
+        """The growth in time divided by the growth in work; 1 means linear scaling."""
         if not self.tenth:
             return None
         more_work = work_of(self.measurement) / work_of(self.tenth)

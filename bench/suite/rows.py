@@ -1,4 +1,4 @@
-"""A row of the benchmark, and the sizes at which one workload gives rows."""
+"""A row of the benchmark, and the sizes at which each workload is measured."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,10 +24,10 @@ DTYPES = {
 class Row:
     name: str
     measure: Callable[[Bench], Measurement]
-    least_ratio: float | None = None  # of our speed to the fastest peer's
-    most_extra_seconds: float | None = None  # over the peer's time, if there is one
+    least_ratio: float | None = None  # The target for our speed over the fastest peer's.
+    most_extra_seconds: float | None = None  # The allowed excess over the peer's time, if any.
     group: str = ""
-    tenth: str | None = None  # the row with a tenth of this one's work
+    tenth: str | None = None  # The name of the row with a tenth of the work.
 
 
 class Size(Enum):
@@ -36,7 +36,7 @@ class Size(Enum):
     TENFOLD = "tenfold"
 
     def extent(self, stated: int, less: int, power: int = 1) -> int:
-        """`power` is how the work grows with the extent; 0 leaves it as it is at ten times."""
+        """The work grows as extent**power. With power 0, TENFOLD leaves this extent unchanged."""
         if self is Size.TENFOLD:
             return round(stated * 10 ** (1 / power)) if power else stated
         return stated - less if self is Size.ODD else stated

@@ -25,7 +25,7 @@ from suite.worker import JobError, Worker
 
 
 def busy_cores() -> float:
-    """How many cores other processes are using, over a moment in which this one sleeps."""
+    """The number of cores that other processes use while this process sleeps briefly."""
 
     def busy_ticks() -> int:
         user, nice, system = Path("/proc/stat").read_text().split()[1:4]

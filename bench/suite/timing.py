@@ -1,4 +1,7 @@
-"""Times contenders in turn, so that drift and idle threads favour none of them."""
+"""Times contenders in interleaved turns, so that drift and idle threads favour none of them.
+
+A round gives each contender one turn. Ratios are taken within a round, and their median is used.
+"""
 
 import itertools
 import math
@@ -13,17 +16,17 @@ from pathlib import Path
 
 import torch
 
-# A shared processor changes speed from second to second, so its turns are many and short.
+# A shared CPU changes speed from second to second, so it gets many short turns.
 LEAST_ROUNDS = {"cpu": 15, "cuda": 3}
 SECONDS_PER_TURN = {"cpu": 0.008, "cuda": 0.03}
-# For sleeping threads to wake and find cores of their own, and for caches to fill.
+# This lets sleeping threads wake and spread over the cores, and lets caches fill.
 WARM_UP_SECONDS = 0.006
 SHORTEST_SAMPLE = 200e-6
 # A call that is this long needs no warming up.
 LONG_CALL = 0.03
-# After so many rounds, a peer stops if it is this much slower than another.
+# After TRIAL_ROUNDS, a peer is dropped if it takes OUTRUN times as long as the fastest peer.
 TRIAL_ROUNDS, OUTRUN = 3, 1.5
-# Rounds go on while a ratio has a larger relative standard error than this, within that time.
+# Rounds continue until each ratio's relative standard error is below WANTED_ERROR, or time is up.
 WANTED_ERROR, LONGEST_SECONDS = 0.02, 6
 
 
@@ -38,7 +41,7 @@ class Contender:
 def another_thread_runs() -> bool:
     for thread in Path("/proc/self/task").iterdir():
         if int(thread.name) != threading.get_native_id():
-            with suppress(OSError):  # it has just ended
+            with suppress(OSError):  # The thread has just ended.
                 if (thread / "stat").read_text().rpartition(") ")[2].startswith("R"):
                     return True
     return False
@@ -97,9 +100,9 @@ def take_turn(contender: Contender, device: str) -> float:
 
 
 def paired_times(by_round: Mapping[str, Sequence[float]]) -> dict[str, float]:
-    """The first contender's median time; for the others, that times their median ratio to it.
+    """The first contender's median time, multiplied by each contender's median ratio to the first.
 
-    A ratio is of two turns in one round, so a change in the machine's speed cancels.
+    Each ratio compares two turns of the same round, so changes in the machine's speed cancel.
     """
     first = next(iter(by_round.values()))
     return {
@@ -110,14 +113,14 @@ def paired_times(by_round: Mapping[str, Sequence[float]]) -> dict[str, float]:
 
 
 def standard_error(ours: Sequence[float], peer: Sequence[float]) -> float:
-    """That of the median ratio of their turns, as a share of it."""
+    """The relative standard error of the median ratio between the two contenders' turns."""
     ratios = [other / own for other, own in zip(peer, ours, strict=True)]
     low, median, high = statistics.quantiles(ratios)
     return (high - low) / median / math.sqrt(len(ratios))
 
 
 def compare(turns: Mapping[str, Callable[[], float]], least_rounds: int) -> dict[str, float]:
-    """Each of `turns` takes one, and gives its time. The first is ours, and the rest are peers."""
+    """Each function in `turns` runs one turn and returns its time. The first is oprack's."""
     by_round: dict[str, list[float]] = {name: [] for name in turns}
     ours, *peers = turns
     deadline = time.perf_counter() + LONGEST_SECONDS

@@ -39,7 +39,7 @@ def run_in_child(job: Callable[[Bench], Result], settings: Settings) -> Result:
 
 
 class Worker:
-    """Forking saves importing the peers again, so the parent must never use them, or CUDA."""
+    """The child is forked to avoid importing again, so the parent must not use CUDA or a peer."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

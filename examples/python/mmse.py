@@ -18,15 +18,15 @@ from numpy.typing import NDArray
 import oprack
 
 GRAPH_FILE = Path(__file__).resolve().parents[1] / "graphs" / "mmse.toml"
-LEVELS = np.array([-3, -1, 1, 3]) / np.sqrt(10)  # of each part of 16-QAM, whose mean power is 1
-SCALE = 2.0**-10  # of one step of the receiver's converter
+LEVELS = np.array([-3, -1, 1, 3]) / np.sqrt(10)  # 16-QAM's I and Q levels, for a mean power of 1.
+SCALE = 2.0**-10  # The value of one step of the receiver's ADC.
 
 Equaliser = Callable[[], torch.Tensor]
 
 
 @dataclass(frozen=True)
 class Reception:
-    """What a receiver knows, laid out as mmse.toml describes, and what was really sent."""
+    """The receiver's inputs, laid out as mmse.toml describes, and the symbols that were sent."""
 
     samples: NDArray[np.int16]
     channel: NDArray[np.complex64]

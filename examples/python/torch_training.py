@@ -15,7 +15,7 @@ def ridge_loss(features: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
 
 
 def train(device: str = "cpu", backend: str = "inductor") -> list[float]:
-    """Finds the 2 directions, of 8, on which the targets depend. Gives the loss at each step."""
+    """Finds the 2 directions, of 8, on which the targets depend. Returns the loss at each step."""
     torch.manual_seed(0)
     inputs = torch.randn(64, 8, device=device)
     targets = inputs[:, :2] + inputs[:, 2:4]

@@ -16,7 +16,7 @@ def without_indents(text):
 
 @functools.cache
 def anchors_of(page):
-    """As GitHub makes them from headings."""
+    """The anchors that GitHub derives from the page's headings."""
     prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
     headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

@@ -1,4 +1,4 @@
-"""For each operator, a function that draws a call and has NumPy or SciPy give its results."""
+"""For each operator, a function that draws a random call and computes it with NumPy or SciPy."""
 
 import zlib
 
@@ -16,7 +16,7 @@ REFERENCES = {
 
 
 def dtypes_of(name):
-    """What the schema takes as its leading dtype; a window has only its result's."""
+    """The dtypes of the schema's first dtype group. A window has no input, and takes any float."""
     inputs = [each for each in oprack.operator(name).schema.inputs if each.dtype_group == 0]
     return expand_dtypes(inputs[0].dtypes if inputs else "float")
 

@@ -25,7 +25,7 @@ def op(a, trans):
 
 
 def sum_error(terms, magnitudes):
-    """For a sum of that many complex products in any order, ours and the reference's together."""
+    """Bounds our error plus the reference's, for a sum of complex products in any order."""
     return 2 * (terms + 4) * magnitudes
 
 
@@ -49,7 +49,7 @@ def norm(real, complex_):
 
 
 def iamax(draw):
-    # Sixteenths add exactly, and tie often.
+    # Multiples of 1/16 add exactly, and often give equal magnitudes.
     x = np.round(operand(draw, draw.batch(), draw.extent(LONGEST_VECTOR)) * 16) / 16
     result = over_batch(blas.izamax if draw.is_complex else blas.idamax, [], (x, 1), dtype=np.int64)
     return Case([x], [Result(result, dtype="i64")])
@@ -135,7 +135,7 @@ def gemv(draw):
 
 
 def update(name):
-    """ger, syr or syr2. No part of an operand is above 1, nor of alpha above 1.5."""
+    """ger, syr or syr2. Real and imaginary parts are at most 1, and alpha's at most 1.5."""
 
     def reference(draw):
         batch, m, conj = draw.batch(), draw.extent(), draw.pick(False, True)
@@ -149,7 +149,7 @@ def update(name):
 
         def updated(a, *factors):
             if draw.is_complex and not forms[name][conj]:
-                # BLAS has no zsyr2, but has its matrix form.
+                # BLAS has no zsyr2, so this uses zsyr2k with k = 1.
                 return blas.zsyr2k(alpha, *(x[:, None] for x in factors), 1, a, **options)
             return routine(draw, name, forms[name][conj])(alpha, *factors, a=a, **options)
 
@@ -163,7 +163,7 @@ def update(name):
 
 
 def triangular(draw, batch, n):
-    """Well-conditioned matrices: as given with NaN where they are not read, and as they count."""
+    """Well-conditioned matrices, as stored (NaN where unread) and as the operator sees them."""
     form = {"uplo": draw.pick("L", "U"), "trans": draw.pick(*TRANS), "diag": draw.pick("N", "U")}
     is_unit = form["diag"] == "U"
     a = rounded(operand(draw, batch, n, n) / n + 2 * np.eye(n), draw.dtype)
@@ -182,7 +182,7 @@ def trmv(draw):
 
 
 def solution_error(a, x):
-    """The usual forward bound: the order times the condition number, for each whole matrix."""
+    """The usual forward error bound for each matrix: its order times its condition number."""
     conditions = over_batch(np.linalg.cond, [1, 1], (a, 2), dtype=float)
     return sum_error(a.shape[-1], conditions * abs(x).max((-2, -1), keepdims=True, initial=0))
 
@@ -222,7 +222,7 @@ def elimination(has_b, has_info):
     def reference(draw):
         batch, n = draw.batch(), draw.extent()
         noise = draw.random.uniform(-1, 1, (*draw.narrowed(batch), n, n, 2)) @ [1, 1j]
-        # Well conditioned, but with its large entries off the diagonal, so that it needs pivoting.
+        # a is well conditioned, but needs pivoting, as its large entries are off the diagonal.
         a = (noise if draw.is_complex else noise.real) + 3 * np.sqrt(n) * np.eye(n)
         a = rounded(a[..., draw.random.permutation(n), :], draw.dtype)
         others = [operand(draw, batch, n, draw.extent())] if has_b else []

@@ -1,4 +1,4 @@
-"""Seeded random shapes, values and strides, and the record of a call that they make."""
+"""Draws seeded random shapes, values and strides, and describes a test call made from them."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -50,7 +50,7 @@ def widened(tensor):
 
 
 def rounded(values, dtype):
-    """The nearest values that the dtype has."""
+    """Rounds the values to the dtype."""
     values = np.asarray(values)
     with np.errstate(all="ignore"):
         if numpy_has(dtype):
@@ -61,10 +61,10 @@ def rounded(values, dtype):
 
 class Result(NamedTuple):
     values: np.ndarray
-    # The bound on each element's error before it is rounded for storage, in epsilons of the type
-    # that computes it. None asks for the rounded value itself, and inf for nothing.
+    # The bound on each element's error before rounding for storage, in epsilons of the compute
+    # type. None requires the correctly rounded value, and inf accepts any value.
     error: np.ndarray | float | None = None
-    dtype: str | None = None  # if it is not the dtype drawn
+    dtype: str | None = None  # Set if it differs from the drawn dtype.
 
 
 @dataclass
@@ -72,7 +72,7 @@ class Case:
     inputs: list
     results: list[Result]
     attributes: dict = field(default_factory=dict)
-    dtypes: list[str] | None = None  # of the inputs, if they are not all the dtype drawn
+    dtypes: list[str] | None = None  # The inputs' dtypes, if any differs from the drawn dtype.
 
 
 class Draw:
@@ -89,11 +89,11 @@ class Draw:
         return self.random.random() < share
 
     def extent(self, longest=150):
-        """From 1, spread evenly over the orders of magnitude."""
+        """An extent from 1 to `longest`, drawn log-uniformly."""
         return int((min(longest, self.longest or longest) + 1) ** self.random.random())
 
     def shape(self, ranks=(0, 1, 2, 3, 4), size=20000):
-        """Some are empty."""
+        """A random shape, which sometimes has no elements."""
         rank = self.pick(*ranks)
         return tuple(
             0 if self.sometimes(0.03) else self.extent(int(size ** (1 / rank))) for _ in range(rank)
@@ -103,7 +103,7 @@ class Draw:
         return self.shape((0, 1, 1, 2), size=24)
 
     def narrowed(self, shape):
-        """A shape that broadcasts to this one."""
+        """A shape that broadcasts to `shape`."""
         kept = shape[self.random.integers(len(shape) + 1) :] if self.sometimes() else shape
         return tuple(1 if self.sometimes(0.15) else extent for extent in kept)
 
@@ -112,7 +112,7 @@ class Draw:
         return complex(*parts) if self.is_complex and not real else parts[0]
 
     def beside(self):
-        """A dtype for another operand, where real ones may go with complex ones."""
+        """A dtype for a second operand, for operators that mix real and complex operands."""
         return real_dtype(self.dtype) if self.sometimes() else self.dtype
 
     def values(self, shape, low=-4, high=4, dtype=None, special=False):
@@ -137,9 +137,9 @@ class Draw:
         return np.broadcast_to(rounded(values, dtype), shape)
 
     def placed(self, values, dtype, device=None):
-        """The values with their axes in a random order in memory, and with gaps that hold NaN.
+        """Lays the values out with their axes in a random order, and with NaN in the gaps.
 
-        It is a tensor on the device or, without one, a NumPy array, whose steps may be negative.
+        Returns a tensor on `device`, or else a NumPy array, whose strides may be negative.
         """
         is_repeated = [values.size > 0 and stride == 0 for stride in values.strides]
         stored = values[(*(slice(1 if repeats else None) for repeats in is_repeated), ...)]
@@ -177,6 +177,6 @@ def over_batch(function, core_shape, *operands, dtype=None):
     arrays = [np.broadcast_to(x, batch + x.shape[x.ndim - rank :]) for x, rank in operands]
     result = np.empty((*batch, *core_shape), dtype or np.result_type(*arrays))
     for index in np.ndindex(batch):
-        # Copies, since SciPy's BLAS wrappers may write to their arguments.
+        # SciPy's BLAS wrappers may write to their arguments, so they get copies.
         result[index] = function(*(x[index].copy() for x in arrays))
     return result

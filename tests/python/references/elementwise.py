@@ -78,7 +78,7 @@ def predicate(evaluate):
 
 
 def part(evaluate, ulps=None):
-    """A function from complex numbers to real ones."""
+    """The reference for a function from complex numbers to real numbers."""
 
     def reference(draw):
         x = draw.values(draw.shape(), special=True)
@@ -125,12 +125,12 @@ def as_real(draw):
 
 def cast(draw):
     dtype = draw.pick(*CLASSES["any"])
-    # NumPy leaves a float that the integer dtype cannot hold to the platform.
+    # NumPy's cast of an out-of-range float to an integer depends on the platform.
     truncates = dtype in CLASSES["integer"] and is_inexact(draw.dtype)
     low = 0 if truncates and dtype[0] == "u" else -120
     x = draw.values(draw.shape(), low, 120, special=not truncates)
     kept = x.real if dtype not in ("bool", *CLASSES["complex"]) else x
-    # PyTorch, which rounds to bf16 and c32 here, does so in two steps.
+    # The reference uses PyTorch for bf16 and c32, and PyTorch rounds twice.
     error = 0 if dtype in ("bf16", "c32") else None
     return Case([x], [Result(rounded(kept, dtype), error, dtype)], {"dtype": dtype})
 
@@ -172,7 +172,7 @@ def reduce(draw):
 
 
 def joined(op, left, right):
-    """Joins two Results, and carries their errors through to first order."""
+    """Combines two Results with `op`, and propagates their errors to first order."""
     (x, x_error, _), (y, y_error, _) = left, right
     result = JOINS[op](x, y)
     if x_error is None:
@@ -186,7 +186,7 @@ def joined(op, left, right):
 
 
 def term(draw, labels, extents):
-    """An input of binary or trinary, its function and factor, and what they make of it."""
+    """Draws an input of binary or trinary with its function and factor, and evaluates the term."""
     shape = [extents[label] for label in labels]
     if not is_inexact(draw.dtype):
         is_bool = draw.dtype == "bool"
@@ -195,7 +195,7 @@ def term(draw, labels, extents):
         return x, name, factor, INTEGER_FUNCTIONS[name](x) * x.dtype.type(factor)
     functions = COMPLEX_FUNCTIONS if draw.is_complex else REAL_FUNCTIONS
     name, factor = draw.pick(*functions), draw.pick(1, draw.scalar() or 1)
-    # Inside the function's domain, and away from its zeros.
+    # The values stay inside the function's domain, and away from its zeros.
     x = draw.values(shape, *((1.1, 2.9) if name == "floor" else (0.3, 0.65)))
     return x, name, factor, factor * functions[name](x)
 

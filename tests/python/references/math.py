@@ -15,7 +15,7 @@ def extended(x):
 
 
 def function(evaluate, low=-8, high=8, ulps=lambda x, y: 0):
-    """`ulps` adds what the function's stated bound, or the reference's error, has beyond those."""
+    """`ulps(x, y)` widens the bound, where the schema states more or the reference is inexact."""
 
     def reference(draw):
         x = draw.values(draw.shape(), low, high, special=not draw.is_complex)
@@ -68,7 +68,7 @@ def pow_(draw):
     shape = draw.shape()
     x, y = (draw.values(draw.narrowed(shape), -2, 2, special=not draw.is_complex) for _ in "xy")
     if not is_inexact(draw.dtype):
-        y = y % 70  # NumPy refuses negative ones
+        y = y % 70  # NumPy refuses negative integer exponents.
     return Case([x, y], [power(draw, x, y)])
 
 
@@ -102,7 +102,7 @@ REFERENCES = {
     **from_numpy("asin acos atanh log1p", function, -1.1, 1.1),
     **from_numpy("floor ceil trunc round", rounding),
     "rsqrt": function(lambda x: 1 / np.sqrt(x), -1, 30),
-    # SciPy's are good to a few ULP, but for the rounding of x^2 inside erfc's exp(-x^2).
+    # SciPy's results are within a few ULP, except that erfc rounds x^2 inside exp(-x^2).
     "erf": function(in_double(scipy.special.erf), -4, 4, lambda x, y: 3),
     "erfc": function(in_double(scipy.special.erfc), -4, 8, lambda x, y: 8 + x * x),
     "sigmoid": function(sigmoid, ulps=lambda x, y: 6 * abs(y) * np.iscomplexobj(x)),
