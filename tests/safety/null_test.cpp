@@ -5,6 +5,7 @@
 #include <fstream>
 #include <set>
 
+#include "oprack/call_rules.h"
 #include "oprack/cpp/dlpack_structs.hpp"
 #include "safety/session.hpp"
 
