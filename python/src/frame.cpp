@@ -68,9 +68,8 @@ bool Frame::read(Operand& operand, PyObject* object, bool is_written) {
       !read_with_help(operand, is_written)) {
     return false;
   }
-  const bool is_first_pytorch = operand.kind == Kind::torch && !pytorch_;
-  if (routing_ == Routing::detached && is_first_pytorch && is_pytorch_tracing()) {
-    return false;
+  if (routing_ == Routing::detached) [[unlikely]] {
+    if (operand.kind == Kind::torch && !pytorch_ && is_pytorch_tracing()) return false;
   }
   if (operand.kind != Kind::number) note(operand);
   return true;
@@ -179,7 +178,7 @@ void Frame::note_writes() {
   }
 }
 
-void Frame::before_launch() {
+void Frame::prepare_other_libraries() {
   note_writes();
   if (device() == cpu()) return;
   for (size_t i = 0; has_tensor_ && i < size_; ++i) {

@@ -48,7 +48,9 @@ class Frame {
   // Returns null if the core should allocate the workspace itself.
   void* workspace(uint64_t bytes);
 
-  void before_launch();
+  void before_launch() {
+    if (kind_ != Kind::numpy) prepare_other_libraries();
+  }
   // Returns a tuple of the outputs, or else the only output.
   nb::object after_launch(bool as_tuple);
 
@@ -58,6 +60,7 @@ class Frame {
   bool read_with_help(Operand& operand, bool is_written);
   void note(const Operand& operand);
   void note_writes();
+  void prepare_other_libraries();
 
   const char* title_;
   Routing routing_;

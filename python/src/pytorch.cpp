@@ -169,9 +169,15 @@ void make_pytorch(const Operand& like, const Layout& layout, Operand& operand) {
       sdk::is_packed(like.layout)) {
     return adopt(call_python(torch.empty_like, like.object()), operand);
   }
+  // PyTorch parses separate extents in half the time that it takes for a tuple of them.
   const nb::tuple shape = tuple_of(sdk::shape_of(layout));
-  PyObject* arguments[] = {like.object(), shape.ptr(), pytorch_dtype(layout.dtype)};
-  adopt(call_with_dtype(torch.new_empty, arguments), operand);
+  PyObject* arguments[OPRACK_MAX_RANK + 2] = {like.object(), shape.ptr()};
+  for (int axis = 0; axis < layout.rank; ++axis) {
+    arguments[1 + axis] = PyTuple_GET_ITEM(shape.ptr(), axis);
+  }
+  const size_t count = 1 + std::max(layout.rank, 1);
+  arguments[count] = pytorch_dtype(layout.dtype);
+  adopt(call_with_dtype(torch.new_empty, {arguments, count + 1}), operand);
 }
 
 // Uploads with a fill kernel, which does not block the host and can be captured. The kernel writes

@@ -121,14 +121,14 @@ class StandInNpuTensor(torch.Tensor):
     npu_format = 2
 
     @classmethod
-    def new_empty(cls, shape, dtype):
-        tensor = torch.empty(shape, dtype=dtype).as_subclass(cls)
-        tensor.memory = oprack.Tensor.empty(shape, dtype, "npu")
+    def new_empty(cls, *shape, dtype):
+        tensor = torch.empty(*shape, dtype=dtype).as_subclass(cls)
+        tensor.memory = oprack.Tensor.empty(tensor.shape, dtype, "npu")
         return tensor
 
     @classmethod
     def new_full(cls, shape, value, dtype):
-        return cls.new_empty(shape, dtype).copy_(torch.full(shape, value, dtype=dtype))
+        return cls.new_empty(shape, dtype=dtype).copy_(torch.full(shape, value, dtype=dtype))
 
     def copy_(self, values):
         torch.npu.current_stream(0).queue.append((self, values.numpy()))
@@ -196,7 +196,9 @@ def npu_stream(monkeypatch):
 
 
 def on_npu(values):
-    return StandInNpuTensor.new_empty(values.shape, torch.float32).copy_(torch.from_numpy(values))
+    return StandInNpuTensor.new_empty(values.shape, dtype=torch.float32).copy_(
+        torch.from_numpy(values)
+    )
 
 
 @pytest.mark.parametrize("device_type", [DLPACK_EXTENSION, DLPACK_ASCEND])

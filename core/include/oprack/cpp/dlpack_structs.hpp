@@ -31,6 +31,7 @@ struct [[gnu::may_alias]] Tensor {
   // unsigned numbers, so it exports a stride of -1 in f32 as 2^62 - 1. This restores the sign.
   int64_t signed_stride(int axis) const {
     const int64_t stride = strides[axis];
+    if (stride <= INT32_MAX) return stride;
     const int64_t size = int64_t{dtype.bits} / 8 * dtype.lanes;
     uint64_t bytes = 0;
     if (size == 0 || __builtin_mul_overflow(stride, size, &bytes)) return stride;
