@@ -20,7 +20,7 @@ file(READ pointwise/loops.cuh loops_text)
 configure_file(pointwise/loops_text.cpp.in loops_text.cpp @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pointwise/loops.cuh)
 
-# All that needs no GPU, so that tests can reach it on any machine.
+# The parts that need no GPU form a library, so that they can be tested on any machine.
 add_library(cuda_generator STATIC
   libraries.cpp pointwise/compiler.cpp pointwise/disk_cache.cpp pointwise/geometry.cpp
   pointwise/program.cpp pointwise/rows.cpp pointwise/schedule.cpp pointwise/source.cpp
@@ -32,5 +32,5 @@ set_target_properties(cuda_generator PROPERTIES
 
 oprack_add_library(cuda driver DEVICE cuda
   SOURCES api.cpp device.cpp driver.cpp pointwise/extension.cpp pointwise/kernel_cache.cpp
-          replay.cpp)
+          replay.cpp streams.cpp)
 target_link_libraries(cuda_driver PRIVATE cuda_generator)

@@ -1,4 +1,4 @@
-// Opens libcuda.so.1, and words its errors.
+// Opens libcuda.so.1, and turns its errors into messages.
 #include "api.hpp"
 
 #include <dlfcn.h>
@@ -17,7 +17,7 @@ template <class... Parts>
 }
 
 std::string describe(const Api& table, CUresult result) {
-  // By then CUDA no longer names its errors.
+  // After shutting down, CUDA cannot give the name of an error.
   if (result == CUDA_ERROR_DEINITIALIZED) return "it has shut down, as the process is exiting";
   const char* name = nullptr;
   const char* text = nullptr;

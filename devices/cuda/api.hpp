@@ -7,7 +7,11 @@
 
 namespace oprack::cuda {
 
-// Each symbol is spelt with its version, because cuda.h maps some names to ones that only the
+// CUDA 13's header does not declare this version of cuStreamGetCaptureInfo.
+using CaptureInfoFunction = CUresult(CUstream, CUstreamCaptureStatus*, cuuint64_t* id, CUgraph*,
+                                     const CUgraphNode** dependencies, size_t* dependency_count);
+
+// Each symbol is spelt with its version, because cuda.h maps some names to versions that only the
 // newest drivers have.
 struct Api {
   void* library;
@@ -26,6 +30,7 @@ struct Api {
   OPRACK_IMPORT(release_context, cuDevicePrimaryCtxRelease, "_v2");
   OPRACK_IMPORT(current_context, cuCtxGetCurrent, "");
   OPRACK_IMPORT(set_context, cuCtxSetCurrent, "");
+  OPRACK_IMPORT(context_id, cuCtxGetId, "");
 
   OPRACK_IMPORT(allocate, cuMemAlloc, "_v2");
   OPRACK_IMPORT(free, cuMemFree, "_v2");
@@ -40,6 +45,10 @@ struct Api {
   OPRACK_IMPORT(synchronize_stream, cuStreamSynchronize, "");
   OPRACK_IMPORT(capture_status, cuStreamIsCapturing, "");
   OPRACK_IMPORT(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, "");
+  Imported<CaptureInfoFunction> capture_info{library, "cuStreamGetCaptureInfo_v2"};
+  OPRACK_IMPORT(create_user_object, cuUserObjectCreate, "");
+  OPRACK_IMPORT(retain_user_object, cuGraphRetainUserObject, "");
+  OPRACK_IMPORT(release_user_object, cuUserObjectRelease, "");
 
   OPRACK_IMPORT(create_event, cuEventCreate, "");
   OPRACK_IMPORT(destroy_event, cuEventDestroy, "_v2");
@@ -69,24 +78,11 @@ const Api& api();
 
 [[noreturn]] void fail(CUresult result, const char* action);
 
-// `action` completes "could not ...".
+// `action` completes the message "CUDA could not ...".
 inline void check(CUresult result, const char* action) {
   if (result != CUDA_SUCCESS) [[unlikely]] {
     fail(result, action);
   }
 }
-
-// While any stream captures a graph, CUDA by default spoils the capture if a thread allocates,
-// frees, polls or waits, even for another stream. This lifts that rule for its scope.
-class BesideCapture {
- public:
-  BesideCapture() { api().exchange_capture_mode(&mode_); }
-  ~BesideCapture() { api().exchange_capture_mode(&mode_); }
-  BesideCapture(const BesideCapture&) = delete;
-  BesideCapture& operator=(const BesideCapture&) = delete;
-
- private:
-  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-};
 
 }  // namespace oprack::cuda

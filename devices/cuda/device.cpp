@@ -7,6 +7,9 @@
 namespace oprack::cuda {
 namespace {
 
+// enter() packs the thread's earlier capture mode into the low bits of its earlier context.
+constexpr uintptr_t mode_bits = 3;
+
 int attribute(CUdevice device, CUdevice_attribute which) {
   int value = 0;
   check(api().device_attribute(&value, which, device), "read a property of the GPU");
@@ -19,7 +22,7 @@ std::string features_of(int capability) {
     if (level < capability) features.push_back(sdk::concat("sm_", level));
   }
   features.push_back(sdk::concat("sm_", capability));
-  // Code for an "a" target runs on that one architecture alone.
+  // Code for an "a" target runs on only that architecture.
   if (capability >= 90) features.push_back(sdk::concat("sm_", capability, 'a'));
   return sdk::join(features, " ");
 }
@@ -41,6 +44,32 @@ Properties::Properties(int index) {
 
 PrimaryContext::PrimaryContext(CUdevice device) : device_(device) {
   check(api().retain_context(&context_, device), "open the GPU");
+  api().context_id(context_, &id_);
+}
+
+void* PrimaryContext::enter() const {
+  const Api& cuda = api();
+  unsigned long long id = 0;
+  const CUresult found = cuda.context_id(context_, &id);
+  if (found != CUDA_ERROR_DEINITIALIZED && (found != CUDA_SUCCESS || id != id_)) [[unlikely]] {
+    sdk::fail(OPRACK_DEVICE_ERROR,
+              "the GPU was reset, as by cudaDeviceReset, which destroyed this runtime's memory, "
+              "streams and kernels there; create a new runtime");
+  }
+  CUcontext earlier = nullptr;
+  check(cuda.current_context(&earlier), "read the current context");
+  if (earlier != context_) check(cuda.set_context(context_), "make the device current");
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  cuda.exchange_capture_mode(&mode);
+  return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(earlier) | mode);
+}
+
+void PrimaryContext::leave(void* earlier) const noexcept {
+  const auto packed = reinterpret_cast<uintptr_t>(earlier);
+  auto mode = static_cast<CUstreamCaptureMode>(packed & mode_bits);
+  if (mode != CU_STREAM_CAPTURE_MODE_RELAXED) api().exchange_capture_mode(&mode);
+  auto* const context = reinterpret_cast<CUcontext>(packed & ~mode_bits);
+  if (context != context_) api().set_context(context);
 }
 
 PrimaryContext::~PrimaryContext() { api().release_context(device_); }

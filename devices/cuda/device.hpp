@@ -1,13 +1,14 @@
-// One GPU: what is known of it, and its primary context.
+// The properties and the primary context of one GPU.
 #pragma once
 
 #include <string>
 
 #include "api.hpp"
+#include "oprack/sdk/error.hpp"
 
 namespace oprack::cuda {
 
-// Asking for these makes no context.
+// Reading the properties creates no context.
 struct Properties {
   explicit Properties(int index);
 
@@ -20,7 +21,7 @@ struct Properties {
   std::string features;
 };
 
-// A reference to the context that the CUDA runtime uses too, so a host's memory and streams work.
+// Retains the context that the CUDA runtime also uses, so that a host's memory and streams work.
 class PrimaryContext {
  public:
   explicit PrimaryContext(CUdevice device);
@@ -28,30 +29,29 @@ class PrimaryContext {
   PrimaryContext(const PrimaryContext&) = delete;
   PrimaryContext& operator=(const PrimaryContext&) = delete;
 
-  // Makes it current on this thread, and returns the context that was.
-  CUcontext enter() const {
-    CUcontext previous = nullptr;
-    check(api().current_context(&previous), "read the current context");
-    if (previous != context_) check(api().set_context(context_), "make the device current");
-    return previous;
-  }
+  // Makes the context current on this thread, and returns the thread's earlier state for leave().
+  // It throws if the host has reset the device, which destroyed every stream and kernel.
+  //
+  // It also puts the thread in the relaxed capture mode. In the default mode, a thread that
+  // allocates, frees, polls or waits invalidates the graph that any other stream is capturing.
+  void* enter() const;
+  void leave(void* earlier) const noexcept;
 
-  void leave(CUcontext previous) const {
-    if (previous != context_) api().set_context(previous);
-  }
-
-  // Runs clean-up code in the context, unless CUDA has already shut down.
+  // Runs `body` in the context, unless the device was reset or CUDA has shut down.
   template <class Body>
   void clean_up(Body body) const noexcept {
-    CUcontext previous = nullptr;
-    if (api().current_context(&previous) != CUDA_SUCCESS) return;
-    if (api().set_context(context_) == CUDA_SUCCESS) body();
-    leave(previous);
+    oprack_error ignored;
+    sdk::guard(&ignored, [&] {
+      void* const earlier = enter();
+      body();
+      leave(earlier);
+    });
   }
 
  private:
   CUdevice device_;
   CUcontext context_ = nullptr;
+  unsigned long long id_ = 0;  // a reset keeps the handle of the context, but not its identifier
 };
 
 }  // namespace oprack::cuda

@@ -10,6 +10,7 @@
 #include "oprack/sdk/text.hpp"
 #include "pointwise/extension.hpp"
 #include "replay.hpp"
+#include "streams.hpp"
 
 namespace oprack::cuda {
 namespace {
@@ -76,39 +77,30 @@ constexpr void add_devices(oprack_driver& table) {
   table.enter = [](void* device, void** previous, oprack_error* error) {
     return guard(error, [&] { *previous = as_device(device).context.enter(); });
   };
-  table.leave = [](void* device, void* previous) {
-    as_device(device).context.leave(static_cast<CUcontext>(previous));
-  };
+  table.leave = [](void* device, void* previous) { as_device(device).context.leave(previous); };
   table.extension = [](void* device, const char* name) -> const void* {
     if (std::strcmp(name, OPRACK_CUDA_EXTENSION) == 0) return &as_device(device).services;
     if (std::strcmp(name, OPRACK_POINTWISE_EXTENSION) == 0) return &as_device(device).pointwise;
     if (std::strcmp(name, OPRACK_REPLAY_EXTENSION) == 0) return &replay_extension();
+    if (std::strcmp(name, OPRACK_STREAMS_EXTENSION) == 0) return &streams_extension();
     return nullptr;
   };
 }
 
 constexpr void add_memory(oprack_driver& table) {
   table.allocate = [](void*, uint64_t bytes, void** memory, oprack_error* error) {
-    const BesideCapture beside_capture;
     CUdeviceptr address = 0;
     const CUresult result = api().allocate(&address, std::max<uint64_t>(bytes, 1));
     *memory = reinterpret_cast<void*>(address);
     return status_of(result, "allocate memory on the GPU", error);
   };
-  table.free = [](void*, void* memory) {
-    const BesideCapture beside_capture;
-    api().free(as_address(memory));
-  };
+  table.free = [](void*, void* memory) { api().free(as_address(memory)); };
   table.allocate_pinned = [](void*, uint64_t bytes, void** memory, oprack_error* error) {
-    const BesideCapture beside_capture;
     return status_of(
         api().allocate_pinned(memory, std::max<uint64_t>(bytes, 1), CU_MEMHOSTALLOC_PORTABLE),
         "allocate pinned memory", error);
   };
-  table.free_pinned = [](void*, void* memory) {
-    const BesideCapture beside_capture;
-    api().free_pinned(memory);
-  };
+  table.free_pinned = [](void*, void* memory) { api().free_pinned(memory); };
   table.copy = [](void*, void* target, const void* source, uint64_t bytes,
                   oprack_copy_direction direction, void* stream, oprack_error* error) {
     CUstream queue = as_stream(stream);
@@ -128,14 +120,13 @@ constexpr void add_memory(oprack_driver& table) {
 constexpr void add_streams(oprack_driver& table) {
   table.create_stream = [](void*, void** stream, oprack_error* error) {
     CUstream created = nullptr;
-    // Ordered with the legacy stream, where a host that names no stream has its own work.
+    // A blocking stream is ordered with the legacy stream, which a host uses if it names no stream.
     const CUresult result = api().create_stream(&created, CU_STREAM_DEFAULT);
     *stream = created;
     return status_of(result, "create a stream", error);
   };
   table.destroy_stream = [](void*, void* stream) { api().destroy_stream(as_stream(stream)); };
   table.synchronize_stream = [](void*, void* stream, oprack_error* error) {
-    const BesideCapture beside_capture;
     return status_of(api().synchronize_stream(as_stream(stream)), "finish a stream's work", error);
   };
   table.is_capturing = [](void*, void* stream) -> int32_t {
@@ -163,12 +154,10 @@ constexpr void add_events(oprack_driver& table) {
                      "make a stream wait for an event", error);
   };
   table.synchronize_event = [](void*, void* event, oprack_error* error) {
-    const BesideCapture beside_capture;
     return status_of(api().synchronize_event(as_event(event)), "finish the work before an event",
                      error);
   };
   table.query_event = [](void*, void* event, int32_t* done, oprack_error* error) {
-    const BesideCapture beside_capture;
     const CUresult result = api().query_event(as_event(event));
     *done = result == CUDA_SUCCESS;
     return result == CUDA_ERROR_NOT_READY ? OPRACK_OK : status_of(result, "poll an event", error);

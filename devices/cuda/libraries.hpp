@@ -1,4 +1,4 @@
-// Finds NVIDIA's libraries at run time. None is ever closed.
+// Finds NVIDIA's libraries at run time. They are never closed.
 #pragma once
 
 #include <string_view>
@@ -11,7 +11,7 @@ void* open_library(std::string_view name, int major);
 // Throws OPRACK_UNSUPPORTED if the library lacks the symbol.
 void* find_symbol(void* library, const char* name);
 
-// A member that looks its function up as it is initialised.
+// A function pointer that is looked up when it is initialised.
 template <class Function>
 class Imported {
  public:
@@ -23,7 +23,7 @@ class Imported {
   Function* function_;
 };
 
-// Declares such a member, in a struct whose first is `void* library`.
+// Declares such a member, in a struct whose first member is `void* library`.
 #define OPRACK_IMPORT(member, function, version) \
   Imported<decltype(function)> member { library, #function version }
 

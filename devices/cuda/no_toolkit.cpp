@@ -1,4 +1,4 @@
-// The driver of a build without CUDA. It only tells the user why there is no such device.
+// The driver of a build without CUDA. It only tells the user why there is no CUDA device.
 #include "oprack/sdk/registration.hpp"
 
 namespace {
@@ -12,7 +12,7 @@ constexpr oprack_driver driver = [] {
                        "build again with OPRACK_CUDA=ON");
   };
 
-  // The ABI requires these, though none is reached after `open` has failed.
+  // The ABI requires these functions, though none is called after `open` has failed.
   const auto refuse = [](auto...) -> oprack_status { return OPRACK_NOT_FOUND; };
   const auto ignore = [](auto...) {};
   table.describe = refuse;

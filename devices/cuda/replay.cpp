@@ -1,4 +1,4 @@
-// Captures launches on a stream of its own, and keeps them as an executable CUDA graph.
+// Captures launches on a private stream, and keeps them as an executable CUDA graph.
 #include "replay.hpp"
 
 #include <memory>
@@ -12,7 +12,6 @@ namespace {
 constexpr const char* action = "record a graph";
 
 CUgraphExec record(oprack_queue_function queue, void* context) {
-  const BesideCapture beside_capture;
   CUstream stream = nullptr;
   // Non-blocking, so that other threads may go on using the legacy stream meanwhile.
   check(api().create_stream(&stream, CU_STREAM_NON_BLOCKING), action);
@@ -45,10 +44,7 @@ constexpr oprack_replay table{
               "launch a graph");
       });
     },
-    [](void* recording) {
-      const BesideCapture beside_capture;
-      api().destroy_instance(static_cast<CUgraphExec>(recording));
-    }};
+    [](void* recording) { api().destroy_instance(static_cast<CUgraphExec>(recording)); }};
 
 }  // namespace
 

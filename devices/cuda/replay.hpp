@@ -1,4 +1,4 @@
-// The extension "replay/1", by CUDA graphs.
+// The extension "replay/1", built on CUDA graphs.
 #pragma once
 
 #include "oprack/abi/replay.h"

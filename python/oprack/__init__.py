@@ -10,7 +10,7 @@ from oprack._fusion import Fused, Graph, fuse
 from oprack._native import DataError
 from oprack._operator import Operator, operator, operators
 from oprack._packs import rescan
-from oprack._runtime import configure, devices, synchronize
+from oprack._runtime import configure, devices, synchronize, trim
 from oprack._schema import Attribute, Operand, Schema
 from oprack._tensor import Tensor
 from oprack._traced import Traced
@@ -38,4 +38,5 @@ __all__ = [
     "ops",
     "rescan",
     "synchronize",
+    "trim",
 ]

@@ -73,6 +73,14 @@ def synchronize(device: object) -> None:
     _native.synchronize(str(device))
 
 
+def trim() -> None:
+    """Drops the cached plans, and gives the cached memory of every device back to the system.
+
+    Later calls plan again. Fused functions keep their traces.
+    """
+    _native.trim()
+
+
 def drop_plans_at_exit() -> None:
     """Frees the plans' device memory at exit. Python never frees an operator that PyTorch holds."""
     atexit.register(_native.detach_all)

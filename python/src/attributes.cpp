@@ -73,11 +73,7 @@ void AttributeValues::add(const oprack_attribute& attribute, int index, int scal
     scalars_[scalar_index] = value.number;
     return;
   }
-  key.add(value.kind);
-  if (is_text) return key.add_text(value.text);
-  if (!is_list) return key.add_scalar(value.number);
-  key.add(value.item_count);
-  for (const int64_t item : std::span(value.items, value.item_count)) key.add(item);
+  key.add_value(value);
 }
 
 void AttributeValues::apply_to(Operation& operation) const {

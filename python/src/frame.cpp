@@ -141,7 +141,7 @@ void Frame::place_number(Operand& number) {
   static auto& kept = *new Cache<UploadedNumber>(most_uploaded_numbers);
   Key key;
   key.add_pointer(stream_);
-  key.add_layout(number);
+  add_operand(key, number);
   key.add_scalar(number.number);
   if (const auto found = kept.find(key)) {
     number.substitute = found->tensor;

@@ -81,6 +81,12 @@ void rescan() {
   detach_all();
 }
 
+void trim() {
+  const Runtime& own = runtime();
+  const WithoutGil unlocked;
+  own.trim();
+}
+
 void translate_errors(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -103,6 +109,7 @@ void define_module(nb::module_& module) {
   module.attr("version") = oprack_version();
   module.def("start", start);
   module.def("rescan", rescan);
+  module.def("trim", trim);
   module.def("operator_names", operator_names);
   module.def("packs", describe_packs);
   module.def("schema", describe_schema);

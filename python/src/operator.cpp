@@ -4,6 +4,7 @@
 #include "attributes.hpp"
 #include "callable.hpp"
 #include "frame.hpp"
+#include "oprack/cache.h"
 #include "oprack/sdk/text.hpp"
 
 namespace oprack::python {
@@ -164,13 +165,13 @@ class OperatorCallee : public Callee {
 
     Key key;
     key.add_pointer(frame.device());
-    for (size_t i = 0; i < frame.size(); ++i) key.add_layout(frame[i]);
+    for (size_t i = 0; i < frame.size(); ++i) add_operand(key, frame[i]);
     AttributeValues attributes(signature_.name.c_str(), signature_.default_scalars);
     signature_.read_attributes(slots, attributes, key);
     std::shared_ptr<const Planned> planned = plans_.find(key);
     if (!planned) [[unlikely]] {
       planned = plan(frame, attributes);
-      plans_.add(key, planned);
+      plans_.add(key, planned, oprack_plan_held_bytes(planned->plan.handle()));
     }
     attributes.check_floats(schema, planned->result_dtype);
     launch(*planned, frame, attributes.scalars());
@@ -221,7 +222,7 @@ class OperatorCallee : public Callee {
 
   const Signature signature_;
   const Routing routing_;
-  Cache<const Planned> plans_{most_plans};
+  internal::LruCache<const Planned> plans_{plan_budget(), most_plans};
 };
 
 // Infers shapes: takes (dtype, shape) pairs in place of tensors, and returns such a pair for each

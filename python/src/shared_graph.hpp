@@ -8,13 +8,13 @@
 
 namespace oprack::python {
 
-// These borrow the text of a sequence, and of a dict.
+// The results point into the Python strings of a sequence or a dict.
 std::vector<const char*> texts_in(nb::handle strings);
 std::vector<Attribute> attributes_in(nb::handle texts_by_name);
 
 class SharedGraph {
  public:
-  // Runs of a compiled graph take turns, so each thread and each stream gets one of its own.
+  // Runs of a compiled graph take turns, so each thread and each stream gets its own runner.
   struct Runner {
     Runner(const Graph& graph, Device on, void* native);
 
@@ -25,7 +25,7 @@ class SharedGraph {
     std::vector<Tensor> outputs;
   };
 
-  // Takes a runner for the length of a call.
+  // Borrows a runner for the duration of a call.
   class Loan {
    public:
     Loan(SharedGraph& graph, Device device, const Stream* stream);
@@ -50,7 +50,7 @@ class SharedGraph {
 
  private:
   const Graph graph_;
-  std::list<Runner> idle_;  // the latest first
+  std::list<Runner> idle_;  // the most recently used first
   std::vector<std::string> input_names_;
   std::vector<std::string> output_names_;
   std::vector<std::string> parameter_names_;

@@ -3,6 +3,8 @@
 
 #include <cstring>
 
+#include "cache.hpp"
+#include "oprack/cache.h"
 #include "oprack/sdk/text.hpp"
 
 namespace oprack::python {
@@ -51,6 +53,8 @@ bool start_runtime(const Options& options) {
   if (started) return false;
   started = new Runtime(options);
   cpu_device = started->device().handle();
+  check(oprack_runtime_set_trim_callback(
+      started->handle(), [](void*) { plan_budget().clear(); }, nullptr));
   // The emulator reports every resource that is not released by exit as a leak.
   if (sdk::or_empty(started->setting("npu_emulator")) == "1") {
     Py_AtExit(release_for_emulator);

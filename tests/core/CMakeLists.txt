@@ -1,20 +1,28 @@
 set(pack_folder ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/core_packs)
 
 add_test_program(core_test
-  discovery_test.cpp dispatch_test.cpp settings_test.cpp tensor_test.cpp threads_test.cpp
-  ../support/allocations.cpp)
+  cache_test.cpp discovery_test.cpp dispatch_test.cpp sdk_helpers_test.cpp settings_test.cpp
+  tensor_test.cpp threads_test.cpp ../support/allocations.cpp)
 target_include_directories(core_test PRIVATE ${PROJECT_SOURCE_DIR}/core/src)
 target_link_libraries(core_test PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 add_test_run(core_test cpu)
 configure_file(${PROJECT_SOURCE_DIR}/examples/config.toml ${pack_folder}/config.toml COPYONLY)
 
-add_test_program(device_test device_test.cpp)
+# GCC's OpenMP runtime is the one that binds the main thread as it loads.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT CMAKE_CROSSCOMPILING)
+  add_executable(openmp_host openmp_host.c)
+  target_link_libraries(openmp_host PRIVATE oprack::oprack gomp)
+  add_dependencies(core_test openmp_host)
+  set_property(SOURCE threads_test.cpp PROPERTY COMPILE_DEFINITIONS HAS_OPENMP_HOST)
+endif()
+
+add_test_program(device_test device_test.cpp host_thread_test.cpp)
 target_link_libraries(device_test PRIVATE Threads::Threads)
 add_test_run(device_test cpu)
 add_test_run_on_accelerators(device_test)
 
 oprack_add_pack(probe OUTPUT_DIRECTORY ${pack_folder} NO_INSTALL)
-oprack_add_library(probe cpu DEVICE cpu SOURCES packs/probe.cpp)
+oprack_add_library(probe cpu DEVICE cpu SOURCES packs/helpers.cpp packs/probe.cpp)
 add_dependencies(core_test probe_pack)
 
 # Builds packs/answer.c, with the given macros, into the folder answer_<case>.

@@ -4,26 +4,47 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cfenv>
 #include <set>
 #include <thread>
 
 #include "core/test_packs.hpp"
+#include "support/allocations.hpp"
 
 namespace oprack::test {
 namespace {
 
-// `state` is the kernel's letter for it, or empty for any.
-int own_workers(const std::string& state = "") {
-  int count = 0;
+// The ids of the pools' threads. `state` is Linux's letter for a thread's state, or empty for any.
+std::set<pid_t> worker_ids(const std::string& state = "") {
+  std::set<pid_t> ids;
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
     char line[64] = {};
     if (FILE* file = std::fopen((task.path() / "stat").c_str(), "r")) {
-      count += std::fgets(line, sizeof line, file) &&
-               std::string_view(line).find("(oprack-worker) " + state) != std::string_view::npos;
+      if (std::fgets(line, sizeof line, file) &&
+          std::string_view(line).find("(oprack-worker) " + state) != std::string_view::npos) {
+        ids.insert(std::atoi(line));
+      }
       std::fclose(file);
     }
   }
-  return count;
+  return ids;
+}
+
+int own_workers(const std::string& state = "") {
+  return static_cast<int>(worker_ids(state).size());
+}
+
+cpu_set_t mask_of(pid_t thread) {
+  cpu_set_t mask;
+  REQUIRE(sched_getaffinity(thread, sizeof mask, &mask) == 0);
+  return mask;
+}
+
+void pin_this_thread() {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
 }
 
 std::set<int64_t> workers_of(const Runtime& owner, int count, const char* meet = "yes") {
@@ -33,7 +54,7 @@ std::set<int64_t> workers_of(const Runtime& owner, int count, const char* meet =
 
 const std::set<int64_t> three_workers{0, 1, 2};
 
-TEST_CASE("threads start on first need, and only as many as there are tasks") {
+TEST_CASE("a one-shot call starts only as many threads as it has tasks") {
   const int before = own_workers();
   const Runtime owner = probe_runtime({.num_threads = 8});
   workers_of(owner, 1);
@@ -64,16 +85,73 @@ TEST_CASE("each worker begins with the task of its own number") {
   }
 }
 
-TEST_CASE("the pool respects the affinity mask") {
-  cpu_set_t all, one;
-  REQUIRE(sched_getaffinity(0, sizeof all, &all) == 0);
-  CPU_ZERO(&one);
-  CPU_SET(sched_getcpu(), &one);
-  REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+TEST_CASE("the pool respects the affinity mask of the main thread") {
+  const cpu_set_t all = mask_of(0);
+  pin_this_thread();
   const Runtime owner = probe_runtime();
   sched_setaffinity(0, sizeof all, &all);
   CHECK(owner.device().info().processor_count == 1);
   CHECK(workers_of(owner, 1000, "no") == std::set<int64_t>{0});
+}
+
+TEST_CASE(
+    "planning starts the pool, whose threads inherit neither a pin nor a real-time priority") {
+  const cpu_set_t all = mask_of(0);
+  const std::set<pid_t> earlier = worker_ids();
+  std::thread([&] {
+    pin_this_thread();
+    // Only a privileged process may use a real-time policy. The rest of the test holds without it.
+    const sched_param priority{1};
+    sched_setscheduler(0, SCHED_FIFO, &priority);
+    const Runtime owner = probe_runtime({.num_threads = 3});
+    CHECK(owner.device().info().processor_count == runtime().device().info().processor_count);
+    const Plan plan(Operation(owner, "probe.tasks", {}, {}, {{"count", 3}, {"meet", "yes"}}),
+                    owner.device());
+    int started = 0;
+    for (const pid_t worker : worker_ids()) {
+      if (earlier.contains(worker)) continue;
+      ++started;
+      const cpu_set_t mask = mask_of(worker);
+      CHECK(CPU_EQUAL(&mask, &all));
+      CHECK(sched_getscheduler(worker) == sched_getscheduler(getpid()));
+    }
+    CHECK(started == 2);
+
+    int64_t workers[3] = {};
+    const int64_t before = allocation_count();
+    plan.execute({}, {workers});
+    CHECK(allocation_count() == before);
+    CHECK(workers[2] == 2);
+  }).join();
+}
+
+#ifdef HAS_OPENMP_HOST
+TEST_CASE("OpenMP's binding of the main thread hides no processor, but the process's mask does") {
+  const auto counts_in_host = [] {
+    const auto host = built_pack("").parent_path().parent_path() / "openmp_host";
+    FILE* pipe =
+        popen(("OMP_PROC_BIND=true OMP_PLACES=threads '" + host.string() + "'").c_str(), "r");
+    REQUIRE(pipe != nullptr);
+    std::pair<int, int> counts;
+    CHECK(std::fscanf(pipe, "%d %d", &counts.first, &counts.second) == 2);
+    pclose(pipe);
+    return counts;
+  };
+  CHECK(counts_in_host() == std::pair(1, runtime().device().info().processor_count));
+  std::thread([&] {
+    pin_this_thread();  // the child inherits the mask, as from `taskset`
+    CHECK(counts_in_host() == std::pair(1, 1));
+  }).join();
+}
+#endif
+
+TEST_CASE("a plan's tables do not depend on the rounding mode of the thread that planned") {
+  const Runtime owner = probe_runtime();
+  std::fesetround(FE_UPWARD);
+  const Tensor third = owner.call("probe.third", {});
+  CHECK(std::fegetround() == FE_UPWARD);
+  std::fesetround(FE_TONEAREST);
+  CHECK(*third.data<double>() == 0x1.5555555555555p-2);
 }
 
 TEST_CASE("a kernel that throws, on any thread, fails its call alone") {

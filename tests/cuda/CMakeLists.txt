@@ -8,7 +8,7 @@ if(NOT OPRACK_HAS_CUDA)
   return()
 endif()
 
-# Stands in for NVIDIA's driver, to play each reason for having no GPU.
+# Stands in for NVIDIA's driver, to simulate each reason for having no GPU.
 add_library(cuda_mock_driver MODULE mock_driver.cpp)
 target_link_libraries(cuda_mock_driver PRIVATE cuda_options)
 set_target_properties(cuda_mock_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
@@ -20,13 +20,17 @@ oprack_target_cuda(old_gpu_cuda)
 set_target_properties(old_gpu_cuda PROPERTIES CUDA_ARCHITECTURES 75-real)
 
 add_test_program(cuda_test
-  generator_test.cpp host_test.cpp loops_test.cpp programs.cpp run_emulated.cpp run_on_gpu.cpp)
+  capture_test.cpp generator_test.cpp host_test.cpp loops_test.cpp nvrtc_test.cpp programs.cpp
+  run_emulated.cpp run_on_gpu.cpp)
 target_link_libraries(cuda_test PRIVATE cuda_generator CUDA::cudart_static)
 target_compile_definitions(cuda_test PRIVATE HOST_COMPILER="${CMAKE_CXX_COMPILER}")
 add_dependencies(cuda_test cuda_pack cuda_exit_host cuda_mock_driver old_gpu_pack)
 
-# Without a GPU, generated kernels are compiled by NVRTC and also run as host code.
-add_test(NAME cuda_test.host COMMAND cuda_test --test-suite-exclude=gpu)
+# Without a GPU, generated kernels are run as host code, and are compiled by NVRTC.
+add_test(NAME cuda_test.host COMMAND cuda_test --test-suite-exclude=gpu,nvrtc,reset)
+add_test(NAME cuda_test.nvrtc COMMAND cuda_test --test-suite=nvrtc)
+set_tests_properties(cuda_test.nvrtc PROPERTIES SKIP_RETURN_CODE 77)
 add_test(NAME cuda_test.cuda COMMAND cuda_test --test-suite=gpu,loops,large)
-set_tests_properties(cuda_test.cuda PROPERTIES
+add_test(NAME cuda_test.reset COMMAND cuda_test --test-suite=reset)
+set_tests_properties(cuda_test.cuda cuda_test.reset PROPERTIES
   SKIP_RETURN_CODE 77 LABELS cuda ENVIRONMENT OPRACK_TEST_DEVICE=cuda)

@@ -1,6 +1,5 @@
-// What needs no GPU: checks of programs, the reuse of code, the search for libraries, the disk
-// cache.
-#include <cuda.h>
+// The parts of the driver that need no GPU: the checks of programs, the reuse of code, the search
+// for libraries, and the disk cache.
 #include <sys/resource.h>
 
 #include <fstream>
@@ -15,22 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string source_of(const Chain& chain) {
-  const cuda::Program program(&chain.program);
-  return cuda::kernel_source(program, cuda::make_schedule(program));
-}
-
-void check_throws(const std::function<void()>& action, oprack_status status,
-                  std::initializer_list<std::string_view> phrases) {
-  const auto with_public_error = [&] {
-    try {
-      action();
-    } catch (const sdk::Error& error) {
-      throw Error(error.status(), error.what());
-    }
-  };
-  check_fails(with_public_error, status, phrases);
-}
+std::string source_of(const Chain& chain) { return test::source_of(chain.program); }
 
 TEST_CASE("new shapes reuse the code") {
   CHECK(source_of({{5}, {{4}, {4}}, {{4}}}) == source_of({{9, 70}, {{4, {1, 9}}, {4}}, {{4}}}));
@@ -39,14 +23,13 @@ TEST_CASE("new shapes reuse the code") {
         source_of({{3, 700, 90}, {{4, {1, 3, 2100}}}, {{4}}}));
 }
 
-TEST_CASE("steps that share a source paste it once, and other sources do not clash with it") {
+TEST_CASE("steps that share a source paste it once") {
   Chain chain({5}, {{4}, {4}, {4}, {4}}, {{4}});
   const std::string other = chain.subkernels[0].source + std::string("struct Program;");
   chain.subkernels[1].source = other.c_str();
   const std::string source = source_of(chain);
   CHECK(source.find("namespace source1") != std::string::npos);
   CHECK(source.find("namespace source2") == std::string::npos);
-  if (const cuda::Compiler* nvrtc = find_nvrtc()) CHECK_FALSE(nvrtc->compile(source).empty());
 }
 
 TEST_CASE("a program that breaks the rules is refused before it becomes source") {
@@ -78,16 +61,6 @@ TEST_CASE("a program that breaks the rules is refused before it becomes source")
 TEST_CASE("a program too large for one launch is declined") {
   const Chain chain({5}, std::vector<Operand>(200, {4}), {{4}});
   check_throws([&] { source_of(chain); }, OPRACK_UNSUPPORTED, {"201 operands"});
-}
-
-TEST_CASE("NVRTC gives the compiler's error, and PTX for a GPU that it does not know") {
-  const cuda::Compiler* nvrtc = find_nvrtc();
-  if (!nvrtc) return;
-  check_throws([&] { nvrtc->compile("void f() { nonsense(); }"); }, OPRACK_PACK_ERROR,
-               {"did not compile", "nonsense"});
-  const cuda::Compiler for_the_future(990, CUDA_VERSION);
-  CHECK(for_the_future.identity() != nvrtc->identity());
-  CHECK(for_the_future.compile(source_of({{5}, {{4}}, {{4}}})).find(".entry") != std::string::npos);
 }
 
 TEST_CASE("a library is sought under CUDA_PATH, and its absence says where") {

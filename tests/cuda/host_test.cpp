@@ -1,9 +1,9 @@
 // The driver inside a host program: beside its own use of CUDA, at its exit, and with no GPU.
 #include <cuda.h>
-#include <cuda_runtime_api.h>
 
 #include <thread>
 
+#include "cuda/own_stream.hpp"
 #include "cuda/programs.hpp"
 #include "libraries.hpp"
 
@@ -11,8 +11,6 @@ namespace oprack::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-#define CHECK_CUDA(call) REQUIRE(static_cast<int>(call) == 0)
 
 struct Outcome {
   int status;
@@ -41,15 +39,6 @@ TEST_CASE("each reason for having no GPU has its message") {
   check_reason(CUDA_ERROR_NO_DEVICE, 13000, "sees no GPU");
   check_reason(CUDA_SUCCESS, 11080, "too old: it runs CUDA 11.8");
 }
-
-class OwnStream {
- public:
-  OwnStream() { CHECK_CUDA(cudaStreamCreateWithFlags(&native, cudaStreamNonBlocking)); }
-  OwnStream(const OwnStream&) = delete;
-  ~OwnStream() { cudaStreamDestroy(native); }
-
-  cudaStream_t native = nullptr;
-};
 
 // Counts the kernels that a fresh runtime compiles for one sum, which it checks.
 int compilations_for_a_sum(const std::string& cache_folder) {

@@ -1,11 +1,10 @@
 // Builds the tests' pointwise programs.
 #include "cuda/programs.hpp"
 
-#include <cuda.h>
-
 #include <cstring>
 
 #include "oprack/sdk/layout.hpp"
+#include "pointwise/source.hpp"
 
 namespace oprack::test {
 namespace {
@@ -100,14 +99,21 @@ oprack_launch Chain::launch(const std::vector<void*>& operands) const {
   return given;
 }
 
-const cuda::Compiler* find_nvrtc() {
-  try {
-    static const cuda::Compiler compiler(80, CUDA_VERSION);
-    return &compiler;
-  } catch (const sdk::Error& error) {
-    MESSAGE("skipped: ", std::string(error.what()));
-    return nullptr;
-  }
+std::string source_of(const oprack_program& program) {
+  const cuda::Program checked(&program);
+  return cuda::kernel_source(checked, cuda::make_schedule(checked));
+}
+
+void check_throws(const std::function<void()>& action, oprack_status status,
+                  std::initializer_list<std::string_view> phrases) {
+  const auto with_public_error = [&] {
+    try {
+      action();
+    } catch (const sdk::Error& error) {
+      throw Error(error.status(), error.what());
+    }
+  };
+  check_fails(with_public_error, status, phrases);
 }
 
 std::filesystem::path program_folder() {

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "oprack/abi/pointwise.h"
-#include "pointwise/compiler.hpp"
 #include "support/arrays.hpp"
 
 namespace oprack::test {
@@ -28,7 +27,7 @@ class Chain {
 
   // Computes one element on the host.
   void apply(std::span<char* const> operands) const;
-  // On the null stream. It borrows `operands`.
+  // A launch on the null stream, which borrows `operands`.
   oprack_launch launch(const std::vector<void*>& operands) const;
 
   oprack_program program{};
@@ -61,8 +60,12 @@ void run_emulated(const Chain& chain, const std::vector<Buffer>& buffers);
 // Goes through the driver's own table, as the core does.
 void run_on_gpu(const Chain& chain, const std::vector<Buffer>& buffers);
 
-// NVRTC for the oldest GPU that oprack supports. Null, with a message, if it is not installed.
-const cuda::Compiler* find_nvrtc();
+// The generated source of a program's kernel.
+std::string source_of(const oprack_program& program);
+
+// The same as check_fails(), for the driver's own code, which throws the SDK's errors.
+void check_throws(const std::function<void()>& action, oprack_status status,
+                  std::initializer_list<std::string_view> phrases);
 
 // Where the test programs are.
 std::filesystem::path program_folder();

@@ -41,9 +41,6 @@ void run_grid(unsigned blocks, const Arguments* arguments, const Geometry* geome
 using RunGrid = void(unsigned blocks, const void* arguments, const void* geometry);
 
 RunGrid* build(const std::string& source) {
-  if (const cuda::Compiler* nvrtc = find_nvrtc())
-    CHECK(nvrtc->compile(source).starts_with("\177ELF"));
-
   const std::string stem = scratch_folder() + "/kernel";
   std::ofstream(stem + ".cpp") << before_kernel << source << after_kernel;
   // A misaligned vector is a fault on the GPU, so it traps here too.

@@ -64,7 +64,8 @@ struct Engine {
   int64_t tasks = 0;
   oprack_device_info cpu{};
   oprack_host host{};
-  oprack_pointwise table = core::cpu_pointwise(host);
+  core::PointwiseEngine engine{host};
+  const oprack_pointwise& table = engine.table();
 
   Engine() {
     cpu.cache_bytes[2] = 1 << 16;  // so that small outputs are written past it too

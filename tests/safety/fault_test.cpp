@@ -1,4 +1,5 @@
-// Scenarios that together cover the API, each swept with faults; and what a shortage releases.
+// Injects faults into scenarios that together cover the API, and checks what is released when
+// memory runs out.
 #include <cstring>
 #include <fstream>
 

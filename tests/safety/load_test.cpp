@@ -45,7 +45,7 @@ class Caller {
   }
 
  private:
-  // Where each new shape is compiled, or emulated, there are few.
+  // Accelerators get few distinct shapes, since each is compiled or emulated.
   int64_t up_to(int64_t most) {
     return 1 + static_cast<int64_t>(random_() % (shop_.device.is_cpu() ? most : most / 16 + 2));
   }
@@ -120,7 +120,7 @@ class Caller {
     return false;
   }
 
-  // No call may run code that an ended rescan had replaced.
+  // No call may run code that a finished rescan has replaced.
   bool answer() {
     const int64_t oldest = shop_.scanned;
     const int32_t got = *shop_.runtime.call("answer.get", {}).data<int32_t>();
@@ -135,7 +135,7 @@ class Caller {
   const Stream stream_{shop_.device};
 };
 
-// As a build does it: the library comes first, under a name of its own, and the manifest last.
+// Replaces a pack as a build does: first the library, under a new name, and then the manifest.
 void replace_pack(const std::filesystem::path& folder, int answer) {
   namespace fs = std::filesystem;
   const fs::path built = built_pack("answer_" + std::to_string(answer));
@@ -216,8 +216,8 @@ TEST_CASE("threads make mixed calls while a pack is replaced, with right answers
   CHECK(device_bytes.back() == device_bytes.front());
 }
 
-// `step` is repeated until any cache is full, and then as often again, in which time the heap must
-// grow by much less than a block for each step.
+// The first `steps` steps fill any cache. During as many further steps, the heap must grow by much
+// less than one block for each step.
 void check_bounded(int64_t steps, const std::function<void(int64_t)>& step) {
   int64_t peaks[2] = {};
   for (int64_t i = 0; i < 2 * steps; ++i) {

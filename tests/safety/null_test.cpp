@@ -5,6 +5,7 @@
 #include <fstream>
 #include <set>
 
+#include "oprack/cache.h"
 #include "oprack/call_rules.h"
 #include "oprack/cpp/dlpack_structs.hpp"
 #include "safety/session.hpp"
@@ -36,7 +37,7 @@ std::set<std::string> exported_functions() {
   return names;
 }
 
-// A pointer that may be null. Any other must be refused.
+// Marks a pointer that may be null. A null in any other pointer must be refused.
 template <class Pointer>
 struct May {
   Pointer pointer;
@@ -207,6 +208,8 @@ void try_runtimes(Trial& trial, const std::string& folder) {
             &h.made.runtime);
   EACH_NULL(oprack_runtime_release, h.made.runtime);
   EACH_NULL(oprack_runtime_rescan, runtime);
+  EACH_NULL(oprack_runtime_trim, runtime);
+  EACH_NULL(oprack_runtime_set_trim_callback, runtime, May{+[](void*) {}}, May{&user});
   EACH_NULL(oprack_runtime_setting, runtime, "log");
   EACH_NULL(oprack_runtime_schema, runtime, "elementwise.add", at<const oprack_schema*>(nullptr));
   EACH_NULL(oprack_trace_start, runtime);
@@ -368,6 +371,7 @@ void try_calls(Trial& trial) {
   EACH_NULL(oprack_plan_create, h.operation.handle(), trial.on.device.handle(), May{preference(h)},
             OPRACK_NO_WORKSPACE_LIMIT, &h.made.plan);
   EACH_NULL(oprack_plan_release, h.made.plan);
+  EACH_NULL(oprack_plan_held_bytes, h.plan.handle());
   EACH_NULL(oprack_plan_workspace_bytes, h.plan.handle());
   EACH_NULL(oprack_plan_kernel, h.plan.handle());
   EACH_NULL(oprack_plan_output, h.plan.handle(), 0);

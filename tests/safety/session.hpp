@@ -9,14 +9,14 @@
 #include "support/device_memory.hpp"
 #include "support/slow.hpp"
 
-// Only a program that is built with a sanitizer has it.
+// This function exists only in a program that is built with a sanitizer.
 extern "C" [[gnu::weak]] size_t __sanitizer_get_heap_size();
 
 namespace oprack::test {
 
 using Floats = std::vector<float>;
 
-// How much to do of a test that can run for long.
+// The number of iterations of a test that can run for a long time.
 inline int64_t effort(int64_t usual, int64_t when_slow) {
   if (wants_slow_tests()) return when_slow;
   return __sanitizer_get_heap_size ? usual / 8 : usual;
@@ -63,8 +63,8 @@ struct Session {
     return values;
   }
 
-  // Running out of memory empties the caches of plans and of blocks, and a new stream sweeps
-  // released ones away.
+  // Running out of memory empties the caches of plans and blocks, and creating a stream drops the
+  // streams that were released.
   void empty_caches() const {
     for (const Device each : {device, cpu}) {
       each.synchronize();

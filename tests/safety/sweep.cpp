@@ -34,7 +34,7 @@ std::vector<Kind> kinds_for(Device under_test) {
           {"queued work", Source::emulator, "task"}};
 }
 
-// The pending fault, unless the emulator has it.
+// The pending fault. The emulator keeps track of faults in its own calls.
 struct {
   std::atomic<Source> source = Source::emulator;
   std::atomic<int64_t> countdown = 0;
@@ -56,7 +56,7 @@ void inject(const Kind& kind, int64_t nth, bool is_lasting) {
   pending.source = kind.source;
 }
 
-// Returns how many more chances would have had to come before the fault.
+// Cancels the fault. Returns how many more calls it would have waited for; 0 or less if it struck.
 int64_t withdraw(const Kind& kind) {
   pending.source = Source::emulator;
   return kind.emulator_call ? Emulator::shared().inject("", 0) : pending.countdown.load();
@@ -81,7 +81,7 @@ struct Holdings {
   std::array<char, 256> on_emulator{};
 
   Holdings() {
-    // What a vendor's libraries keep is theirs.
+    // A vendor's libraries keep files and memory of their own, which are not counted.
     if (!device().is_cpu() && !device().is_emulated()) open_files = 0;
     if (device().is_emulated()) Emulator::shared().leaks().copy(on_emulator.data(), 255);
     if (device().is_cpu() || device().is_emulated()) heap_blocks = heap_use().blocks;
@@ -249,7 +249,7 @@ using oprack::test::Source;
 
 extern "C" bool oprack_test_fails_kernel() { return is_due(Source::kernel); }
 
-// A sanitizer's own pthread_create, which must not be passed by.
+// A sanitizer's own pthread_create, which must not be bypassed.
 extern "C" [[gnu::weak]] decltype(pthread_create) __interceptor_pthread_create;
 
 extern "C" int pthread_create(pthread_t* thread, const pthread_attr_t* attributes,

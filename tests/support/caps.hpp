@@ -50,7 +50,7 @@ inline std::string outcome_under_caps(const std::function<void()>& action,
   }
   close(ends[1]);
   std::string outcome(sizeof(oprack_error), '\0');
-  outcome.resize(std::max<ssize_t>(read(ends[0], outcome.data(), outcome.size()), 0));
+  outcome.resize(std::max<ssize_t>(::read(ends[0], outcome.data(), outcome.size()), 0));
   int status = -1;
   waitpid(child, &status, 0);
   close(ends[0]);

@@ -4,7 +4,7 @@
 namespace oprack::core {
 namespace {
 
-// Has no destructor, so it still works while a thread or the process is ending.
+// This has no destructor, so it still works while a thread or the process is ending.
 thread_local oprack_error last_error;
 
 }  // namespace

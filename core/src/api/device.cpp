@@ -12,7 +12,7 @@ struct oprack_event {
 
 namespace {
 
-// A null device stands for the host, which is the other device's CPU.
+// A null device stands for the host, which is the CPU of the other device's runtime.
 std::pair<Device&, Device&> ends_of_copy(oprack_device* target, oprack_device* source) {
   if (!target && !source) sdk::invalid_argument("a copy needs a device on at least one side");
   Device& cpu = device_of(target ? target : source).context().devices.cpu();
@@ -68,6 +68,7 @@ oprack_status oprack_device_trim(oprack_device* device) {
 oprack_status oprack_device_memory_use(oprack_device* device, uint64_t* live_bytes,
                                        uint64_t* cached_bytes) {
   return api_call([&] {
+    device_of(device).run_due_actions();
     const MemoryCache& memory = device_of(device).memory();
     if (live_bytes) *live_bytes = memory.live_bytes();
     if (cached_bytes) *cached_bytes = memory.cached_bytes();
@@ -109,7 +110,7 @@ oprack_status oprack_stream_wrap(oprack_device* device, void* native, oprack_str
 void oprack_stream_release(oprack_stream* stream) { delete stream; }
 
 void* oprack_stream_native(const oprack_stream* stream) {
-  return stream ? stream->stream->native() : nullptr;
+  return stream ? stream->stream->unchecked_native() : nullptr;
 }
 
 int32_t oprack_stream_is_capturing(const oprack_stream* stream) {

@@ -1,4 +1,4 @@
-// What the C API's handles hold. In each, the context comes first so that it is released last.
+// What the C API's handles hold. The context comes first in each, so it is released last.
 #pragma once
 
 #include "api/boundary.hpp"

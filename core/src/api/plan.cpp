@@ -3,6 +3,7 @@
 
 #include "api/handles.hpp"
 #include "dispatch/planner.hpp"
+#include "oprack/cache.h"
 #include "oprack/sdk/text.hpp"
 #include "pack/mode_labels.hpp"
 
@@ -15,7 +16,7 @@ struct oprack_descriptor {
 
 struct oprack_operation {
   std::shared_ptr<Context> context;
-  std::shared_ptr<const Registry> registry;  // in which the schema was found
+  std::shared_ptr<const Registry> registry;  // the registry in which the schema was found
   Call call;
   std::vector<std::optional<Labels>> labels;  // inputs, then outputs; empty until one is set
 };
@@ -174,6 +175,7 @@ oprack_status oprack_plan_create(const oprack_operation* operation, oprack_devic
       }
       Preference preference = given ? given->preference : Preference();
       preference.workspace_limit = workspace_limit;
+      if (device.is_cpu()) device.context().devices.pool().start();
       return new oprack_plan{operation->context, make_plan(*operation->registry, device,
                                                            with_modes(*operation), preference)};
     });
@@ -184,6 +186,10 @@ void oprack_plan_release(oprack_plan* plan) { delete plan; }
 
 uint64_t oprack_plan_workspace_bytes(const oprack_plan* plan) {
   return plan ? plan->plan->workspace_bytes() : 0;
+}
+
+uint64_t oprack_plan_held_bytes(const oprack_plan* plan) {
+  return plan ? plan->plan->held_bytes() : 0;
 }
 
 const char* oprack_plan_kernel(const oprack_plan* plan) {
@@ -207,14 +213,9 @@ oprack_status oprack_plan_execute(const oprack_plan* handle, const void* const* 
 
 oprack_status oprack_plan_invoke(const oprack_plan* handle, const void* const* inputs,
                                  void* const* outputs, const oprack_scalar* scalars,
-                                 void* workspace, oprack_stream* given) {
+                                 void* workspace, oprack_stream* stream) {
   return api_call([&] {
     const Plan& plan = *required(handle, "plan")->plan;
-    Device& device = plan.device();
-    Stream& stream = stream_or_default(given, device);
-    if (!device.is_cpu() && stream.is_capturing()) device.keep_for_graphs(handle->plan);
-    const Operands operands{inputs, outputs, scalars, workspace};
-    plan.binding().schema().raw.data_error ? plan.execute_and_report(operands, stream)
-                                           : plan.execute(operands, stream);
+    plan.invoke({inputs, outputs, scalars, workspace}, stream_or_default(stream, plan.device()));
   });
 }

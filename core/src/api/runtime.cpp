@@ -1,7 +1,9 @@
 // The C API: runtimes, traces and one-shot calls.
 #include "api/handles.hpp"
+#include "device/capture.hpp"
 #include "dispatch/one_shot.hpp"
 #include "io/atomic_file.hpp"
+#include "oprack/cache.h"
 #include "oprack/sdk/growth.hpp"
 #include "oprack/sdk/text.hpp"
 
@@ -22,15 +24,17 @@ Options read_options(const Options* given) {
 const char* oprack_version() { return OPRACK_VERSION_TEXT; }
 
 oprack_status oprack_runtime_create(const oprack_options* options, oprack_runtime** runtime) {
+  Capture::release_ended(nullptr);
   return api_result(runtime, [&] {
     return new oprack_runtime{std::make_shared<Runtime>(read_options(options))};
   });
 }
 
 void oprack_runtime_release(oprack_runtime* runtime) {
-  // Other handles may keep the context, but none of them can use its one-shot plans.
+  // Other handles may keep the context alive, but only this handle can use the one-shot plans.
   if (runtime) runtime->context->plans.clear();
   delete runtime;
+  Capture::release_ended(nullptr);
 }
 
 oprack_status oprack_runtime_rescan(oprack_runtime* runtime) {
@@ -38,10 +42,12 @@ oprack_status oprack_runtime_rescan(oprack_runtime* runtime) {
 }
 
 oprack_status oprack_runtime_trim(oprack_runtime* runtime) {
-  return api_call([&] {
-    context_of(runtime).drop_plans();
-    context_of(runtime).devices.cpu().memory().trim();
-  });
+  return api_call([&] { context_of(runtime).trim(); });
+}
+
+oprack_status oprack_runtime_set_trim_callback(oprack_runtime* runtime, void (*drop)(void* user),
+                                               void* user) {
+  return api_call([&] { context_of(runtime).set_trim_callback(drop, user); });
 }
 
 const char* oprack_runtime_setting(const oprack_runtime* runtime, const char* key) {

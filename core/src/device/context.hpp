@@ -9,6 +9,7 @@
 #include "base/settings.hpp"
 #include "device/device_manager.hpp"
 #include "device/trace.hpp"
+#include "oprack/internal/lru_cache.hpp"
 #include "pack/library_loader.hpp"
 #include "pack/registry.hpp"
 
@@ -21,7 +22,7 @@ struct NestedCalls {
   decltype(oprack_host::destroy_nested) destroy;
 };
 
-// Only the handles of the public API own a context, so nothing inside it can form a cycle.
+// Only the handles of the public API and a host's captured graphs own a context.
 class Context : public std::enable_shared_from_this<Context> {
  public:
   Context(const oprack_options& options, NestedCalls calls);
@@ -30,8 +31,12 @@ class Context : public std::enable_shared_from_this<Context> {
   // Returns a snapshot, which a rescan does not change.
   std::shared_ptr<const Registry> registry() const;
   void rescan();
-  // Drops the cached plans, after a rescan or when memory is short.
-  virtual void drop_plans() noexcept {}
+
+  // Drops the cached plans and workspaces, and tells the host to drop the plans that it caches.
+  void drop_caches() noexcept;
+  void set_trim_callback(void (*drop)(void*), void* user);
+  // Drops the caches, and gives the cached memory of every open device back to its driver.
+  void trim();
 
   const Settings settings;
   const Log log;
@@ -40,13 +45,19 @@ class Context : public std::enable_shared_from_this<Context> {
   LibraryLoader libraries;
   Trace trace;
   DeviceManager devices;
+  // The plans of one-shot calls and of every compiled graph share one budget.
+  internal::CacheBudget plan_budget{128 << 20, 4};
+  internal::CacheBudget graph_workspace_budget{64 << 20, 2};
 
  private:
+  // Called after a rescan, so that later one-shot calls run the new code.
+  virtual void forget_one_shot_plans() noexcept {}
   void discover();
 
   std::mutex rescan_mutex_;
-  mutable std::mutex registry_mutex_;
+  mutable std::mutex mutex_;  // guards the members below
   std::shared_ptr<const Registry> registry_;
+  std::pair<void (*)(void*), void*> trim_callback_{};
 };
 
 }  // namespace oprack::core

@@ -5,11 +5,12 @@
 
 namespace oprack::core {
 
-// Waits for the copy, but not for other work. Two accelerators meet through host memory.
+// Waits for the copy, but not for other work. A copy between two accelerators is staged
+// through host memory.
 void copy_bytes(Device& target_device, void* target, Device& source_device, const void* source,
                 uint64_t bytes);
 
-// Queues the copy; a null stream is the default one. Returns the device that carries it.
+// Queues the copy; a null stream is the default stream. Returns the device whose stream was used.
 Device& copy_bytes_async(Device& target_device, void* target, Device& source_device,
                          const void* source, uint64_t bytes, Stream* stream);
 

@@ -1,15 +1,16 @@
 // Opens and closes a device, and keeps track of its queued work.
 #include "device/device.hpp"
 
+#include "device/capture.hpp"
 #include "device/context.hpp"
 #include "device/host_services.hpp"
 
 namespace oprack::core {
 namespace {
 
-// Released streams that are kept because they may hold an error that nobody has read.
+// The most released streams that are kept because they may hold an error that nobody has read.
 constexpr size_t stream_limit = 1024;
-// Actions that wait for queued work.
+// The most actions that may wait for queued work.
 constexpr size_t deferred_limit = 16384;
 
 }  // namespace
@@ -39,11 +40,17 @@ void Device::open() {
     sdk::fail(error.status(), "cannot open ", name_, ": ", error.what());
   }
   try {
+    streams_extension_ = static_cast<const oprack_streams*>(extension(OPRACK_STREAMS_EXTENSION));
     default_stream_ = add_stream(std::nullopt);
   } catch (...) {
     close();
     throw;
   }
+}
+
+bool Device::is_open() {
+  const std::lock_guard lock(setup_mutex_);
+  return default_stream_ != nullptr;
 }
 
 Device::~Device() {
@@ -52,14 +59,14 @@ Device::~Device() {
 
 void Device::close() noexcept {
   oprack_error ignored;
-  // An action may defer another, as a plan does that frees its own memory.
+  // An action may defer another action: destroying a plan, for example, frees its memory.
   const auto drain = [&] {
     do {
       wait_quietly();
       for (const Deferred& due : std::exchange(deferred_, {})) due.action();
     } while (!deferred_.empty());
   };
-  kept_for_graphs_.clear();
+  Capture::release_all(*this);
   drain();
   for (; !library_states_.empty(); library_states_.pop_back()) {
     sdk::guard(&ignored, [&] {
@@ -104,8 +111,8 @@ void Device::call_quietly(void (*oprack_driver::*function)(void*, void*),
   });
 }
 
-// Allocates nothing, so that work can be waited for when memory has run out. It goes from the
-// newest stream to the oldest, as another thread's erasing then cannot make it miss one.
+// Allocates nothing, so that waiting still works when memory has run out. It visits the newest
+// stream first, so that it misses no stream when another thread erases some meanwhile.
 template <class Visit>
 void Device::for_each_stream(const Visit& visit) {
   for (size_t left = SIZE_MAX;;) {
@@ -119,7 +126,7 @@ void Device::for_each_stream(const Visit& visit) {
 }
 
 std::shared_ptr<Stream> Device::add_stream(std::optional<void*> native) {
-  // Dropping the streams that have ended keeps a host that wraps one for each call at flat memory.
+  // Drop the released streams that have finished, since a host may wrap a stream for each call.
   for_each_stream([](Stream& old) {
     if (old.is_retired() && old.is_done(old.ticket())) old.wait_quietly();
   });
@@ -161,6 +168,7 @@ void Device::copy(void* target, const void* source, uint64_t bytes, oprack_copy_
 
 void Device::copy_now(void* target, const void* source, uint64_t bytes,
                       oprack_copy_direction direction, Stream& stream) {
+  stream.check_may_wait();
   copy(target, source, bytes, direction, stream);
   stream.wait();
 }
@@ -214,10 +222,11 @@ bool Device::defer(std::function<void()> action) {
 }
 
 void Device::run_due_actions() noexcept {
+  Capture::release_ended(this);
   while (has_deferred_) {
     std::list<Deferred> due;
     {
-      // Later entries wait for all that earlier ones do, so only the first can be due.
+      // A later entry waits for all the work of an earlier entry, so only the first can be due.
       const std::lock_guard lock(mutex_);
       if (deferred_.empty() || !deferred_.front().work.is_done()) return;
       due.splice(due.end(), deferred_, deferred_.begin());
@@ -225,11 +234,6 @@ void Device::run_due_actions() noexcept {
     }
     due.front().action();
   }
-}
-
-void Device::keep_for_graphs(std::shared_ptr<const void> object) {
-  const std::lock_guard lock(mutex_);
-  kept_for_graphs_.insert(std::move(object));
 }
 
 }  // namespace oprack::core

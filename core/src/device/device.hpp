@@ -3,13 +3,13 @@
 
 #include <functional>
 #include <list>
-#include <set>
 #include <string>
 
 #include "device/memory_cache.hpp"
 #include "device/reports.hpp"
 #include "device/stream.hpp"
 #include "oprack/abi/driver.h"
+#include "oprack/abi/streams.h"
 #include "oprack/sdk/error.hpp"
 
 // The public handle is the device itself.
@@ -39,15 +39,16 @@ class Device : public oprack_device {
     void* previous_ = nullptr;
   };
 
-  // Only describes the device. `kind` and `driver` outlive it.
+  // Describes the device without opening it. `kind` and `driver` must outlive the device.
   Device(Context& context, const oprack_driver& driver, void* driver_state, const char* kind,
          int index);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   ~Device();
 
-  // Readies the device for everything below. It may be called again.
+  // Must be called before the device's memory or streams are used. A second call does nothing.
   void open();
+  bool is_open();
 
   Context& context() const { return context_; }
   const std::string& name() const { return name_; }
@@ -59,7 +60,9 @@ class Device : public oprack_device {
   MemoryCache& memory() { return memory_; }
   ReportSlots& reports() { return reports_; }
   const void* extension(const char* name) const;
-  // What the library's `init` made for this device, on the first call.
+  // Null if the driver lacks the extension.
+  const oprack_streams* streams_extension() const { return streams_extension_; }
+  // The state that the library's `init` made for this device. The first call runs `init`.
   void* state_of(const LoadedLibrary& library);
 
   // Calls one of the driver's functions with the device current, and throws if it fails.
@@ -68,7 +71,7 @@ class Device : public oprack_device {
     const Current current(*this);
     sdk::checked(driver_.*function, handle_, arguments...);
   }
-  // For the driver's functions that cannot fail.
+  // Calls a driver function that returns no status, and ignores a failure to enter the device.
   void call_quietly(void (*oprack_driver::*function)(void*, void*), void* object) const noexcept;
 
   Stream& default_stream() const { return *default_stream_; }
@@ -77,16 +80,16 @@ class Device : public oprack_device {
 
   void copy(void* target, const void* source, uint64_t bytes, oprack_copy_direction direction,
             Stream& stream);
-  // Also waits for the stream.
+  // Copies, and waits for the stream.
   void copy_now(void* target, const void* source, uint64_t bytes, oprack_copy_direction direction,
                 Stream& stream);
 
   QueuedWork queued_work();
   // Waits for all queued work.
   void wait() { wait_for_streams(&Stream::wait); }
-  // The same, but a failure is kept for the next wait.
+  // Waits for all queued work, and keeps any failure for the next wait to throw.
   void wait_quietly() noexcept;
-  // Also throws a data error that was reported.
+  // Waits for all queued work, and throws any data error that it reported.
   void synchronize() { wait_for_streams(&Stream::synchronize); }
 
   // Runs `action`, which must not throw, once the work that is queued now has ended.
@@ -100,8 +103,6 @@ class Device : public oprack_device {
     if (!is_deferred) action();
   }
   void run_due_actions() noexcept;
-  // Keeps something until the device closes, because a captured graph may use it at any time.
-  void keep_for_graphs(std::shared_ptr<const void> object);
 
  private:
   struct Deferred {
@@ -109,7 +110,7 @@ class Device : public oprack_device {
     std::function<void()> action;
   };
 
-  // False if nothing is queued any more, so that the action can run now.
+  // Returns false if no work is queued any more, so that the caller can run the action at once.
   bool defer(std::function<void()> action);
   void wait_for_streams(void (Stream::*waiter)());
   template <class Visit>
@@ -124,18 +125,18 @@ class Device : public oprack_device {
   oprack_device_info info_{};
   oprack_host host_{};
   void* handle_ = nullptr;
+  const oprack_streams* streams_extension_ = nullptr;
   MemoryCache memory_{*this};
   ReportSlots reports_{*this};
   std::shared_ptr<Stream> default_stream_;
 
-  std::recursive_mutex setup_mutex_;  // a library's `init` may need another's
+  std::recursive_mutex setup_mutex_;  // one library's `init` may trigger another's
   std::vector<std::pair<const LoadedLibrary*, void*>> library_states_;
 
   std::mutex mutex_;
   std::vector<std::shared_ptr<Stream>> streams_;
   std::list<Deferred> deferred_;
   std::atomic<bool> has_deferred_ = false;
-  std::set<std::shared_ptr<const void>> kept_for_graphs_;
 };
 
 }  // namespace oprack::core

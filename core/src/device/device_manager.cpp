@@ -104,11 +104,24 @@ Device& DeviceManager::find_by_dlpack(int32_t device_type, int32_t index) {
       const auto& driver = context_.libraries.load(*library).driver;
       if (driver) served = driver->dlpack_device_type;
     } catch (const sdk::Error& error) {
-      rethrow_if_out_of_memory(error);  // but a broken driver must not hide the others
+      rethrow_if_out_of_memory(error);  // any other broken driver must not hide the rest
     }
     if (served != 0 && served == device_type) return find(sdk::concat(kind, ":", index));
   }
   sdk::fail(OPRACK_NOT_FOUND, "no driver serves DLPack's device type ", device_type);
+}
+
+std::vector<Device*> DeviceManager::open_devices() {
+  std::vector<Device*> found;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [kind, family] : families_) {
+      for (const auto& device : family->devices()) found.push_back(device.get());
+    }
+  }
+  std::erase_if(found, [](Device* device) { return !device->is_open(); });
+  found.push_back(&cpu());
+  return found;
 }
 
 void DeviceManager::close() noexcept {

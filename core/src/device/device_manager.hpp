@@ -1,4 +1,4 @@
-// Finds devices by name, and starts each driver on first need.
+// Finds devices by name, and starts each driver when it is first needed.
 #pragma once
 
 #include <map>
@@ -37,11 +37,13 @@ class DeviceManager {
   Device& cpu() const { return *cpu_family_->devices().front(); }
   ThreadPool& pool() { return pool_; }
 
-  // Opens the device. Throws OPRACK_NOT_FOUND with the reason why it is not there.
+  // Opens the device. Throws OPRACK_NOT_FOUND with the reason if there is no such device.
   Device& find(std::string_view name);
   Device& find_by_dlpack(int32_t device_type, int32_t index);
-  // Starts the driver but opens no device. Throws as find() does, and the next call tries again.
+  // Starts the driver but opens no device. It throws as find() does; a later call tries again.
   const Family& family(const std::string& kind);
+  // The CPU comes last, because finishing an accelerator's work can release host memory.
+  std::vector<Device*> open_devices();
 
   void close() noexcept;
 

@@ -39,8 +39,10 @@ oprack_host host_services(Device& device) {
   };
 
   table.allocate = [](const oprack_host* host, uint64_t bytes, void** memory, oprack_error* error) {
-    return sdk::guard(error,
-                      [&] { *memory = device_of(host).memory().allocate_by_address(bytes); });
+    return sdk::guard(error, [&] {
+      *memory = device_of(host).memory().allocate_by_address(bytes);
+      PlanningTally::add(bytes);
+    });
   };
   table.free = [](const oprack_host* host, void* memory) {
     oprack_error error;

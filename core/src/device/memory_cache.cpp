@@ -1,5 +1,8 @@
-// Keeps freed blocks by size class.
+// Keeps freed blocks by size class. A loop that repeats its sizes always hits, and may keep up to
+// `limit()`. A program whose sizes keep changing misses, and each miss releases stale blocks.
 #include "device/memory_cache.hpp"
+
+#include <malloc.h>
 
 #include <bit>
 
@@ -13,8 +16,10 @@ constexpr uint64_t block_alignment = 256;
 constexpr uint64_t size_limit = uint64_t{1} << 62;
 // Below this the C library's allocator is as quick as the cache.
 constexpr uint64_t least_cached_on_cpu = 64 << 10;
+// A block is stale once this many allocations have missed the cache since it was freed.
+constexpr uint64_t stale_age = 8;
 
-// Eight classes to each power of two, and steps of 2 MiB at most.
+// There are eight classes for each power of two, and they are at most 2 MiB apart.
 uint64_t size_class(uint64_t bytes) {
   const uint64_t step = std::clamp<uint64_t>(std::bit_floor(bytes) / 8, block_alignment, 2 << 20);
   return std::max((bytes + step - 1) / step, uint64_t{1}) * step;
@@ -42,6 +47,7 @@ Block MemoryCache::allocate(uint64_t bytes, const Stream* stream, Source source)
   if (const auto found = is_cached(block) ? reuse(block, stream) : std::nullopt) {
     block = *found;
   } else {
+    if (is_cached(block)) note_miss();
     try {
       making_room([&] { obtain(block); });
     } catch (const sdk::Error& error) {
@@ -57,7 +63,7 @@ std::optional<Block> MemoryCache::reuse(const Block& wanted, const Stream* strea
   const std::lock_guard lock(mutex_);
   const auto found = cached_.find({wanted.bytes, wanted.source});
   if (found == cached_.end()) return std::nullopt;
-  // The newest is the likeliest to be in the processor's cache, and the oldest to be idle.
+  // Prefer the newest block, which may be in the processor's cache. The oldest is likeliest idle.
   std::deque<Cached>& blocks = found->second;
   auto chosen = blocks.end() - 1;
   if (!chosen->last_users.is_done(stream)) {
@@ -105,7 +111,7 @@ void MemoryCache::free(const Block& block) noexcept {
   live_bytes_ -= block.bytes;
   oprack_error ignored;
   const auto keep = [&] {
-    Cached entry{block, device_.queued_work()};
+    Cached entry{block, device_.queued_work(), misses_};
     const std::lock_guard lock(mutex_);
     const std::pair key(block.bytes, block.source);
     if (const auto found = cached_.find(key); found != cached_.end()) {
@@ -122,11 +128,19 @@ void MemoryCache::free(const Block& block) noexcept {
   }
 }
 
-void MemoryCache::shrink_to(uint64_t bytes) noexcept {
+void MemoryCache::note_miss() noexcept {
+  ++misses_;
+  const uint64_t most_stale_bytes = device_.is_cpu() ? 64 << 20 : limit() / 8;
+  if (cached_bytes_ > most_stale_bytes) shrink_to(most_stale_bytes, stale_age);
+}
+
+void MemoryCache::shrink_to(uint64_t bytes, uint64_t least_age) noexcept {
   const std::lock_guard lock(mutex_);
   for (auto size = cached_.rbegin(); size != cached_.rend(); ++size) {
     std::deque<Cached>& blocks = size->second;
-    while (cached_bytes_ > bytes && !blocks.empty() && blocks.front().last_users.is_done()) {
+    while (cached_bytes_ > bytes && !blocks.empty() &&
+           misses_ - blocks.front().misses_when_freed >= least_age &&
+           blocks.front().last_users.is_done()) {
       release(blocks.front().block);
       cached_bytes_ -= blocks.front().block.bytes;
       blocks.pop_front();
@@ -135,15 +149,21 @@ void MemoryCache::shrink_to(uint64_t bytes) noexcept {
   std::erase_if(cached_, [](const auto& size) { return size.second.empty(); });
 }
 
-void MemoryCache::empty(Cache cache) noexcept {
-  if (cache == Cache::plans_and_blocks) device_.context().drop_plans();
-  device_.wait_quietly();
+void MemoryCache::release_idle() noexcept {
   shrink_to(0);
+  // The C library keeps freed pages in the middle of its heap resident unless it is asked.
+  if (device_.is_cpu()) malloc_trim(0);
+}
+
+void MemoryCache::empty(Cache cache) noexcept {
+  if (cache == Cache::plans_and_blocks) device_.context().drop_caches();
+  device_.wait_quietly();
+  release_idle();
 }
 
 void MemoryCache::trim() {
   device_.wait();
-  shrink_to(0);
+  release_idle();
 }
 
 void MemoryCache::free_all() noexcept {

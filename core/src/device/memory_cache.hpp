@@ -27,7 +27,8 @@ class MemoryCache {
  public:
   explicit MemoryCache(Device& device) : device_(device) {}
 
-  // If a stream is given, the block is ready only for work on it, or work that comes after that.
+  // If a stream is given, earlier work on that stream may still be using the block, so only work
+  // that is ordered after it may touch the block.
   Block allocate(uint64_t bytes, const Stream* stream = nullptr, Source source = Source::driver);
   void free(const Block& block) noexcept;
 
@@ -35,7 +36,8 @@ class MemoryCache {
   void* allocate_by_address(uint64_t bytes, Source source = Source::driver);
   void free_by_address(void* address);
 
-  // Runs `attempt`, and again whenever it has run out of memory and a cache could be released.
+  // Runs `attempt`. If it runs out of memory, retries it after releasing the cached blocks, and
+  // once more after dropping the cached plans too.
   template <class Attempt>
   decltype(auto) making_room(const Attempt& attempt) {
     for (const Cache cache : {Cache::blocks, Cache::plans_and_blocks}) {
@@ -52,7 +54,7 @@ class MemoryCache {
   void set_allocator(const oprack_allocator* allocator);
   // Waits for queued work, and gives every cached block back.
   void trim();
-  // As the device closes, when no work is queued.
+  // Releases every block. The device is closing, and has no queued work.
   void free_all() noexcept;
   uint64_t live_bytes() const { return live_bytes_; }
   uint64_t cached_bytes() const { return cached_bytes_; }
@@ -61,23 +63,28 @@ class MemoryCache {
   struct Cached {
     Block block;
     QueuedWork last_users;
+    uint64_t misses_when_freed;
   };
 
-  // One-shot plans hold memory too, such as a transform's tables, but cost more to make again.
+  // Cached plans hold memory too, such as a transform's tables, but cost more to make again.
   enum class Cache { blocks, plans_and_blocks };
 
   void empty(Cache cache) noexcept;
   std::optional<Block> reuse(const Block& wanted, const Stream* stream);
   void obtain(Block& block);
   void release(const Block& block) noexcept;
-  // Gives idle blocks back, the largest first, until no more than `bytes` are cached.
-  void shrink_to(uint64_t bytes) noexcept;
+  // Releases idle blocks, the largest first, until at most `bytes` are cached. It spares a block
+  // that was freed fewer than `least_age` misses ago.
+  void shrink_to(uint64_t bytes, uint64_t least_age = 0) noexcept;
+  void release_idle() noexcept;
+  void note_miss() noexcept;
   uint64_t limit() const;
   bool is_cached(const Block& block) const;
 
   Device& device_;
   std::atomic<uint64_t> live_bytes_ = 0;
   std::atomic<uint64_t> cached_bytes_ = 0;
+  std::atomic<uint64_t> misses_ = 0;
   std::atomic<bool> has_allocator_ = false;
 
   std::mutex mutex_;
@@ -86,7 +93,7 @@ class MemoryCache {
   std::unordered_map<void*, Block> by_address_;
 };
 
-// Frees a block at the end of a scope.
+// Owns a block.
 class ScopedBlock {
  public:
   ScopedBlock(MemoryCache& memory, uint64_t bytes, const Stream* stream)
@@ -96,6 +103,7 @@ class ScopedBlock {
   ~ScopedBlock() { memory_.free(block_); }
 
   void* address() const { return block_.address; }
+  uint64_t bytes() const { return block_.bytes; }
 
  private:
   MemoryCache& memory_;

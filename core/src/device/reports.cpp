@@ -9,7 +9,7 @@ namespace {
 constexpr int index_bits = 47;
 constexpr int64_t last_id = 0xfffe;
 constexpr size_t slots_per_page = 64;
-constexpr size_t words_per_slot = 32;  // so each is aligned as an allocation is
+constexpr size_t words_per_slot = 32;  // so that each slot has the alignment of an allocation
 
 }  // namespace
 
@@ -32,7 +32,7 @@ void throw_report(Context& context, int64_t report) {
 int64_t* ReportSlots::take(Stream& stream) {
   std::unique_lock lock(mutex_);
   while (clear_.empty() && doubtful_.empty()) {
-    // Making room for a page runs deferred actions, which give slots back.
+    // Unlock, because making room for a page runs deferred actions, which may return slots.
     lock.unlock();
     add_page(stream);
     lock.lock();
@@ -55,7 +55,7 @@ void ReportSlots::add_page(Stream& stream) {
   try {
     device_.copy_now(page, image.data(), bytes, OPRACK_COPY_TO_DEVICE, stream);
     const std::lock_guard lock(mutex_);
-    // With this much room, giving a slot back cannot fail.
+    // Reserve room for every slot, so that give_back() cannot fail.
     clear_.reserve((pages_.size() + 1) * slots_per_page);
     doubtful_.reserve(clear_.capacity());
     pages_.push_back(page);

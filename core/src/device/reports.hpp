@@ -15,7 +15,7 @@ class Stream;
 
 inline constexpr int64_t no_report = INT64_MAX;
 
-// What a kernel combines with its index, so that the report names the operator.
+// A kernel ORs this tag with the index of the bad data, so that the report names the operator.
 int64_t report_tag(const Schema& schema);
 [[noreturn]] void throw_report(Context& context, int64_t report);
 inline void check_report(Context& context, int64_t report) {
@@ -26,10 +26,10 @@ class ReportSlots {
  public:
   explicit ReportSlots(Device& device) : device_(device) {}
 
-  // A slot that holds no report. `stream` carries any copy that is needed, and is waited for.
+  // Returns a slot that holds no report. Clearing a slot copies on `stream` and waits for it.
   int64_t* take(Stream& stream);
   void give_back(int64_t* slot, bool may_hold_report) noexcept;
-  // Waits for the stream, and leaves the slot clear.
+  // Waits for the stream, returns the report, and clears the slot.
   int64_t read(int64_t* slot, Stream& stream);
   void free_all() noexcept;
 
@@ -40,7 +40,7 @@ class ReportSlots {
   std::mutex mutex_;
   std::vector<void*> pages_;
   std::vector<int64_t*> clear_;
-  std::vector<int64_t*> doubtful_;
+  std::vector<int64_t*> doubtful_;  // free slots that may still hold a report
 };
 
 }  // namespace oprack::core

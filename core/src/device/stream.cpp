@@ -22,6 +22,7 @@ Event::~Event() { device_.call_quietly(&oprack_driver::destroy_event, native_); 
 void Event::record(Stream& stream) {
   device_.check_owns(stream);
   device_.call(&oprack_driver::record_event, native_, stream.native());
+  is_captured_ = stream.is_capturing();
   is_recorded_ = true;
 }
 
@@ -35,12 +36,17 @@ void Event::hold_back(Stream& stream) const {
 }
 
 void Event::synchronize() const {
+  if (is_captured_) {
+    sdk::invalid_argument("the event was recorded into a graph, so the host cannot wait for it");
+  }
   if (is_recorded_) device_.call(&oprack_driver::synchronize_event, native_);
 }
 
 bool Event::has_passed() const {
   int32_t done = 0;
-  if (device_.driver().query_event) device_.call(&oprack_driver::query_event, native_, &done);
+  if (device_.driver().query_event && !is_captured_) {
+    device_.call(&oprack_driver::query_event, native_, &done);
+  }
   return done != 0;
 }
 
@@ -57,7 +63,12 @@ double Event::seconds_since(const Event& start) const {
 
 Stream::Stream(Device& device, std::optional<void*> native)
     : device_(device), is_borrowed_(native.has_value()), native_(native.value_or(nullptr)) {
-  if (!is_borrowed_) device.call(&oprack_driver::create_stream, &native_);
+  if (!is_borrowed_) {
+    device.call(&oprack_driver::create_stream, &native_);
+  } else if (const oprack_streams* driver = device.streams_extension()) {
+    const Device::Current current(device);
+    if (driver->is_per_thread(native_)) owner_thread_ = std::this_thread::get_id();
+  }
   try {
     if (!device.is_cpu())
       report_ = device.reports().take(is_borrowed_ ? device.default_stream() : *this);
@@ -68,14 +79,45 @@ Stream::Stream(Device& device, std::optional<void*> native)
 }
 
 Stream::~Stream() {
-  if (report_) device_.reports().give_back(report_, may_report_);
+  if (report_) device_.reports().give_back(report_, may_report_ || is_report_captured_);
   if (!is_borrowed_) device_.call_quietly(&oprack_driver::destroy_stream, native_);
 }
 
 bool Stream::is_capturing() const {
   if (!device_.driver().is_capturing) return false;
   const Device::Current current(device_);
-  return device_.driver().is_capturing(device_.handle(), native_) != 0;
+  return is_capturing_on_current_device();
+}
+
+bool Stream::is_capturing_on_current_device() const {
+  const auto ask = device_.driver().is_capturing;
+  return ask && !is_other_threads() && ask(device_.handle(), native_) != 0;
+}
+
+void Stream::check_may_wait() const {
+  if (!is_capturing()) return;
+  sdk::invalid_argument(
+      "the call must wait for a stream on ", device_.name(),
+      " that is being captured into a graph; make it before or after the capture");
+}
+
+void Stream::refuse_other_thread() {
+  sdk::invalid_argument(
+      "this handle wraps another thread's per-thread default stream; wrap the stream once on each "
+      "thread that queues work");
+}
+
+// Only the owner can reach a per-thread stream, so it leaves a fence for the other threads.
+void Stream::note_work_with_fence() noexcept {
+  if (is_other_threads()) return;  // the work was refused
+  const std::lock_guard lock(mutex_);
+  try {
+    if (is_capturing()) return;
+    ++queued_;
+    set_fence();
+  } catch (...) {
+    keep_failure();
+  }
 }
 
 void Stream::mark_waited(uint64_t ticket) {
@@ -83,7 +125,7 @@ void Stream::mark_waited(uint64_t ticket) {
   raise_to(waited_, ticket);
 }
 
-// With the mutex held, while an exception is being handled.
+// Called from a catch block, with the mutex held.
 void Stream::keep_failure() noexcept {
   failure_ = std::current_exception();
   has_failure_ = true;
@@ -107,14 +149,14 @@ bool Stream::is_done(uint64_t wanted) noexcept {
       if (!fence_->has_passed()) return;
       raise_to(done_, fence_ticket_);
     }
-    if (is_known_done(wanted) || (is_retired_ && is_borrowed_)) return;
+    if (is_known_done(wanted) || is_out_of_reach()) return;
     set_fence();
     if (fence_ && fence_->has_passed()) raise_to(done_, fence_ticket_);
   });
   return is_known_done(wanted);
 }
 
-// A borrowed stream that has been given back shows its faults to its owner.
+// After a borrowed stream is released, the host sees its faults, so finished work needs no wait.
 bool Stream::has_unwaited_work() const {
   return (is_borrowed_ && is_retired_ ? done_ : waited_) < ticket();
 }
@@ -127,20 +169,17 @@ bool Stream::needs_waiting() {
 }
 
 void Stream::wait() {
-  const uint64_t covered = ticket();
-  std::exception_ptr earlier;
-  if (has_failure_.exchange(false)) {
-    const std::lock_guard lock(mutex_);
-    earlier.swap(failure_);
-  }
   // The lock keeps a borrowed stream from being retired, and then destroyed, during the wait.
-  std::unique_lock lock(mutex_, std::defer_lock);
-  if (is_borrowed_) lock.lock();
-  if (!is_borrowed_ || !is_retired_) {
-    device_.call(&oprack_driver::synchronize_stream, native_);
-  } else if (fence_) {
-    fence_->synchronize();
-  }
+  std::unique_lock lock(mutex_);
+  if (!is_out_of_reach()) check_may_wait();
+  const uint64_t covered = ticket();
+  has_failure_ = false;
+  const std::exception_ptr earlier = std::exchange(failure_, nullptr);
+  if (!is_borrowed_) lock.unlock();
+
+  if (!is_out_of_reach()) device_.call(&oprack_driver::synchronize_stream, native_);
+  // A new thread can have the identifier of an owner that has ended, but not its stream.
+  if ((is_out_of_reach() || owner_thread_) && fence_) fence_->synchronize();
   mark_waited(covered);
   if (earlier) std::rethrow_exception(earlier);
 }
@@ -155,7 +194,7 @@ void Stream::wait_quietly() noexcept {
 }
 
 void Stream::synchronize() {
-  if (!may_report_.exchange(false)) return wait();
+  if (!may_report_.exchange(false) && !is_report_captured_) return wait();
   const auto read_report = [&] {
     try {
       return device_.reports().read(report_, device_.default_stream());
@@ -167,7 +206,7 @@ void Stream::synchronize() {
   try {
     wait();
   } catch (...) {
-    // What work reports after a fault means nothing, and must not fail a later call.
+    // A report that follows a fault is meaningless. Clear it, so that it fails no later call.
     oprack_error ignored;
     sdk::guard(&ignored, read_report);
     throw;
@@ -179,8 +218,8 @@ void Stream::retire() noexcept {
   const std::lock_guard lock(mutex_);
   oprack_error ignored;
   const auto leave_fence = [&] {
-    if (!is_borrowed_ || is_known_done(ticket())) return;
-    // What a graph has captured is not queued, and nothing can be recorded beside it.
+    if (!is_borrowed_ || owner_thread_ || is_known_done(ticket())) return;
+    // Captured work is not queued, and a fence would be captured too.
     is_capturing() ? mark_waited(ticket()) : set_fence();
   };
   if (sdk::guard(&ignored, leave_fence) != OPRACK_OK) {

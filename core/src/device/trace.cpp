@@ -12,10 +12,10 @@ namespace oprack::core {
 namespace {
 
 constexpr size_t entry_limit = 200'000;
-// Past any thread's id, so that streams get tracks of their own.
+// This exceeds every thread's id, so that streams get their own tracks.
 constexpr int64_t first_stream_track = int64_t{1} << 23;
 
-// Only single values go through nlohmann-json. Its trees are large, and allocate as they end.
+// Only single values go through nlohmann-json. Its trees are large, and their destructors allocate.
 template <class Value>
 std::string json_text(const Value& value) {
   return nlohmann::json(value).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);

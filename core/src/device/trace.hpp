@@ -15,8 +15,8 @@ namespace oprack::core {
 
 class Trace {
  public:
-  // Covers its own lifetime on the calling thread and, given an accelerator's stream, the work
-  // that is queued there meanwhile.
+  // Records its own lifetime on the calling thread. Given an accelerator's stream, it also times
+  // the work that is queued on that stream meanwhile.
   class Span {
    public:
     Span(Trace& trace, const char* category, std::string_view name, std::string_view detail,
@@ -42,7 +42,7 @@ class Trace {
   };
 
   void start();
-  // Hands the recording to `save` as JSON, and ends it. If `save` throws, the recording goes on.
+  // Passes the recording to `save` as JSON, and ends it. If `save` throws, the recording goes on.
   void stop(const std::function<void(const std::string&)>& save);
   void discard();
 

@@ -2,6 +2,7 @@
 #include "dispatch/nested.hpp"
 
 #include "base/out_of_memory.hpp"
+#include "device/host_services.hpp"
 #include "dispatch/planner.hpp"
 #include "oprack/sdk/growth.hpp"
 #include "oprack/sdk/text.hpp"
@@ -9,7 +10,7 @@
 namespace oprack::core {
 namespace {
 
-// Operators that call each other in a circle must end in an error, not in a full stack.
+// Limits the depth of nesting, so that a cycle of operators is an error and not a stack overflow.
 class Nesting {
  public:
   Nesting() {
@@ -47,7 +48,7 @@ void plan_nested(Device& device, const oprack_nested_request* given, oprack_plan
     schema = &device.context().libraries.schema(*registry, sdk::or_empty(request.op));
   } catch (const sdk::Error& error) {
     rethrow_if_out_of_memory(error);
-    sdk::unsupported(error.what());  // another kernel may do without it
+    sdk::unsupported(error.what());  // another kernel may not need that operator
   }
   Call call(*schema);
   naming(*schema, [&] {
@@ -57,6 +58,7 @@ void plan_nested(Device& device, const oprack_nested_request* given, oprack_plan
     call.set_attributes(request.attributes, request.attribute_count);
   });
   auto plan = make_plan(*registry, device, call, {.workspace_limit = request.workspace_limit});
+  PlanningTally::add(plan->held_bytes());
   planned.workspace_bytes = plan->workspace_bytes();
   planned.plan = plan.release();
 }

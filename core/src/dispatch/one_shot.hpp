@@ -1,4 +1,4 @@
-// A call in one step: find or make its plan, allocate its outputs, and launch.
+// A one-shot call finds or makes its plan, allocates its outputs, and launches.
 #pragma once
 
 #include <span>

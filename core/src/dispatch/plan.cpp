@@ -1,6 +1,7 @@
-// The path of every launch.
+// Checks and launches a plan. Every call of an operator passes through here.
 #include "dispatch/plan.hpp"
 
+#include "device/capture.hpp"
 #include "device/context.hpp"
 
 namespace oprack::core {
@@ -63,32 +64,38 @@ void Plan::launch(const Operands& operands, void* stream, int64_t* report, int64
   }
 }
 
-[[gnu::noinline]] void Plan::run(const Operands& operands, Stream& stream, int64_t* report) const {
+[[gnu::noinline]] void Plan::join_capture(Operands& operands, Stream& stream) const {
+  if (kernel() && (kernel()->flags & OPRACK_KERNEL_WAITS)) stream.check_may_wait();
+  Capture capture(stream);
+  capture.keep(shared_from_this());
+  if (can_report_) capture.keep_report();
+  if (workspace_bytes() > 0 && !operands.workspace) {
+    operands.workspace = capture.workspace(workspace_bytes());
+  }
+}
+
+[[gnu::noinline]] void Plan::run(Operands operands, Stream& stream, int64_t* report) const {
   if (&stream.device() != &device_) [[unlikely]]
     device_.check_owns(stream);
+  const Device::Current current(device_);
+  if (stream.is_capturing_on_current_device()) [[unlikely]]
+    join_capture(operands, stream);
+  std::optional<ScopedBlock> borrowed;
   if (workspace_bytes() > 0 && !operands.workspace) {
-    const auto run_with = [&](const ScopedBlock& block) {
-      run({operands.inputs, operands.outputs, operands.scalars, block.address()}, stream, report);
-    };
-    if (!stream.is_capturing())
-      return run_with(ScopedBlock(device_.memory(), workspace_bytes(), &stream));
-    const auto block = std::make_shared<ScopedBlock>(device_.memory(), workspace_bytes(), &stream);
-    device_.keep_for_graphs(block);
-    return run_with(*block);
+    operands.workspace = borrowed.emplace(device_.memory(), workspace_bytes(), &stream).address();
   }
 
   Context& context = device_.context();
   const Trace::Span span(context.trace, "launch", binding_.schema().name, kernel_name(), &stream);
   if (device_.is_cpu()) return launch(operands, nullptr, report, report_tag_);
 
-  const Device::Current current(device_);
   // A launch that fails halfway has still queued work.
   const auto note = [](Stream* used) { used->note_work(); };
-  std::unique_ptr<Stream, decltype(note)> noted(&stream, note);
+  const std::unique_ptr<Stream, decltype(note)> noted(&stream, note);
   launch(operands, stream.native(), report, report_tag_);
 }
 
-// Flattened, since calls between its parts would be a third of a small launch on the CPU.
+// Flattened, because calls between its parts would cost a third of a small launch on the CPU.
 [[gnu::flatten]] void Plan::execute(const Operands& operands, Stream& stream) const {
   if (device_.is_cpu()) {
     const bool has_workspace = workspace_bytes() == 0 || operands.workspace;
@@ -124,7 +131,7 @@ void Plan::launch(const Operands& operands, void* stream, int64_t* report, int64
       sdk::invalid_argument(
           "a one-shot call waits to report bad data, so a graph cannot capture it; use a plan");
     }
-    // A slot of its own, since other threads may be using the same stream.
+    // The call reports through a private slot, because other threads may use the same stream.
     ReportSlots& slots = device_.reports();
     int64_t* slot = slots.take(stream);
     try {

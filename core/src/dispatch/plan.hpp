@@ -1,4 +1,4 @@
-// A call that is ready to launch on one device. It never changes, and does not own its context.
+// A call that is ready to launch on one device. A plan is immutable, and does not own its context.
 #pragma once
 
 #include "device/device.hpp"
@@ -6,10 +6,10 @@
 
 namespace oprack::core {
 
-// What one kernel made of a call. It is destroyed once the device's queued work has ended.
+// Owns a kernel's own plan, and destroys it once the device's queued work has ended.
 class KernelPlan {
  public:
-  // For a call whose outputs are empty.
+  // A call whose outputs are empty needs no kernel.
   KernelPlan() = default;
   KernelPlan(Device& device, const oprack_kernel& kernel, std::string name,
              const oprack_planned& planned) noexcept
@@ -26,6 +26,7 @@ class KernelPlan {
   const std::string& name() const { return name_; }
   const void* get() const { return planned_.plan; }
   uint64_t workspace_bytes() const { return planned_.workspace_bytes; }
+  uint64_t held_bytes() const { return planned_.held_bytes; }
 
  private:
   Device* device_ = nullptr;
@@ -37,11 +38,11 @@ class KernelPlan {
 struct Operands {
   const void* const* inputs;  // as many as the call was given
   void* const* outputs;
-  const oprack_scalar* scalars = nullptr;  // null means the planned ones
-  void* workspace = nullptr;               // null means one from the device's cache
+  const oprack_scalar* scalars = nullptr;  // null means the planned values
+  void* workspace = nullptr;               // null borrows from the device's cache
 };
 
-class Plan {
+class Plan : public std::enable_shared_from_this<Plan> {
  public:
   Plan(Device& device, Binding binding, KernelPlan kernel_plan);
   Plan(const Plan&) = delete;
@@ -53,16 +54,25 @@ class Plan {
   const oprack_kernel* kernel() const { return kernel_plan_.kernel(); }
   const std::string& kernel_name() const { return kernel_plan_.name(); }
   uint64_t workspace_bytes() const { return kernel_plan_.workspace_bytes(); }
+  // The memory that the plan keeps alive, for the caches to count.
+  uint64_t held_bytes() const { return bookkeeping_bytes + kernel_plan_.held_bytes(); }
 
-  // A data error is thrown at the stream's next synchronisation, or on the CPU at once.
+  // A data error is thrown at the stream's next synchronisation, or at once on the CPU.
   void execute(const Operands& operands, Stream& stream) const;
-  // Waits for a data error, if the operator can meet one.
-  void execute_and_report(const Operands& operands, Stream& stream) const;
-  // From within another kernel's launch.
+  // Executes as a one-shot call does: if the operator can meet a data error, it waits to throw it.
+  void invoke(const Operands& operands, Stream& stream) const {
+    can_report_ ? execute_and_report(operands, stream) : execute(operands, stream);
+  }
+  // Executes within another kernel's launch, or as a step of a graph.
   void execute_nested(const oprack_launch& launch) const;
 
+  // An estimate of the layouts, checks and other small objects of a plan.
+  static constexpr uint64_t bookkeeping_bytes = 8 << 10;
+
  private:
-  void run(const Operands& operands, Stream& stream, int64_t* report) const;
+  void execute_and_report(const Operands& operands, Stream& stream) const;
+  void run(Operands operands, Stream& stream, int64_t* report) const;
+  void join_capture(Operands& operands, Stream& stream) const;
   void launch(const Operands& operands, void* stream, int64_t* report, int64_t tag) const;
 
   Device& device_;

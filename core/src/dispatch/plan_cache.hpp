@@ -1,43 +1,49 @@
-// Remembers the plans of one-shot calls, and the schemas that their names led to.
+// The caches of one-shot calls: schemas by operator name, and plans by key.
 #pragma once
 
 #include <shared_mutex>
 #include <unordered_map>
 
 #include "dispatch/plan.hpp"
+#include "oprack/internal/lru_cache.hpp"
 
 namespace oprack::core {
 
 class PlanCache {
  public:
-  static constexpr size_t capacity = 1024;
+  explicit PlanCache(internal::CacheBudget& budget) : plans(budget, 1024) {}
 
-  // Null if it is not known.
-  const Schema* find_schema(std::string_view op) const;
-  std::shared_ptr<const Plan> find_plan(std::string_view key) const;
-
-  // Read it before the registry. What was made before a later clear() is then not kept.
+  // Counts the calls of clear(). A caller reads it before the registry and puts it in each key, so
+  // that a plan made from an outdated registry is never found.
   uint64_t generation() const { return generation_; }
-  void add(const Schema& schema, uint64_t generation);
-  void add(std::string_view key, std::shared_ptr<const Plan> plan, uint64_t generation);
-  void clear() noexcept;
+
+  // Returns null if the name is not cached.
+  const Schema* find_schema(std::string_view op) const {
+    const std::shared_lock lock(mutex_);
+    const auto found = schemas_.find(op);
+    return found == schemas_.end() ? nullptr : found->second;
+  }
+
+  void add_schema(const Schema& schema, uint64_t generation) {
+    const std::lock_guard lock(mutex_);
+    if (generation == generation_) schemas_.emplace(schema.name, &schema);
+  }
+
+  void clear() noexcept {
+    {
+      const std::lock_guard lock(mutex_);
+      ++generation_;
+      schemas_.clear();
+    }
+    plans.clear();
+  }
+
+  internal::LruCache<const Plan> plans;
 
  private:
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;
-  };
-  template <class Value>
-  using Table = std::unordered_map<std::string, Value, Hash, std::equal_to<>>;
-
-  struct Entry {
-    std::shared_ptr<const Plan> plan;
-    mutable std::atomic<bool> was_used = false;
-  };
-
   mutable std::shared_mutex mutex_;
   std::atomic<uint64_t> generation_ = 0;
-  Table<const Schema*> schemas_;
-  Table<Entry> plans_;
+  std::unordered_map<std::string_view, const Schema*> schemas_;  // schemas are never destroyed
 };
 
 }  // namespace oprack::core

@@ -1,14 +1,41 @@
-// Asks the kernels in order, and explains when none will do.
+// Offers a call to the kernels in order of preference, and explains why if none takes it.
 #include "dispatch/planner.hpp"
+
+#include <cfenv>
 
 #include "base/out_of_memory.hpp"
 #include "device/context.hpp"
+#include "device/host_services.hpp"
 #include "dispatch/timing.hpp"
 #include "oprack/abi/fusion.h"
 #include "oprack/sdk/text.hpp"
 
 namespace oprack::core {
 namespace {
+
+// A kernel that reports no memory, as no kernel of ABI 1 can, is assumed to keep this much.
+constexpr uint64_t unreported_plan_bytes = 256 << 10;
+
+// A kernel that offers fusion is a pointwise program, whose plan holds no table.
+const void* fusion_table_of(const oprack_kernel& kernel) {
+  return kernel.extension ? kernel.extension(OPRACK_FUSION_EXTENSION) : nullptr;
+}
+
+// Threads share cached plans, so a plan's tables must not depend on the rounding or flush-to-zero
+// mode of the thread that happened to plan first.
+class DefaultFloatingPointMode {
+ public:
+  DefaultFloatingPointMode() {
+    std::fegetenv(&callers_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  DefaultFloatingPointMode(const DefaultFloatingPointMode&) = delete;
+  DefaultFloatingPointMode& operator=(const DefaultFloatingPointMode&) = delete;
+  ~DefaultFloatingPointMode() { std::fesetenv(&callers_); }
+
+ private:
+  std::fenv_t callers_{};
+};
 
 // Whether each part of `wanted` is a part of the kernel's full name, in that order.
 bool is_named(const KernelEntry& kernel, std::string_view wanted) {
@@ -32,7 +59,7 @@ class Search {
         preference_(preference),
         arguments_(binding.call) {}
 
-  // Null if no kernel takes the call.
+  // Returns null if no kernel takes the call.
   std::unique_ptr<Plan> run() {
     const bool is_patient = preference_.search == OPRACK_SEARCH_PATIENT;
     std::vector<std::unique_ptr<Plan>> plans;
@@ -89,7 +116,7 @@ class Search {
     return found;
   }
 
-  // By priority; none if the library cannot run.
+  // The library's kernels for the call, by priority. The list is empty if the library cannot run.
   std::vector<std::pair<KernelEntry, const oprack_kernel*>> kernels_in(
       const LibraryManifest& library) {
     std::vector<std::pair<KernelEntry, const oprack_kernel*>> kernels;
@@ -113,7 +140,7 @@ class Search {
     return kernels;
   }
 
-  // Throws if the kernel declines. The device is current.
+  // Throws if the kernel declines. The device must be current.
   oprack_request supported_request(const oprack_kernel& kernel) const {
     if (binding_.version > std::max(kernel.schema_version, 1U)) {
       sdk::unsupported("the call sets an argument that is newer than it");
@@ -128,7 +155,7 @@ class Search {
                                         const oprack_kernel& kernel) const {
     const Device::Current current(device_);
     const oprack_request request = supported_request(kernel);
-    const void* table = kernel.extension ? kernel.extension(OPRACK_FUSION_EXTENSION) : nullptr;
+    const void* table = fusion_table_of(kernel);
     if (!table) return std::nullopt;
     const oprack_fusion fusion = sdk::at_current_size(static_cast<const oprack_fusion*>(table));
     const auto read = [](void* into, const oprack_program* program, oprack_error* error) {
@@ -149,8 +176,13 @@ class Search {
     oprack_error error;
     const oprack_status status = sdk::guard(&error, [&] {
       const Device::Current current(device_);
+      const PlanningTally tally;
       const oprack_request request = supported_request(kernel);
       sdk::checked(kernel.plan, &request, &planned);
+      if (planned.held_bytes == 0 && !fusion_table_of(kernel)) {
+        planned.held_bytes = unreported_plan_bytes;
+      }
+      planned.held_bytes += tally.bytes();
     });
     if (status == OPRACK_UNSUPPORTED) {
       note_refusal(name, error.message);
@@ -216,6 +248,7 @@ std::unique_ptr<Plan> make_plan(const Registry& registry, Device& device, const 
                                 const Preference& preference) {
   const Schema& schema = *call.schema;
   const Trace::Span span(device.context().trace, "plan", schema.name, device.name());
+  const DefaultFloatingPointMode mode;
   return naming(schema, [&] {
     const OperatorEntry& op = registry.find(schema.name);
     Binding binding = bind(call, device.is_cpu());

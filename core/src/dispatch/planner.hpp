@@ -10,11 +10,11 @@ namespace oprack::core {
 
 struct Preference {
   oprack_search search = OPRACK_SEARCH_DEFAULT;
-  std::string kernel = {};  // empty for any
+  std::string kernel = {};  // empty allows any kernel
   uint64_t workspace_limit = OPRACK_NO_WORKSPACE_LIMIT;
 };
 
-// `registry` is the one in which the call's schema was found.
+// `registry` must be the registry in which the call's schema was found.
 std::unique_ptr<Plan> make_plan(const Registry& registry, Device& device, const Call& call,
                                 const Preference& preference);
 

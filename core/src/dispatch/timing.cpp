@@ -14,7 +14,8 @@ constexpr double shortest_batch_seconds = 200e-6;
 constexpr int batch_count = 3;
 constexpr double near_tie = 0.97;
 
-// Ordinary numbers, because zeros and subnormals can take paths that real data would not.
+// Fills with ordinary numbers, because zeros and subnormals can take paths that real data would
+// not.
 void fill(Device& device, char* memory, oprack_dtype dtype, int64_t bytes) {
   constexpr int64_t pattern_bytes = 1 << 20;
   std::vector<char> pattern(std::min(bytes, pattern_bytes));

@@ -5,7 +5,7 @@
 
 namespace oprack::core {
 
-// The plans are for one call, in order of priority. An earlier one wins a near tie.
+// The plans are for one call, in order of priority. The earlier plan wins a near tie.
 std::unique_ptr<Plan> fastest_of(std::vector<std::unique_ptr<Plan>> plans);
 
 }  // namespace oprack::core

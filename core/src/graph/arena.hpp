@@ -1,4 +1,4 @@
-// Lays blocks out in one workspace, so that those which are never in use together share memory.
+// A first-fit layout of blocks in one workspace. Blocks with disjoint lifetimes share memory.
 #pragma once
 
 #include <algorithm>
@@ -13,8 +13,8 @@ class Arena {
   // At least `padding` unused bytes follow each block.
   explicit Arena(int64_t padding) : padding_(padding) {}
 
-  // The offset of a block that is in use from launch `first` to launch `last`. No earlier call has
-  // had a later `first`.
+  // Returns the offset of a block that is live from launch `first` to launch `last`. Calls must
+  // come in order of `first`.
   int64_t reserve(uint64_t wanted, int first, int last) {
     if (wanted == 0) return 0;
     if (wanted >= size_limit - bytes_) {

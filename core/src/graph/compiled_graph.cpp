@@ -1,6 +1,7 @@
 // Checks a call of a graph, finds or plans its player, and gives it memory.
 #include "graph/compiled_graph.hpp"
 
+#include "device/capture.hpp"
 #include "device/context.hpp"
 #include "graph/report.hpp"
 
@@ -13,6 +14,8 @@ constexpr size_t most_players = 16;
 
 CompiledGraph::CompiledGraph(const Graph& graph, Device& device)
     : flow_(std::make_shared<Flow>(graph, device)),
+      players_(device.context().plan_budget, most_players),
+      workspace_(device.context().graph_workspace_budget, 1),
       parameters_(flow_->parameters.size()),
       outputs_(flow_->outputs.size()) {
   for (const auto* values : {&flow_->inputs, &flow_->outputs}) {
@@ -76,12 +79,25 @@ void CompiledGraph::take_parameters(std::span<const oprack_named_value> given) {
   }
 }
 
-// Moves it to the front.
-void CompiledGraph::select_player(const Signature& signature, Action action) {
-  const auto found =
-      std::ranges::find_if(players_, [&](const auto& player) { return player->is_for(signature); });
-  if (found != players_.end()) return players_.splice(players_.begin(), players_, found);
+void CompiledGraph::allow_replanning(bool allowed) {
+  const std::lock_guard lock(mutex_);
+  may_replan_ = allowed;
+  update_pins(is_prepared_);
+}
 
+// Nothing may be evicted between a host's `prepare` and its run, or while it forbids replanning.
+void CompiledGraph::update_pins(bool is_prepared) {
+  is_prepared_ = is_prepared;
+  const bool wants_pins = is_prepared_ || !may_replan_;
+  if (std::exchange(is_pinned_, wants_pins) == wants_pins) return;
+  players_.set_pinned(wants_pins);
+  workspace_.set_pinned(wants_pins);
+}
+
+std::shared_ptr<Player> CompiledGraph::player_for(const Signature& signature, Action action) {
+  if (auto known = players_.find_if([&](const Player& each) { return each.is_for(signature); })) {
+    return known;
+  }
   if (action == Action::run && !may_replan_) {
     std::vector<std::string> given;
     given.reserve(names_.input_count);
@@ -94,29 +110,41 @@ void CompiledGraph::select_player(const Signature& signature, Action action) {
                           "and parameters of this call (", sdk::join(given), "); prepare it first");
   }
   const Trace::Span span(device().context().trace, "plan", "graph", flow_->file);
+  if (device().is_cpu()) device().context().devices.pool().start();
   auto player = std::make_shared<Player>(flow_, signature);
-  if (const uint64_t bytes = player->schedule().workspace_bytes; bytes > workspace_bytes_) {
-    workspace_ = std::make_shared<ScopedBlock>(device().memory(), bytes, nullptr);
-    workspace_bytes_ = bytes;
-    workspace_user_ = nullptr;
-  }
-  players_.push_front(std::move(player));
-  if (players_.size() > most_players) players_.pop_back();
+  internal::Key key;
+  key.add(++players_made_);
+  players_.add(key, player, player->held_bytes());
+  return player;
 }
 
-void CompiledGraph::play(Stream& stream) {
-  const std::shared_ptr<Player>& player = players_.front();
-  if (!device().is_cpu()) {
-    if (stream.is_capturing()) {
-      device().keep_for_graphs(player);
-      device().keep_for_graphs(workspace_);
-    }
-    if (player->schedule().workspace_bytes > 0) {
-      if (workspace_user_ && workspace_user_ != &stream) device().wait();
-      workspace_user_ = &stream;
-    }
+// `stream` is the stream of a run, or null when preparing.
+std::shared_ptr<CompiledGraph::Workspace> CompiledGraph::workspace_for(uint64_t bytes,
+                                                                       const Stream* stream) {
+  auto workspace =
+      workspace_.find_if([&](const Workspace& known) { return known.block.bytes() >= bytes; });
+  if (!workspace) {
+    workspace = std::make_shared<Workspace>(device(), bytes, stream);
+    workspace_.add(internal::Key(), workspace, workspace->block.bytes());
   }
-  player->play(stream, may_replan_ ? Recording::on_repeat : Recording::never);
+  if (stream) {
+    // Runs on different streams take turns.
+    if (workspace->last_stream && workspace->last_stream != stream) device().wait();
+    workspace->last_stream = stream;
+  }
+  return workspace;
+}
+
+// Returns the captured graph's own workspace, since it may run at the same time as other runs.
+void* CompiledGraph::join_capture(const std::shared_ptr<Player>& player,
+                                  const Request& request) const {
+  if (player->may_wait()) request.stream.check_may_wait();
+  keep_for_capture(request.stream, request.inputs, {outputs_.data(), outputs_.size()});
+  Capture capture(request.stream);
+  capture.keep(player);
+  if (player->can_report()) capture.keep_report();
+  const uint64_t bytes = player->schedule().workspace_bytes;
+  return bytes > 0 ? capture.workspace(bytes) : nullptr;
 }
 
 void CompiledGraph::serve(const Request& request, Action action) {
@@ -125,17 +153,37 @@ void CompiledGraph::serve(const Request& request, Action action) {
   take_parameters(request.parameters);
   std::ranges::copy(request.outputs, outputs_.begin());
   const Signature signature{request.inputs, outputs_, parameters_};
-  select_player(signature, action);
-  Player& player = *players_.front();
+  if (action == Action::prepare) update_pins(true);
+  const std::shared_ptr<Player> player = player_for(signature, action);
+  if (latest_player_.owner_before(player) || player.owner_before(latest_player_)) {
+    latest_player_ = player;
+  }
+
+  const bool is_captured = action == Action::run && request.stream.is_capturing();
+  // The memory of a prepared or captured call must be ready for any stream.
+  const Stream* only_stream = action == Action::run && !is_captured ? &request.stream : nullptr;
   try {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       if (outputs_[i]) continue;
-      // A prepared output may be used on any stream.
-      outputs_[i] = make_handle(allocate_tensor(device(), player.schedule().outputs[i]->layout,
-                                                action == Action::run ? &request.stream : nullptr));
+      outputs_[i] = make_handle(
+          allocate_tensor(device(), player->schedule().outputs[i]->layout, only_stream));
     }
-    player.load(signature, workspace_ ? workspace_->address() : nullptr, request.stream);
-    action == Action::run ? play(request.stream) : player.record();
+    std::shared_ptr<Workspace> workspace;
+    void* address = nullptr;
+    if (is_captured) {
+      address = join_capture(player, request);
+    } else if (const uint64_t bytes = player->schedule().workspace_bytes; bytes > 0) {
+      workspace = workspace_for(bytes, only_stream);
+      address = workspace->block.address();
+    }
+    player->load(signature, address, request.stream);
+    if (action == Action::prepare) {
+      player->record();
+    } else {
+      player->play(request.stream, is_captured,
+                   may_replan_ ? Recording::on_repeat : Recording::never);
+      update_pins(false);
+    }
   } catch (...) {
     for (size_t i = 0; i < outputs_.size(); ++i) {
       if (!request.outputs[i]) delete outputs_[i];
@@ -147,10 +195,11 @@ void CompiledGraph::serve(const Request& request, Action action) {
 
 const oprack_graph_report* CompiledGraph::explain() {
   const std::lock_guard lock(mutex_);
-  if (players_.empty()) {
+  auto player = latest_player_.lock();
+  if (!player) {
     sdk::invalid_argument(flow_->title(), " has no plan yet; prepare or run it first");
   }
-  return make_report(players_.front());
+  return make_report(std::move(player));
 }
 
 }  // namespace oprack::core::graph

@@ -1,10 +1,11 @@
-// A graph on one device, with a player for each of the layouts that it has met lately.
+// A graph on one device. It caches a player for each recent set of layouts, and one workspace that
+// all players share. The runtime's budgets may evict both, unless the host relies on them.
 #pragma once
 
-#include <list>
 #include <mutex>
 
 #include "graph/player.hpp"
+#include "oprack/internal/lru_cache.hpp"
 
 namespace oprack::core::graph {
 
@@ -22,27 +23,39 @@ class CompiledGraph {
 
   Device& device() const { return flow_->device; }
   const oprack_graph_names& names() const { return names_; }
-  void allow_replanning(bool allowed) { may_replan_ = allowed; }
+  void allow_replanning(bool allowed);
   void serve(const Request& request, Action action);
   const oprack_graph_report* explain();
 
  private:
+  struct Workspace {
+    Workspace(Device& device, uint64_t bytes, const Stream* stream)
+        : block(device.memory(), bytes, stream), last_stream(stream) {}
+
+    ScopedBlock block;
+    const Stream* last_stream;  // only compared, since the stream may be gone
+  };
+
   void check_tensors(const Request& request) const;
   void take_parameters(std::span<const oprack_named_value> given);
-  void select_player(const Signature& signature, Action action);
-  void play(Stream& stream);
+  void update_pins(bool is_prepared);
+  std::shared_ptr<Player> player_for(const Signature& signature, Action action);
+  std::shared_ptr<Workspace> workspace_for(uint64_t bytes, const Stream* stream);
+  void* join_capture(const std::shared_ptr<Player>& player, const Request& request) const;
 
   const std::shared_ptr<const Flow> flow_;
   std::vector<const char*> name_texts_;
   oprack_graph_names names_{};
-  std::atomic<bool> may_replan_ = true;
 
   std::mutex mutex_;
-  std::list<std::shared_ptr<Player>> players_;  // the latest first
-  std::shared_ptr<ScopedBlock> workspace_;      // large enough for each of them
-  uint64_t workspace_bytes_ = 0;
-  const Stream* workspace_user_ = nullptr;  // only compared, since it may be gone
-  // Of the call that is being served:
+  bool may_replan_ = true;
+  bool is_prepared_ = false;  // prepared, and not run since
+  bool is_pinned_ = false;
+  internal::LruCache<Player> players_;
+  internal::LruCache<Workspace> workspace_;
+  uint64_t players_made_ = 0;
+  std::weak_ptr<Player> latest_player_;
+  // These belong to the call that is being served.
   std::vector<const oprack_value*> parameters_;
   std::vector<oprack_tensor*> outputs_;
 };

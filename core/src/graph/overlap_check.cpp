@@ -1,4 +1,4 @@
-// Compares only the tensors whose byte ranges meet.
+// A sweep over the sorted outputs, which compares only tensors whose byte ranges intersect.
 #include "graph/overlap_check.hpp"
 
 namespace oprack::core::graph {

@@ -1,4 +1,4 @@
-// Refuses a call of a graph whose outputs overlap what they must not. It allocates nothing.
+// Refuses a call of a graph if an output overlaps another tensor unsafely. It allocates nothing.
 #pragma once
 
 #include "graph/schedule.hpp"
@@ -7,10 +7,10 @@ namespace oprack::core::graph {
 
 class OverlapCheck {
  public:
-  // `schedule` outlives it.
+  // `schedule` must outlive the check.
   explicit OverlapCheck(const Schedule& schedule);
 
-  // The call has the schedule's layouts, and every output.
+  // The call must have the schedule's layouts, and must give every output.
   void run(const Signature& call);
 
  private:
@@ -21,16 +21,16 @@ class OverlapCheck {
     const Storage* storage;
     ByteRange range;
     const char* data;
-    intptr_t reach = 0;  // of an output: the highest end of it and of those before it
+    intptr_t reach = 0;  // the highest end of this output and of the outputs before it
   };
   using Operands = std::vector<Operand>;
 
-  // From the outputs before `last`, all of which begin before `other` ends.
+  // Checks `other` against the outputs before `last`, which all begin before `other` ends.
   void keep_apart(const Operand& other, Operands::const_iterator last) const;
   bool may_share(const Operand& output, const Operand& other) const;
 
   const Schedule& schedule_;
-  Operands outputs_;  // by address, so that a large graph need not try every pair
+  Operands outputs_;  // sorted by address, so that a large graph need not try every pair
   Operands sources_;  // the inputs and constants
 };
 

@@ -1,4 +1,4 @@
-// The path of every run of a graph.
+// Launches a schedule step by step, or replays its recording.
 #include "graph/player.hpp"
 
 #include "device/context.hpp"
@@ -27,7 +27,7 @@ Player::Player(std::shared_ptr<const Flow> flow, const Signature& signature)
   }
   const auto* replay =
       static_cast<const oprack_replay*>(device_.extension(OPRACK_REPLAY_EXTENSION));
-  if (replay && is_recordable()) recordings_.emplace(device_, *replay, loaded_call());
+  if (replay && is_recordable()) recordings_.emplace(device_, *replay);
 }
 
 void Player::find_parameters(const Signature& signature) {
@@ -45,7 +45,7 @@ void Player::find_parameters(const Signature& signature) {
   }
 }
 
-// One launch is quicker as it is.
+// A single launch is faster without a recording.
 bool Player::is_recordable() const {
   const auto only_queues = [&](const Launch& launch) {
     const Plan* plan = schedule_.leader(launch).plan.get();
@@ -70,6 +70,21 @@ bool Player::is_for(const Signature& signature) const {
   });
 }
 
+uint64_t Player::held_bytes() const {
+  uint64_t bytes = 0;
+  for (const Node& node : schedule_.dataflow.nodes) {
+    bytes += node.plan ? node.plan->held_bytes() : Plan::bookkeeping_bytes;
+  }
+  return bytes + (recordings_ ? Recordings::most_bytes(schedule_.launches.size()) : 0);
+}
+
+bool Player::may_wait() const {
+  return std::ranges::any_of(schedule_.launches, [&](const Launch& launch) {
+    const Plan* plan = schedule_.leader(launch).plan.get();
+    return plan && (plan->kernel()->flags & OPRACK_KERNEL_WAITS);
+  });
+}
+
 void Player::load(const Signature& call, void* workspace, const Stream& stream) {
   const auto& nodes = schedule_.dataflow.nodes;
   for (const ScalarUse& use : scalar_uses_) {
@@ -80,7 +95,7 @@ void Player::load(const Signature& call, void* workspace, const Stream& stream) 
                            nodes[use.node].results.front().dtype);
     });
   }
-  // Only now, since a step's checks cover all of its scalars.
+  // Check in a second pass, because a step's checks read all of its scalars.
   for (const ScalarUse& use : scalar_uses_) {
     nodes[use.node].step->explaining([&] {
       nodes[use.node].checks()->check_scalars(&scalars_[schedule_.first_scalars[use.node]]);
@@ -167,9 +182,8 @@ void Player::play_launch(size_t index, Stream& stream, bool may_wait) {
   if (may_wait && (launch.waits || context.launches_block)) stream.synchronize();
 }
 
-void Player::play(Stream& stream, Recording when) {
+void Player::play(Stream& stream, bool is_capturing, Recording when) {
   const Device::Current current(device_);
-  const bool is_capturing = stream.is_capturing();
   // A launch that fails halfway has still queued work, which may report.
   const auto note = [this](Stream* used) {
     used->note_work();

@@ -1,4 +1,4 @@
-// Runs a schedule on the buffers of each call, with no allocation. One thread at a time.
+// Runs a schedule on the buffers of each call, with no allocation. It is not thread-safe.
 #pragma once
 
 #include "graph/overlap_check.hpp"
@@ -13,16 +13,21 @@ class Player {
 
   const Schedule& schedule() const { return schedule_; }
   bool is_for(const Signature& signature) const;
+  // The memory that the player keeps alive, not counting the workspace.
+  uint64_t held_bytes() const;
+  bool can_report() const { return can_report_; }
+  // Whether some kernel waits for the device, so that the host cannot capture a run.
+  bool may_wait() const;
 
-  // Checks and takes a call's parameters and tensors. Every output is given.
+  // Checks a call's parameters and tensors, and keeps them for play(). Every output must be given.
   void load(const Signature& call, void* workspace, const Stream& stream);
-  // Readies the loaded call to be launched as one, where the device can.
+  // Records the loaded call as a single launch, if the device can.
   void record();
-  void play(Stream& stream, Recording when);
+  void play(Stream& stream, bool is_capturing, Recording when);
 
   bool can_replay() const { return recordings_ && !recordings_->has_failed(); }
   int64_t replay_count() const { return replay_count_; }
-  // Of the latest run, for which it waits. Negative if the launch was not timed.
+  // Waits for the latest run, and returns the launch's time, or a negative number if it is untimed.
   double seconds_of(size_t launch) const;
 
  private:
@@ -55,7 +60,7 @@ class Player {
   std::vector<ScalarUse> scalar_uses_;
   bool can_report_ = false;
 
-  std::vector<uintptr_t> bases_;  // and last, where data errors are reported
+  std::vector<uintptr_t> bases_;  // the base addresses, and then the stream's report word
   std::vector<oprack_scalar> scalars_;
   std::vector<std::unique_ptr<Stopwatch>> stopwatches_;  // by launch
   std::optional<Recordings> recordings_;

@@ -1,17 +1,17 @@
-// Remembers the latest calls of a schedule, and has the device record those that come again.
-// A recording holds its addresses, and making one costs more than many launches do. So a call on
-// new buffers is launched step by step.
+// Has the device record the calls of a schedule that repeat, so that each replays as one launch.
+// A recording is tied to its addresses and scalars, and making it costs as much as many launches.
+// So the first call on new buffers is only remembered, and is launched step by step.
 #pragma once
 
-#include <array>
 #include <span>
 
 #include "device/device.hpp"
 #include "oprack/abi/replay.h"
+#include "oprack/internal/lru_cache.hpp"
 
 namespace oprack::core::graph {
 
-// When a call that has no recording gets one.
+// When to record a call that has no recording.
 enum class Recording { never, on_repeat, now };
 
 class Recordings {
@@ -23,13 +23,13 @@ class Recordings {
     void* context;
   };
 
-  // Every call has the sizes of `example`.
-  Recordings(Device& device, const oprack_replay& replay, const Call& example);
-  Recordings(const Recordings&) = delete;
-  Recordings& operator=(const Recordings&) = delete;
-  ~Recordings();
+  Recordings(Device& device, const oprack_replay& replay) : device_(device), replay_(replay) {}
 
-  // Null if the call is to be launched step by step. The device is current.
+  // An estimate of the memory that a full set of recordings keeps. The player counts it as its own.
+  static uint64_t most_bytes(size_t launch_count) { return capacity * launch_count * (2 << 10); }
+
+  // Returns null if the call is to be launched step by step. The device must be current. The
+  // recording is valid until the next call.
   void* find(const Call& call, Recording when);
   void launch(void* recording, void* stream) const {
     sdk::checked(replay_.launch, recording, stream);
@@ -37,19 +37,16 @@ class Recordings {
   bool has_failed() const { return has_failed_; }
 
  private:
-  struct Entry {
-    std::vector<uintptr_t> addresses;
-    std::vector<oprack_scalar> scalars;
-    uint64_t last_use = 0;  // 0 while it is vacant
-    void* recording = nullptr;
-  };
+  static constexpr size_t capacity = 16;
 
-  void record(Entry& entry, const Call& call);
+  void* record(const Call& call);
 
   Device& device_;
   const oprack_replay& replay_;
-  std::array<Entry, 16> entries_;
-  uint64_t clock_ = 0;
+  internal::CacheBudget budget_{UINT64_MAX};
+  internal::LruCache<char> calls_{budget_, capacity};
+  char seen_once_ = 0;  // its address is the value of a call that has no recording yet
+  internal::Key key_;
   bool has_failed_ = false;
 };
 

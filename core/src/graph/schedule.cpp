@@ -50,7 +50,7 @@ void Schedule::add_launch(const Members& members) {
   launches.push_back(std::move(launch));
 }
 
-// The least value that a member gives itself, else the graph's.
+// The least value that any member sets for the option, or the graph's value if none sets it.
 int Schedule::option_of(const Launch& launch, Option option) const {
   std::optional<int> least;
   for (const int member : launch.members) {
@@ -73,7 +73,7 @@ void Schedule::plan_program(Launch& launch) {
   lend_program(launch, [&](const oprack_program& program) {
     sdk::checked(table->plan, table, &program, &planned.plan);
   });
-  // It has an owner before the allocation, which may fail.
+  // Give the plan an owner first, because the allocation below may throw.
   KernelPlan owner(flow.device, engine, std::string(), planned);
   launch.planned = std::make_unique<KernelPlan>(std::move(owner));
 }

@@ -21,7 +21,7 @@ struct Launch {
   bool waits = false;
   bool is_timed = false;
 
-  // If the members have programs:
+  // These are set if the members are pointwise programs, which run as one fused kernel.
   std::optional<sdk::Program> program = {};
   int32_t unroll = 0;
   uint32_t flags = 0;
@@ -31,13 +31,13 @@ struct Launch {
 // How an output may share memory with an input.
 enum class Sharing {
   never,
-  in_place,  // the launch that writes it reads the same elements
-  freely     // it is written after the input's last read
+  in_place,  // the launch that writes the output reads the same elements of the input
+  freely     // the output is written after the input's last read
 };
 
 class Schedule {
  public:
-  // `flow` outlives it.
+  // `flow` must outlive the schedule.
   Schedule(const Flow& flow, const Signature& signature);
   Schedule(const Schedule&) = delete;
   Schedule& operator=(const Schedule&) = delete;
@@ -46,7 +46,7 @@ class Schedule {
   int workspace_base() const { return static_cast<int>(inputs.size() + outputs.size()); }
   int zero_base() const { return workspace_base() + 1; }
   Sharing sharing(const Storage& output, const Storage& input) const;
-  // Empty if the device generates no code for it.
+  // The generated source of a launch, which is empty if the device generates none.
   std::string source_of(const Launch& launch) const;
 
   const Flow& flow;
@@ -55,7 +55,7 @@ class Schedule {
   std::vector<Launch> launches;
   std::vector<const Storage*> inputs;
   std::vector<const Storage*> outputs;
-  std::vector<oprack_scalar> scalars;  // with 0 or the default for a parameter
+  std::vector<oprack_scalar> scalars;  // a parameter has its default value, or 0
   std::vector<int> first_scalars;      // by node
   uint64_t workspace_bytes = 0;
 

@@ -10,11 +10,11 @@ namespace oprack::core {
 class Runtime final : public Context {
  public:
   explicit Runtime(const oprack_options& options) : Context(options, nested_call_services()) {}
-  ~Runtime() override { plans.clear(); }
 
-  void drop_plans() noexcept override { plans.clear(); }
+  PlanCache plans{plan_budget};
 
-  PlanCache plans;
+ private:
+  void forget_one_shot_plans() noexcept override { plans.clear(); }
 };
 
 }  // namespace oprack::core

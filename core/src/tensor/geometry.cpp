@@ -33,7 +33,8 @@ class AxesByStride {
   int count_ = 0;
 };
 
-// Whether some sum of step * x, each x from 0 to its bound, makes a target.
+// Solves a bounded linear Diophantine equation by depth-first search: whether a sum of terms
+// step * x, with each x between 0 and its bound, can equal a target.
 class BoundedSum {
  public:
   void add(int64_t step, int64_t bound) {
@@ -58,7 +59,7 @@ class BoundedSum {
  private:
   struct Term {
     int64_t step, bound;
-    int64_t reach, divisor;  // of this term and the smaller ones together
+    int64_t reach, divisor;  // the largest sum and the GCD of this term and the smaller ones
   };
 
   bool search(int index, int64_t target) {
@@ -175,7 +176,7 @@ bool may_share_bytes(const Layout& a, const void* a_data, const Layout& b, const
   if (distance + b_range.end <= a_range.begin || a_range.end <= distance + b_range.begin) {
     return false;
   }
-  // Counting up from a's lowest byte and down from b's highest, the two must meet.
+  // They overlap if an offset up from a's lowest byte meets an offset down from b's highest byte.
   BoundedSum sum;
   for (const Layout* layout : {&a, &b}) {
     const int64_t size = sdk::size_of(layout->dtype);

@@ -14,8 +14,8 @@ Layout checked_layout(oprack_dtype dtype, int32_t rank, const int64_t* shape,
 
 uint32_t natural_alignment(oprack_dtype dtype, bool is_on_cpu);
 
-// From the lowest byte to one past the highest, relative to element (0, 0, ...); empty if the
-// layout is.
+// The range from the lowest byte to one past the highest, relative to element (0, 0, ...). An empty
+// layout has an empty range.
 struct ByteRange {
   int64_t begin = 0;
   int64_t end = 0;
@@ -27,15 +27,15 @@ ByteRange byte_range(const Layout& layout);
 bool may_repeat_elements(const Layout& layout);
 // Whether the elements fill their byte range, in any order.
 bool is_dense(const Layout& layout);
-// Whether each element lies at the same offset in both, and has the same size.
+// Whether each element has the same offset and size in both layouts.
 bool has_same_offsets(const Layout& a, const Layout& b);
-// With no gaps and no negative stride, and the axes in the same order in memory.
+// A layout with the same order of axes in memory, but with no gaps and no negative stride.
 Layout dense_like(const Layout& layout);
 
-// Exact for the views that slicing and permuting make; true if it cannot tell quickly.
+// The answer is exact for views made by slicing and permuting, and true if a short search fails.
 bool may_share_bytes(const Layout& a, const void* a_data, const Layout& b, const void* b_data);
 
-// "f32 4x3"
+// Text such as "f32 4x3".
 std::string layout_text(const Layout& layout);
 
 }  // namespace oprack::core

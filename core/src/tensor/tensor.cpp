@@ -1,6 +1,7 @@
 // Gives tensors their storage.
 #include "tensor/tensor.hpp"
 
+#include "device/capture.hpp"
 #include "device/context.hpp"
 
 namespace oprack::core {
@@ -50,6 +51,16 @@ oprack_tensor* make_handle(Tensor tensor, void (*release)(void*), void* user) {
   oprack_tensor* handle = make_handle(std::move(tensor));
   storage->release = release;
   return handle;
+}
+
+void keep_for_capture(Stream& stream, std::span<const oprack_tensor* const> inputs,
+                      std::span<const oprack_tensor* const> outputs) {
+  Capture capture(stream);
+  for (const auto tensors : {inputs, outputs}) {
+    for (const oprack_tensor* tensor : tensors) {
+      if (tensor) capture.keep(tensor->value.storage);
+    }
+  }
 }
 
 }  // namespace oprack::core

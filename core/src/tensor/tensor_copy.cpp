@@ -1,6 +1,7 @@
 // Reduces any copy to byte copies between devices and strided copies within one.
 #include "tensor/tensor_copy.hpp"
 
+#include "device/capture.hpp"
 #include "device/context.hpp"
 #include "device/copy.hpp"
 #include "oprack/abi/pointwise.h"
@@ -39,7 +40,7 @@ void copy_range(const Tensor& target, const Tensor& source) {
              range.size());
 }
 
-// On the target's device. False if that device cannot, as when its compiler is absent.
+// Copies on the target's device. Returns false if the device cannot, as when it lacks its compiler.
 bool try_strided_copy(const Tensor& target, const Tensor& source) {
   Device& device = *target.device;
   const auto* engine =
@@ -90,7 +91,7 @@ void upload_runs(const Tensor& target, const Tensor& source) {
 
 Tensor download(const Tensor& source) {
   Tensor near = source;
-  // Far less to move if it is packed first.
+  // Pack a sparse view on the device first, so that far fewer bytes cross to the host.
   if (byte_range(source.layout).size() >
       2 * sdk::element_count(source.layout) * sdk::size_of(source.layout.dtype)) {
     Tensor packed = allocate_tensor(*source.device, dense_like(source.layout));
@@ -150,7 +151,12 @@ void copy_tensor_async(const Tensor& target, const Tensor& source, Stream* strea
   const ByteRange range = byte_range(source.layout);
   Device& carrier = copy_bytes_async(*target.device, target.data + range.begin, *source.device,
                                      source.data + range.begin, range.size(), stream);
-  // The carrier's own memory is safe already; the host's knows nothing of its streams.
+  if (stream && stream->is_capturing()) {
+    Capture capture(*stream);
+    capture.keep(target.storage);
+    capture.keep(source.storage);
+  }
+  // The carrier's own cache waits for its streams, but the CPU's cache knows nothing of them.
   const Tensor& host_side = target.device == &carrier ? source : target;
   if (host_side.device != &carrier) carrier.when_idle([storage = host_side.storage] {});
 }

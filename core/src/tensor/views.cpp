@@ -13,7 +13,7 @@ int checked_axis(const Layout& layout, int32_t axis) {
   return axis < 0 ? axis + layout.rank : axis;
 }
 
-// Row-major.
+// A row-major view of the same data.
 Tensor with_shape(const Tensor& tensor, std::span<const int64_t> shape) {
   Tensor view = tensor;
   view.layout = checked_layout(tensor.layout.dtype, static_cast<int32_t>(shape.size()),

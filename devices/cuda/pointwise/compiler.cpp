@@ -4,6 +4,8 @@
 #include <dlfcn.h>
 #include <nvrtc.h>
 
+#include <future>
+
 #include "libraries.hpp"
 #include "oprack/sdk/error.hpp"
 #include "oprack/sdk/text.hpp"
@@ -38,7 +40,7 @@ void load_builtins_beside(void* nvrtc_symbol, int major, int minor) {
   dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
 }
 
-// Warnings may come before it, and a message has room for only so much.
+// Warnings may precede the first error, and would fill the limited room of a message.
 std::string_view from_first_error(std::string_view log) {
   const size_t error = log.find("error");
   return error == std::string_view::npos ? log : log.substr(log.rfind('\n', error) + 1);
@@ -124,8 +126,11 @@ std::string Compiler::compile(const std::string& source) const {
   std::vector<const char*> options;
   options.reserve(options_.size());
   for (const std::string& option : options_) options.push_back(option.c_str());
-  const nvrtcResult result =
-      nvrtc_->compile(program, static_cast<int>(options.size()), options.data());
+  // NVRTC recurses deeply, and the caller's stack may be small, so a new thread compiles.
+  const auto run = [&] {
+    return nvrtc_->compile(program, static_cast<int>(options.size()), options.data());
+  };
+  const nvrtcResult result = std::async(std::launch::async | std::launch::deferred, run).get();
   if (result != NVRTC_SUCCESS) {
     const std::string log = nvrtc_->read(program, nvrtc_->log_size, nvrtc_->log);
     sdk::fail(result == NVRTC_ERROR_COMPILATION ? OPRACK_PACK_ERROR : OPRACK_DEVICE_ERROR,

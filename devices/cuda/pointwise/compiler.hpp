@@ -13,10 +13,10 @@ class Compiler {
   Compiler(int compute_capability, int driver_version);
   ~Compiler();
 
-  // All that affects the code, apart from the source.
+  // Everything but the source that affects the code, for use in a cache key.
   const std::string& identity() const { return identity_; }
 
-  // Machine code, or PTX for a GPU that is newer than this NVRTC. Any thread.
+  // Returns machine code, or PTX for a GPU that is newer than this NVRTC. It is thread-safe.
   std::string compile(const std::string& source) const;
 
  private:

@@ -1,4 +1,4 @@
-// An entry is a checksum of the rest, the whole key, a zero byte, and the code.
+// An entry's file holds a checksum of what follows, then the whole key, a zero byte, and the code.
 #include "pointwise/disk_cache.hpp"
 
 #include <algorithm>
@@ -31,7 +31,7 @@ std::string hash_text(std::string_view bytes) {
   return digits;
 }
 
-// Entries, and the temporary files of a writer that died.
+// The cache owns its entries, and any temporary file that a dead writer left behind.
 bool is_ours(const std::string& name) {
   return name.find(suffix) == hash_digits ||
          name.starts_with(internal::FileReplacement::temporary_prefix);

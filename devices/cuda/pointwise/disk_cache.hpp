@@ -1,4 +1,4 @@
-// Compiled kernels on disk, one to a file. Threads and processes may share a folder.
+// Compiled kernels on disk, one in each file. Threads and processes may share a folder.
 #pragma once
 
 #include <cstdint>
@@ -13,10 +13,10 @@ class DiskCache {
   DiskCache(std::string folder, uint64_t byte_limit)
       : folder_(std::move(folder)), byte_limit_(byte_limit) {}
 
-  // Gives nothing if the entry is absent, damaged, or another key's.
+  // Returns nothing if the entry is absent, is damaged, or belongs to another key.
   std::optional<std::string> find(std::string_view key) const;
 
-  // Replaces the entry whole, then drops the least recently used ones that are past the limit.
+  // Replaces the entry atomically, and then evicts the least recently used entries over the limit.
   // Throws OPRACK_IO_ERROR.
   void store(std::string_view key, std::string_view code) const;
 

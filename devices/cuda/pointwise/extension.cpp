@@ -6,7 +6,7 @@
 namespace oprack::cuda {
 namespace {
 
-// Programmatic dependent launch came with Hopper, and graphs have captured it since CUDA 12.3.
+// Programmatic dependent launch needs Hopper, and a graph can capture it only from CUDA 12.3 on.
 Program program_for(const oprack_program* given, const KernelCache& kernels) {
   Program program(given);
   program.starts_early &= kernels.compute_capability() >= 90 && api().version >= 12030;
@@ -34,12 +34,12 @@ class Plan {
     grid.hStream = static_cast<CUstream>(given.stream);
     grid.attrs = &early_start;
     grid.numAttrs = starts_early_ ? 1 : 0;
-    check(api().launch(&grid, kernel_.function(), parameters, nullptr), "launch a kernel");
+    check(api().launch(&grid, kernel_->function(), parameters, nullptr), "launch a kernel");
   }
 
  private:
   Schedule schedule_;
-  Kernel kernel_;
+  std::shared_ptr<const Kernel> kernel_;
   bool starts_early_;
 };
 

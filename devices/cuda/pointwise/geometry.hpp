@@ -12,7 +12,7 @@ struct Axis {
   std::vector<int64_t> strides;  // by operand
 };
 
-// Innermost first, in the memory order of the first output.
+// The axes are listed innermost first, in the memory order of the first output.
 using Axes = std::vector<Axis>;
 
 // Appends one field to the geometry. A negative value wraps, as the kernel expects.
@@ -21,9 +21,9 @@ void put(Schedule& schedule, int64_t value);
 // Appends a loops::Axes.
 void put(Schedule& schedule, const Axes& axes);
 
-// Each completes a schedule that has its sizes, counts, index type and axis limit.
+// These complete a schedule whose sizes, counts, index type and axis limit are already set.
 Schedule schedule_rows(Schedule schedule, Axes axes, bool is_small, int unroll);
-// Gives nothing if no input would gain from a tile.
+// Returns nothing if tiling would help no input.
 std::optional<Schedule> schedule_tiles(Schedule schedule, const Axes& axes);
 
 }  // namespace oprack::cuda

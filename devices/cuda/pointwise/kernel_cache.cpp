@@ -1,4 +1,4 @@
-// Loads kernels, and keeps the latest ones.
+// Loads kernels, and keeps the most recently used ones.
 #include "pointwise/kernel_cache.hpp"
 
 #include "oprack/sdk/text.hpp"
@@ -7,20 +7,17 @@
 namespace oprack::cuda {
 namespace {
 
-constexpr size_t kernels_in_memory = 256;
 constexpr uint64_t bytes_on_disk = 256 << 20;
 
 }  // namespace
 
 Kernel::Kernel(const PrimaryContext& context, const std::string& code) {
-  const BesideCapture beside_capture;
   CUmodule loaded = nullptr;
   check(api().load_module(&loaded, code.c_str()), "load a kernel");
   module_.reset(loaded, [&context](CUmodule module) {
-    const BesideCapture unloading_beside_capture;
     context.clean_up([module] { api().unload_module(module); });
   });
-  // CUDA may put off loading the code until this call, but no longer.
+  // With lazy loading, this call loads the code, so that no launch has to.
   check(api().module_function(&function_, loaded, kernel_name), "load a kernel");
 }
 
@@ -30,27 +27,19 @@ KernelCache::KernelCache(const PrimaryContext& context, int compute_capability, 
   if (!folder.empty()) disk_.emplace(sdk::concat(folder, "/cuda"), bytes_on_disk);
 }
 
-Kernel KernelCache::get(const std::string& source) {
-  const size_t hash = std::hash<std::string>()(source);
-  std::unique_lock lock(mutex_);
-  const auto found = std::ranges::find_if(
-      recent_, [&](const Entry& entry) { return entry.hash == hash && entry.source == source; });
-  if (found != recent_.end()) {
-    recent_.splice(recent_.begin(), recent_, found);
-    return found->kernel;
-  }
-
-  // Two threads may compile one source, which is better than all threads waiting for each.
-  lock.unlock();
-  Kernel kernel(context_, code_for(source));
-  lock.lock();
-  recent_.push_front({hash, source, kernel});
-  if (recent_.size() > kernels_in_memory) recent_.pop_back();
+std::shared_ptr<const Kernel> KernelCache::get(const std::string& source) {
+  internal::Key key;
+  key.add_text(source);
+  if (auto known = loaded_.find(key)) return known;
+  // Two threads may compile the same source, which is better than making every thread wait.
+  const std::string code = code_for(source);
+  auto kernel = std::make_shared<const Kernel>(context_, code);
+  loaded_.add(key, kernel, source.size() + code.size());
   return kernel;
 }
 
 const Compiler& KernelCache::compiler() {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(compiler_mutex_);
   return compiler_ ? *compiler_ : compiler_.emplace(compute_capability_, api().version);
 }
 

@@ -1,10 +1,10 @@
-// Turns source into a loaded kernel: from memory, else from disk, else by compiling it.
+// Turns source into a loaded kernel. It looks in memory, then on disk, and then compiles.
 #pragma once
 
-#include <list>
 #include <mutex>
 
 #include "device.hpp"
+#include "oprack/internal/lru_cache.hpp"
 #include "oprack/sdk/host.hpp"
 #include "pointwise/compiler.hpp"
 #include "pointwise/disk_cache.hpp"
@@ -26,17 +26,11 @@ class KernelCache {
  public:
   KernelCache(const PrimaryContext& context, int compute_capability, sdk::Host host);
 
-  // Any thread on which the context is current. The kernel stays loaded while a copy of it lives.
-  Kernel get(const std::string& source);
+  // The context must be current. It is thread-safe.
+  std::shared_ptr<const Kernel> get(const std::string& source);
   int compute_capability() const { return compute_capability_; }
 
  private:
-  struct Entry {
-    size_t hash;
-    std::string source;
-    Kernel kernel;
-  };
-
   const Compiler& compiler();
   std::string code_for(const std::string& source);
 
@@ -45,9 +39,11 @@ class KernelCache {
   sdk::Host host_;
   std::optional<DiskCache> disk_;
 
-  std::mutex mutex_;
+  internal::CacheBudget budget_{64 << 20};
+  internal::LruCache<const Kernel> loaded_{budget_, 256};
+
+  std::mutex compiler_mutex_;
   std::optional<Compiler> compiler_;
-  std::list<Entry> recent_;  // the latest first
 };
 
 }  // namespace oprack::cuda

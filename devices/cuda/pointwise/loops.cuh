@@ -1,6 +1,7 @@
-// The loops of a generated kernel. This text is compiled at run time, with no headers, and with a
-// generated `Program` that holds the constants of a Variant (schedule.hpp) and the formulas.
-// Operands are numbered inputs first. Index arithmetic is unsigned, and offsets are read as signed.
+// The loops of a generated kernel. NVRTC compiles this text with no headers, together with a
+// generated `Program` (the parameter `P`) that holds the formulas and the constants of a Variant
+// (schedule.hpp). In both loops a thread loads all its elements into registers, computes, and
+// stores. Operands are numbered inputs first. Index arithmetic is unsigned, and offsets are signed.
 namespace loops {
 
 template <int bytes>
@@ -38,8 +39,8 @@ __forceinline__ void for_each(const Body& body) {
   }
 }
 
-// Calls `move<operand, is_fast>()` for each. One branch holds them all, so that their loads are in
-// flight together.
+// Calls `move<operand, is_fast>()` for each operand. A single branch holds all the calls, so that
+// their loads are in flight together.
 template <int first, int end, class Move>
 __forceinline__ void move_all(bool is_fast, const Move& move) {
   if (is_fast) {
@@ -58,12 +59,13 @@ __forceinline__ Chunk<count * P::sizes[i]>& memory(const Arguments<P>& arguments
 }
 
 // A thread's elements of each operand. Those past the tensor's end are zeros, and are never stored.
-template <class P, int i = 0>
+// The recursion ends on `is_end`, because NVRTC before 12.4 cannot specialise on `P::operands`.
+template <class P, int i = 0, bool is_end = (i == P::operands)>
 struct Registers : Registers<P, i + 1> {
   Chunk<P::sizes[i]> values[P::width * P::rounds];
 };
-template <class P>
-struct Registers<P, P::operands> {};
+template <class P, int i>
+struct Registers<P, i, true> {};
 
 template <int i, class P>
 __forceinline__ auto& held(Registers<P>& registers, int element) {
@@ -89,7 +91,7 @@ struct Divisor {
   Index multiplier;
   Index shift;
 
-  // Exact if the top bit of `n` is clear.
+  // Division by a magic multiplier, which is exact if the top bit of `n` is clear.
   __forceinline__ Index divide(Index n) const {
     if constexpr (sizeof(Index) == 4) {
       return (__umulhi(n, multiplier) + n) >> shift;
@@ -99,7 +101,7 @@ struct Divisor {
   }
 };
 
-// Innermost first.
+// The axes of a loop, innermost first.
 template <class P>
 struct Axes {
   using Index = typename P::Index;
@@ -189,8 +191,8 @@ struct Rows {
   }
 };
 
-// A function of a place in a tile, to which each bit of the place adds a term of its own. The low
-// bits are the thread's number and the others are the round's.
+// A function of a position in a tile that is linear in the position's bits: each set bit adds one
+// term. The low bits of a position are the thread's number, and the high bits are the round's.
 template <class P>
 struct BitTerms {
   using Index = typename P::Index;
@@ -210,8 +212,9 @@ struct BitTerms {
   }
 };
 
-// The tile loop. A block takes a box whose sides are powers of two. Each staged input is read in
-// its own memory order, and changes to the first output's order in shared memory.
+// The tile loop, a generalised tiled transpose. A thread block takes a box whose sides are powers
+// of two. It reads each staged input in that input's memory order, so that loads coalesce, and
+// permutes the input to the first output's order through shared memory.
 template <class P>
 struct Tiles {
   using Index = typename P::Index;

@@ -1,4 +1,4 @@
-// Adds to the SDK's checks of a program those that generated code needs.
+// Makes the checks that code generation needs beyond the SDK's own.
 #include "pointwise/program.hpp"
 
 #include <bit>
@@ -20,7 +20,7 @@ int element_size(oprack_dtype dtype) {
   return static_cast<int>(size);
 }
 
-// A name, perhaps qualified or with template arguments, and nothing that could end the call.
+// Accepts a name, perhaps qualified or with template arguments, but nothing that could inject code.
 bool is_function_name(std::string_view name) {
   const auto is_letter = [](char c) {
     return c == '_' || (sdk::lower_case(c) >= 'a' && sdk::lower_case(c) <= 'z');

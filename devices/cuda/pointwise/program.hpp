@@ -1,4 +1,4 @@
-// A pointwise program, checked, since parts of it become source code.
+// A pointwise program that has been validated, since parts of it become source code.
 #pragma once
 
 #include <string_view>

@@ -7,9 +7,9 @@ namespace oprack::cuda {
 namespace {
 
 constexpr int vector_bytes = 16;
-// For each unit of unrolling. Four of these in flight from a thread hide the latency of memory.
+// The bytes that a thread loads for each unit of unrolling. Four units hide the latency of memory.
 constexpr int bytes_in_flight = 8;
-// The formulas are inlined once for each element, so these bound the time to compile.
+// The formulas are inlined once for each element, so these limits bound the compile time.
 constexpr int elements_per_unroll = 4;
 constexpr int most_elements = 64;
 // A row of this many packs fills whole sectors even without vectors, and wastes little at its end.

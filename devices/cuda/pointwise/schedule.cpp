@@ -9,8 +9,8 @@
 namespace oprack::cuda {
 namespace {
 
-// Up to here a GPU has about a thread for each element, so the plainest kernel is the quickest.
-// It also serves every layout, and compiles fastest.
+// Up to this size a GPU has about one thread for each element, so the plainest kernel is fastest.
+// That kernel also serves every layout, and compiles fastest.
 constexpr int64_t small_count = 1 << 17;
 
 // Leaves room for the threads of the last block that are past the end.

@@ -1,4 +1,4 @@
-// How a program's elements are dealt to GPU threads. loops.cuh holds the other half.
+// How a program's elements are assigned to GPU threads. loops.cuh holds the device's side.
 #pragma once
 
 #include <array>

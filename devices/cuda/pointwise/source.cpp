@@ -47,8 +47,8 @@ std::string constants(const Schedule& schedule) {
                 variant.kind == LoopKind::tiles ? tile_constants(variant) : "");
 }
 
-// Defines `oprack_stepn`, which makes value n, inside its source's namespace, where its names are
-// found.
+// Defines a function `oprack_stepN` that computes value N. Each is defined inside the namespace of
+// its step's source, so that the step's names resolve.
 std::string step_functions(const Program& program) {
   std::string text;
   std::vector<std::string_view> sources;
@@ -66,7 +66,7 @@ std::string step_functions(const Program& program) {
   return text;
 }
 
-// Runs the steps on one element. Value n is at the pointer `vn`.
+// Defines the function that runs the steps on one element. The pointer `vN` holds value N.
 std::string apply_function(const Program& program) {
   std::string text =
       "  __forceinline__ static void apply(void* const* values, const loops::Scalar* given) {\n";
@@ -91,7 +91,7 @@ std::string apply_function(const Program& program) {
   return text + "  }\n";
 }
 
-// Lets the next kernel begin, and then waits until all that the last one wrote can be read.
+// Lets the next kernel begin, and then waits until the previous kernel's writes are visible.
 constexpr const char* early_start = R"(#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -11,7 +11,7 @@
 namespace oprack::cuda {
 namespace {
 
-// An input that runs alongside the output for this long is read well enough as it is.
+// An input that follows the output's order for this many bytes coalesces well without staging.
 constexpr int64_t good_run_bytes = 64;
 constexpr int held_bytes = 128;  // of the inputs, in each thread's registers
 constexpr int most_rounds = 16;
@@ -30,7 +30,7 @@ using Bits = std::vector<Bit>;
 
 int log2_of(int power_of_two) { return std::countr_zero(static_cast<unsigned>(power_of_two)); }
 
-// Innermost first, with the axes along which the operand repeats at the end.
+// The operand's axes, innermost first. Its broadcast axes come last.
 AxisOrder memory_order(const Axes& axes, int operand) {
   AxisOrder order(axes.size());
   std::iota(order.begin(), order.end(), 0);
@@ -54,7 +54,7 @@ bool needs_staging(const Axes& axes, int input, int size) {
 
 class Tile {
  public:
-  // Each bit in turn lengthens the shortest contiguous run among the `leaders`.
+  // Grows the tile one bit at a time. Each bit doubles the shortest contiguous run of any leader.
   Tile(const Axes& axes, const std::vector<int>& leaders, const std::vector<int>& sizes, int bits)
       : powers_(axes.size()) {
     for (int bit = 0; bit < bits; ++bit) {
@@ -104,8 +104,9 @@ void put_coordinates(Schedule& schedule, const Tile& tile, const Bits& bits) {
   for (const Bit& bit : bits) put(schedule, int64_t{1} << (tile.field_shift(bit.axis) + bit.power));
 }
 
-// A staged input is stored in the order of `written`, so writes meet no bank conflict. A bit that
-// tells a warp's readers apart, but would not change the bank, also flips a bank bit that is free.
+// An XOR swizzle of shared memory. A staged input is stored in the order of `written`, so writes
+// have no bank conflicts. For reads, each bit that distinguishes the lanes of a warp but would not
+// change the bank also flips an unused bank bit.
 void put_slots(Schedule& schedule, const Bits& written, const Bits& read, int size) {
   const auto position = [&](const Bit& bit) {
     return static_cast<int>(std::ranges::find(written, bit) - written.begin());

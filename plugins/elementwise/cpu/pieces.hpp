@@ -13,7 +13,7 @@ inline constexpr int registers = 4;  // loaded together, to hide the latency of 
 inline constexpr int streams = sdk::vec<float>::lanes >= 16 ? 1 : 4;
 inline constexpr int64_t page_bytes = 4096;
 
-// A matrix with no gaps in its rows. Each function that takes one gives packed values.
+// A matrix with no gaps in its rows. Each function that takes a piece writes packed values.
 struct Piece {
   const void* data;
   int64_t rows, columns, pitch;
@@ -29,7 +29,7 @@ OPRACK_INLINE Vec<J> join(Vec<J> a, Vec<J> b) {
   return J::operation == ReduceOp::sum ? a + b : a * b;
 }
 
-// Into the cache of that level. The processor's own prefetcher stops at the end of each page.
+// Prefetches into the given cache level, since the hardware prefetcher stops at each page's end.
 template <int count, int level, class Element>
 OPRACK_INLINE void prefetch(const Element* at, int64_t ahead) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(at) + ahead * sizeof(Element);
@@ -163,7 +163,7 @@ void scatter(const void* values, int64_t count, void* out, int64_t stride, oprac
   }
 }
 
-// All that depends on the dtype and the op.
+// The functions and sizes that depend on the dtype and the op.
 struct Functions {
   template <class J>
   explicit Functions(J /*joiner*/)

@@ -1,11 +1,12 @@
-// reduce on the CPU: cuts the operand into pieces, and joins their results in a tree.
+// reduce on the CPU: a tree reduction, which keeps rounding errors small. A "tile" is a range of
+// results along one kept axis, and a "leaf" is a stretch of one reduced axis. The leaves of a tile
+// are reduced in SIMD registers, and their results are joined four at a time.
 #include "cpu/pieces.hpp"
 #include "oprack/sdk/kernel.hpp"
 
 namespace oprack::elementwise {
 namespace {
 
-// A tile is some results along one kept axis. A leaf is a stretch of one reduced axis.
 class Reduce {
  public:
   explicit Reduce(const sdk::Request& request)
@@ -17,23 +18,37 @@ class Reduce {
     const int64_t bytes = sdk::element_count(request.input(0)) * functions_.element_size;
     tasks_ = host_.task_count(bytes, task_bytes);
     choose_axes();
-    choose_leaves();
-    if (tiles_ < tasks_) parts_ = std::min(sdk::ceil_div(tasks_, tiles_), leaves_);
-    tasks_ = std::min(tasks_, tiles_ * parts_);
+    const int64_t most_tasks = tasks_;
+    // Narrower tiles need less scratch memory, so they can do without a workspace.
+    for (int64_t limit = tile_bytes; limit >= functions_.value_size; limit /= 2) {
+      tasks_ = most_tasks;
+      choose_leaves(limit);
+      parts_ = tiles_ < tasks_ ? std::min(sdk::ceil_div(tasks_, tiles_), leaves_) : 1;
+      tasks_ = std::min(tasks_, tiles_ * parts_);
+      lay_out_scratch();
+      if (is_scratch_on_stack() || workspace_bytes() <= request.workspace_limit()) break;
+    }
   }
 
-  uint64_t workspace_bytes() const { return parts_ > 1 ? tiles_ * parts_ * part_bytes() : 0; }
+  // The workspace holds each worker's scratch memory, if that is large, and then the parts.
+  uint64_t workspace_bytes() const {
+    return parts_offset() + (parts_ > 1 ? tiles_ * parts_ * part_bytes() : 0);
+  }
 
   void launch(const sdk::Launch& launch) const {
     const int64_t items = tiles_ * parts_;
-    char* parts = launch.workspace<char>();
-    host_.parallel_for(tasks_, [&](int64_t task, int) {
+    char* const parts = launch.workspace<char>() + parts_offset();
+    host_.parallel_for(tasks_, [&](int64_t task, int worker) {
+      alignas(64) char small_scratch[stack_bytes];
+      char* const values = is_scratch_on_stack()
+                               ? small_scratch
+                               : launch.workspace<char>() + worker * scratch_bytes_;
+      const Scratch scratch{values + values_bytes_, values + values_bytes_ + gathered_bytes()};
       for (int64_t item = items * task / tasks_; item < items * (task + 1) / tasks_; ++item) {
         const Tile tile = tile_at(launch, item / parts_);
         const int64_t part = item % parts_;
-        alignas(64) char values[tile_bytes];
         join_leaves(tile, leaves_ * part / parts_, leaves_ * (part + 1) / parts_,
-                    parts_ > 1 ? parts + item * part_bytes() : values);
+                    parts_ > 1 ? parts + item * part_bytes() : values, scratch);
         if (parts_ == 1) store(tile, values);
       }
     });
@@ -47,21 +62,42 @@ class Reduce {
   }
 
  private:
-  static constexpr int64_t tile_bytes = 4 << 10;  // of values
+  static constexpr int64_t tile_bytes = 4 << 10;  // the most bytes of a tile's values
   static constexpr int64_t gather_bytes = 16 << 10;
+  static constexpr int64_t stack_bytes = 20 << 10;  // more scratch memory goes in the workspace
   static constexpr int64_t task_bytes = 256 << 10;  // dwarfs the time to wake a thread
   static constexpr int64_t chain = 32;              // the most values that one lane joins in turn
   static constexpr int64_t branches = 4;
+  static_assert(streams == 1 || streams == branches, "splitting into streams is one tree level");
+
+  struct Scratch {
+    char* gathered;  // a packed copy of a strided leaf
+    char* levels;    // the partial results of this level of the tree, and of the levels below
+  };
 
   struct Tile {
     const char* x;
     char* out;
-    int64_t width, stride;  // of its results, and of x from one to the next
+    int64_t width, stride;  // the number of results, and the stride of x between two of them
   };
 
   const ReduceAxis& kept() const { return loops_.kept[0]; }
   const ReduceAxis& reduced() const { return loops_.reduced[0]; }
   int64_t part_bytes() const { return width_ * functions_.value_size; }
+  int64_t gathered_bytes() const { return gathers_ ? gather_bytes : 0; }
+  bool is_scratch_on_stack() const { return scratch_bytes_ <= stack_bytes; }
+  int64_t parts_offset() const {
+    return is_scratch_on_stack() ? 0 : (tasks_ > 1 ? host_.thread_count() : 1) * scratch_bytes_;
+  }
+
+  void lay_out_scratch() {
+    values_bytes_ = sdk::round_up(std::max<int64_t>(width_, streams) * functions_.value_size, 64);
+    scratch_bytes_ = values_bytes_ + gathered_bytes();
+    for (int64_t count = sdk::ceil_div(leaves_, parts_); count > 1;
+         count = sdk::ceil_div(count, branches)) {
+      scratch_bytes_ += branches * values_bytes_;
+    }
+  }
 
   void choose_axes() {
     // Gathering along a long axis beats calling functions on tiny pieces.
@@ -78,8 +114,8 @@ class Reduce {
     gathers_ = (is_along_ ? reduced() : kept()).stride != 1;
   }
 
-  void choose_leaves() {
-    width_ = tile_bytes / functions_.value_size;
+  void choose_leaves(int64_t most_tile_bytes) {
+    width_ = most_tile_bytes / functions_.value_size;
     if (is_along_) {
       leaf_length_ = chain * registers * functions_.lanes;
       // Long rows are read `streams` at a time, unless they share cache lines.
@@ -142,32 +178,35 @@ class Reduce {
            (begin % leaves_in_row_ + end - begin) * leaf_length_ <= reduced().extent;
   }
 
-  void join_leaves(const Tile& tile, int64_t begin, int64_t end, char* values) const {
-    if (end - begin == 1) return join_leaf(tile, begin, values);
-    alignas(64) char partial[branches * tile_bytes];
+  void join_leaves(const Tile& tile, int64_t begin, int64_t end, char* values,
+                   Scratch scratch) const {
+    if (end - begin == 1) return join_leaf(tile, begin, values, scratch.gathered);
+    char* const partial = scratch.levels;
+    scratch.levels += branches * values_bytes_;
     int64_t count = 0;
     if (tile.width == 1 && splits_into_streams(begin, end)) {
       count = streams;
       const int64_t each = (end - begin) / streams;
-      join_leaves({tile.x, nullptr, streams, each * leaf_length_}, begin, begin + each, partial);
+      join_leaves({tile.x, nullptr, streams, each * leaf_length_}, begin, begin + each, partial,
+                  scratch);
     } else {
       int64_t size = 1;
       while (size * branches < end - begin) size *= branches;
       for (; begin < end; begin += size) {
         join_leaves(tile, begin, std::min(begin + size, end),
-                    partial + count++ * tile.width * functions_.value_size);
+                    partial + count++ * tile.width * functions_.value_size, scratch);
       }
     }
     functions_.across_values({partial, count, tile.width, tile.width}, choice_.flip_code, values);
   }
 
-  // Not inlined, so that its buffer is on the stack only once.
-  [[gnu::noinline]] void join_leaf(const Tile& tile, int64_t leaf, char* values) const {
+  // Not inlined, so that the frames of the recursion stay small.
+  [[gnu::noinline]] void join_leaf(const Tile& tile, int64_t leaf, char* values,
+                                   char* buffer) const {
     const Stretch at = stretch_at(loops_.reduced, leaves_in_row_, leaf_length_, leaf);
     const int64_t size = functions_.element_size;
     const char* x = tile.x + at.offset * size;
     const int64_t flip_code = choice_.flip_code;
-    alignas(64) char buffer[gather_bytes];
     if (is_along_ && gathers_) {
       for (int64_t i = 0; i < tile.width; ++i) {
         functions_.gather_row(x + i * kept().stride * size, reduced().stride, at.length, buffer);
@@ -195,8 +234,9 @@ class Reduce {
   bool gathers_ = false;
   int64_t width_ = 1, tiles_in_row_ = 1, tiles_ = 1;
   int64_t leaf_length_ = 1, leaves_in_row_ = 1, leaves_ = 1;
-  int64_t parts_ = 1;  // into which threads split a tile's leaves
+  int64_t parts_ = 1;  // the number of tasks that share the leaves of one tile
   int64_t tasks_ = 1;
+  int64_t values_bytes_ = 0, scratch_bytes_ = 0;
 };
 
 }  // namespace

@@ -15,11 +15,11 @@ namespace {
 
 constexpr int32_t dlpack_cpu = 1;
 
-// Both the driver's state and its one device.
+// Serves as both the driver's state and its only device.
 struct Cpu {
   Processor processor;
   HostMemory memory{};
-  oprack_pointwise pointwise{};
+  std::optional<PointwiseEngine> pointwise{};
 };
 
 Cpu& cpu_of(void* state) { return *static_cast<Cpu*>(state); }
@@ -44,7 +44,7 @@ oprack_status describe(void* state, int32_t, oprack_device_info* info, oprack_er
 oprack_status open_device(void* state, int32_t, const oprack_host* host, void** device,
                           oprack_error* error) {
   *device = state;
-  return sdk::guard(error, [&] { cpu_of(state).pointwise = cpu_pointwise(*host); });
+  return sdk::guard(error, [&] { cpu_of(state).pointwise.emplace(*host); });
 }
 
 oprack_status allocate(void* device, uint64_t bytes, void** memory, oprack_error* error) {
@@ -102,8 +102,9 @@ constexpr oprack_driver driver{
       return OPRACK_OK;
     },
     .extension = [](void* device, const char* name) -> const void* {
-      return std::strcmp(name, OPRACK_POINTWISE_EXTENSION) == 0 ? &cpu_of(device).pointwise
-                                                                : nullptr;
+      const auto& engine = cpu_of(device).pointwise;
+      return engine && std::strcmp(name, OPRACK_POINTWISE_EXTENSION) == 0 ? &engine->table()
+                                                                          : nullptr;
     }};
 
 }  // namespace

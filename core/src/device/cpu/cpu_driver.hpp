@@ -1,4 +1,4 @@
-// The built-in driver. Its streams are empty: all work has ended when its call returns.
+// The built-in driver. Its streams do nothing, because all work is synchronous.
 #pragma once
 
 #include "oprack/abi/driver.h"

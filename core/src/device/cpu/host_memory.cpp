@@ -1,6 +1,7 @@
-// Holds large blocks against what the machine and the process's control groups have left.
+// Checks each large block against the memory that the machine and the control groups have left.
 #include "device/cpu/host_memory.hpp"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -16,7 +17,7 @@ namespace oprack::core {
 namespace {
 
 constexpr uint64_t huge_page_bytes = 2 << 20;
-// From here on, asking the kernel costs little beside touching the pages.
+// From this size on, asking the kernel costs little compared with touching the pages.
 constexpr uint64_t least_large_bytes = 2 * huge_page_bytes;
 
 // Room for a block's page tables, and for the small allocations that come after it.
@@ -30,7 +31,7 @@ void* aligned(uint64_t alignment, uint64_t bytes) {
   return memory;
 }
 
-// Of a block that starts on a page. 0 if the kernel will not say.
+// The bytes of a page-aligned block that are not resident, or 0 if the kernel does not tell.
 uint64_t absent_bytes(void* memory, uint64_t bytes) {
   const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   std::array<unsigned char, 4096> states{};
@@ -121,10 +122,12 @@ void* HostMemory::allocate(uint64_t bytes) {
 }
 
 void HostMemory::free(void* memory) noexcept {
-  // Hardly any small block lies so, which spares them the lock.
+  // Small blocks rarely have this alignment, so they rarely take the lock.
   if (reinterpret_cast<uintptr_t>(memory) % huge_page_bytes == 0) {
     const std::lock_guard lock(mutex_);
     if (const auto block = promised_.extract(memory)) promised_bytes_ -= block.mapped();
+    // The C library may keep the block in its heap, but the pages go back to the system.
+    madvise(memory, malloc_usable_size(memory) / huge_page_bytes * huge_page_bytes, MADV_DONTNEED);
   }
   std::free(memory);
 }

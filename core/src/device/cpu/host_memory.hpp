@@ -1,5 +1,5 @@
-// Allocates the CPU's memory, but no more than there is. Linux promises more than it has, and kills
-// the process when the pages are touched.
+// Allocates the CPU's memory, and refuses a large block that would not fit. Linux overcommits, so
+// without this check the process would be killed when it touched the pages.
 #pragma once
 
 #include <filesystem>
@@ -14,7 +14,7 @@ class HostMemory {
   // /proc and /sys are looked for under `root`.
   explicit HostMemory(const std::filesystem::path& root = "/");
 
-  // With swap, and within the container's limit.
+  // Includes swap, and is capped by the container's limit.
   uint64_t total_bytes() const { return total_bytes_; }
 
   // Aligned to 256 bytes. Throws if a large block would not fit in what is available now.
@@ -38,7 +38,7 @@ class HostMemory {
   uint64_t total_bytes_ = 0;
 
   std::mutex mutex_;
-  // The sizes of large blocks, until they are seen to be touched: only then does Linux count them.
+  // The sizes of large blocks that are not yet known to be touched, which Linux does not count.
   std::map<void*, uint64_t> promised_;
   uint64_t promised_bytes_ = 0;
 };

@@ -1,8 +1,6 @@
-// Asks the processor and the kernel.
+// Reads the processor's features, caches and quota from CPUID and from Linux.
 #include "device/cpu/processor.hpp"
 
-#include <sched.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -10,6 +8,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "device/cpu/affinity.hpp"
 #include "device/cpu/system_files.hpp"
 #include "oprack/sdk/error.hpp"
 #include "oprack/sdk/text.hpp"
@@ -23,7 +22,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Each adds features to those before it.
+// Each level adds its features to those of the levels before it.
 struct Level {
   std::string_view variant;
   std::vector<std::pair<std::string_view, bool>> features;
@@ -106,13 +105,7 @@ double cores_in_quota() {
   return cores;
 }
 
-int cores_in_mask() {
-  cpu_set_t mask[8];  // room for 8192 cores
-  if (sched_getaffinity(0, sizeof mask, mask) != 0) return get_nprocs();
-  return CPU_COUNT_S(sizeof mask, mask);
-}
-
-// The kernel gives what one core can reach, where sysconf() may give the whole package's.
+// Linux gives the sizes that one core can reach, whereas sysconf() may give the whole package's.
 std::array<uint64_t, 3> data_cache_sizes() {
   std::array<uint64_t, 3> sizes{};
   for (int index = 0; index < 8; ++index) {
@@ -137,7 +130,8 @@ std::array<uint64_t, 3> data_cache_sizes() {
 
 Processor probe_processor(std::string_view variant) {
   return {model_name(), features_up_to(variant),
-          static_cast<int>(std::clamp<double>(std::ceil(cores_in_quota()), 1, cores_in_mask())),
+          static_cast<int>(std::clamp<double>(std::ceil(cores_in_quota()), 1,
+                                              ProcessorSet::of_process().count())),
           data_cache_sizes()};
 }
 

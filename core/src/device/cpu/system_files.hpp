@@ -9,11 +9,10 @@ namespace oprack::core {
 
 inline constexpr double unlimited = std::numeric_limits<double>::infinity();
 
-// The `nth` number in a file; unlimited if there is none, or it is "max" or negative.
+// Returns the `nth` number in a file, or `unlimited` if that is missing, "max" or negative.
 double number_in(const std::filesystem::path& file, int nth = 0);
 
-// The sum of the numbers on the lines that begin with these keys; unlimited if there is no such
-// line.
+// Sums the numbers on the lines that begin with these keys. Returns `unlimited` if no line does.
 double sum_in(const std::filesystem::path& file, std::initializer_list<std::string_view> keys);
 
 // The folders of the process's control groups and their parents: those of version 2, and those of

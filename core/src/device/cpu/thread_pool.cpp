@@ -1,5 +1,6 @@
-// The workers spin briefly after a job, since another often follows, and then sleep. Each begins
-// with the same tasks in every job, so a repeated call finds its operands in that core's cache.
+// A work-stealing pool in which the caller is worker 0. Tasks are dealt round-robin, so a repeated
+// call gives each worker the same tasks and finds their operands in that core's cache. After a job
+// the workers spin briefly, since another job often follows, and then sleep on a futex.
 #include "device/cpu/thread_pool.hpp"
 
 #include <linux/futex.h>
@@ -12,6 +13,7 @@
 #include <cfenv>
 #include <csignal>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -23,8 +25,8 @@ namespace oprack::core {
 namespace {
 
 constexpr double spin_seconds = 100e-6;
-// While a job still runs. A factorisation has dozens of uneven ones in a row, and before each the
-// caller would have to wake the sleepers, one at a time.
+// The limit on spinning while other threads still work on a job. A factorisation runs dozens of
+// uneven jobs in a row, and the caller would otherwise have to wake each sleeper before every job.
 constexpr double longest_spin_seconds = 2e-3;
 
 // A number that one thread at a time can wait on. The futex is used directly because it has no
@@ -48,7 +50,7 @@ class alignas(64) Signal {
   }
 
  private:
-  // Says whether the value changed in time.
+  // Returns whether the value changed before the time for spinning ran out.
   bool spin_while(int32_t seen, const std::atomic<bool>& job_runs) const {
     const double start = seconds_now();
     double deadline = start + spin_seconds;
@@ -78,7 +80,7 @@ class alignas(64) Signal {
   std::atomic<int32_t> sleepers_ = 0;
 };
 
-// Of n queues, the qth holds tasks q, q + n, q + 2n and so on.
+// With n queues, queue q holds tasks q, q + n, q + 2n and so on.
 struct alignas(64) Queue {
   std::atomic<int64_t> next = 0;
 };
@@ -95,7 +97,8 @@ class Job {
     }
   }
 
-  // A task's bits must not depend on which thread ran it, so each takes the caller's mode.
+  // A result must not depend on which thread ran its task, so every worker adopts the caller's
+  // rounding and flush-to-zero modes.
   void share_floating_point_mode() { std::fegetenv(&mode_); }
   void help(int32_t worker) noexcept {
     std::fenv_t own;
@@ -105,7 +108,7 @@ class Job {
     std::fesetenv(&own);
   }
 
-  // Empties the worker's own queue, and then the others'.
+  // Empties the worker's own queue, and then steals from the other queues.
   void work(int32_t worker) noexcept {
     const int64_t step = std::ssize(queues_);
     for (int64_t i = 0; i < step; ++i) {
@@ -145,10 +148,24 @@ class Job {
 // A thread of the pool.
 class Helper {
  public:
-  bool start(int32_t worker, const std::atomic<bool>& job_runs) {
+  // The thread inherits neither its creator's affinity nor its creator's real-time priority.
+  bool start(int32_t worker, const std::atomic<bool>& job_runs, const ProcessorSet& processors) {
     worker_ = worker;
     job_runs_ = &job_runs;
-    return pthread_create(&thread_, nullptr, serve, this) == 0;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    if (const int policy = sched_getscheduler(0); policy == SCHED_FIFO || policy == SCHED_RR) {
+      const sched_param ordinary{};
+      pthread_attr_setinheritsched(&attributes, PTHREAD_EXPLICIT_SCHED);
+      pthread_attr_setschedpolicy(&attributes, SCHED_OTHER);
+      pthread_attr_setschedparam(&attributes, &ordinary);
+    }
+    const bool has_started = pthread_create(&thread_, &attributes, serve, this) == 0;
+    pthread_attr_destroy(&attributes);
+    if (!has_started) return false;
+    processors.apply_to(thread_);
+    pthread_setname_np(thread_, "oprack-worker");
+    return true;
   }
   void stop() {
     state_.set(closing);
@@ -170,7 +187,6 @@ class Helper {
   enum : int32_t { idle, offered, working, closing };
 
   static void* serve(void* self) {
-    pthread_setname_np(pthread_self(), "oprack-worker");
     Helper& helper = *static_cast<Helper*>(self);
     for (int32_t state = idle; state != closing;) {
       helper.state_.wait_while(idle, *helper.job_runs_);
@@ -184,7 +200,7 @@ class Helper {
 
   Signal state_;
   Job* job_ = nullptr;
-  const std::atomic<bool>* job_runs_ = nullptr;  // any of the crew's
+  const std::atomic<bool>* job_runs_ = nullptr;  // whether the crew has a job
   int32_t worker_ = 0;
   pthread_t thread_{};
 };
@@ -209,8 +225,11 @@ void run_on_executor(const oprack_executor& executor, Job& job, int32_t workers)
 // The threads of one process. A forked child has none of them, so it makes a new crew.
 class ThreadPool::Crew {
  public:
-  Crew(int thread_count, Crew* parents)
-      : parents_(parents), queues_(thread_count), helpers_(thread_count - 1) {}
+  Crew(int thread_count, const ProcessorSet& processors, Crew* parents)
+      : processors_(processors),
+        parents_(parents),
+        queues_(thread_count),
+        helpers_(thread_count - 1) {}
   Crew(const Crew&) = delete;
   Crew& operator=(const Crew&) = delete;
   ~Crew() {
@@ -232,31 +251,37 @@ class ThreadPool::Crew {
     is_busy_.store(false, std::memory_order_release);
   }
 
- private:
-  // Gives fewer if threads cannot be had.
+  // Starts threads as needed. Returns fewer helpers if the system refuses a thread.
   std::span<Helper> hire(int wanted) noexcept {
     if (started_ < wanted) {
-      // The host's signal handlers belong on the host's threads; faults must still reach them.
+      const std::lock_guard lock(hiring_mutex_);
+      // Workers block signals, so that the host's handlers run on the host's threads. Signals that
+      // are raised by a fault or a profiler stay unblocked.
       sigset_t blocked, previous;
       sigfillset(&blocked);
       for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&blocked, fault);
       pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-      while (started_ < wanted && helpers_[started_].start(started_ + 1, is_busy_)) ++started_;
+      while (started_ < wanted && helpers_[started_].start(started_ + 1, is_busy_, processors_)) {
+        ++started_;
+      }
       pthread_sigmask(SIG_SETMASK, &previous, nullptr);
     }
-    return std::span(helpers_).first(std::min(started_, wanted));
+    return std::span(helpers_).first(std::min<int>(started_, wanted));
   }
 
+ private:
   const pid_t process_ = getpid();
-  Crew* parents_;  // from before a fork
+  const ProcessorSet processors_;
+  Crew* parents_;  // the crew from before a fork
   std::atomic<bool> is_busy_ = false;
   std::vector<Queue> queues_;  // by worker; the caller is worker 0
   std::vector<Helper> helpers_;
-  int started_ = 0;
+  std::mutex hiring_mutex_;
+  std::atomic<int> started_ = 0;
 };
 
 ThreadPool::ThreadPool(int thread_count, const oprack_executor* executor)
-    : thread_count_(thread_count) {
+    : thread_count_(thread_count), process_(getpid()) {
   if (!executor) return;
   executor_ = sdk::at_current_size(executor);
   if (!executor_->run || executor_->thread_count < 1) {
@@ -272,10 +297,20 @@ ThreadPool::Crew* ThreadPool::crew() noexcept {
   if (current && current->is_in_this_process()) return current;
   std::unique_ptr<Crew> fresh;
   oprack_error ignored;
-  sdk::guard(&ignored, [&] { fresh = std::make_unique<Crew>(thread_count_, current); });
+  sdk::guard(&ignored, [&] {
+    // A forked child, such as a worker process, may have been given other processors.
+    const bool is_child = getpid() != process_;
+    fresh = std::make_unique<Crew>(thread_count_,
+                                   is_child ? ProcessorSet::of_process() : processors_, current);
+  });
   if (!fresh || crew_.compare_exchange_strong(current, fresh.get())) return fresh.release();
   fresh->disown_parents();
   return current;
+}
+
+void ThreadPool::start() noexcept {
+  if (executor_ || thread_count_ == 1) return;
+  if (Crew* own = crew()) own->hire(thread_count_ - 1);
 }
 
 oprack_status ThreadPool::run(int64_t count, oprack_task task, void* context,

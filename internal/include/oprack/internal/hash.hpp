@@ -1,4 +1,4 @@
-// A hash that is the same in every build, for names on disk. It is no defence against an attacker.
+// A hash that is the same in every build, for names on disk. It is not cryptographic.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// The ways to copy a plane of elements, and the choice among them.
+// A box is copied one plane at a time: by rows, by filling, by an in-register transpose, or one
+// element at a time.
 #include "device/cpu/pointwise/copy.hpp"
 
 #include <cstring>
@@ -7,7 +8,7 @@
 namespace oprack::core {
 namespace {
 
-// The width that every x86-64 and AArch64 processor has.
+// The SIMD width that every x86-64 and AArch64 processor has.
 constexpr int64_t register_bytes = 16;
 using Register = uint8_t __attribute__((vector_size(register_bytes)));
 
@@ -98,8 +99,8 @@ template <size_t size>
   for (int64_t i = 0; i < side; ++i) store(to + i * to_step, rows[i]);
 }
 
-// Walks along a few rows side by side, and then along the next few, which memory serves faster than
-// one line from each of many rows.
+// Prefetches a few rows side by side, and then the next few. Memory serves that pattern faster than
+// one cache line from each of many rows.
 template <int64_t streams>
 struct RowFetcher {
   const char* rows;
@@ -125,7 +126,7 @@ void transpose(char* to, const char* from, CopyAxis outer, CopyAxis inner) {
   constexpr int64_t side = register_bytes / size;
   constexpr int64_t patch = cache_line / size;
   if (outer.count < side || inner.count < side) return copy_each<size>(to, from, outer, inner);
-  // It stays one row of patches ahead.
+  // Prefetching stays one row of patches ahead.
   RowFetcher<side> ahead{from + patch * outer.from_step, outer.count - patch, outer.from_step,
                          inner.count * int64_t{size}};
   for (int64_t top = 0; top < outer.count; top += patch) {
@@ -163,7 +164,7 @@ BoxCopy::BoxCopy(Direction direction, int64_t size, int rank, const PerAxis& sha
     order_.push_back(axis);
   };
 
-  // Unless a method wants certain axes, the longest go inside, so that loops are long.
+  // Unless a method needs particular axes, the longest axes go innermost, so that loops are long.
   constexpr int64_t long_enough = 8;
   std::ranges::stable_sort(order_, {},
                            [&](int axis) { return std::min(shape[axis], long_enough); });

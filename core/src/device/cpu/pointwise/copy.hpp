@@ -17,7 +17,7 @@ inline int64_t bytes_before_line(const char* address) {
   return (cache_line - offset_in_line(address)) % cache_line;
 }
 
-// Into the cache of that level.
+// Prefetches into the cache of the given level.
 template <int level = 2>
 void prefetch(const char* line) {
   __builtin_prefetch(line, 0, 4 - level);
@@ -49,10 +49,10 @@ class BoxCopy {
   using PerAxis = sdk::Loop::PerAxis;
   using PlaneFunction = void (*)(char* to, const char* from, CopyAxis outer, CopyAxis inner);
 
-  // Suits the method to boxes of `shape`. `steps` are the operand's, in bytes.
+  // Chooses the best method for boxes of `shape`. `steps` are the operand's, in bytes.
   BoxCopy(Direction direction, int64_t size, int rank, const PerAxis& shape, const PerAxis& steps);
 
-  // `shape` may be smaller than the one planned. The buffer is packed to it.
+  // `shape` may be smaller than the planned shape, and gives the layout of the packed buffer.
   void operator()(char* buffer, char* operand, const int64_t* shape) const;
 
  private:

@@ -1,4 +1,7 @@
-// Plans pointwise programs for the CPU, and shares their blocks out among threads.
+// Plans pointwise programs for the CPU, and shares their blocks among threads. A program is
+// interpreted one cache-sized tile at a time, so its intermediates never reach memory. If the
+// operands exceed the caches, the first output is "streamed": it is computed in short pieces into a
+// buffer, and written with non-temporal stores while the next inputs are prefetched.
 #include "device/cpu/pointwise/engine.hpp"
 
 #include <utility>
@@ -8,32 +11,33 @@
 namespace oprack::core {
 namespace {
 
-// Elements times steps. Less than this is done before another thread could wake.
+// The least work for a task, in elements times steps. Less would end before a thread could wake.
 constexpr int64_t least_task_work = 1 << 15;
 constexpr int64_t tasks_per_thread = 4;
-// Bytes of a run. The lines at its ends are written as usual, so they must be few of the whole; and
-// it needs a buffer.
+// The sizes in bytes of a run that may be streamed. The cache lines at its ends use ordinary
+// stores, so a run must be long; and it must fit in a buffer.
 constexpr int64_t shortest_stream = 512;
 constexpr int64_t longest_stream = 32 << 10;
-// A piece of a streamed run: the bytes that one step writes, and limits in elements.
+// The size of a piece of a streamed run: in bytes of output for a single step, and in elements.
 constexpr int64_t piece_bytes = 512;
 constexpr int64_t shortest_piece = 2 * OPRACK_TILE_MULTIPLE;
 constexpr int64_t chain_piece = 4 * OPRACK_TILE_MULTIPLE;
-// Fetches into the level 1 cache are the faster, but more at once would hold up the step's loads.
+// Prefetching into the level 1 cache is faster, but more bytes than this stall the step's loads.
 constexpr int64_t most_near_bytes = 2048;
 // A last-level cache that is larger than this is shared with many other cores.
 constexpr uint64_t cache_share = 32 << 20;
 constexpr uint64_t cache_share_of_core = 2 << 20;
 
-// Operands that fill the whole share push each other out in part. Streaming them still costs more
-// than that where the cache is near and narrow vectors leave no time for the extra copy.
+// The bytes of operands that count as cached. Operands that fill the whole cache partly evict each
+// other, so the limit is usually three quarters. With a small last-level cache and narrow vectors,
+// the extra copy of streaming costs more than those evictions, so the whole cache counts.
 uint64_t room_for_few_threads(const oprack_device_info& cpu) {
   const uint64_t size = cpu.cache_bytes[2];
   if (size == 0 || size > cache_share) return cache_share / 4 * 3;
   return vector_bytes_of(cpu) == 64 ? size / 4 * 3 : size;
 }
 
-// Each thread has the same part of the operands in every call, so its own caches count too.
+// Each thread has the same part of the operands in every call, so its private caches count too.
 uint64_t room_for_operands(const sdk::Host& host) {
   const oprack_device_info& cpu = host.device();
   const uint64_t threads = host.thread_count();
@@ -97,6 +101,10 @@ PointwisePlan::PointwisePlan(sdk::Host cpu, const sdk::CheckedProgram& program)
   const bool stages_nothing = std::ranges::none_of(tiling.operands, &Tiling::Operand::is_staged);
   shape_pieces(stages_nothing);
   lay_out_arena();
+  if (arena_bytes > int64_t{sizeof(TaskArena)}) {
+    sdk::unsupported("the program needs ", arena_bytes,
+                     " bytes of buffers, and the CPU's limit is ", sizeof(TaskArena));
+  }
 
   block_count = tiling.block_count();
   const int64_t least_elements = sdk::ceil_div(least_task_work, routine.call_count());
@@ -111,18 +119,18 @@ PointwisePlan::PointwisePlan(sdk::Host cpu, const sdk::CheckedProgram& program)
 void PointwisePlan::shape_pieces(bool stages_nothing) {
   int64_t input_bytes = 0;
   for (int i = 0; i < input_count; ++i) input_bytes += tiling.operands[i].size;
-  // Several steps take long enough over one piece for the next to arrive.
+  // A chain of steps spends long enough on one piece for the next piece to arrive.
   const bool is_chain = routine.call_count() > 1;
   const int64_t output_bytes = tiling.operands[input_count].size;
   piece = is_chain ? chain_piece : std::max(piece_bytes / output_bytes, shortest_piece);
-  // A function that reads so little would spend much of its time between pieces.
+  // A step that reads so few bytes would spend much of its time on the overhead between pieces.
   const bool is_doubled = !is_chain && input_count == 1 && piece * input_bytes <= piece_bytes;
   if (is_doubled) piece *= 2;
   is_packed = stages_nothing && tiling.rank == 1 && tiling.run_length() >= piece;
   fetches_near = piece * input_bytes <= most_near_bytes;
   pieces_ahead = is_doubled ? 2 : 4;
   if (!fetches_near && (is_chain || is_packed)) pieces_ahead = 1;
-  // Memory serves a few stretches faster than one.
+  // Memory serves a few sequential streams faster than a single stream.
   ways = fetches_near ? 2 : 4;
 }
 
@@ -152,23 +160,32 @@ void PointwisePlan::lay_out_arena() {
   }
 }
 
-oprack_pointwise cpu_pointwise(const oprack_host& host) {
-  oprack_pointwise table{};
-  table.struct_size = sizeof table;
-  table.device = const_cast<oprack_host*>(&host);
-  table.plan = [](const oprack_pointwise* self, const oprack_program* program, void** plan,
-                  oprack_error* error) {
+ArenaPool& PointwiseEngine::arenas() {
+  // A few spare arenas serve tasks whose threads were preempted.
+  constexpr int spare_count = 4;
+  const std::lock_guard lock(mutex_);
+  const int count = std::max(host_.thread_count, host_.device->processor_count) + spare_count;
+  return arenas_ ? *arenas_ : arenas_.emplace(count);
+}
+
+PointwiseEngine::PointwiseEngine(const oprack_host& host) : host_(host) {
+  table_.struct_size = sizeof table_;
+  table_.device = this;
+  table_.plan = [](const oprack_pointwise* self, const oprack_program* program, void** planned,
+                   oprack_error* error) {
     return sdk::guard(error, [&] {
-      const sdk::Host cpu(*static_cast<const oprack_host*>(self->device));
-      *plan = new PointwisePlan(cpu, sdk::read_program(program));
+      auto& engine = *static_cast<PointwiseEngine*>(self->device);
+      auto plan =
+          std::make_unique<PointwisePlan>(sdk::Host(engine.host_), sdk::read_program(program));
+      if (plan->arena_bytes > PointwisePlan::stack_arena_bytes) plan->arenas = &engine.arenas();
+      *planned = plan.release();
     });
   };
-  table.launch = [](const void* plan, const oprack_launch* launch, oprack_error* error) {
+  table_.launch = [](const void* plan, const oprack_launch* launch, oprack_error* error) {
     return sdk::guard(error,
                       [&] { launch_plan(*static_cast<const PointwisePlan*>(plan), *launch); });
   };
-  table.destroy = [](void* plan) { delete static_cast<PointwisePlan*>(plan); };
-  return table;
+  table_.destroy = [](void* plan) { delete static_cast<PointwisePlan*>(plan); };
 }
 
 }  // namespace oprack::core

@@ -1,11 +1,29 @@
 // The CPU's side of the "pointwise/1" extension.
 #pragma once
 
+#include <mutex>
+#include <optional>
+
+#include "device/cpu/pointwise/arenas.hpp"
 #include "oprack/abi/pointwise.h"
 
 namespace oprack::core {
 
-// `host` is the CPU's own, and outlives the table and every plan made through it.
-oprack_pointwise cpu_pointwise(const oprack_host& host);
+// The engine and the CPU's `host` must outlive every plan that is made through the table.
+class PointwiseEngine {
+ public:
+  explicit PointwiseEngine(const oprack_host& host);
+
+  const oprack_pointwise& table() const { return table_; }
+
+ private:
+  // The first plan that needs the arenas allocates them.
+  ArenaPool& arenas();
+
+  const oprack_host& host_;
+  oprack_pointwise table_{};
+  std::mutex mutex_;
+  std::optional<ArenaPool> arenas_;
+};
 
 }  // namespace oprack::core

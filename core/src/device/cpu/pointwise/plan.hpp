@@ -1,8 +1,9 @@
-// All that the CPU works out about a pointwise program before it is launched.
+// The CPU's plan of a pointwise program.
 #pragma once
 
 #include <optional>
 
+#include "device/cpu/pointwise/arenas.hpp"
 #include "device/cpu/pointwise/copy.hpp"
 #include "device/cpu/pointwise/routine.hpp"
 #include "device/cpu/pointwise/short.hpp"
@@ -12,10 +13,12 @@
 
 namespace oprack::core {
 
-// Each task has an arena on its stack, in which buffers are given by their offsets.
+// Each task has an arena of scratch memory, and the plan locates its buffers by their offsets.
 struct PointwisePlan {
-  // Operands and temporaries together. It bounds the size of an arena.
+  // The most operands and temporaries together, which bounds the size of an arena.
   static constexpr int64_t max_slots = 128;
+  // An arena of up to this size is on the stack.
+  static constexpr int64_t stack_arena_bytes = 8 << 10;
 
   struct Buffers {
     int64_t tail = 0;             // pads the end of a run to a whole tile
@@ -32,19 +35,20 @@ struct PointwisePlan {
   Tiling tiling;
   int64_t block_count;
   int64_t task_count;
-  bool is_one_run;                      // with nothing staged
-  std::optional<ShortStep> short_step;  // takes the place of all the rest
-  StreamOut stream_out = nullptr;       // if the first output would not stay in the caches
-  bool is_packed;                       // one axis, of at least a piece, with nothing staged
+  bool is_one_run;                      // the loop is one run, and nothing is staged
+  std::optional<ShortStep> short_step;  // a fast path that replaces everything else
+  StreamOut stream_out = nullptr;       // set if the first output is streamed
+  bool is_packed;                       // one axis of at least one piece, and nothing staged
   int64_t piece;                        // the elements that a streamed run takes at a time
-  int64_t pieces_ahead;                 // how far ahead it fetches the other operands
-  bool fetches_near;                    // into the level 1 cache
-  int64_t ways;                         // stretches of packed operands that are read side by side
+  int64_t pieces_ahead;                 // the prefetch distance of the other operands
+  bool fetches_near;                    // prefetch into the level 1 cache
+  int64_t ways;                         // the number of interleaved streams in a packed operand
 
   std::vector<Buffers> buffers;  // by operand
   std::vector<int64_t> temporaries;
-  int64_t input_tail_bytes = 0;  // those buffers begin the arena
+  int64_t input_tail_bytes = 0;  // the inputs' tail buffers come first in the arena
   int64_t arena_bytes = 0;
+  ArenaPool* arenas = nullptr;  // null if the arena is on the stack
 
  private:
   void shape_pieces(bool stages_nothing);

@@ -26,7 +26,7 @@ int32_t append_copy(CheckedProgram& program, int32_t value) {
   return static_cast<int32_t>(program.dtypes.size()) - 1;
 }
 
-// For each value, the value that its last reader makes; itself if nothing reads it.
+// Liveness: maps each value to the result of its last reader, or to itself if nothing reads it.
 std::vector<int32_t> last_readers(const CheckedProgram& program) {
   std::vector<int32_t> last(program.dtypes.size());
   const auto input_count = static_cast<int32_t>(program.inputs.size());
@@ -38,8 +38,8 @@ std::vector<int32_t> last_readers(const CheckedProgram& program) {
   return last;
 }
 
-// Gives each output a step of its own to write it. An output may be an input too, so no such step
-// may come before the last read of an input.
+// Gives each output its own step to write it. An output may alias an input, so no output is written
+// before the last read of any input.
 CheckedProgram with_safe_results(CheckedProgram program) {
   const auto input_count = static_cast<int32_t>(program.inputs.size());
   for (int32_t& result : program.results) {

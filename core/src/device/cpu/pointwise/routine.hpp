@@ -1,4 +1,4 @@
-// A pointwise program's steps as calls on packed tiles, with as few temporaries as they need.
+// A pointwise program as a list of calls on packed tiles, after register allocation.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 
 namespace oprack::core {
 
-// It works on slots: the program's inputs, then its outputs, then the temporaries.
+// Values live in slots: the program's inputs, then its outputs, then the temporaries.
 class Routine {
  public:
   explicit Routine(const sdk::CheckedProgram& program);
@@ -16,7 +16,8 @@ class Routine {
   const std::vector<int64_t>& temporary_sizes() const { return temporary_sizes_; }
   int64_t call_count() const { return std::ssize(calls_); }
 
-  // Its only step, if that reads slots 0, 1, ... with the first scalars and writes the next slot.
+  // Returns null unless the routine is one step that reads slots 0, 1, ... and the first scalars,
+  // and writes the next slot.
   oprack_tile_function plain_step() const;
 
   void run(char* const* slots, const oprack_scalar* scalars, int64_t count) const {

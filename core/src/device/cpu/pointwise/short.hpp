@@ -1,4 +1,4 @@
-// One formula on less than a tile of packed elements, where bookkeeping is most of the cost.
+// The fast path for one formula on less than a tile of packed elements, where overhead dominates.
 #pragma once
 
 #include <array>
@@ -13,7 +13,7 @@ namespace oprack::core {
 
 class ShortStep {
  public:
-  // Empty unless it suits a loop that is one run, with nothing staged.
+  // The loop must be one run with nothing staged. Returns nothing if the fast path does not apply.
   static std::optional<ShortStep> find(const Routine& routine, const Tiling& tiling) {
     ShortStep step;
     step.tile_ = routine.plain_step();
@@ -58,7 +58,7 @@ class ShortStep {
   static void run(const ShortStep& step, const oprack_launch& launch) {
     alignas(cache_line) char arena[(input_count + 1) * OPRACK_TILE_MULTIPLE * largest_element];
     const Buffer& result = step.buffers_[input_count];
-    // Whatever the stack held might send the formula down its slowest path.
+    // Stale bytes in the padding, such as subnormals, could send the formula down a slow path.
     std::memset(arena, 0, result.offset);
     const void* inputs[input_count];
 #pragma GCC unroll 4

@@ -1,5 +1,5 @@
-// The core is built for any x86-64, so wider stores are chosen at run time. With narrow ones, the
-// copy takes a quarter of a short function's time.
+// The core is built for any x86-64, so wider stores are chosen at run time. With narrow stores,
+// the copy takes a quarter of a cheap function's time.
 #include "device/cpu/pointwise/stream.hpp"
 
 #include <cstring>

@@ -8,11 +8,12 @@
 namespace oprack::core {
 namespace {
 
-// What the buffers of a block may hold. They are on the stack. Operands that come from memory gain
-// by longer rows, as far as the level 2 cache allows.
+// The size of a block's buffers. Operands that come from memory gain from longer rows, as far as
+// the level 2 cache allows.
 constexpr int64_t usual_buffer_bytes = 96 << 10;
 constexpr int64_t most_buffer_bytes = 256 << 10;
-// What one run may touch, unless temporaries must stay in the level 1 cache from step to step.
+// The bytes that one run may touch, unless temporaries must stay in the level 1 cache from step to
+// step.
 constexpr int64_t long_run_bytes = 48 << 10;
 // Below this many elements, calling the steps costs more than staging does.
 constexpr int64_t short_run = 128;
@@ -63,8 +64,9 @@ std::vector<AxisOrder> memory_orders(const Tiling& tiling) {
   return orders;
 }
 
-// Doubles the block, each time for the order whose stretch of memory in it is the shortest. The
-// leader's, which sets the length of a run, ends `leader_weight` times as long as the others'.
+// Doubles the block repeatedly, each time along the memory order that has the shortest contiguous
+// stretch. The leader's stretch sets the length of a run, and ends up `leader_weight` times as
+// long.
 void grow_block(Tiling& tiling, const std::vector<AxisOrder>& orders, int64_t length,
                 int64_t leader_weight) {
   tiling.block.fill(1);
@@ -81,13 +83,13 @@ void grow_block(Tiling& tiling, const std::vector<AxisOrder>& orders, int64_t le
       }
     }
     if (chosen < 0) return;
-    // A sliver is taken along, since a block of its own would be mostly overhead.
+    // A thin remainder joins this block, since a separate block would be mostly overhead.
     int64_t& side = tiling.block[chosen];
     side = side * 5 / 2 >= tiling.shape[chosen] ? tiling.shape[chosen] : side * 2;
   }
 }
 
-// Takes axes into the run while it is short, and after that while it costs next to nothing.
+// Adds axes to the run while the run is short, and after that only while they need no more staging.
 void choose_runs(Tiling& tiling, int64_t longest) {
   for (Tiling::Operand& operand : tiling.operands) operand.is_staged = false;
   bool is_whole_inside = true;

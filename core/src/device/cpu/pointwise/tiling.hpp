@@ -8,13 +8,13 @@
 namespace oprack::core {
 
 // The loop is cut into blocks, and a block into runs: its innermost axes, which the steps take as
-// one packed tile. An operand that is packed along a run is used where it lies. Any other is
-// staged: each block of it passes through a buffer.
+// one packed tile. An operand that is packed along a run is used in place. Any other operand is
+// "staged": each of its blocks is gathered into, or scattered from, a packed buffer.
 struct Tiling {
   using PerAxis = sdk::Loop::PerAxis;
 
   struct Operand {
-    int64_t size;   // of an element
+    int64_t size;   // the bytes of an element
     int64_t start;  // bytes from the operand's pointer to where the loop begins
     PerAxis steps;  // in bytes
     bool is_staged;
@@ -35,7 +35,7 @@ struct Tiling {
 // The caches that a loop can count on.
 struct Caches {
   int64_t level_1, level_2;  // bytes
-  bool holds_operands;       // the last level does
+  bool holds_operands;       // the operands fit in the last level
 };
 
 // Follows the memory order of operand `leader`. `temporary_bytes` is what the steps need for each

@@ -26,13 +26,14 @@ class Worker {
   }
 
   void run_blocks(int64_t first, int64_t count) {
-    // An output that is also an input is in the cache anyway.
+    // An output that is also an input is already in the cache, so streaming it would gain nothing.
     const auto* inputs_end = launch_.inputs + plan_.input_count;
     if (plan_.stream_out &&
         std::find(launch_.inputs, inputs_end, launch_.outputs[0]) == inputs_end) {
       streamed_ = plan_.input_count;
     }
-    // Blocks keep temporaries in the cache, so a single step on packed operands needs none.
+    // Blocks exist to keep temporaries in the cache, so one step on packed operands needs no
+    // blocks.
     const bool is_one_step = plan_.routine.call_count() == 1 && plan_.temporaries.empty();
     if (plan_.is_packed && (streamed_ != none || is_one_step)) {
       const int64_t side = tiling_.block[0];
@@ -70,7 +71,7 @@ class Worker {
     run(head);
     begin += head;
 
-    // An odd number of pieces apart, the stretches do not compete for the sets of a cache.
+    // The stretches lie an odd number of pieces apart, so that they map to different cache sets.
     const int64_t pieces = (end - begin) / piece / ways;
     const int64_t stretch = pieces > 0 ? ((pieces - 1) | 1) * piece : 0;
     char* const buffer = arena_ + plan_.buffers[streamed_].block;
@@ -209,7 +210,7 @@ class Worker {
     }
   }
 
-  // The processor does not foresee the jump from one run to the next.
+  // The hardware prefetcher does not predict the jump from one run to the next.
   void prefetch_run(const int64_t* position, int64_t length) const {
     for (int i = 0; i < plan_.operand_count; ++i) {
       if (tiling_.operands[i].is_staged) continue;
@@ -230,7 +231,7 @@ class Worker {
   }
 
   void run_tail(int64_t first, int64_t count) {
-    // Whatever the stack held might send a formula down its slowest path.
+    // Stale bytes in the padding, such as subnormals, could send a formula down its slowest path.
     if (!std::exchange(has_clean_tails_, true)) std::memset(arena_, 0, plan_.input_tail_bytes);
     char* targets[max_slots];
     for (int i = 0; i < plan_.operand_count; ++i) {
@@ -248,7 +249,7 @@ class Worker {
   const Tiling& tiling_;
   const oprack_launch& launch_;
   char* arena_;
-  int streamed_ = none;  // the output that is written past the caches
+  int streamed_ = none;  // the output that gets non-temporal stores
   bool has_clean_tails_ = false;
   int64_t shape_[OPRACK_MAX_RANK];  // of the current block
   char* slots_[max_slots];
@@ -260,9 +261,9 @@ class Worker {
 
 void run_blocks(const PointwisePlan& plan, const oprack_launch& launch, int64_t first,
                 int64_t count) {
-  constexpr size_t alignment_in_bits = cache_line * 8;
-  void* arena = __builtin_alloca_with_align(plan.arena_bytes, alignment_in_bits);
-  Worker worker(plan, launch, static_cast<char*>(arena));
+  alignas(cache_line) char small_arena[PointwisePlan::stack_arena_bytes];
+  std::optional<ArenaPool::Lease> lease;
+  Worker worker(plan, launch, plan.arenas ? lease.emplace(*plan.arenas).bytes() : small_arena);
   plan.is_one_run ? worker.run_whole() : worker.run_blocks(first, count);
 }
 
