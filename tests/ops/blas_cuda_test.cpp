@@ -1,4 +1,4 @@
-// The blas pack at the sizes where its CUDA kernels change course, and on several streams at once.
+// The blas pack at the sizes where its CUDA kernels switch method, and on several streams at once.
 #include <cstdlib>
 #include <thread>
 
@@ -8,14 +8,14 @@
 namespace oprack::test {
 namespace {
 
-// Read before the runtime exists, so that other devices count these tests as skipped.
+// This runs before the runtime exists, so that doctest can report these tests as skipped.
 bool is_other_device() {
   const char* name = std::getenv("OPRACK_TEST_DEVICE");
   return !name || !std::string_view(name).starts_with("cuda");
 }
 
-// Noise, and a peak of 2 in each row at a column that jumps about; so singular values lie in about
-// [1, 3]. n must be no multiple of 7.
+// Small noise plus twice a permutation matrix, so the singular values lie in about [1, 3] and
+// elimination must pivot. n must not be a multiple of 7.
 Array scattered_peaks(Dtype dtype, int64_t count, int64_t n) {
   const double noise = 0.5 / std::sqrt(n);
   Array a = uniform_array(dtype, {count, n, n}, n, -noise, noise);
@@ -23,8 +23,8 @@ Array scattered_peaks(Dtype dtype, int64_t count, int64_t n) {
   return a;
 }
 
-// Checks a x p = p, to n roundoffs times the condition number, where the elements of p are 1 in
-// size.
+// Checks that a x p = p for a vector p whose elements have magnitude 1. The tolerance is n
+// roundoffs times the condition number.
 void check_by_probe(const Array& a, const Array& x, int64_t index) {
   const int64_t n = a.shape().back();
   Matrix probe(n, 1);
@@ -33,8 +33,8 @@ void check_by_probe(const Array& a, const Array& x, int64_t index) {
   check_close(Array(OPRACK_C128, {n}, back.values), probe.values, 0, 3 * n * epsilon_of(a.dtype()));
 }
 
-// The last of the matrices loses a column, which puts its first zero pivot there. Each is inverted,
-// and a system is solved with it, in place.
+// Inverts each matrix and solves a system with it, both in place. The last matrix gets a column of
+// zeros, which must be reported as its first zero pivot.
 void check_eliminations(Dtype dtype, int64_t count, int64_t n, Order order,
                         const Preference& preference = {}) {
   CAPTURE(n);
@@ -64,14 +64,33 @@ void check_eliminations(Dtype dtype, int64_t count, int64_t n, Order order,
   }
 }
 
-// A diagonal of 2, beside rows whose magnitudes sum to less than 1.
+// Checks the info from every kernel of inverse_ex and solve_ex, for one matrix.
+void check_info(const Array& a, int64_t want) {
+  const auto check = [&](const std::vector<Array>& got) {
+    check_close(got[1], {static_cast<double>(want)});
+  };
+  check_call({"blas.inverse_ex", {a}}, check);
+  check_call({"blas.solve_ex", {a, Array(a.dtype(), {a.shape().back(), 1}, {1})}}, check);
+}
+
+// Each pivot must be compared with its own original element, also after LU has swapped its row.
+// The noise level of a huge row would turn the pivots of the tiny rows into zeros.
+void check_rows_of_two_scales(Dtype dtype, int64_t n) {
+  Array a = scattered_peaks(dtype, 1, n);
+  for (int64_t at = 0; at < n * n; ++at) a.set(at, a[at] * (at / n % 3 ? 0x1p-40 : 0x1p40));
+  check_info(a, 0);
+}
+
+// Diagonally dominant: the diagonal is 2, and the rest of each row has magnitudes that sum to less
+// than 1.
 Array mild_matrices(Dtype dtype, int64_t count, int64_t n) {
   Array a = uniform_array(dtype, {count, n, n}, 1, -0.5 / n, 0.5 / n);
   for (int64_t row = 0; row < count * n; ++row) a.set(row * n + row % n, 2);
   return a;
 }
 
-// trsm undoes trmm, in a form and layouts that change with `turn`. On even turns a is on the left.
+// Checks that trsm undoes trmm. `turn` selects the attributes and layouts; an even turn puts a on
+// the left.
 void check_round_trip(const Array& a, const Array& b, int turn) {
   CAPTURE(turn);
   const char* const ops[] = {"N", "T", "C"};
@@ -80,7 +99,7 @@ void check_round_trip(const Array& a, const Array& b, int turn) {
   const Placed triangle(a, all_orders[turn % 7]), x(b, all_orders[turn % 5]);
   for (const char* op : {"blas.trmm", "blas.trsm"})
     runtime().call(op, {triangle, x}, attributes, {.out = {x}});
-  // Each errs by at most n roundoffs, and the condition number is below 3.
+  // Each call has an error of at most n roundoffs, and the condition number is below 3.
   check_close(x.read(), b.values(), 0, 6 * a.shape().back() * epsilon_of(a.dtype()));
 }
 
@@ -96,11 +115,11 @@ void change_each(Array& values, const std::function<Number(Number, int64_t)>& ch
   for (int64_t i = 0; i < values.size(); ++i) values.set(i, change(values[i], i));
 }
 
-// Jumps about between 1e-30 and 1e30.
+// Powers of ten from 1e-30 to 1e30, in a scrambled order.
 double spread(int64_t i) { return std::pow(10.0, static_cast<double>(i * 7 % 61 - 30)); }
 
-// Runs a graph of one step until the device replays it, which it could not if a launch waited. Then
-// the first input changes, and a replay must give the bits of a plain call.
+// Runs a graph until the device replays it, which is possible only if no launch waits for the GPU.
+// Then the first input changes, and the next replay must give the same bits as a plain call.
 void check_replay(const char* op, const std::vector<Array>& values, const Array& changed) {
   INFO(std::string(op));
   const std::vector<Placed> placed(values.begin(), values.end());
@@ -139,6 +158,39 @@ TEST_SUITE("cuda" * doctest::skip(is_other_device())) {
 
   TEST_CASE("cuda elimination: blocks that share a panel") {
     check_eliminations(OPRACK_F32, 2, 1030, Order::row_major);
+  }
+
+  TEST_CASE("cuda inverse: a repeated row cancels exactly") {
+    for (const Dtype dtype : blas_dtypes) {
+      for (const int64_t n : {7, 30, 75, 150}) {
+        CAPTURE(n);
+        Array a = normal_array(dtype, {1, n, n}, n);
+        for (int64_t j = 0; j < n; ++j) a.set((n - 1) * n + j, a[j]);
+        check_call({"blas.inverse_ex", {a}}, [&](const std::vector<Array>& got) {
+          check_close(got[1], {static_cast<double>(n)});
+        });
+      }
+    }
+  }
+
+  TEST_CASE("cuda elimination: noise levels follow their rows") {
+    for (const Dtype dtype : blas_dtypes) check_rows_of_two_scales(dtype, 150);
+    check_rows_of_two_scales(OPRACK_F32, 1101);
+  }
+
+  TEST_CASE("cuda factors: a pivot that is only rounding error, past the first wide block") {
+    constexpr int64_t n = 300, row = 290;
+    for (const Dtype dtype : blas_dtypes) {
+      // The updates from the first block leave this pivot at 2 epsilons of its original element.
+      Array a(dtype, {1, n, n});
+      for (int64_t i = 0; i < n; ++i) a.set(i * n + i, 1);
+      a.set(row, 1);
+      a.set(row * n, 1);
+      a.set(row * n + row, 1 + 2 * epsilon_of(dtype));
+      check_info(a, row + 1);
+      check_call({"blas.cholesky_ex", {a}},
+                 [&](const std::vector<Array>& got) { check_close(got[1], {row + 1.0}); });
+    }
   }
 
   TEST_CASE("cuda inverse: packed batches that end inside a warp") {
@@ -185,7 +237,8 @@ TEST_SUITE("cuda" * doctest::skip(is_other_device())) {
 
   TEST_CASE("cuda gemm: entries from 1e-30 to 1e30 within a row") {
     constexpr int64_t k = 200;
-    // The largest terms rule, or all terms count alike, or only the tiny entries of a count.
+    // The sum is dominated by its largest terms (kind 0), has terms of equal size (kind 1), or
+    // depends only on the tiny entries of a (kind 2).
     for (int kind = 0; kind < 3; ++kind) {
       CAPTURE(kind);
       check_precision(k, [kind](Array& a, Array& b) {
@@ -222,8 +275,8 @@ TEST_SUITE("cuda" * doctest::skip(is_other_device())) {
   }
 
   TEST_CASE("cuda gemm: results that rest on numbers too small for f16 are right") {
-    // Row 3 of a is tiny but for a first element, which meets a 0 in b. One such result in a tile
-    // is mended alone, and many are mended together.
+    // Row 3 of a is tiny except for its first element, which is multiplied by a 0 in b. One such
+    // result in a tile is recomputed alone, and many make the kernel recompute the whole tile.
     for (const int64_t zeros_in_b : {1, 70}) {
       GemmCase given{OPRACK_C64, 70, 70, 600, 'N', 'N', 2, 0.5};
       given.in_place = true;

@@ -1,7 +1,9 @@
-// reduce on CUDA, in stages: each leaves a smaller tensor of partial results to the next.
+// reduce on CUDA, as a series of stages. Each stage but the last writes a smaller tensor of partial
+// results to the workspace, and the next stage reduces that tensor.
 #include <bit>
 
 #include "cuda/reduce_function.hpp"
+#include "oprack/sdk/sequence.hpp"
 
 namespace oprack::elementwise::cuda {
 namespace {
@@ -10,10 +12,11 @@ int64_t power_of_two_in(int64_t count) {
   return std::bit_floor<uint64_t>(std::clamp<int64_t>(count, 1, reduce_threads));
 }
 
-// One launch, which reduces the closest axis and the longest other one, perhaps only into parts.
+// One launch. It reduces the axis with the shortest stride and the longest of the other reduced
+// axes. A long reduction is cut into parts, which become a new axis for the next stage.
 class Stage {
  public:
-  // Afterwards `loops` is what is left to do, with no reduced axis if that is nothing.
+  // Updates `loops` to describe the remaining work. After the last stage it has no reduced axis.
   Stage(const JoinerChoice& choice, oprack_dtype out_dtype, int processors, ReduceLoops& loops)
       : function_(reduce_function(choice)),
         element_size_(sdk::size_of(choice.dtype)),
@@ -27,7 +30,7 @@ class Stage {
     arguments_.flip_code = choice.flip_code;
     arguments_.inner = take(reduced.begin());
     arguments_.outer = take(std::ranges::max_element(reduced, {}, &ReduceAxis::extent));
-    // The reduced axes that must wait are kept for now.
+    // This stage treats the reduced axes that are left for later stages as kept axes.
     const bool has_results = loops.kept[0].extent > 1 || reduced.empty();
     for (const std::vector<ReduceAxis>* axes : {&loops.kept, &reduced}) {
       if (axes == &loops.kept && !has_results) continue;
@@ -48,11 +51,11 @@ class Stage {
     }
     arguments_.part_out_stride = count;
     if (parts_ > 1) reduced.push_back({parts_, count});
-    partial_bytes_ = sdk::round_up(parts_ * count * sdk::size_of(arguments_.out_dtype), 256);
+    partial_bytes_ = parts_ * count * sdk::size_of(arguments_.out_dtype);
   }
 
-  // 0 for the last stage.
-  uint64_t partial_bytes() const { return partial_bytes_; }
+  // The size of the partial results. It is 0 for the last stage.
+  int64_t partial_bytes() const { return partial_bytes_; }
 
   void run(const void* x, void* out, cudaStream_t stream) const {
     ReduceArguments bound = arguments_;
@@ -99,7 +102,7 @@ class Stage {
   void choose_grid(int processors) {
     // A thread should take this many steps, to outweigh its fixed costs.
     constexpr int64_t least_steps = 32;
-    // More than this many in turn would cost accuracy.
+    // A longer sequential sum would lose accuracy.
     constexpr int64_t most_steps = 256;
     ReduceArguments& a = arguments_;
     const int64_t all_threads = int64_t{processors} * 4 * reduce_threads;
@@ -107,7 +110,7 @@ class Stage {
         std::clamp<int64_t>(a.items * a.steps / all_threads, reduce_unroll, least_steps);
     int64_t team = power_of_two_in(a.steps / wanted_steps);
     if (a.is_along) {
-      // At least two sectors of memory at a time.
+      // A team should read at least two memory sectors at a time.
       team = std::max(team, power_of_two_in(std::min<int64_t>(a.row_steps / 2, 8)));
     } else {
       const int64_t neighbours =
@@ -134,45 +137,30 @@ class Stage {
 
   ReduceFunction function_;
   int64_t element_size_;
-  int length_;  // of a packet
+  int length_;  // elements in a packet
   ReduceArguments arguments_{};
   int64_t groups_ = 1;
   int64_t parts_ = 1;
-  uint64_t partial_bytes_ = 0;
+  int64_t partial_bytes_ = 0;
 };
 
-class Reduce {
- public:
+struct Reduce : sdk::Sequence {
   explicit Reduce(const sdk::Request& request) {
     const oprack_dtype dtype = request.output().dtype;
     JoinerChoice choice(dtype, request.choice<ReduceOp>("op"));
     ReduceLoops loops(SplitAxes(request), request.output());
-    offset_ = loops.offset * sdk::size_of(dtype);
-    out_offset_ = loops.out_offset * sdk::size_of(dtype);
+    const sdk::Place out = sdk::Place::output().advanced(loops.out_offset, dtype);
+    sdk::Place from = sdk::Place::input(0).advanced(loops.offset, dtype);
     while (!loops.reduced.empty()) {
-      stages_.emplace_back(choice, dtype, request.host().device().processor_count, loops);
-      workspace_bytes_ += stages_.back().partial_bytes();
+      const Stage stage(choice, dtype, request.host().device().processor_count, loops);
+      const sdk::Place to = loops.reduced.empty() ? out : add_array(stage.partial_bytes());
+      add_step([stage, from, to](const sdk::Launch& launch, char*) {
+        stage.run(from.address(launch), to.address(launch), sdk::cuda::stream_of(launch));
+      });
+      from = to;
       choice.dtype = sdk::compute_dtype(choice.dtype);
     }
   }
-
-  uint64_t workspace_bytes() const { return workspace_bytes_; }
-
-  void launch(const sdk::Launch& launch) const {
-    const char* from = launch.input<char>(0) + offset_;
-    char* partial = launch.workspace<char>();
-    for (const Stage& stage : stages_) {
-      stage.run(from, &stage == &stages_.back() ? launch.output<char>() + out_offset_ : partial,
-                sdk::cuda::stream_of(launch));
-      from = partial;
-      partial += stage.partial_bytes();
-    }
-  }
-
- private:
-  std::vector<Stage> stages_;
-  int64_t offset_ = 0, out_offset_ = 0;  // in bytes
-  uint64_t workspace_bytes_ = 0;
 };
 
 }  // namespace

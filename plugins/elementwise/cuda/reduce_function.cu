@@ -1,4 +1,5 @@
-// Teams of threads join packets in registers, and then each other's results in shared memory.
+// Each thread reduces its packets in registers. The threads of a team then combine their results
+// in a tree, through shared memory.
 #include "cuda/reduce_function.hpp"
 
 namespace oprack::elementwise::cuda {
@@ -9,14 +10,14 @@ using sdk::cuda::Aligned;
 template <class Element>
 struct Packet {
   static constexpr int length = packet_length(sizeof(Element));
-  // As words, it stays in whole registers until its load has arrived.
+  // Loading a packet as words postpones unpacking, so several loads can be in flight at once.
   using Words = sdk::conditional_t<sizeof(Element) == 1, uint2, uint4>;
 
   Element items[length];
 };
 
-// Joins the steps from `step` to `end` that fall to one thread of a team. Of a packet that is
-// spread, the first `count` elements exist.
+// Reduces one thread's share of the steps from `step` to `end`. In an unaligned packet, only the
+// first `count` elements exist.
 template <bool is_aligned, class J, int length>
 __device__ __forceinline__ void join_steps(const ReduceArguments& arguments, J joiner,
                                            const Aligned<typename J::Element>* x, int count,
@@ -64,7 +65,8 @@ __device__ __forceinline__ void join_steps(const ReduceArguments& arguments, J j
   }
 }
 
-// Joins what is left of each row after its whole packets. It goes with the row's last step.
+// Reduces the elements that follow the last whole packet of each row. They belong to the part that
+// holds the row's last step.
 template <class J>
 __device__ typename J::Value joined_tails(const ReduceArguments& arguments, J joiner,
                                           const Aligned<typename J::Element>* x, int member,

@@ -1,4 +1,4 @@
-// The host's side of a batch of strided matrices.
+// The parts of `Matrices` that run only on the host.
 #include "cuda/common/matrices.hpp"
 
 #include "cuda/common/device_function.hpp"
@@ -35,7 +35,13 @@ int64_t Matrices::pack(int64_t rows, int64_t columns, bool keeps_broadcasts) {
     batch_strides[axis] = elements;
     elements = product(elements, batch_shape[axis]);
   }
-  return sdk::round_up(elements * sdk::size_of(dtype), workspace_alignment);
+  return elements * sdk::size_of(dtype);
+}
+
+int checked_order(int64_t n) {
+  // No device has the memory for such a matrix.
+  if (n > 1 << 21) sdk::unsupported("n is ", n, ", but the limit is 2^21");
+  return static_cast<int>(n);
 }
 
 Matrices columns_of(oprack_dtype dtype, int64_t stride, const sdk::Loop& batch, int operand) {

@@ -13,7 +13,7 @@ struct Range {
 };
 
 struct Matrices : MatrixLayout {
-  static constexpr int max_batch_rank = OPRACK_MAX_RANK - 1;  // that of vectors
+  static constexpr int max_batch_rank = OPRACK_MAX_RANK - 1;  // reached by a batch of vectors
 
   void* data = nullptr;
   int batch_rank = 0;
@@ -23,7 +23,7 @@ struct Matrices : MatrixLayout {
   Matrices() = default;
   Matrices(const MatrixLayout& layout, const sdk::Loop& batch, int operand);
 
-  // Where the `index`th matrix begins, in elements.
+  // The offset of matrix `index`, in elements.
   OPRACK_HOST_DEVICE int64_t batch_offset(int64_t index) const {
     int64_t offset = 0;
 #ifdef __CUDA_ARCH__
@@ -44,18 +44,21 @@ struct Matrices : MatrixLayout {
   }
 
   int64_t batch_count() const;
-  // How far apart neighbouring matrices lie; 0 if there is only one.
+  // The distance between neighbouring matrices, in elements. It is 0 for a single matrix.
   int64_t batch_step() const {
     return batch_rank > 0 ? std::abs(batch_strides[batch_rank - 1]) : 0;
   }
-  // Takes the strides of a copy that keeps its dense axis and suits cuBLASLt. Returns the bytes of
-  // workspace that it needs.
+  // Replaces the strides by those of a packed copy, which has the same dense axis and is aligned
+  // for cuBLASLt. Returns the size of the copy in bytes.
   int64_t pack(int64_t rows, int64_t columns, bool keeps_broadcasts);
   void transpose() { std::swap(row_stride, column_stride); }
   void point_at(const void* address) { data = const_cast<void*>(address); }
 };
 
-// Vectors as matrices of one column.
+// Declines a square matrix so large that offsets within a block of its rows would not fit 32 bits.
+int checked_order(int64_t n);
+
+// Describes a batch of vectors as matrices of one column.
 Matrices columns_of(oprack_dtype dtype, int64_t stride, const sdk::Loop& batch, int operand);
 
 }  // namespace oprack::blas::cuda

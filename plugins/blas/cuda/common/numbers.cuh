@@ -16,14 +16,14 @@ auto with_compute_type(oprack_dtype dtype, Body&& body) {
   return sdk::with_element_type<f32, f64, c64, c128>(sdk::compute_dtype(dtype), body);
 }
 
-// Elements that move in one instruction.
+// A group of elements that one vector instruction loads or stores.
 template <class T, int count = 16 / sizeof(T)>
 struct alignas(count * sizeof(T)) Pack {
   static constexpr int size = count;
   T at[count];
 };
 
-// Gives one element the alignment that it has on the device, which complex<T> does not state.
+// One element, aligned to its size. complex<T> alone is aligned only to the size of a part.
 template <class T>
 using Aligned = Pack<T, 1>;
 
@@ -72,19 +72,10 @@ OPRACK_DEVICE complex<R> negate(complex<R> x) {
   return {-x.re, -x.im};
 }
 
-template <class R>
-OPRACK_DEVICE R reciprocal(R x) {
-  return 1 / x;
-}
-// Smith's method: it squares neither part, so it neither overflows nor underflows early.
-template <class R>
-OPRACK_DEVICE complex<R> reciprocal(complex<R> x) {
-  const bool is_flat = fabs(x.re) >= fabs(x.im);
-  const R large = is_flat ? x.re : x.im;
-  const R small = is_flat ? x.im : x.re;
-  const R ratio = small / large;
-  const R scale = 1 / fma(small, ratio, large);
-  return is_flat ? complex<R>{scale, -ratio * scale} : complex<R>{ratio * scale, -scale};
+// z - x y
+template <class T>
+OPRACK_DEVICE T multiply_subtract(T x, T y, T z) {
+  return multiply_add(negate(x), y, z);
 }
 
 template <class R>
@@ -133,7 +124,8 @@ OPRACK_DEVICE T select(bool condition, T x, T y) {
   return condition ? x : y;
 }
 
-// The value that another lane holds. `lane` counts modulo `lanes`, within each group of that many.
+// Shuffles `x` from another lane. The warp is cut into groups of `lanes`, and `lane` is taken
+// modulo that size.
 template <class T>
 OPRACK_DEVICE T from_lane(T x, int lane, int lanes = warp_size) {
   if constexpr (sdk::is_complex<T>) {
@@ -153,7 +145,7 @@ OPRACK_DEVICE int64_t offset_in_matrix(const Matrices& operand, int64_t row, int
   return row * operand.row_stride + column * operand.column_stride;
 }
 
-// An element of an operand that is stored as T.
+// The address of an element of an operand whose stored type is T.
 template <class T>
 OPRACK_DEVICE Aligned<T>* address_of(const Matrices& operand, int64_t matrix, int64_t row,
                                      int64_t column) {
@@ -161,8 +153,8 @@ OPRACK_DEVICE Aligned<T>* address_of(const Matrices& operand, int64_t matrix, in
          offset_in_matrix(operand, row, column);
 }
 
-// Calls `body` with the operand's data as a pointer to its stored type, which computes in T.
-// One branch around a whole group of loads lets them all be in flight together.
+// Calls `body` with a typed pointer to the operand's data. The stored type is T, or a half type
+// that computes in T. Branching once around a group of loads lets them all be in flight together.
 template <class T, class Body>
 OPRACK_DEVICE void with_same_kind(const Matrices& operand, Body body) {
   const auto is = [&](int code, int bits) {
@@ -177,7 +169,7 @@ OPRACK_DEVICE void with_same_kind(const Matrices& operand, Body body) {
   body(static_cast<Aligned<T>*>(operand.data));
 }
 
-// The same, where the operand may also be real beside a complex T.
+// Like `with_same_kind`, but the operand may also be real when T is complex.
 template <class T, class Body>
 OPRACK_DEVICE void with_any_kind(const Matrices& operand, Body body) {
   if constexpr (sdk::is_complex<T>) {

@@ -14,11 +14,11 @@ OPRACK_DEVICE Aligned<T>* dynamic_shared() {
   return reinterpret_cast<Aligned<T>*>(dynamic_memory);
 }
 
-// A block's matrices: where they begin in each of three operands.
+// The offsets of a block's matrices in each of three operands.
 struct StagedBatch {
   int64_t offsets[3][staging_threads];
 
-  // Returns how many of the block's `count` matrices exist.
+  // Fills the offsets. Returns how many of the block's `count` matrices lie inside the batch.
   OPRACK_DEVICE int locate(int64_t batch, int count, const Matrices& a, const Matrices& b,
                            const Matrices& out) {
     const int64_t first = int64_t{blockIdx.x} * count;
@@ -65,7 +65,7 @@ struct StagedOperand {
     }
   }
 
-  // Begins the copy, which `await_staging` ends. It does not conjugate.
+  // Starts an asynchronous copy, without conjugating. `await_staging` waits for it.
   template <bool lower_only = false>
   OPRACK_DEVICE void fetch(Aligned<T>* copies) const {
     for_each([&](int matrix, int row, int column, const Aligned<T>* address) {

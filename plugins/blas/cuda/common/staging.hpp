@@ -1,4 +1,4 @@
-// How a block's threads share the copying of several small matrices to or from shared memory.
+// Plans staging: a block's threads copy several small matrices to or from shared memory together.
 #pragma once
 
 #include "cuda/common/device_function.hpp"
@@ -6,7 +6,8 @@
 
 namespace oprack::blas::cuda {
 
-// Divides by multiplying. It is exact while the dividend times the divisor is below 2^31.
+// Integer division by a fixed-point reciprocal. It is exact while the dividend times the divisor is
+// below 2^31.
 struct Divisor {
   unsigned value = 1;
   unsigned reciprocal = 1U << 31;
@@ -21,15 +22,15 @@ struct Divisor {
   }
 };
 
-// Rows this far apart do not meet in the banks of shared memory.
+// An odd row pitch avoids bank conflicts when threads read down a column in shared memory.
 OPRACK_HOST_DEVICE constexpr int odd_pitch(int columns) { return columns | 1; }
 
 inline constexpr int staging_threads = 256;
 
-// The copies are row-major. Neighbouring threads go along whichever of the operand's rows, columns
-// and batch has the shortest stride.
+// The copies are row-major. To coalesce global accesses, neighbouring threads go along the
+// operand's rows, columns or batch, whichever has the shortest stride.
 struct Staging {
-  int pitch = 0, area = 0;  // elements from one row of a copy to the next, and one copy to the next
+  int pitch = 0, area = 0;  // the row stride and the matrix stride of the copies
   int elements = 0;
   bool by_rows = false, by_matrices = false;
   Divisor inner, middle;
@@ -38,7 +39,7 @@ struct Staging {
   Staging(const Matrices& operand, int count, int rows, int columns, int row_pitch);
 };
 
-// How many matrices a block should take, if each has `bytes` and keeps `threads` busy.
+// The number of matrices for each block, if a matrix needs `bytes` of shared memory and `threads`.
 int matrices_per_block(int64_t batch, int64_t bytes, int64_t threads);
 
 }  // namespace oprack::blas::cuda

@@ -1,15 +1,15 @@
-// How the threads of a block share its small matrices.
+// Assigns each thread of a block its matrix, team and lane, as strips.hpp describes.
 #pragma once
 
 #include "cuda/common/staging.cuh"
-#include "cuda/triangular/kernels.hpp"
+#include "cuda/common/strips.hpp"
 
 namespace oprack::blas::cuda {
 
 // A lane has rows `lane` and `lane + 32`.
 inline constexpr int lane_rows = leaf_order / warp_size;
 
-// A thread's share of a block's strips. Threads past the last matrix repeat it, and write nothing.
+// Threads past the last matrix are inactive: they may read that matrix, but write nothing.
 struct Seat {
   int lane, team, matrix;
   bool is_active;

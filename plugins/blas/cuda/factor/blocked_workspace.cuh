@@ -1,61 +1,65 @@
-// The workspace of blocked elimination, as device functions see it.
+// One matrix's parts of the workspace of blocked elimination, with their types.
 #pragma once
 
+#include "cuda/factor/blocked_kernels.hpp"
 #include "cuda/factor/elimination.cuh"
 
 namespace oprack::blas::cuda {
 
-// One matrix's parts of the state.
 template <class T>
 struct Workspace {
-  int n, pitch;
+  int n, pitch, depth;
   T* work;
-  T* pivot_rows;
+  PackedNoise* noise;
+  int* original_row;
   int* step_of_row;
   int* row_of_step;
   int* first_zero_pivot;
+  T* multipliers;
+  T* triangle;
+  T* pivot_rows;
+  Aligned<T>* reciprocals;
 
   OPRACK_DEVICE Workspace(const BlockedState& state, int64_t matrix)
       : n(state.n),
         pitch(state.pitch),
+        depth(state.depth),
         work(static_cast<T*>(state.work) + matrix * n * pitch),
-        pivot_rows(static_cast<T*>(state.pivot_rows) + matrix * block_steps * pitch),
+        noise(state.noise + matrix * n * padded_order(n)),
+        original_row(state.original_row + matrix * n),
         step_of_row(state.step_of_row + matrix * n),
         row_of_step(state.row_of_step + matrix * n),
-        first_zero_pivot(state.first_zero_pivot + matrix) {}
+        first_zero_pivot(state.first_zero_pivot + matrix),
+        multipliers(static_cast<T*>(state.multipliers) + matrix * depth * pitch),
+        triangle(static_cast<T*>(state.triangle) + matrix * depth * depth),
+        pivot_rows(static_cast<T*>(state.pivot_rows) + matrix * depth * pitch),
+        reciprocals(static_cast<Aligned<T>*>(state.reciprocals) + matrix * n) {}
 
-  template <class Piece>
+  // Each accessor views the elements from a position on as an `Aligned<T>` or a `Pack<T>`.
+  template <class Piece = Aligned<T>>
   OPRACK_DEVICE Piece* at(int row, int column) const {
     return reinterpret_cast<Piece*>(work + int64_t{row} * pitch + column);
   }
-  OPRACK_DEVICE Pack<T>* in_pivot_row(int step, int column) const {
-    return reinterpret_cast<Pack<T>*>(pivot_rows + (step & (block_steps - 1)) * pitch + column);
+  template <class Piece = Aligned<T>>
+  OPRACK_DEVICE Piece* multiplier_at(int step, int row) const {
+    return reinterpret_cast<Piece*>(multipliers + (slot(step) * pitch + row));
+  }
+  template <class Piece = Aligned<T>>
+  OPRACK_DEVICE Piece* triangle_at(int step, int earlier_step) const {
+    return reinterpret_cast<Piece*>(triangle + (slot(step) * depth + slot(earlier_step)));
+  }
+  OPRACK_DEVICE Pack<T>* pivot_row_at(int step, int column) const {
+    return reinterpret_cast<Pack<T>*>(pivot_rows + (slot(step) * pitch + column));
   }
 
-  // Fills `pivot_rows` for an update, with all threads along the grid's first axis.
-  // `rows` begins with the first step's.
-  OPRACK_DEVICE void keep_pivot_rows(const StepArguments& update, const int* rows) const {
-    constexpr int run = 4;
-    const int threads = gridDim.x * blockDim.x;
-    const int packs = (update.columns.size() + update_columns - 1) / update_columns *
-                      (update_columns / Pack<T>::size);
-    const int count = update.steps.size() * packs;
-    for (int first = blockIdx.x * blockDim.x + threadIdx.x; first < count; first += run * threads) {
-      Pack<T> values[run];
-      Pack<T>* targets[run];
-#pragma unroll
-      for (int i = 0; i < run; ++i) {
-        const int item = min(first + i * threads, count - 1);
-        const int column = update.columns.begin + item % packs * Pack<T>::size;
-        values[i] = *at<Pack<T>>(rows[item / packs], column);
-        targets[i] = in_pivot_row(update.steps.begin + item / packs, column);
-      }
-#pragma unroll
-      for (int i = 0; i < run; ++i) {
-        if (first + i * threads < count) *targets[i] = values[i];
-      }
-    }
+  // Noise levels are written by rows and read by columns. They are stored in vertical bands that
+  // are one 32-byte memory sector wide, which suits both directions.
+  OPRACK_DEVICE PackedNoise* noise_at(int row, int column) const {
+    constexpr int band = 32 / sizeof(PackedNoise);
+    return noise + int64_t{column & -band} * n + (row * band + (column & (band - 1)));
   }
+
+  OPRACK_DEVICE int slot(int step) const { return step & (depth - 1); }
 };
 
 }  // namespace oprack::blas::cuda

@@ -1,12 +1,21 @@
-// The parts of one Gauss-Jordan step on rows that are held in registers.
+// The parts of one elimination step with partial pivoting, on rows that are held in registers.
+//
+// A row is open until it has given a pivot. Each step picks the open row with the largest element
+// in its column, and subtracts multiples of that pivot row from other rows: from the open rows in
+// LU, and from all other rows in Gauss-Jordan.
+//
+// Gauss-Jordan inverts in place: the eliminated column is replaced by the column of the identity
+// that the step fills in. Rows are not swapped, and are divided by their pivots only at the end. If
+// step s takes pivot p(s) from row r(s), then element (r(s), t) of the eliminated matrix, divided
+// by p(s), is element (s, r(t)) of the inverse.
 #pragma once
 
-#include "cuda/common/numbers.cuh"
-#include "cuda/factor/inverse_kernels.hpp"
+#include "cuda/common/division.cuh"
+#include "cuda/factor/status.cuh"
 
 namespace oprack::blas::cuda {
 
-// Orders pivots by |re| + |im|, with NaN greatest. A double counts only to 21 significant bits.
+// A key orders pivots by |re| + |im|, with NaN greatest. It keeps 21 significant bits of a double.
 using PivotKey = unsigned;
 inline constexpr PivotKey no_candidate = 0;
 inline constexpr PivotKey zero_pivot = 1;
@@ -45,7 +54,7 @@ OPRACK_DEVICE Candidate best_lane(PivotKey key, int lanes = warp_size) {
   return {best, __ffs(__ballot_sync(all_lanes, key == best) >> first_of_group) - 1};
 }
 
-// A thread's part of a row, as it lies in memory.
+// A thread's part of a row, aligned for vector loads and stores.
 template <class T, int width>
 struct Line {
   Pack<T> packs[width / Pack<T>::size];
@@ -56,19 +65,23 @@ struct Line {
   }
 };
 
-// `height` rows of `width` columns. Each step eliminates the first column and moves it to the end,
-// so the loop over steps need not be unrolled for the rows to stay in registers.
+// `height` rows of `width` columns. Each step eliminates the first column and rotates it to the
+// end. All indices are then constants, so the rows stay in registers without unrolling the steps.
 template <class T, int height, int width>
 struct Rows {
   using Row = Line<T, width>;
   Row rows[height];
 
-  // Bit i of `open` says that row i may still give a pivot.
-  OPRACK_DEVICE Candidate best_row(unsigned open) const {
+  // Returns the best pivot among the open rows, which `open` has as bits. A candidate below
+  // `noise_of(i)`, the noise level of row i, is first set to 0.
+  template <class Noise>
+  OPRACK_DEVICE Candidate best_row(unsigned open, Noise noise_of) {
     Candidate best;
 #pragma unroll
     for (int i = 0; i < height; ++i) {
-      best.consider(open >> i & 1 ? pivot_key(rows[i][0]) : no_candidate, i);
+      const bool is_open = open >> i & 1;
+      rows[i][0] = without_noise(rows[i][0], is_open ? noise_of(i) : 0);
+      best.consider(is_open ? pivot_key(rows[i][0]) : no_candidate, i);
     }
     return best;
   }
@@ -80,31 +93,18 @@ struct Rows {
     }
   }
 
-  OPRACK_DEVICE void clear(int index) {
+  // The multiple of the pivot row to subtract from each row. `taken` is the index of the pivot row
+  // in this thread, or -1.
+  OPRACK_DEVICE void find_multipliers(T (&multipliers)[height], T pivot, int taken) const {
+    const PivotDivision<T> over_pivot(pivot);
 #pragma unroll
     for (int i = 0; i < height; ++i) {
-      if (i == index) rows[i] = Row{};
+      multipliers[i] = select(i == taken, T{}, over_pivot(rows[i][0]));
     }
   }
 
-  // Moves a row out, leaving zeros, so that `step` puts its scaled copy there.
-  OPRACK_DEVICE void take(int index, Row& pivot_row) {
-    copy(index, pivot_row);
-    clear(index);
-  }
-
-  // What to add of the pivot row to each row. `inverse` is the pivot's reciprocal, and `taken` is
-  // its row's index here, or -1.
-  OPRACK_DEVICE void find_multipliers(T (&multipliers)[height], T inverse, int taken) const {
-#pragma unroll
-    for (int i = 0; i < height; ++i) {
-      multipliers[i] = i == taken ? inverse : multiply(negate(rows[i][0]), inverse);
-    }
-  }
-
-  // If the first column is the pivot's, the multipliers take its place.
-  OPRACK_DEVICE void step(const T (&multipliers)[height], const Row& pivot_row,
-                          bool has_pivot_column) {
+  // Subtracts multiples of the pivot row, and rotates the columns.
+  OPRACK_DEVICE void subtract(const T (&multipliers)[height], const Row& pivot_row) {
     T last[height];
 #pragma unroll
     for (int j = 0; j < width; j += Pack<T>::size) {
@@ -114,49 +114,36 @@ struct Rows {
 #pragma unroll
         for (int i = 0; i < height; ++i) {
           (column > 0 ? rows[i][column - 1] : last[i]) =
-              multiply_add(multipliers[i], pack.at[column - j], rows[i][column]);
+              multiply_subtract(multipliers[i], pack.at[column - j], rows[i][column]);
         }
       }
     }
 #pragma unroll
-    for (int i = 0; i < height; ++i) {
-      rows[i][width - 1] = has_pivot_column ? multipliers[i] : last[i];
-    }
+    for (int i = 0; i < height; ++i) rows[i][width - 1] = last[i];
   }
 
-  // A step for a thread whose first column is the pivot's.
-  OPRACK_DEVICE void eliminate(const Row& pivot_row, T inverse, int taken) {
-    T multipliers[height];
-    find_multipliers(multipliers, inverse, taken);
-    step(multipliers, pivot_row, true);
-  }
-
-  // The same for LU factors: only open rows change, and they keep their elements of L. The columns
-  // of earlier steps must be 0 in the pivot row.
-  OPRACK_DEVICE void eliminate_open(const Row& pivot_row, T inverse, unsigned open) {
-    T multipliers[height], kept[height];
+  // Ends a Gauss-Jordan step: replaces the eliminated column by the step's column of the identity.
+  OPRACK_DEVICE void bring_in_identity(const T (&multipliers)[height], int taken) {
 #pragma unroll
     for (int i = 0; i < height; ++i) {
-      kept[i] = open >> i & 1 ? multiply(rows[i][0], inverse) : rows[i][0];
-      multipliers[i] = open >> i & 1 ? negate(kept[i]) : T{};
+      rows[i][width - 1] = select(i == taken, from_parts<T>(1), negate(multipliers[i]));
     }
-    step(multipliers, pivot_row, true);
+  }
+
+  // An LU step: only open rows change, and they keep their multipliers as elements of L. The
+  // columns of earlier steps must be 0 in the pivot row.
+  OPRACK_DEVICE void eliminate_open(const Row& pivot_row, unsigned open) {
+    T multipliers[height], kept[height];
+    find_multipliers(multipliers, pivot_row[0], -1);
+#pragma unroll
+    for (int i = 0; i < height; ++i) {
+      kept[i] = select(open >> i & 1, multipliers[i], rows[i][0]);
+      multipliers[i] = select(open >> i & 1, multipliers[i], T{});
+    }
+    subtract(multipliers, pivot_row);
 #pragma unroll
     for (int i = 0; i < height; ++i) rows[i][width - 1] = kept[i];
   }
 };
-
-OPRACK_DEVICE int* info_of(const EliminationOperands& arguments, int64_t matrix) {
-  return static_cast<int*>(arguments.info.data) + arguments.info.batch_offset(matrix);
-}
-
-// Gives the result for a matrix: 0, or the position from 1 of its first zero pivot.
-OPRACK_DEVICE void report_info(const EliminationOperands& arguments, int64_t matrix, int info) {
-  if (arguments.has_info) {
-    *info_of(arguments, matrix) = info;
-  } else if (info != 0) {
-    atomicMin(reinterpret_cast<long long*>(arguments.report), arguments.report_tag | matrix);
-  }
-}
 
 }  // namespace oprack::blas::cuda

@@ -1,5 +1,8 @@
-// inverse and inverse_ex: whole matrices in registers where they fit, else blocks in the workspace.
-#include "cuda/factor/elimination.hpp"
+// inverse and inverse_ex, by Gauss-Jordan elimination with partial pivoting. A matrix is held in
+// registers if it fits, and is otherwise eliminated by blocks in the workspace.
+#include "cuda/factor/blocked.hpp"
+#include "cuda/factor/kernels.hpp"
+#include "cuda/triangular/triangular.hpp"
 
 namespace oprack::blas::cuda {
 namespace {
@@ -8,33 +11,33 @@ class InverseInRegisters {
  public:
   explicit InverseInRegisters(const sdk::Request& request)
       : operands_(InverseProblem(request)),
-        whole_(whole_inverse(operands_.a.dtype, operands_.n)),
-        blocks_(blocks_for(operands_.batch, whole_.matrices_per_block)),
-        is_packed_(sdk::is_packed(request.input(0)) && sdk::is_packed(request.output())),
+        inverse_(register_inverse(operands_.a.dtype, operands_.n)),
+        blocks_(blocks_for(operands_.batch, inverse_.matrices_per_block)),
+        is_packed_(sdk::is_packed(request.input("a")) && sdk::is_packed(request.output())),
         padding_(operands_.n > 0 && operands_.n % 2 == 0 ? operands_.n : 1 << 20) {
-    if (!whole_.function) sdk::unsupported("a matrix does not fit in one multiprocessor");
+    if (!inverse_.function) sdk::unsupported("a matrix does not fit in one multiprocessor");
   }
 
   void launch(const sdk::Launch& launch) const {
-    whole_.function.launch(grid_of(blocks_), {operands_.bind(launch), is_packed_, padding_},
-                           stream_of(launch));
+    inverse_.function.launch(grid_of(blocks_), {operands_.bind(launch), is_packed_, padding_},
+                             stream_of(launch));
   }
 
  private:
-  EliminationOperands operands_;
-  WholeInverse whole_;
+  FactorOperands operands_;
+  RegisterInverse inverse_;
   int64_t blocks_;
   bool is_packed_;
   Divisor padding_;
 };
 
-// Blocks nest: panels within tiles of `update_columns`, within blocks of `block_steps`, and in a
-// large matrix within blocks of `wide_steps`. Each level updates only the columns of the level
-// around it, so most arithmetic is in deep products.
+// Blocks of steps nest: panels lie within blocks of `update_columns`, those within blocks of
+// `block_steps`, and in a large matrix those within blocks of `wide_steps`. Each block updates only
+// the columns of the block around it, so most of the arithmetic is in products with a large k.
 class InverseInBlocks : public BlockedElimination {
  public:
   explicit InverseInBlocks(const sdk::Request& request, PanelShape shape = PanelShape::wide)
-      : InverseInBlocks(request, EliminationOperands(InverseProblem(request)), shape) {}
+      : InverseInBlocks(request, FactorOperands(InverseProblem(request)), shape) {}
 
   void launch(const sdk::Launch& launch) const {
     run_rounds(
@@ -45,10 +48,9 @@ class InverseInBlocks : public BlockedElimination {
   }
 
  private:
-  InverseInBlocks(const sdk::Request& request, const EliminationOperands& operands,
-                  PanelShape shape)
+  InverseInBlocks(const sdk::Request& request, const FactorOperands& operands, PanelShape shape)
       : BlockedElimination(request, operands, shape, 0,
-                           spare_rows(operands.n) * int64_t{padded_order(operands.n)}) {
+                           uses_gemm(operands.n) ? wide_steps : block_steps) {
     const int n = operands.n;
     if (!uses_gemm(n)) {
       eliminate({0, n});
@@ -62,24 +64,20 @@ class InverseInBlocks : public BlockedElimination {
   }
 
   static bool uses_gemm(int n) { return n > 4 * wide_steps; }
-  // The pivot rows of the updates, then the two factors of a gemm.
-  static int spare_rows(int n) { return uses_gemm(n) ? 2 * wide_steps : block_steps; }
-
+  // The substitution and the update of a wide block, as trsm and gemm.
   void apply_by_gemm(const sdk::Request& request, Range steps) {
-    const Block all = work();
-    const Block pivot_rows = spare(0, wide_steps, all.width()).rows({0, steps.size()});
-    const Block multipliers =
-        spare(wide_steps * all.width(), all.height(), wide_steps).columns({0, steps.size()});
-    sequence_.add([this, steps, multipliers, pivot_rows](const sdk::Launch& launch) {
-      functions_.lift.launch(grid_of(operands_.n, 1, per_round_),
-                             {state_in(launch.workspace()), steps, multipliers.at(launch).data,
-                              pivot_rows.at(launch).data},
-                             stream_of(launch));
-    });
-    sequence_.add_product(request, adds, multipliers, pivot_rows, all);
+    const Range slots{0, steps.size()};
+    const Block rows = pivot_rows().rows(slots);
+    add_step(functions_.gather, steps, {}, steps.size());
+    Triangular{Triangular::solves, triangle().rows(slots).columns(slots), Triangle::lower,
+               Diagonal::unit}
+        .add_to(sequence_, request, rows);
+    sequence_.add_product(request, subtracts,
+                          multipliers().rows(slots).columns({0, operands_.n}).transposed(), rows,
+                          work());
   }
 
-  // Takes the steps of a block on its own columns.
+  // Takes a block's steps, and applies them to the block's own columns.
   void eliminate(Range block) {
     const int width = block.size() > block_steps      ? block_steps
                       : block.size() > update_columns ? update_columns
@@ -88,16 +86,16 @@ class InverseInBlocks : public BlockedElimination {
     for (int begin = block.begin; begin < block.end; begin += width) {
       const Range steps{begin, std::min(begin + width, block.end)};
       if (steps.size() <= panel_.width) {
-        add_panel(steps, block, false);
+        add_panel(steps);
       } else {
         eliminate(steps);
-        add_step(functions_.gather, steps, block, block_tiles);
       }
+      if (steps.size() == block.size()) return;
       const int64_t tiles =
           width < update_columns ? 1 : block_tiles - sdk::ceil_div(steps.size(), update_columns);
-      if (tiles > 0)
-        add_step(functions_.update, steps, block, tiles,
-                 sdk::ceil_div(operands_.n, functions_.update_rows));
+      add_step(functions_.substitute, steps, block, tiles);
+      add_step(functions_.update, steps, block, tiles,
+               sdk::ceil_div(operands_.n, functions_.update_rows));
     }
   }
 };

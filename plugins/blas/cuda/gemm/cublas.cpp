@@ -32,7 +32,7 @@ struct CublasLibrary {
   CublasLibrary& operator=(const CublasLibrary&) = delete;
   ~CublasLibrary() { destroy(handle); }
 
-  // A failure while planning leaves the request to the next kernel.
+  // By default a failure declines the request, so that planning goes on to the next kernel.
   void expect(cublasStatus_t status, oprack_status otherwise = OPRACK_UNSUPPORTED) const {
     if (status == CUBLAS_STATUS_SUCCESS) return;
     sdk::fail(otherwise, "cuBLASLt answers: ", status_text(status));
@@ -74,7 +74,7 @@ cublasComputeType_t compute_type(const CublasProblem& problem) {
   return may_round ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
-// A real scalar is the first part of a complex one.
+// A scalar in both precisions. For a real product, cuBLASLt reads only the real part.
 struct alignas(16) HostScalar {
   double wide[2];
   float narrow[2];
@@ -154,8 +154,9 @@ void CublasProduct::choose(const CublasProblem& problem, uint32_t alignment,
   if (found == 0) sdk::unsupported("cuBLASLt has no algorithm for it");
 }
 
-// cuBLASLt loads a kernel when it first launches it. A launch that is captured and thrown away does
-// so too, and needs no operands.
+// cuBLASLt loads a kernel at its first launch, which may allocate and block. To do that during
+// planning, capture a launch on a private stream and discard the graph. The kernel never runs, so
+// the operands can be dummy addresses.
 void CublasProduct::load() const {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");

@@ -1,5 +1,5 @@
-// cuBLASLt, opened at run time. Unlike cuBLAS's, its handle holds no stream or workspace, so
-// threads can share one without a lock.
+// A wrapper of cuBLASLt, which is opened at run time. A cuBLAS handle holds a stream and a
+// workspace. A cuBLASLt handle holds neither, so threads can share it without a lock.
 #pragma once
 
 #include <cublasLt.h>
@@ -19,7 +19,7 @@ class Cublas {
  public:
   explicit Cublas(sdk::Host host) : host_(host) {}
 
-  // Opens it on the first call. Declines the request if it is absent.
+  // The first call opens cuBLASLt. Declines the request if the library is not installed.
   std::shared_ptr<const CublasLibrary> library();
 
  private:
@@ -41,7 +41,7 @@ struct CublasProblem {
   CublasOperand left, right, result;
 };
 
-// result = alpha left right + beta result, with one algorithm that is chosen and loaded beforehand.
+// result = alpha left right + beta result, with an algorithm chosen and loaded at planning.
 class CublasProduct {
  public:
   // Every pointer will be a multiple of `alignment`. Declines the request if no algorithm fits.

@@ -1,20 +1,9 @@
-// gemm with the pack's own device functions: any problem, and no workspace.
+// The gemm kernels that use only the pack's own device functions. None needs a workspace.
 #include "cuda/gemm/gemm.hpp"
 
 #include "oprack/abi/cuda.h"
 
 namespace oprack::blas::cuda {
-
-GemmArguments arguments_of(const GemmProblem& problem) {
-  return {.m = problem.m,
-          .n = problem.n,
-          .k = problem.k,
-          .batch = problem.batch.count(),
-          .a = {problem.a, problem.batch, GemmProblem::a_operand},
-          .b = {problem.b, problem.batch, GemmProblem::b_operand},
-          .c = {problem.c, problem.batch, GemmProblem::c_operand},
-          .out = {problem.out, problem.batch, GemmProblem::out_operand}};
-}
 
 GemmArguments arguments_of(const GemvProblem& problem) {
   const auto vectors = [&](int64_t stride, int operand) {
@@ -30,25 +19,38 @@ GemmArguments arguments_of(const GemvProblem& problem) {
           .out = vectors(problem.out_stride, GemvProblem::out_operand)};
 }
 
-OrientedGemm::OrientedGemm(const GemmArguments& problem)
-    : arguments_(problem),
-      transposed_(problem.m > 1 && (problem.n == 1 || !arguments_.out.is_row_major())) {
-  if (!transposed_) return;
+GemmPositions positions_of(const GemvProblem& problem) {
+  return {problem.a_input, problem.x_input, problem.y_input, problem.alpha_scalar,
+          problem.beta_scalar};
+}
+
+OrientedGemm::OrientedGemm(const GemmProblem& problem)
+    : arguments_{.m = problem.m,
+                 .n = problem.n,
+                 .k = problem.k,
+                 .batch = problem.batch.count(),
+                 .a = {problem.a, problem.batch, GemmProblem::a_operand},
+                 .b = {problem.b, problem.batch, GemmProblem::b_operand},
+                 .c = {problem.c, problem.batch, GemmProblem::c_operand},
+                 .out = {problem.out, problem.batch, GemmProblem::out_operand}},
+      positions_{problem.a_input, problem.b_input, problem.c_input, problem.alpha_scalar,
+                 problem.beta_scalar} {
+  orient();
+}
+
+OrientedGemm::OrientedGemm(const GemvProblem& problem)
+    : arguments_(arguments_of(problem)), positions_(positions_of(problem)) {
+  orient();
+}
+
+void OrientedGemm::orient() {
+  if (arguments_.m <= 1 || (arguments_.n != 1 && arguments_.out.is_row_major())) return;
   std::swap(arguments_.m, arguments_.n);
   std::swap(arguments_.a, arguments_.b);
+  std::swap(positions_.a, positions_.b);
   for (Matrices* operand : {&arguments_.a, &arguments_.b, &arguments_.c, &arguments_.out}) {
     operand->transpose();
   }
-}
-
-GemmArguments OrientedGemm::bind(const sdk::Launch& launch) const {
-  GemmArguments bound = arguments_;
-  bound.a.point_at(launch.input(transposed_ ? gemm_b : gemm_a));
-  bound.b.point_at(launch.input(transposed_ ? gemm_a : gemm_b));
-  bound.c.point_at(launch.input(gemm_c));
-  bound.out.point_at(launch.output());
-  bound.bind_scalars(launch);
-  return bound;
 }
 
 namespace {
@@ -57,7 +59,7 @@ class GeneralGemm {
  public:
   explicit GeneralGemm(const sdk::Request& request) : gemm_(GemmProblem(request)) {
     const GemmArguments& arguments = gemm_.arguments();
-    // A tile pays only where its threads have elements to share.
+    // Tiling pays only if the threads of a block reuse enough of each other's loads.
     if (arguments.k <= 4 || (arguments.m * arguments.n <= 64 && arguments.k <= 64)) {
       function_ = direct_gemm(arguments.out.dtype);
       grid_ = elementwise_grid(function_, arguments);
@@ -76,7 +78,8 @@ class GeneralGemm {
   }
 
  private:
-  // The largest tile that is more than half full each way and leaves no processor idle.
+  // Picks the largest tile that is more than half full along each side and leaves no
+  // multiprocessor idle.
   static int elements_per_side(const GemmArguments& arguments, int processors) {
     for (const int elements : {4, 2}) {
       const int side = elements * gemm_threads_per_side;
@@ -92,7 +95,7 @@ class GeneralGemm {
   dim3 grid_;
 };
 
-// The same functions, asked before cuBLAS for the problems on which they are faster.
+// `GeneralGemm` with a priority above cuBLASLt's, for the sizes at which it is faster.
 struct SmallGemm : GeneralGemm {
   using GeneralGemm::GeneralGemm;
 
@@ -105,7 +108,7 @@ struct SmallGemm : GeneralGemm {
   }
 };
 
-// Large batches of small matrices, which move at the speed of memory.
+// For large batches of small matrices, which are limited by memory bandwidth.
 class StagedGemm {
  public:
   static void supports(const sdk::Request& request) {
@@ -178,7 +181,7 @@ class WidenedGemm {
     for (const WidenedTile tile : {WidenedTile{2, 4}, {1, 4}, {1, 2}, {1, 1}}) {
       const int64_t across = sdk::ceil_div(gemm.n, tile.warps_across * WidenedTile::warp_columns);
       const int64_t down = sdk::ceil_div(gemm.m, tile.warps_down * WidenedTile::warp_rows);
-      // Starting and ending a block costs as much as this many steps along k.
+      // A block's prologue and epilogue cost as much as this many values of k.
       constexpr int overhead = 32;
       const int64_t depth = gemm.k * tile.warps_down * tile.warps_across / 8 + overhead;
       const int64_t waves = sdk::ceil_div(across * down * gemm.batch, resident);
@@ -205,7 +208,7 @@ class WidenedGemm {
   dim3 grid_;
 };
 
-// The same, asked before cuBLAS for the problems on which it is faster.
+// `WidenedGemm` with a priority above cuBLASLt's, for the sizes at which it is faster.
 struct MiddleWidenedGemm : WidenedGemm {
   static void supports(const sdk::Request& request) {
     WidenedGemm::supports(request);

@@ -1,4 +1,4 @@
-// What the kernels of gemm share: the problem in the form that device functions take.
+// Converts a gemm or gemv problem to the form that the device functions take.
 #pragma once
 
 #include "cuda/gemm/kernels.hpp"
@@ -6,23 +6,31 @@
 
 namespace oprack::blas::cuda {
 
-GemmArguments arguments_of(const GemmProblem& problem);
-// The vectors are matrices of one column.
+// The vectors become matrices of one column.
 GemmArguments arguments_of(const GemvProblem& problem);
+GemmPositions positions_of(const GemvProblem& problem);
 
-// A planned problem. It is transposed if need be, so that the rows of out are its dense axis.
+// A planned product, transposed if necessary so that out is row-major.
 class OrientedGemm {
  public:
-  explicit OrientedGemm(const GemmArguments& problem);
-  explicit OrientedGemm(const GemmProblem& problem) : OrientedGemm(arguments_of(problem)) {}
+  explicit OrientedGemm(const GemmProblem& problem);
+  explicit OrientedGemm(const GemvProblem& problem);
 
   const GemmArguments& arguments() const { return arguments_; }
-  // With a launch's pointers and scalars.
-  GemmArguments bind(const sdk::Launch& launch) const;
+  const GemmPositions& positions() const { return positions_; }
+
+  // Returns the arguments with a launch's pointers and scalars.
+  GemmArguments bind(const sdk::Launch& launch) const {
+    GemmArguments bound = arguments_;
+    positions_.bind(bound, launch);
+    return bound;
+  }
 
  private:
+  void orient();
+
   GemmArguments arguments_;
-  bool transposed_;
+  GemmPositions positions_;
 };
 
 }  // namespace oprack::blas::cuda

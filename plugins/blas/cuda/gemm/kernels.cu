@@ -1,6 +1,6 @@
 // Matrix products and scaled sums for any dtype and layout.
-#include "cuda/common/products.cuh"
 #include "cuda/common/staging.cuh"
+#include "cuda/gemm/products.cuh"
 
 namespace oprack::blas::cuda {
 namespace {
@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(gemm_threads)
   });
 }
 
-// The grid's axes are the columns of tiles, their rows and the batch; the last two may fall short.
+// The grid is (tile columns, tile rows, batch), with grid-stride loops over the last two axes.
 template <class T, int per_thread>
 __global__ void __launch_bounds__(gemm_threads)
     tiled(const __grid_constant__ GemmArguments arguments) {
@@ -65,7 +65,7 @@ __global__ void __launch_bounds__(staging_threads)
   }
   await_staging();
 
-  // conj(x) y is the conjugate of x conj(y), so only one factor needs it.
+  // conj(x) y is the conjugate of x conj(y), so the inner loop conjugates only b.
   const bool conjugates_b = gemm.a.conjugate != gemm.b.conjugate;
   const int groups = arguments.row_groups.value;
   for (int item = threadIdx.x; item < present * groups * arguments.columns.value;

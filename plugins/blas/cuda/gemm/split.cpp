@@ -1,10 +1,12 @@
-// Large c32 and c64 products on tensor cores, with cuBLASLt's f16 product as the engine.
+// Large c32 and c64 products on tensor cores, computed by cuBLASLt's real f16 product.
+// split_kernels.hpp describes the method.
 #include <cmath>
 
 #include "cuda/gemm/cublas.hpp"
 #include "cuda/gemm/gemm.hpp"
 #include "cuda/gemm/split_kernels.hpp"
 #include "oprack/abi/cuda.h"
+#include "oprack/sdk/workspace.hpp"
 
 namespace oprack::blas::cuda {
 namespace {
@@ -14,8 +16,9 @@ int terms_for(const GemmProblem& problem) {
   return problem.out.dtype == OPRACK_C64 && problem.precision == Precision::standard ? 3 : 1;
 }
 
-// Tensor cores truncate their sums, so where the products share a sign, the error grows with the
-// depth. That of an ordinary sum grows with the root of k, and slices are added up in that way.
+// Tensor cores truncate their sums, so the error grows linearly with k if the terms share a sign.
+// The error of a rounded sum grows with sqrt(k). To match it, k is cut into slices about sqrt(k)
+// deep, and the slices' results are added with rounding.
 int64_t deepest_slice(const GemmProblem& problem) {
   constexpr int64_t bounds_workspace = 4096;
   if (terms_for(problem) == 1) return bounds_workspace;
@@ -75,14 +78,12 @@ class SplitGemm {
     planned_.depth = static_cast<int>(sdk::round_up(sdk::ceil_div(problem.k, slices), split_tile));
 
     const int64_t length = int64_t{2} * planned_.terms * planned_.depth;
-    const auto reserve = [&](int64_t count, int64_t size) {
-      return std::exchange(own_bytes_,
-                           own_bytes_ + sdk::round_up(count * size, workspace_alignment));
-    };
-    reserve(rows_ + columns_, sizeof(LineSummary));
-    a_offset_ = reserve(rows_ * length, sizeof(sdk::f16));
-    b_offset_ = reserve(2 * columns_ * length, sizeof(sdk::f16));
-    product_offset_ = reserve(rows_ * columns_, sizeof(sdk::c64));
+    sdk::WorkspaceLayout arrays;
+    arrays.add<LineSummary>(rows_ + columns_);
+    a_offset_ = arrays.add<sdk::f16>(rows_ * length);
+    b_offset_ = arrays.add<sdk::f16>(2 * columns_ * length);
+    product_offset_ = arrays.add<sdk::c64>(rows_ * columns_);
+    own_bytes_ = arrays.bytes();
     if (own_bytes_ > request.workspace_limit()) {
       sdk::unsupported("it needs a workspace of ", own_bytes_, " bytes");
     }
@@ -125,17 +126,17 @@ class SplitGemm {
   GemmFunction without_product_;
 };
 
-// The same, asked before cuBLAS for the problems on which the extra passes pay.
+// `SplitGemm` with a priority above cuBLASLt's, for the sizes at which its extra passes pay off.
 struct LargeSplitGemm : SplitGemm {
   using SplitGemm::SplitGemm;
 
   static void supports(const sdk::Request& request) {
     SplitGemm::supports(request);
     const GemmProblem problem(request);
-    // c32 gains soonest, because cuBLAS takes it only by way of c64.
+    // c32 gains at smaller sizes, because cuBLASLt needs it converted to c64 first.
     const bool is_half = problem.out.dtype == OPRACK_C32;
-    // On a smaller result cuBLAS cuts k into parts, and then errs less than half as much as three
-    // terms do.
+    // For a smaller result cuBLASLt uses split-k, whose error is less than half the error of the
+    // three-term method.
     const int64_t least_elements = is_half ? 1 << 18 : terms_for(problem) == 1 ? 1 << 21 : 1 << 22;
     if (std::min(problem.m, problem.n) < (is_half ? 256 : 512) ||
         problem.m * problem.n < least_elements || problem.k < (is_half ? 512 : 1024)) {

@@ -1,5 +1,5 @@
 // Splits complex factors into scaled f16, and turns their product into the result.
-#include "cuda/common/products.cuh"
+#include "cuda/gemm/products.cuh"
 #include "cuda/gemm/split_kernels.hpp"
 
 namespace oprack::blas::cuda {
@@ -21,7 +21,7 @@ OPRACK_DEVICE int scaling_of(const LineSummary& line) {
 }
 
 // Calls `action(line, value)` for the block's tile of its factor, with a warp's lanes along k.
-// Whatever lies outside the factor is 0.
+// Elements outside the factor read as 0.
 template <class Action>
 OPRACK_DEVICE void for_each_in_tile(const SplitArguments& arguments, Action action) {
   constexpr int per_thread = split_tile / warps;
@@ -82,7 +82,7 @@ __global__ void __launch_bounds__(gemm_threads)
     const c64 high = sdk::widen(sdk::narrow<c32>(scaled));
     const c64 low = add(scaled, negate(high));
 
-    // From here up, underflow costs no more than rounding does.
+    // At or above this magnitude, the underflow error is no larger than the rounding error.
     const float least_safe = underflow_error * (has_low ? 0x1p23F : 0x1p11F);
     if (value.re != 0 && fabsf(scaled.re) < least_safe) atomicAdd(&summary.underflows[0], 1);
     if (value.im != 0 && fabsf(scaled.im) < least_safe) atomicAdd(&summary.underflows[1], 1);
@@ -105,7 +105,7 @@ __global__ void __launch_bounds__(gemm_threads)
   });
 }
 
-// What a line contributes to the bound on a result's error from underflow, by part.
+// A line's contribution to the bound on a result's underflow error, for each complex part.
 struct LineBound {
   int scaling;
   bool is_finite;
@@ -133,7 +133,7 @@ OPRACK_DEVICE bool is_trusted(c64 scaled, const LineBound& a, const LineBound& b
 constexpr int finish_per_thread = finish_tile / gemm_threads_per_side;
 using FinishTile = Tile<c64, finish_per_thread>;
 
-// Computes and writes the marked elements of a warp's threads, one at a time.
+// Recomputes and stores each thread's marked elements. The whole warp works on one at a time.
 OPRACK_DEVICE void mend(const FinishTile& tile, unsigned marked) {
   const int lane = threadIdx.x % warp_size;
   while (const unsigned waiting = __ballot_sync(all_lanes, marked != 0)) {
@@ -194,7 +194,7 @@ __global__ void __launch_bounds__(gemm_threads, 2)
     }
   }
 
-  // Past this many elements in one warp, the whole tile is quicker.
+  // If a warp has more doubtful elements than this, it is faster to recompute the whole tile.
   constexpr int most_to_mend = 16;
   if (__syncthreads_or(__reduce_add_sync(all_lanes, __popc(doubtful)) > most_to_mend)) {
     tile.multiply();

@@ -1,18 +1,19 @@
-// gemm and gemv through cuBLASLt. An operand that it cannot take as it is passes through the
-// workspace.
+// gemm and gemv through cuBLASLt. An operand whose dtype or strides cuBLASLt does not accept is
+// packed into the workspace.
 #include <numeric>
 #include <optional>
 
 #include "cuda/gemm/cublas.hpp"
 #include "cuda/gemm/gemm.hpp"
+#include "oprack/sdk/workspace.hpp"
 
 namespace oprack::blas::cuda {
 namespace {
 
-// Fewer multiplications than this do not pay for one of several calls.
+// If a batch takes several calls of cuBLASLt, each must do this many multiplications to pay off.
 constexpr double least_work_per_call = 1 << 24;
 
-// The transpose of each matrix as cuBLASLt would see it, if it can.
+// Describes the transposed matrices to cuBLASLt. Returns nothing if their strides do not allow it.
 std::optional<CublasOperand> transpose_for_cublas(const Matrices& operand, int64_t rows,
                                                   int64_t columns) {
   const auto leading = [](int64_t lines, int64_t line_stride, int64_t length, int64_t step) {
@@ -28,14 +29,14 @@ std::optional<CublasOperand> transpose_for_cublas(const Matrices& operand, int64
                        by_columns,    0,    operand.conjugate ? CUBLAS_OP_C : CUBLAS_OP_T};
 }
 
-// An operand where cuBLASLt finds it: in place, or packed in the workspace.
+// Where cuBLASLt reads or writes an operand: in place, or in a packed copy in the workspace.
 class Placement {
  public:
   enum Role { factor, result };
 
-  // If it must be packed, it goes at `workspace_bytes`, which then grows.
+  // Adds the packed copy to `copies`, if one is needed.
   Placement(Role role, const Matrices& given, int64_t rows, int64_t columns, oprack_dtype dtype,
-            uint64_t& workspace_bytes)
+            sdk::WorkspaceLayout& copies)
       : matrices_(given), rows_(rows), columns_(columns) {
     const bool runs_forwards = std::all_of(given.batch_strides, std::end(given.batch_strides),
                                            [](int64_t stride) { return stride >= 0; });
@@ -44,10 +45,9 @@ class Placement {
                  (role == result && as_it_is->operation != CUBLAS_OP_N);
     if (!is_packed_) return;
 
-    // A result is rounded only once beta c has been added.
+    // The copy of a result has the compute dtype, so that rounding comes after beta c is added.
     matrices_.dtype = role == result ? sdk::compute_dtype(dtype) : dtype;
-    workspace_offset_ = workspace_bytes;
-    workspace_bytes += matrices_.pack(rows, columns, true);
+    workspace_offset_ = copies.add(matrices_.pack(rows, columns, true));
   }
 
   bool is_packed() const { return is_packed_; }
@@ -58,7 +58,7 @@ class Placement {
     return located;
   }
 
-  // The sum that copies each distinct matrix of `given` to `packed`.
+  // The arguments with which `scaled_sum` copies each distinct matrix of `given` to `packed`.
   GemmArguments copy(const Matrices& given, const Matrices& packed) const {
     GemmArguments sum{.m = rows_, .n = columns_, .a = given, .b = {}, .c = {}, .out = packed};
     for (int axis = 0; axis < given.batch_rank; ++axis) {
@@ -84,21 +84,21 @@ class Placement {
   Matrices matrices_;
   int64_t rows_, columns_;
   bool is_packed_;
-  uint64_t workspace_offset_ = 0;
+  int64_t workspace_offset_ = 0;
 };
 
-// cuBLASLt is column-major, so it is given out^T = b^T a^T. It runs along the longest batch axis,
-// and is called once for each position on the others.
+// cuBLASLt is column-major, so it is given out^T = b^T a^T. One call covers the longest batch
+// axis, and a loop of calls covers the other batch axes.
 class CublasGemm {
  public:
   explicit CublasGemm(const sdk::Request& request)
-      : CublasGemm(request, arguments_of(GemmProblem(request)),
+      : CublasGemm(request, OrientedGemm(GemmProblem(request)),
                    request.choice<Precision>("precision")) {}
 
   uint64_t workspace_bytes() const {
     uint64_t most = 0;
     for (const CublasProduct& product : products_) most = std::max(most, product.workspace_bytes());
-    return packed_bytes_ + most;
+    return packed_bytes() + most;
   }
 
   void launch(const sdk::Launch& launch) const {
@@ -122,7 +122,7 @@ class CublasGemm {
     } else if (!is_zero(given.beta) && given.c.data != given.out.data) {
       run(sum_, {given.m, given.n, 0, given.batch, {1, 0, 0}, {}, given.c, {}, {}, given.out});
     }
-    multiply(placed, workspace + packed_bytes_, stream);
+    multiply(placed, workspace + packed_bytes(), stream);
     if (out_.is_packed()) {
       given.a = placed.out;
       run(sum_, given);
@@ -130,13 +130,14 @@ class CublasGemm {
   }
 
  protected:
-  CublasGemm(const sdk::Request& request, const GemmArguments& problem, Precision precision)
-      : gemm_(problem),
-        dtype_(problem.out.dtype == OPRACK_C32 ? OPRACK_C64 : problem.out.dtype),
-        a_(Placement::factor, planned().a, planned().m, planned().k, dtype_, packed_bytes_),
-        b_(Placement::factor, planned().b, planned().k, planned().n, dtype_, packed_bytes_),
-        out_(Placement::result, planned().out, planned().m, planned().n, dtype_, packed_bytes_) {
-    const int64_t* shape = planned().out.batch_shape;
+  CublasGemm(const sdk::Request& request, const OrientedGemm& gemm, Precision precision)
+      : gemm_(gemm),
+        dtype_(planned().out.dtype == OPRACK_C32 ? OPRACK_C64 : planned().out.dtype),
+        a_(Placement::factor, planned().a, planned().m, planned().k, dtype_, copies_),
+        b_(Placement::factor, planned().b, planned().k, planned().n, dtype_, copies_),
+        out_(Placement::result, planned().out, planned().m, planned().n, dtype_, copies_) {
+    const GemmArguments& problem = planned();
+    const int64_t* shape = problem.out.batch_shape;
     batch_axis_ = static_cast<int>(std::max_element(shape, shape + problem.out.batch_rank) - shape);
     const int64_t batch = std::max<int64_t>(shape[batch_axis_], 1);
     calls_ = planned().batch / batch;
@@ -146,13 +147,13 @@ class CublasGemm {
     if (calls_ > 1 && work < least_work_per_call) {
       sdk::unsupported("the batch would take ", calls_, " small calls");
     }
-    if (packed_bytes_ > request.workspace_limit()) {
-      sdk::unsupported("packing needs a workspace of ", packed_bytes_, " bytes");
+    if (packed_bytes() > request.workspace_limit()) {
+      sdk::unsupported("packing needs a workspace of ", packed_bytes(), " bytes");
     }
 
     const CublasProblem product{precision, batch, b_.for_cublas(batch_axis_),
                                 a_.for_cublas(batch_axis_), out_.for_cublas(batch_axis_)};
-    const uint64_t room = request.workspace_limit() - packed_bytes_;
+    const uint64_t room = request.workspace_limit() - packed_bytes();
     const auto library = request.state<Cublas>().library();
     products_.emplace_back(library, product, wide_alignment, room);
     const uint32_t alignment = promised_alignment(request);
@@ -161,17 +162,19 @@ class CublasGemm {
     without_product_ = direct_gemm(dtype_);
   }
 
-  bool packs() const { return packed_bytes_ > 0; }
+  bool packs() const { return packed_bytes() > 0; }
 
  private:
   const GemmArguments& planned() const { return gemm_.arguments(); }
 
-  // Of the pointers that any call of cuBLASLt can get.
+  uint64_t packed_bytes() const { return copies_.bytes(); }
+
+  // The alignment that every pointer passed to cuBLASLt is sure to have.
   uint32_t promised_alignment(const sdk::Request& request) const {
     const int64_t size = sdk::size_of(dtype_);
-    int64_t alignment =
-        std::gcd(std::gcd(wide_alignment, request.output().alignment),
-                 std::gcd(request.input("a").alignment, request.input("b").alignment));
+    int64_t alignment = std::gcd(std::gcd(wide_alignment, request.output().alignment),
+                                 std::gcd(request.input(gemm_.positions().a).alignment,
+                                          request.input(gemm_.positions().b).alignment));
     if (planned().out.batch_rank > 1) alignment = size;
     return static_cast<uint32_t>(std::max(alignment, size));
   }
@@ -196,18 +199,18 @@ class CublasGemm {
   }
 
   OrientedGemm gemm_;
-  oprack_dtype dtype_;  // of the factors that cuBLASLt sees
-  uint64_t packed_bytes_ = 0;
+  oprack_dtype dtype_;  // the dtype in which cuBLASLt gets the factors
+  sdk::WorkspaceLayout copies_;
   Placement a_, b_, out_;
   int batch_axis_ = 0;
   int64_t calls_ = 1;
-  // For widely aligned pointers, then for others if the plan must take them. Most pointers are
-  // aligned better than their descriptors promise.
+  // Most pointers are aligned better than their descriptors promise. So the first product assumes
+  // `wide_alignment`, and a second is planned if the promised alignment is less.
   std::vector<CublasProduct> products_;
   GemmFunction sum_, without_product_;
 };
 
-// For the shapes on which it beats the pack's own function.
+// gemv, for the shapes at which cuBLASLt is faster than the pack's row reduction.
 struct CublasGemv : CublasGemm {
   static void supports(const sdk::Request& request) {
     const GemvProblem problem(request);
@@ -218,7 +221,7 @@ struct CublasGemv : CublasGemm {
   }
 
   explicit CublasGemv(const sdk::Request& request)
-      : CublasGemm(request, arguments_of(GemvProblem(request)), Precision::standard) {
+      : CublasGemm(request, OrientedGemm(GemvProblem(request)), Precision::standard) {
     if (packs()) sdk::unsupported("cuBLASLt cannot take the operands as they lie");
   }
 };

@@ -1,15 +1,16 @@
-// c64 products on the f64 tensor cores of Hopper, which are as quick as its f32 units but need few
-// instructions. Widening is exact and the sums are IEEE's, so no input needs special care.
-#include "cuda/common/products.cuh"
+// c64 products on Hopper's f64 tensor cores. They have the throughput of its f32 units, but need
+// far fewer instructions. Widening to f64 is exact and the sums follow IEEE 754, so no input needs
+// special handling.
+#include "cuda/gemm/products.cuh"
 
 namespace oprack::blas::cuda {
 namespace {
 
 constexpr int warps = gemm_threads / warp_size;
 
-// A thread's parts of a 16 x 8 factor, an 8 x 8 factor and their 16 x 8 product. With g = lane / 4
-// and t = lane % 4, part i of each is (g + 8 (i % 2), t + 4 (i / 2)), (t + 4 i, g) and
-// (g + 8 (i / 2), 2 t + i % 2).
+// One mma: the arguments are a thread's fragments of a 16 x 8 sum, a 16 x 8 factor and an 8 x 8
+// factor. With g = lane / 4 and t = lane % 4, element i of each fragment is at
+//   a: (g + 8 (i % 2), t + 4 (i / 2))   b: (t + 4 i, g)   sums: (g + 8 (i / 2), 2 t + i % 2)
 OPRACK_DEVICE void accumulate(f64 (&sums)[4], const f64 (&a)[4], f64 b0, f64 b1) {
 #if __CUDA_ARCH__ >= 900
   asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 "
@@ -21,8 +22,8 @@ OPRACK_DEVICE void accumulate(f64 (&sums)[4], const f64 (&a)[4], f64 b0, f64 b1)
 #endif
 }
 
-// Reads a thread's elements of `count` rows of a, or columns of b, that lie 8 apart. Those past the
-// last repeat it. No shared memory is used: the warps of a block meet in the cache.
+// Reads a thread's elements of `count` rows of a, or columns of b, that lie 8 apart. Lines past the
+// edge repeat the last line. There is no staging: a block's warps share loads through the L1 cache.
 template <int count>
 class FactorReader {
  public:
@@ -39,7 +40,7 @@ class FactorReader {
     }
   }
 
-  // Begins to load this step and the one 4 further, if they are among the `left` that remain.
+  // Starts loading the elements at k and k + 4. `left` values of k remain, and the rest read as 0.
   OPRACK_DEVICE void fetch(int64_t left, int advance) {
 #pragma unroll
     for (int i = 0; i < count; ++i) {
@@ -61,7 +62,7 @@ class FactorReader {
   c64 values_[count][2];
 };
 
-// The grid's axes are the columns of tiles, their rows and the batch.
+// The grid is (tile columns, tile rows, batch).
 __global__ void __launch_bounds__(gemm_threads, 1)
     widened(const __grid_constant__ WidenedArguments arguments) {
   constexpr int down = WidenedTile::warp_rows / 16;

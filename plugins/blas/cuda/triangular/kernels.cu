@@ -1,17 +1,20 @@
 // Products and systems with small triangles, and systems with large ones and few columns.
+#include "cuda/common/division.cuh"
 #include "cuda/common/strips.cuh"
+#include "cuda/triangular/kernels.hpp"
 
 namespace oprack::blas::cuda {
 namespace {
 
-// A lower triangle in shared memory, as one of a group of lanes sees it.
+// A lower triangle in shared memory. Each lane of a team keeps its own rows of b in registers. Step
+// k shuffles row k to all lanes, which add its multiple to their rows below it.
 template <class T>
 struct LeafTriangle {
   const TriangularArguments& arguments;
   const Aligned<T>* a;
   int n, pitch, lane, lanes;
 
-  // Past the last row, and above the diagonal, it gives numbers that are never used.
+  // An element of this lane's row i. Callers discard elements above the diagonal or past row n.
   OPRACK_DEVICE T at(int i, int column) const {
     return conjugate_if(arguments.a.conjugate,
                         load<T>(a + min(lane + i * warp_size, n - 1) * pitch + column));
@@ -23,14 +26,15 @@ struct LeafTriangle {
 #pragma unroll
     for (int turn = 0; turn < height; ++turn) {
       const int i = solves ? turn : height - 1 - turn;
-      T diagonal = arguments.is_unit ? from_parts<T>(1) : at(i, min(lane + i * warp_size, n - 1));
-      if (solves) diagonal = reciprocal(diagonal);
-      T scaled[width], given[width];
+      const T diagonal =
+          arguments.is_unit ? from_parts<T>(1) : at(i, min(lane + i * warp_size, n - 1));
+      // The chain of steps uses the fast division, and the stored solution the accurate one.
+      const Reciprocal<T> reciprocal(diagonal);
+      T offered[width];
 #pragma unroll
       for (int j = 0; j < width; ++j) {
-        given[j] = totals[i][j];
-        scaled[j] = multiply(diagonal, given[j]);
-        if (!solves) totals[i][j] = scaled[j];
+        offered[j] = solves ? reciprocal.times(totals[i][j]) : totals[i][j];
+        if (!solves) totals[i][j] = multiply(diagonal, totals[i][j]);
       }
 #pragma unroll 2
       for (int step = i * warp_size; step < min(n - 1, (i + 1) * warp_size); ++step) {
@@ -40,17 +44,20 @@ struct LeafTriangle {
           factors[below] = solves ? negate(at(below, step)) : at(below, step);
 #pragma unroll
         for (int j = 0; j < width; ++j) {
-          const T x = from_lane(solves ? scaled[j] : given[j], step, lanes);
+          const T x = from_lane(offered[j], step, lanes);
           totals[i][j] = select(lane + i * warp_size > step,
                                 multiply_add(factors[i], x, totals[i][j]), totals[i][j]);
-          if (solves) scaled[j] = multiply(diagonal, totals[i][j]);
+          if (solves) offered[j] = reciprocal.times(totals[i][j]);
 #pragma unroll
           for (int below = i + 1; below < height; ++below)
             totals[below][j] = multiply_add(factors[below], x, totals[below][j]);
         }
       }
+      if constexpr (solves) {
+        if (arguments.is_unit) continue;
 #pragma unroll
-      for (int j = 0; solves && j < width; ++j) totals[i][j] = scaled[j];
+        for (int j = 0; j < width; ++j) totals[i][j] = divide(totals[i][j], diagonal);
+      }
     }
   }
 };
@@ -113,8 +120,9 @@ __global__ void __launch_bounds__(staging_threads)
   }
 }
 
-// Each block solves `leaf_order` rows of one column, as soon as the rows above are known. It takes
-// its work by ticket, so those that it waits for have all begun.
+// Each block solves `leaf_order` rows of one column, and waits for the blocks above it by polling a
+// progress counter. Blocks take their work in ticket order, so a block waits only for blocks that
+// have already started, and cannot deadlock.
 template <class T>
 __global__ void __launch_bounds__(staging_threads)
     chain(const __grid_constant__ ChainArguments arguments) {

@@ -1,11 +1,16 @@
-// trmm and trsm, and trmv where it has no workspace.
+// The kernels of trmm and trsm, and the kernel of trmv that needs no workspace.
 #include "cuda/triangular/triangular.hpp"
+
+#include <optional>
+
+#include "cuda/triangular/kernels.hpp"
+#include "cuda/vector/block_copy.hpp"
 
 namespace oprack::blas::cuda {
 namespace {
 
-// A triangle and its operands as device functions take them: an upper one is a lower one, read from
-// its end.
+// The device functions take only lower triangles. Reversing the order of an upper triangle's rows
+// and columns, and of the rows of b and out, makes it a lower one.
 class LowerForm {
  protected:
   LowerForm(const Triangular& given, const Block& b, const Block& out)
@@ -36,7 +41,7 @@ class LowerForm {
   }
 };
 
-// One launch from alpha b to out. A subclass chooses its function and grid.
+// One launch that reads b and writes out, scaled by alpha. A subclass sets its function and grid.
 class ScaledStep : protected LowerForm {
  public:
   void operator()(const sdk::Launch& launch, const oprack_scalar& alpha = {1, 0, 0}) const {
@@ -86,23 +91,20 @@ struct Leaf : ScaledStep {
   }
 };
 
-// One launch that solves for a few columns in place. Leaves and products would each wait for the
-// last.
+// One launch that solves for a few columns in place. With so little work, the recursive solver's
+// time would go on the latency of its many dependent launches.
 class Chain : LowerForm {
  public:
   static int64_t problems_in(const Block& x) { return x.width() * x.matrices().batch_count(); }
   static uint64_t scratch_bytes(const Block& x) { return (1 + problems_in(x)) * sizeof(unsigned); }
   static bool suits(const Block& x) { return problems_in(x) <= (x.width() <= 4 ? 1024 : 16); }
 
-  Chain(const Triangular& given, const Block& x, uint64_t scratch_offset)
-      : LowerForm(given, x, x),
-        function_(chained_substitution(x.matrices().dtype)),
-        scratch_offset_(scratch_offset) {}
+  Chain(const Triangular& given, const Block& x)
+      : LowerForm(given, x, x), function_(chained_substitution(x.matrices().dtype)) {}
 
-  void operator()(const sdk::Launch& launch) const {
-    const ChainArguments arguments{
-        bind(launch), static_cast<int>(problems_in(out_)),
-        reinterpret_cast<unsigned*>(launch.workspace<char>() + scratch_offset_)};
+  void operator()(const sdk::Launch& launch, char* scratch) const {
+    const ChainArguments arguments{bind(launch), static_cast<int>(problems_in(out_)),
+                                   reinterpret_cast<unsigned*>(scratch)};
     check(cudaMemsetAsync(arguments.counters, 0, scratch_bytes(out_), stream_of(launch)),
           "clearing the workspace");
     function_.launch(grid_of(arguments.problems * sdk::ceil_div(planned_.n, leaf_order)), arguments,
@@ -111,11 +113,11 @@ class Chain : LowerForm {
 
  private:
   DeviceFunction<ChainArguments> function_;
-  uint64_t scratch_offset_;
 };
 
-// In a product with a filled triangle, an infinity or NaN in b meets the zeros too. The last row
-// depends on all of b, so it shows which columns that has spoilt.
+// In a product with a zero-filled triangle, an infinity or NaN in b is multiplied by the zeros too,
+// and spoils results that should not depend on it. The last row of out depends on every row of b,
+// so it shows which columns need to be recomputed.
 struct Repair : ScaledStep {
   Repair(const Triangular& given, const Block& b, const Block& out) : ScaledStep(given, b, out) {
     function_ = column_repair(out.matrices().dtype);
@@ -128,36 +130,35 @@ class TriangularCall {
  protected:
   TriangularCall(const sdk::Request& request, const TriangularProblem& problem,
                  Triangular::Action action)
-      : has_alpha_(problem.has_alpha),
+      : b_input_(problem.b_input),
+        alpha_scalar_(problem.alpha_scalar),
         triangular_{action,
-                    {request,
-                     triangular_a,
-                     {problem.a, problem.batch, TriangularProblem::a_operand},
-                     checked_order(problem.m),
-                     problem.m},
-                    problem.triangle,
-                    problem.diagonal},
-        b_(request, triangular_b, {problem.b, problem.batch, TriangularProblem::b_operand},
-           problem.m, problem.n),
-        out_(request, Block::in_output,
-             {problem.out, problem.batch, TriangularProblem::out_operand}, problem.m, problem.n),
+                    Block::input(request, problem.a_input,
+                                 {problem.a, problem.batch, TriangularProblem::a_operand},
+                                 checked_order(problem.m), problem.m),
+                    problem.triangle, problem.diagonal},
+        b_(Block::input(request, b_input_, {problem.b, problem.batch, TriangularProblem::b_operand},
+                        problem.m, problem.n)),
+        out_(Block::output(request, {problem.out, problem.batch, TriangularProblem::out_operand},
+                           problem.m, problem.n)),
         update_(problem.out.dtype) {}
 
-  // Calls `work` with alpha, unless that is 0.
+  // Calls `work(alpha)`. If alpha is 0, it clears out instead.
   template <class Work>
   void with_alpha(const sdk::Launch& launch, Work work) const {
-    const oprack_scalar alpha = has_alpha_ ? launch.scalar(trmm_alpha) : oprack_scalar{1, 0, 0};
+    const oprack_scalar alpha =
+        alpha_scalar_ >= 0 ? launch.scalar(alpha_scalar_) : oprack_scalar{1, 0, 0};
     if (!is_zero(alpha)) return work(alpha);
     UpdateArguments zeros = copy_of(b_, out_, launch);
     zeros.a.data = nullptr;
     update_.launch(zeros, stream_of(launch));
   }
 
-  static bool is_in_place(const sdk::Launch& launch) {
-    return launch.input(triangular_b) == launch.output();
+  bool is_in_place(const sdk::Launch& launch) const {
+    return launch.input(b_input_) == launch.output();
   }
 
-  bool has_alpha_;
+  int b_input_, alpha_scalar_;  // positions in a launch
   Triangular triangular_;
   Block b_, out_;
   MatrixUpdate update_;
@@ -190,10 +191,11 @@ class Blocked : TriangularCall {
 
  private:
   std::optional<Leaf> only_leaf_;
-  Sequence sequence_;
+  BlockSequence sequence_;
 };
 
-// Fills a copy of alpha a with zeros, and gives bands of its rows to gemm, as far as each reaches.
+// trmm as gemm. It copies alpha a, with zeros in the other triangle, and multiplies by one band of
+// rows at a time. Each band leaves out the columns in which it has only zeros.
 class FilledProduct : TriangularCall {
  public:
   static void supports(const sdk::Request& request) {
@@ -209,14 +211,13 @@ class FilledProduct : TriangularCall {
 
   explicit FilledProduct(const sdk::Request& request)
       : TriangularCall(request, TriangularProblem(request), Triangular::multiplies),
-        filled_(triangular_.a.in_workspace_at(own_bytes_)),
-        spare_b_(b_.in_workspace_at(own_bytes_)),
-        apart_(own_bytes_),
-        in_place_(own_bytes_),
+        filled_(triangular_.a.room_for_copy(apart_)),
+        spare_b_(b_.room_for_copy(apart_)),
+        in_place_(apart_),
         repair_apart_(triangular_, b_, out_),
         repair_in_place_(triangular_, spare_b_, out_) {
     if (apart_.workspace_bytes() > request.workspace_limit())
-      sdk::unsupported("it needs a workspace of ", own_bytes_, " bytes");
+      sdk::unsupported("it needs a workspace of ", apart_.workspace_bytes(), " bytes");
     // Narrower bands skip more zeros, but each must fill the device.
     const int64_t ample = sdk::is_complex_dtype(out_.matrices().dtype) ? 1 << 19 : 1 << 21;
     const auto m = static_cast<int>(out_.height());
@@ -252,9 +253,10 @@ class FilledProduct : TriangularCall {
   }
 
  private:
-  int64_t own_bytes_ = 0;
+  // `in_place_` runs if out is b, and `apart_` otherwise. They have the same arrays.
+  BlockSequence apart_;
   Block filled_, spare_b_;
-  Sequence apart_, in_place_;
+  BlockSequence in_place_;
   Repair repair_apart_, repair_in_place_;
 };
 
@@ -263,16 +265,20 @@ using Solver = Blocked<Triangular::solves>;
 
 }  // namespace
 
-void Triangular::add_to(Sequence& sequence, const sdk::Request& request, const Block& x) const {
+void Triangular::add_to(BlockSequence& sequence, const sdk::Request& request,
+                        const Block& x) const {
   const int n = static_cast<int>(a.height());
-  if (n <= leaf_order) return sequence.add(Leaf(*this, x, x));
-
-  if (action == solves && Chain::suits(x)) {
-    if (const auto offset = sequence.reserve_scratch(request, Chain::scratch_bytes(x)))
-      return sequence.add(Chain(*this, x, *offset));
+  if (n <= leaf_order) {
+    return sequence.add_step(
+        [leaf = Leaf(*this, x, x)](const sdk::Launch& launch, char*) { leaf(launch); });
+  }
+  if (action == solves && Chain::suits(x) &&
+      sequence.array_bytes() + Chain::scratch_bytes(x) <= request.workspace_limit()) {
+    return sequence.add_step(Chain(*this, x), Chain::scratch_bytes(x));
   }
 
-  // Cuts at powers of two leave few shapes of product. The first rows do not depend on the second.
+  // Cutting at a power of two keeps the number of distinct gemm plans small. The rows of `first` do
+  // not depend on those of `second`.
   const auto cut = static_cast<int>(std::bit_floor(static_cast<unsigned>(n - 1)));
   Range first{0, cut}, second{cut, n};
   if (triangle == Triangle::upper) std::swap(first, second);

@@ -1,22 +1,11 @@
-// Triangular products and systems of any size, as leaves and gemm.
+// Triangular products and systems of any size. The triangle is halved recursively: gemm handles
+// the off-diagonal blocks, and a leaf kernel handles the small triangles on the diagonal. Leaves
+// solve by substitution, never by an explicit inverse, so the solver is backward stable.
 #pragma once
 
-#include "cuda/common/sequence.hpp"
-#include "cuda/triangular/kernels.hpp"
-#include "cuda/vector/kernels.hpp"
+#include "cuda/common/blocks.hpp"
 
 namespace oprack::blas::cuda {
-
-// The update that copies a block.
-inline UpdateArguments copy_of(const Block& from, const Block& to, const sdk::Launch& launch) {
-  UpdateArguments copy;
-  copy.m = to.height();
-  copy.n = to.width();
-  copy.batch = to.matrices().batch_count();
-  copy.a = from.at(launch);
-  copy.out = to.at(launch);
-  return copy;
-}
 
 struct Triangular {
   enum Action { multiplies, solves };
@@ -26,8 +15,8 @@ struct Triangular {
   Triangle triangle;
   Diagonal diagonal;
 
-  // The steps that replace x by a x, or by the solution of a y = x.
-  void add_to(Sequence& sequence, const sdk::Request& request, const Block& x) const;
+  // Adds the steps that replace x by a x, or by the solution y of a y = x.
+  void add_to(BlockSequence& sequence, const sdk::Request& request, const Block& x) const;
 };
 
 }  // namespace oprack::blas::cuda

@@ -14,7 +14,7 @@ OPRACK_HOST_DEVICE constexpr int run_length(int64_t element_bytes) {
   return element_bytes > 8 ? 4 : 8;
 }
 
-// The part of a matrix that counts.
+// The part of a matrix that an operation reads or updates.
 enum class Region { all, lower, upper };
 
 inline Region region_of(Triangle triangle) {
@@ -23,7 +23,7 @@ inline Region region_of(Triangle triangle) {
 
 enum class Reduction { product, asum, nrm2, iamax };
 
-// No partial result is larger.
+// An upper bound on the size of any reduction's partial result.
 inline constexpr int partial_bytes = 32;
 
 // Reduces each row of a to an element of out. A product is out = alpha a b + beta c, where n is 1.
@@ -31,12 +31,12 @@ struct ReductionArguments {
   GemmArguments gemm;
   Region region = Region::all;
   bool is_unit = false;  // a's diagonal counts as 1
-  // A block has this many threads for each row. They are neighbours, or else threads of
-  // neighbouring rows are.
+  // This many threads share each row. With `lanes_adjoin` they are consecutive threads; otherwise
+  // consecutive threads take consecutive rows.
   int lanes = 1;
   bool lanes_adjoin = true;
-  // With `partials`, the grid's second axis cuts rows into parts, whose results go there. A second
-  // launch, with `finishes`, reduces those.
+  // If `partials` is set, the grid's second axis cuts each row into parts and stores their results
+  // there. A second launch, with `finishes` set, reduces the partial results.
   void* partials = nullptr;
   int parts = 1;
   int64_t part_length = 0;
@@ -44,7 +44,7 @@ struct ReductionArguments {
 };
 DeviceFunction<ReductionArguments> row_reduction(oprack_dtype dtype, Reduction kind);
 
-// A diagonal of ones is multiplied by beta too.
+// What an update does to the diagonal. `ones` replaces a's diagonal before beta multiplies it.
 enum class NewDiagonal { as_computed, real, ones };
 
 // alpha x y^T. The vectors are matrices of one column.
@@ -53,11 +53,11 @@ struct OuterProduct {
   Matrices x, y;
 };
 
-// Within the region, out is beta a plus the first `terms` products. Without its data, a is 0.
+// Within the region, out is beta a plus the first `terms` products. A null a counts as 0.
 struct UpdateArguments {
   int64_t m = 0, n = 0, batch = 0;
   Matrices a, out;
-  int64_t a_first = 0, out_first = 0;  // the matrices at which their batches begin
+  int64_t a_first = 0, out_first = 0;  // the first batch index to use in a and in out
   oprack_scalar beta{1, 0, 0};
   int terms = 0;
   OuterProduct products[2];
@@ -67,7 +67,7 @@ struct UpdateArguments {
   int lanes = 0;  // a block's threads along a row
 };
 
-// Launches them with neighbouring threads along the dense axis of out.
+// Launches an update, with neighbouring threads along the dense axis of out.
 class MatrixUpdate {
  public:
   explicit MatrixUpdate(oprack_dtype dtype);

@@ -1,12 +1,14 @@
-// Reductions along the rows of matrices.
-#include "cuda/common/products.cuh"
+// Reductions along the rows of matrices: dot products, asum, nrm2 and iamax. Each thread reduces
+// runs of a row in registers. The threads of a row then join their results, first by shuffles and
+// then through shared memory.
+#include "cuda/gemm/products.cuh"
 #include "cuda/vector/kernels.hpp"
 
 namespace oprack::blas::cuda {
 namespace {
 
-// A reduction has a State, which starts as {}; `take`, which adds an element to one; `join`; and
-// `write`.
+// Each reduction defines a State whose identity is {}. `take` adds an element to a state, `join`
+// combines two states, and `write` stores the final result.
 template <class T>
 struct Product {
   using State = Aligned<T>;
@@ -45,13 +47,20 @@ struct Nrm2 {
     R tiny, usual, huge;
   };
 
-  // Most runs need no scaling: if their plain sum is moderate, no square that matters was lost.
-  static OPRACK_DEVICE void take_plainly(State& sums, T a) {
-    sums.usual = fma(real_part(a), real_part(a), sums.usual);
-    if constexpr (sdk::is_complex<T>) sums.usual = fma(a.im, a.im, sums.usual);
-  }
-  static OPRACK_DEVICE bool is_sound(State sums) {
-    return sums.usual < limit * limit && sums.usual > 1 / (limit * limit);
+  // Most runs need no scaling: if the unscaled sum is in range, no square that matters overflowed
+  // or underflowed. Returns false, and adds nothing, if the run does need scaling.
+  template <int run, class Counts>
+  static OPRACK_DEVICE bool take_unscaled(State& sums, const T (&values)[run], Counts counts) {
+    R sum = 0;
+#pragma unroll
+    for (int i = 0; i < run; ++i) {
+      if (!counts(i)) continue;
+      sum = fma(real_part(values[i]), real_part(values[i]), sum);
+      if constexpr (sdk::is_complex<T>) sum = fma(values[i].im, values[i].im, sum);
+    }
+    const bool is_in_range = sum < limit * limit && sum > 1 / (limit * limit);
+    if (is_in_range) sums.usual += sum;
+    return is_in_range;
   }
 
   static OPRACK_DEVICE void take_part(State& sums, R x) {
@@ -79,7 +88,7 @@ struct Nrm2 {
 
 template <class T>
 struct Iamax {
-  // Magnitudes are ordered as their bits. All NaN have one key, and 0 stands for no element.
+  // A magnitude's bits order it. Every NaN has the greatest key, and key 0 means no element.
   using Key = std::conditional_t<sizeof(sdk::real_t<T>) == 4, uint32_t, uint64_t>;
   struct State {
     Key key;
@@ -100,6 +109,21 @@ struct Iamax {
   }
 };
 
+// Adds the elements i of a run for which `counts(i)` holds. Element i has the index k + i lanes.
+template <class Op, class T, int run, class Counts>
+OPRACK_DEVICE void take_elements(typename Op::State& total, const T (&a)[run], const T (&b)[run],
+                                 bool conjugates_b, int64_t k, int lanes, Counts counts) {
+  if constexpr (sdk::is_same<Op, Nrm2<T>>) {
+    if (Op::take_unscaled(total, a, counts)) return;
+  }
+  typename Op::State state{};
+#pragma unroll
+  for (int i = 0; i < run; ++i) {
+    if (counts(i)) Op::take(state, a[i], conjugate_if(conjugates_b, b[i]), k + i * lanes);
+  }
+  total = Op::join(total, state);
+}
+
 // Reduces every `lanes`th element of the block's part of a row, from the `lane`th on.
 template <class T, class Op>
 OPRACK_DEVICE typename Op::State reduce_part(const ReductionArguments& arguments, int64_t matrix,
@@ -112,7 +136,7 @@ OPRACK_DEVICE typename Op::State reduce_part(const ReductionArguments& arguments
   int64_t begin = k, end = min(k + arguments.part_length, gemm.k);
   if (has_b && arguments.region == Region::lower) end = min(end, row + !arguments.is_unit);
   if (has_b && arguments.region == Region::upper) begin = max(begin, row + arguments.is_unit);
-  // Neighbouring rows stay in step.
+  // Skip only whole runs, so that the threads of neighbouring rows read the same columns.
   k += ((begin - k) & -int64_t{run * lanes}) + lane;
 
   const Aligned<T>* a = address_of<T>(gemm.a, matrix, row, k);
@@ -126,23 +150,7 @@ OPRACK_DEVICE typename Op::State reduce_part(const ReductionArguments& arguments
       if (counts(i)) x[i] = load<T>(a);
       if (has_b && counts(i)) y[i] = load<T>(b);
     }
-    typename Op::State state{};
-    if constexpr (sdk::is_same<Op, Nrm2<T>>) {
-#pragma unroll
-      for (int i = 0; i < run; ++i) {
-        if (counts(i)) Op::take_plainly(state, x[i]);
-      }
-      if (Op::is_sound(state)) {
-        total.usual += state.usual;
-        return;
-      }
-      state = {};
-    }
-#pragma unroll
-    for (int i = 0; i < run; ++i) {
-      if (counts(i)) Op::take(state, x[i], conjugate_if(gemm.a.conjugate, y[i]), k + i * lanes);
-    }
-    total = Op::join(total, state);
+    take_elements<Op>(total, x, y, gemm.a.conjugate, k, lanes, counts);
   };
 #pragma unroll 1
   for (; k < end; k += run * lanes) {
@@ -162,7 +170,8 @@ struct Words {
   unsigned at[sizeof(State) / sizeof(unsigned)];
 };
 
-// The first lane of each row gets the join of all its lanes, which lie `step` threads apart.
+// Joins the states of a row's lanes, which lie `step` threads apart. The first lane gets the
+// result.
 template <class Op, class State>
 OPRACK_DEVICE State join_lanes(State state, int lanes, int step) {
   __shared__ State passed[vector_threads];

@@ -5,8 +5,8 @@
 namespace oprack::blas::cuda {
 namespace {
 
-// A thread has a run of rows in one column. The grid's first axis runs over those runs and the
-// batch; its second, which may fall short, over columns.
+// A thread updates a run of rows in one column. The grid's first axis covers the runs of all
+// matrices. Its second axis covers the columns, with a grid-stride loop.
 template <class T>
 __global__ void __launch_bounds__(vector_threads)
     update(const __grid_constant__ UpdateArguments arguments) {
@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(vector_threads)
 #pragma unroll 1
   for (int64_t column = (int64_t{blockIdx.y} << lane_bits) + (threadIdx.x & (arguments.lanes - 1));
        column < arguments.n; column += int64_t{gridDim.y} << lane_bits) {
-    // Bit i is for row top + i.
+    // In each of these masks, bit i stands for row top + i.
     const int diagonal = static_cast<int>(max(min(column - top, int64_t{run}), int64_t{-1}));
     const unsigned present = (1U << rows) - 1;
     const unsigned inside =

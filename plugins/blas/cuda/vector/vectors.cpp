@@ -6,27 +6,30 @@
 namespace oprack::blas::cuda {
 namespace {
 
-// Shares rows among threads and blocks, in one way for each plan, so that results repeat.
+// Divides rows among threads and blocks. The division is fixed at planning, so results repeat.
 class RowReducer {
  public:
-  // With `may_replace_b`, out may be b. Results then wait in the workspace until all has been read.
+  // With `may_replace_b`, out may alias b. The results then stay in the workspace until all of b
+  // has been read.
   RowReducer(const sdk::Request& request, Reduction kind, const ReductionArguments& given,
-             bool may_replace_b = false)
+             const GemmPositions& positions, bool may_replace_b = false)
       : function_(row_reduction(given.gemm.a.dtype, kind)),
         planned_(given),
+        positions_(positions),
         lines_(given.gemm.batch * given.gemm.m) {
     const GemmArguments& gemm = given.gemm;
     const int run = run_length(sdk::size_of(gemm.a.dtype));
     const int64_t runs = std::max<int64_t>(sdk::ceil_div(gemm.k, run), 1);
     const int64_t line_step = gemm.m > 1 ? std::abs(gemm.a.row_stride) : gemm.a.batch_step();
     const int64_t ample_blocks = 2 * int64_t{function_.resident_blocks()};
-    // A thread takes this many runs before a row is worth sharing further.
+    // Giving a row more threads pays only while each thread keeps this many runs.
     constexpr int brief = 4;
 
     int& lanes = planned_.lanes;
     planned_.lanes_adjoin = line_step == 0 || std::abs(gemm.a.column_stride) <= line_step;
     if (planned_.lanes_adjoin) {
-      // Fewer lanes spend less on joining, so long as they fill the device and whole sectors.
+      // Fewer lanes spend less time joining, but they must still fill the device and read whole
+      // memory sectors.
       lanes = power_of_two_for(runs, vector_threads);
       while (lanes > 8 && lanes * brief > runs && blocks_with(lanes) >= 2 * ample_blocks)
         lanes /= 2;
@@ -57,19 +60,14 @@ class RowReducer {
 
   uint64_t workspace_bytes() const { return workspace_bytes_; }
 
- protected:
-  // With the pointers of a launch whose inputs are a, b and c.
-  ReductionArguments bind(const sdk::Launch& launch, int input_count) const {
-    ReductionArguments bound = planned_;
-    Matrices* inputs[] = {&bound.gemm.a, &bound.gemm.b, &bound.gemm.c};
-    for (int i = 0; i < input_count; ++i) inputs[i]->point_at(launch.input(i));
-    bound.gemm.out.point_at(launch.output());
-    const bool replaces_b = workspace_bytes_ > 0 && bound.gemm.b.data == bound.gemm.out.data;
-    if (bound.parts > 1 || replaces_b) bound.partials = launch.workspace();
-    return bound;
-  }
-
-  void run(ReductionArguments arguments, cudaStream_t stream) const {
+  void launch(const sdk::Launch& launch) const {
+    cudaStream_t stream = stream_of(launch);
+    ReductionArguments arguments = planned_;
+    positions_.bind(arguments.gemm, launch);
+    arguments.is_unit &= arguments.gemm.k > 0;
+    const bool replaces_b =
+        workspace_bytes_ > 0 && arguments.gemm.b.data == arguments.gemm.out.data;
+    if (arguments.parts > 1 || replaces_b) arguments.partials = launch.workspace();
     function_.launch(grid_of(blocks_with(arguments.lanes), arguments.parts), arguments, stream);
     if (!arguments.partials) return;
     arguments.finishes = true;
@@ -83,6 +81,7 @@ class RowReducer {
 
   DeviceFunction<ReductionArguments> function_;
   ReductionArguments planned_;
+  GemmPositions positions_;
   int64_t lines_;
   uint64_t workspace_bytes_ = 0;
 };
@@ -90,11 +89,9 @@ class RowReducer {
 template <Reduction kind>
 struct VectorReduction : RowReducer {
   explicit VectorReduction(const sdk::Request& request)
-      : RowReducer(request, kind, arguments_for(ReductionProblem(request))) {}
-
-  void launch(const sdk::Launch& launch) const {
-    run(bind(launch, kind == Reduction::product ? 2 : 1), stream_of(launch));
-  }
+      : RowReducer(request, kind, arguments_for(ReductionProblem(request)),
+                   {.a = request.input_index("x"),
+                    .b = kind == Reduction::product ? request.input_index("y") : -1}) {}
 
   static ReductionArguments arguments_for(const ReductionProblem& problem) {
     ReductionArguments arguments;
@@ -114,14 +111,9 @@ struct VectorReduction : RowReducer {
 };
 
 struct Gemv : RowReducer {
-  explicit Gemv(const sdk::Request& request)
-      : RowReducer(request, Reduction::product, {arguments_of(GemvProblem(request))}) {}
-
-  void launch(const sdk::Launch& launch) const {
-    ReductionArguments arguments = bind(launch, 3);
-    arguments.gemm.bind_scalars(launch);
-    run(arguments, stream_of(launch));
-  }
+  explicit Gemv(const sdk::Request& request) : Gemv(request, GemvProblem(request)) {}
+  Gemv(const sdk::Request& request, const GemvProblem& problem)
+      : RowReducer(request, Reduction::product, {arguments_of(problem)}, positions_of(problem)) {}
 };
 
 // trmv, and trmm with one column.
@@ -130,16 +122,11 @@ struct Trmv : RowReducer {
     if (TriangularProblem(request).n > 1) sdk::unsupported("b has more than one column");
   }
 
-  explicit Trmv(const sdk::Request& request)
-      : RowReducer(request, Reduction::product, arguments_for(TriangularProblem(request)), true),
-        has_alpha(TriangularProblem(request).has_alpha) {}
-
-  void launch(const sdk::Launch& launch) const {
-    ReductionArguments arguments = bind(launch, 2);
-    if (has_alpha) arguments.gemm.bind_scalars(launch);
-    arguments.is_unit &= arguments.gemm.k > 0;
-    run(arguments, stream_of(launch));
-  }
+  explicit Trmv(const sdk::Request& request) : Trmv(request, TriangularProblem(request)) {}
+  Trmv(const sdk::Request& request, const TriangularProblem& problem)
+      : RowReducer(request, Reduction::product, arguments_for(problem),
+                   {.a = problem.a_input, .b = problem.b_input, .alpha = problem.alpha_scalar},
+                   true) {}
 
   static ReductionArguments arguments_for(const TriangularProblem& problem) {
     return {.gemm = {.m = problem.m,
@@ -153,8 +140,6 @@ struct Trmv : RowReducer {
             .region = region_of(problem.triangle),
             .is_unit = problem.diagonal == Diagonal::unit};
   }
-
-  bool has_alpha;
 };
 
 template <Update kind>
@@ -179,7 +164,7 @@ class RankUpdate {
   }
 
   void launch(const sdk::Launch& launch) const {
-    const oprack_scalar& alpha = launch.scalar(ger_alpha);
+    const oprack_scalar& alpha = launch.scalar(problem_.alpha_scalar);
     problem_.check_alpha(alpha);
     UpdateArguments arguments = planned_;
     arguments.a.point_at(problem_.has_a ? launch.input(problem_.a_input) : nullptr);
@@ -190,7 +175,7 @@ class RankUpdate {
       auto& [first, second] = arguments.products;
       first.alpha = second.alpha = alpha;
       if (problem_.conjugate) second.alpha.imag = -alpha.imag;
-      first.x.point_at(launch.input(0));
+      first.x.point_at(launch.input(problem_.x_input));
       first.y.point_at(launch.input(problem_.y_input));
       second.x.data = first.y.data;
       second.y.data = first.x.data;

@@ -1,5 +1,5 @@
-// For kernels that nvcc builds: a __global__ function that is loaded while planning, so that
-// launching it only queues work.
+// Helpers for kernels that nvcc builds. `DeviceFunction` loads a __global__ function during
+// planning, so that a launch only queues work and can be captured in a CUDA graph.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -13,7 +13,7 @@ namespace oprack::sdk::cuda {
 
 inline constexpr int warp_size = 32;
 inline constexpr unsigned all_lanes = ~0U;
-// Limits of a grid's first axis, and of each of the others.
+// The most blocks along a grid's x axis, and along its y or z axis.
 inline constexpr int64_t max_grid_x = INT32_MAX;
 inline constexpr int64_t max_grid_yz = 65535;
 
@@ -41,12 +41,12 @@ inline void load_function(const void* function, size_t shared_bytes) {
   const cudaError_t status = cudaFuncGetAttributes(&attributes, function);
   if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||
       status == cudaErrorUnsupportedPtxVersion) {
-    cudaGetLastError();  // or the next kernel's launch would report it
+    cudaGetLastError();  // clears the error, which the next launch would otherwise report
     unsupported("it was built for another GPU: ", cudaGetErrorString(status));
   }
   check(status, "loading a kernel");
   if (shared_bytes <= static_cast<size_t>(attributes.maxDynamicSharedSizeBytes)) return;
-  // All plans share this setting, so it goes straight to its greatest value.
+  // The limit belongs to the function and not to one plan, so raise it straight to its maximum.
   check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              static_cast<int>(shared_memory_limit() - attributes.sharedSizeBytes)),
         "raising a kernel's shared memory limit");
@@ -60,7 +60,7 @@ inline dim3 grid_of(int64_t x, int64_t y = 1, int64_t z = 1) {
   return {static_cast<unsigned>(x), static_cast<unsigned>(y), static_cast<unsigned>(z)};
 }
 
-// Has the alignment of its size, so that the GPU moves it in one access.
+// Aligns a value to its size, so that the GPU loads or stores it in one access.
 template <class T>
 struct alignas(sizeof(T)) Aligned {
   T value;
@@ -95,7 +95,8 @@ class DeviceFunction {
           "launching a kernel");
   }
 
-  // For blocks that wait for each other. There may be no more than `resident_blocks`.
+  // A cooperative launch, for blocks that wait for each other. The grid may have at most
+  // `resident_blocks()` blocks.
   void launch_together(dim3 grid, const Arguments& arguments, cudaStream_t stream) const {
     void* pointer = const_cast<Arguments*>(&arguments);
     check(cudaLaunchCooperativeKernel(function_, grid, dim3(threads_), &pointer, shared_bytes_,

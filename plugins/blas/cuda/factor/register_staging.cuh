@@ -5,8 +5,8 @@
 
 namespace oprack::blas::cuda {
 
-// For one matrix, whose copy is row-major. Lanes go along its dense axis; each group of lanes takes
-// every `group_count`th line across it.
+// Moves one matrix, whose shared copy is row-major. A line is a row or column along the operand's
+// dense axis. Lanes go along a line, and each group of lanes takes every `group_count`th line.
 template <class T>
 struct Stager {
   Aligned<T>* copy;
@@ -72,12 +72,12 @@ struct Stager {
   };
 };
 
-// The same for all of a warp's matrices at once, where they follow each other with no gaps. Each
+// Moves all of a warp's matrices at once, if they follow each other in memory with no gaps. Each
 // lane moves at most `count` elements.
 template <class T, int count>
 struct PackedStager {
   Aligned<T>* copies;
-  Divisor padding;  // an element's index over this is the padding that comes before it
+  Divisor padding;  // element i has i / padding elements of padding before it
   int64_t first;
   int elements;
 

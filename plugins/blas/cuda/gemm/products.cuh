@@ -1,4 +1,5 @@
-// Products in ordinary arithmetic, by the element or by the tile, and the writing of results.
+// Building blocks for matrix products without tensor cores: the dot product for one element, a
+// register-tiled product through shared memory, and the epilogue that applies alpha and beta.
 #pragma once
 
 #include "cuda/common/numbers.cuh"
@@ -16,7 +17,7 @@ OPRACK_DEVICE T element(const Matrices& operand, int64_t offset) {
   return conjugate_if(operand.conjugate, value);
 }
 
-// Writes the elements of one matrix of out.
+// The epilogue for one matrix of out.
 template <class T>
 class ResultWriter {
  public:
@@ -46,7 +47,7 @@ class ResultWriter {
   int64_t c_, out_;
 };
 
-// Loads elements `step` apart. Those from `valid` on are 0.
+// Loads `valid` elements that lie `step` apart, and fills the remaining values with 0.
 template <class T, int count>
 OPRACK_DEVICE void load_run(T (&values)[count], const Matrices& operand, int64_t offset,
                             int64_t step, int64_t valid) {
@@ -56,7 +57,7 @@ OPRACK_DEVICE void load_run(T (&values)[count], const Matrices& operand, int64_t
   });
 }
 
-// The part of element (row, column) of a b that comes from every `step`th k, starting at `first`.
+// Sums the terms k = first, first + step, ... of element (row, column) of a b.
 template <class T>
 OPRACK_DEVICE T partial_product(const GemmArguments& arguments, int64_t matrix, int64_t row,
                                 int64_t column, int first = 0, int step = 1) {
@@ -80,7 +81,8 @@ OPRACK_DEVICE T partial_product(const GemmArguments& arguments, int64_t matrix, 
   return total;
 }
 
-// `tile_depth` steps along k of one factor's part of a tile, in shared memory.
+// A slab is the part of one factor that a tile needs for `tile_depth` values of k. It lives in
+// shared memory.
 template <class T, int per_thread>
 struct Slab {
   // The padding spreads writes along k over the banks.
@@ -88,7 +90,7 @@ struct Slab {
   using Run = Pack<T, padding>;
   Run runs[tile_depth][gemm_threads_per_side * per_thread / Run::size + 1];
 
-  // The place along the tile's side of a thread's `i`th element.
+  // The position of a thread's element `i` along the side of the tile.
   static OPRACK_DEVICE int place(int thread, int i) {
     return (i / Run::size * gemm_threads_per_side + thread) * Run::size + i % Run::size;
   }
@@ -103,8 +105,8 @@ struct Slab {
   }
 };
 
-// Carries a factor's slabs from global to shared memory by way of registers. Neighbouring threads
-// go along whichever axis has the shorter stride.
+// Prefetches a factor's slabs into registers, and then stores them in shared memory. Neighbouring
+// threads go along the axis with the shorter stride.
 template <class T, int per_thread>
 class SlabLoader {
  public:
@@ -124,7 +126,7 @@ class SlabLoader {
     valid_ = static_cast<int>(min(left / gemm_threads_per_side, int64_t{per_thread}));
   }
 
-  // Begins to load the next slab, of whose steps at most `depth` exist.
+  // Starts loading the next slab. `depth` values of k remain.
   OPRACK_DEVICE void fetch(int64_t depth) {
     load_run(values_, factor_, offset_, gemm_threads_per_side * side_stride_,
              k_ < depth ? valid_ : 0);
@@ -195,8 +197,8 @@ struct Tile {
     }
   }
 
-  // Stores alpha totals + beta c, but for the elements whose bit i per_thread + j is in `skipped`.
-  // It spends the totals: their rows move up through the registers, which keeps the code short.
+  // Stores alpha totals + beta c. Element (i, j) is left out if `skipped` has bit i per_thread + j.
+  // The totals are destroyed: shifting their rows up avoids unrolling the outer loop.
   OPRACK_DEVICE void write(unsigned skipped = 0) {
     const ResultWriter<T> writer(arguments, matrix);
 #pragma unroll 1

@@ -1,6 +1,10 @@
-// Inverses of matrices that fit in the registers of part of a warp, or of one block.
+// Unblocked Gauss-Jordan inverses of matrices that fit in the registers of part of a warp, or of
+// one block. A matrix passes through shared memory on its way in and out, which coalesces the
+// global accesses and undoes the row permutation. Meanwhile that copy gives the pivots' noise
+// levels.
 #include "cuda/factor/elimination.cuh"
-#include "cuda/factor/inverse_staging.cuh"
+#include "cuda/factor/kernels.hpp"
+#include "cuda/factor/register_staging.cuh"
 
 namespace oprack::blas::cuda {
 namespace {
@@ -11,8 +15,8 @@ struct LaneShape {
   static constexpr int thread_bytes = height * size * sizeof(T);
   static constexpr int threads = thread_bytes > 256 ? 64 : 128;
   static constexpr int groups = threads / lanes;
-  // Short rows leave little to do between loads, so many blocks must be resident to hide them.
-  // 0 leaves that to the compiler.
+  // With short rows there is little arithmetic, so many resident blocks are needed to hide the
+  // latency of loads. 0 leaves the number to the compiler.
   static constexpr int blocks = thread_bytes <= 64 ? 8 : 0;
 };
 
@@ -20,7 +24,7 @@ struct LaneShape {
 template <class T, int lanes, int height>
 __global__ void __launch_bounds__(LaneShape<T, lanes, height>::threads,
                                   LaneShape<T, lanes, height>::blocks)
-    invert_in_lanes(const __grid_constant__ WholeArguments whole) {
+    invert_in_lanes(const __grid_constant__ RegisterInverseArguments whole) {
   using Shape = LaneShape<T, lanes, height>;
   constexpr int size = Shape::size;
   constexpr int groups_in_warp = warp_size / lanes;
@@ -28,7 +32,7 @@ __global__ void __launch_bounds__(LaneShape<T, lanes, height>::threads,
   __shared__ Aligned<T> copies[Shape::groups * size * odd_pitch(size)];
   __shared__ int rows_of_steps[Shape::groups][size];
 
-  const EliminationOperands& arguments = whole.operands;
+  const FactorOperands& arguments = whole.operands;
   const int n = arguments.n;
   const int pitch = odd_pitch(n);
   const int lane = threadIdx.x % lanes;
@@ -60,34 +64,32 @@ __global__ void __launch_bounds__(LaneShape<T, lanes, height>::threads,
     }
   }
 
-  // A row is divided by its pivot only at the end, so its own step leaves it as it is.
-  T inverses[height];
+  T pivots[height];
   int steps[height];
   int info = 0;
 #pragma unroll 1
   for (int step = 0; step < n; ++step) {
-    const Candidate own = mine.best_row(open);
+    const Candidate own = mine.best_row(open, [&](int i) {
+      return noise_level(load<T>(copy + (i * lanes + lane) * pitch + step));
+    });
     const Candidate best = best_lane(own.key, lanes);
     if (best.key == zero_pivot && info == 0) info = step + 1;
     const int taken = best.place == lane ? own.place : -1;
     if (taken >= 0) rows_of_steps[group][step] = taken * lanes + lane;
     const auto eliminate = [&](const typename Registers::Row& pivot_row) {
-      const T inverse = reciprocal(pivot_row[0]);
       T multipliers[height];
-      mine.find_multipliers(multipliers, inverse, -1);
-#pragma unroll
-      for (int i = 0; i < height; ++i) multipliers[i] = select(i == taken, T{}, multipliers[i]);
-      mine.step(multipliers, pivot_row, true);
+      mine.find_multipliers(multipliers, pivot_row[0], taken);
+      mine.subtract(multipliers, pivot_row);
+      mine.bring_in_identity(multipliers, taken);
 #pragma unroll
       for (int i = 0; i < height; ++i) {
         if (i != taken) continue;
-        mine.rows[i][size - 1] = from_parts<T>(1);
-        inverses[i] = inverse;
+        pivots[i] = pivot_row[0];
         steps[i] = step;
         open &= ~(1U << i);
       }
     };
-    // A short row is quicker to shuffle, and a long one to pass through shared memory.
+    // Shuffles broadcast a short row faster, and shared memory a long row.
     if constexpr (lanes < warp_size) {
       typename Registers::Row pivot_row;
 #pragma unroll
@@ -108,6 +110,9 @@ __global__ void __launch_bounds__(LaneShape<T, lanes, height>::threads,
   }
   __syncwarp();
 
+  T inverses[height];
+#pragma unroll
+  for (int i = 0; i < height; ++i) inverses[i] = reciprocal(pivots[i]);
 #pragma unroll
   for (int j = 0; j < size; ++j) {
     const int step = j - (size - n);
@@ -134,12 +139,13 @@ constexpr int warp_columns = 8;
 // lane has every 32nd row of those. One warp finds a step's multipliers, and all apply them.
 template <class T, int height>
 __global__ void __launch_bounds__(height* warp_size / warp_columns * warp_size)
-    invert_in_block(const __grid_constant__ WholeArguments whole) {
-  const EliminationOperands& arguments = whole.operands;
+    invert_in_block(const __grid_constant__ RegisterInverseArguments whole) {
+  const FactorOperands& arguments = whole.operands;
   constexpr int most_rows = height * warp_size;
   using Registers = Rows<T, height, warp_columns>;
   __shared__ typename Registers::Row pivot_rows[most_rows / warp_columns];
-  // Steps use these in turn, so that one barrier a step is enough.
+  __shared__ Aligned<T> pivot_of_row[most_rows];
+  // These are double-buffered, so that each step needs only one barrier.
   __shared__ Aligned<T> shared_multipliers[2][most_rows];
   __shared__ int row_of_step[most_rows];
   __shared__ int step_of_row[most_rows];
@@ -174,43 +180,49 @@ __global__ void __launch_bounds__(height* warp_size / warp_columns * warp_size)
     Aligned<T>* passed = shared_multipliers[step % 2] + lane;
     T multipliers[height];
     if (has_pivot_column) {
-      const Candidate own = mine.best_row(open);
+      const Candidate own = mine.best_row(open, [&](int i) {
+        return noise_level(load<T>(copy + min(i * warp_size + lane, n - 1) * pitch + step));
+      });
       const Candidate best = best_lane(own.key);
       if (best.place == lane) {
-        mine.take(own.place, pivot_rows[warp]);
+        mine.copy(own.place, pivot_rows[warp]);
         row_of_step[step] = own.place * warp_size + lane;
         step_of_row[own.place * warp_size + lane] = step;
         if (best.key == zero_pivot && info == 0) info = step + 1;
       }
       __syncwarp();
-      mine.find_multipliers(multipliers, reciprocal(pivot_rows[warp][0]),
-                            best.place == lane ? own.place : -1);
+      const T pivot = pivot_rows[warp][0];
+      mine.find_multipliers(multipliers, pivot, best.place == lane ? own.place : -1);
 #pragma unroll
       for (int i = 0; i < height; ++i) store(passed + i * warp_size, multipliers[i]);
+      if (best.place == lane) store(pivot_of_row + own.place * warp_size + lane, pivot);
     }
     __syncthreads();
 
     const int pivot_row = row_of_step[step];
-    if (pivot_row % warp_size == lane) {
-      open &= ~(1U << pivot_row / warp_size);
-      if (!has_pivot_column) mine.take(pivot_row / warp_size, pivot_rows[warp]);
+    const int taken = pivot_row % warp_size == lane ? pivot_row / warp_size : -1;
+    if (taken >= 0) {
+      open &= ~(1U << taken);
+      if (!has_pivot_column) mine.copy(taken, pivot_rows[warp]);
     }
 #pragma unroll
     for (int i = 0; i < height; ++i) multipliers[i] = load<T>(passed + i * warp_size);
     __syncwarp();
-    mine.step(multipliers, pivot_rows[warp], has_pivot_column);
+    mine.subtract(multipliers, pivot_rows[warp]);
+    if (has_pivot_column) mine.bring_in_identity(multipliers, taken);
     __syncwarp();
   }
 
 #pragma unroll
-  for (int j = 0; j < warp_columns; ++j) {
-    const int step = warp * warp_columns + (j + n) % warp_columns;
+  for (int i = 0; i < height; ++i) {
+    const int row = i * warp_size + lane;
+    if (row >= n) continue;
+    const T inverse = reciprocal(load<T>(pivot_of_row + row));
+    Aligned<T>* result = copy + step_of_row[row] * pitch;
 #pragma unroll
-    for (int i = 0; i < height; ++i) {
-      const int row = i * warp_size + lane;
-      if (row < n && step < n) {
-        store(copy + step_of_row[row] * pitch + row_of_step[step], mine.rows[i][j]);
-      }
+    for (int j = 0; j < warp_columns; ++j) {
+      const int step = warp * warp_columns + (j + n) % warp_columns;
+      if (step < n) store(result + row_of_step[step], multiply(inverse, mine.rows[i][j]));
     }
   }
   __syncthreads();
@@ -219,14 +231,14 @@ __global__ void __launch_bounds__(height* warp_size / warp_columns * warp_size)
 }
 
 template <class T, int lanes, int height = 1>
-WholeInverse in_lanes() {
+RegisterInverse in_lanes() {
   using Shape = LaneShape<T, lanes, height>;
   return {{invert_in_lanes<T, lanes, height>, Shape::threads}, Shape::groups};
 }
 
 template <class T, int height>
-WholeInverse in_block(int n) {
-  constexpr size_t most_static_bytes = 8192;
+RegisterInverse in_block(int n) {
+  constexpr size_t most_static_bytes = 9216;
   const size_t bytes = sizeof(T) * n * odd_pitch(n);
   if (bytes + most_static_bytes > shared_memory_limit()) return {};
   const int threads = static_cast<int>(sdk::ceil_div(n, warp_columns)) * warp_size;
@@ -235,9 +247,9 @@ WholeInverse in_block(int n) {
 
 }  // namespace
 
-WholeInverse whole_inverse(oprack_dtype dtype, int n) {
-  return with_compute_type(dtype, [n]<class T>(T) -> WholeInverse {
-    // Two rows in a lane halve the shuffles, where the registers allow it.
+RegisterInverse register_inverse(oprack_dtype dtype, int n) {
+  return with_compute_type(dtype, [n]<class T>(T) -> RegisterInverse {
+    // Giving a lane two rows halves the shuffles, if it has the registers for them.
     if (n <= 4) return in_lanes<T, 2, 2>();
     if (n <= 8) return in_lanes<T, 4, 2>();
     constexpr int height = sizeof(T) <= 8 ? 2 : 1;
@@ -245,7 +257,7 @@ WholeInverse whole_inverse(oprack_dtype dtype, int n) {
     if (n <= 32) return in_lanes<T, 32>();
     if (n <= 64) return in_block<T, 2>(n);
     if (n <= 96) return in_block<T, 3>(n);
-    // Such a matrix of c128 would fill all of a multiprocessor's registers.
+    // A c128 matrix of this order would fill all of a multiprocessor's registers.
     if constexpr (!sdk::is_same<T, c128>) {
       if (n <= 128) return in_block<T, 4>(n);
     }

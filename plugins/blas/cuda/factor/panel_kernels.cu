@@ -1,4 +1,6 @@
-// The steps of blocked elimination that choose pivots: each takes a panel of a few columns.
+// The panel step of blocked elimination, which chooses the pivots. A panel is a few columns of the
+// matrix, held in registers with whole rows in each thread. A tall panel spans several blocks,
+// which agree on each pivot through global memory.
 #include "cuda/factor/blocked_workspace.cuh"
 
 namespace oprack::blas::cuda {
@@ -6,7 +8,7 @@ namespace {
 
 constexpr int most_panel_threads = 512;
 
-// The choice of pivots for the steps of one panel.
+// The shared memory in which a block chooses and records the pivots of one panel.
 template <class T, int width>
 struct PanelPivots {
   struct {
@@ -16,7 +18,7 @@ struct PanelPivots {
   } best;
   PivotKey warp_keys[warp_size];
   int rows[width];
-  bool is_zero[width];
+  Aligned<T> values[width];
 
   // Whether this thread has the block's greatest key. A barrier must come before the next call.
   OPRACK_DEVICE bool wins(PivotKey key) {
@@ -30,9 +32,9 @@ struct PanelPivots {
     return in_block.place == warp && in_warp.place == lane;
   }
 
-  // Replaces the block's best row by the best of all the matrix's blocks. Each 4 bytes travel in
-  // one word with the number of the step, so they need no fence. Steps use two offers in turn: a
-  // block can be only one step ahead of another.
+  // Replaces the block's best row by the best row of all the matrix's blocks. Each 8-byte word of
+  // an offer holds 4 bytes of data and the number of the step, so no memory fence is needed. A
+  // block can be at most one step ahead of another, so two offers used in turn are enough.
   OPRACK_DEVICE void agree(uint64_t* all_offers, int step) {
     constexpr int key_word = sizeof best.row / sizeof(unsigned);
     constexpr int words = key_word + 2;
@@ -59,23 +61,51 @@ struct PanelPivots {
     __syncthreads();
   }
 
-  // Records the pivots. It follows a barrier.
-  OPRACK_DEVICE void publish(const Workspace<T>& space, Range steps) const {
-    for (int index = threadIdx.x; index < steps.size(); index += blockDim.x) {
-      space.row_of_step[steps.begin + index] = rows[index];
-      space.step_of_row[rows[index]] = steps.begin + index;
+  // Records the pivots in the workspace, with one warp. Call it after a barrier.
+  OPRACK_DEVICE void publish(const Workspace<T>& space, const StepArguments& arguments) const {
+    const int index = threadIdx.x;
+    const int step = arguments.steps.begin + index;
+    const bool exists = step < arguments.steps.end;
+    const T pivot = exists ? load<T>(values + index) : from_parts<T>(1);
+    if (exists) {
+      space.row_of_step[step] = rows[index];
+      space.step_of_row[rows[index]] = step;
+      if (!arguments.is_lu()) store(space.reciprocals + step, reciprocal(pivot));
     }
-    if (threadIdx.x == 0) {
-      int index = 0;
-      while (index < steps.size() && !is_zero[index]) ++index;
-      if (index < steps.size() && *space.first_zero_pivot == 0) {
-        *space.first_zero_pivot = steps.begin + index + 1;
+    const unsigned zeros = __ballot_sync(all_lanes, pivot_key(pivot) == zero_pivot);
+    if (index == 0 && zeros != 0 && *space.first_zero_pivot == 0) {
+      *space.first_zero_pivot = step + __ffs(zeros);
+    }
+  }
+
+  // Copies the pivot rows' multipliers of earlier steps to the triangle L. A block copies only
+  // those of its `own_rows`, because it cannot see what other blocks have just written. Call it
+  // after a barrier.
+  OPRACK_DEVICE void fill_triangle(const Workspace<T>& space, Range steps, Range own_rows) const {
+    constexpr int run = 8;
+    const int first_step = steps.begin & -space.depth;
+    const int count = (steps.end - first_step) * width;
+    for (int first = threadIdx.x; first < count; first += run * blockDim.x) {
+      // The block's size is a multiple of `width`, so a thread keeps to one pivot row.
+      const int step = steps.begin + first % width;
+      if (step >= steps.end || !own_rows.holds(rows[first % width])) return;
+      const auto earlier = [&](int i) {
+        return first_step + static_cast<int>(first + i * blockDim.x) / width;
+      };
+      Aligned<T> moved[run];
+#pragma unroll
+      for (int i = 0; i < run; ++i) {
+        if (earlier(i) < step) moved[i] = *space.multiplier_at(earlier(i), rows[first % width]);
+      }
+#pragma unroll
+      for (int i = 0; i < run; ++i) {
+        if (earlier(i) < step) *space.triangle_at(step, earlier(i)) = moved[i];
       }
     }
   }
 };
 
-// Brings the columns back to their places after fewer than `width` steps.
+// Completes the rotation of the columns after a panel of fewer than `width` steps.
 template <class T, int width>
 OPRACK_DEVICE void finish_rotation(Line<T, width>& row, int steps) {
 #pragma unroll 1
@@ -86,8 +116,8 @@ OPRACK_DEVICE void finish_rotation(Line<T, width>& row, int steps) {
   }
 }
 
-// A thread's row of a panel. Neighbouring lanes move their rows together, so that each access
-// covers a run of one row, and trade packs among themselves.
+// Loads and stores a thread's row of a panel. To coalesce the accesses, neighbouring lanes access
+// adjacent packs of one row at a time, and then transpose the packs by shuffles.
 template <class T, int width>
 struct RowMover {
   static constexpr int packs = width / Pack<T>::size;
@@ -142,53 +172,66 @@ __global__ void __launch_bounds__(most_panel_threads) panel(const StepArguments 
   __shared__ PanelPivots<T, width> pivots;
   const Workspace<T> space(arguments.state, blockIdx.z);
   const Range steps = arguments.steps;
-  const bool factors = arguments.factors;
-  const int top = first_panel_row(steps, factors);
+  const bool is_lu = arguments.is_lu();
+  const int top = arguments.first_panel_row();
   const auto row_of = [&](int i) {
     return static_cast<int>(top + (blockIdx.x * height + i) * blockDim.x + threadIdx.x);
   };
 
   Rows<T, height, width> mine;
   unsigned open = 0;
+  int original_rows[height];
+  unsigned noise[height];
 #pragma unroll
   for (int i = 0; i < height; ++i) {
-    const int row = row_of(i);
+    const int row = row_of(i), clamped = min(row, space.n - 1);
+    original_rows[i] = is_lu ? space.original_row[clamped] : clamped;
+    noise[i] = *space.noise_at(original_rows[i], steps.begin);
     Mover{space, row, steps.begin}.load(mine.rows[i]);
-    const bool is_open =
-        factors ? row >= steps.begin : space.step_of_row[min(row, space.n - 1)] < 0;
+    const bool is_open = is_lu ? row >= steps.begin : space.step_of_row[clamped] < 0;
     if (is_open && row < space.n) open |= 1U << i;
   }
 
 #pragma unroll 1
   for (int index = 0; index < steps.size(); ++index) {
-    const Candidate own = mine.best_row(open);
+    const int step = steps.begin + index;
+    const Candidate own = mine.best_row(open, [&](int i) { return unpack_noise<T>(noise[i]); });
+    // Prefetch the next step's noise levels.
+#pragma unroll
+    for (int i = 0; i < height; ++i) {
+      noise[i] = *space.noise_at(original_rows[i], min(step + 1, steps.end - 1));
+    }
     const bool is_best = pivots.wins(own.key);
     if (is_best) {
       mine.copy(own.place, pivots.best.row);
       pivots.best.key = own.key;
       pivots.best.place = row_of(own.place);
     }
-    if (factors && __any_sync(all_lanes, is_best)) {
+    if (is_lu && __any_sync(all_lanes, is_best)) {
       __syncwarp();
       const int lane = threadIdx.x % warp_size;
       if (lane < index) pivots.best.row[width - 1 - lane] = T{};
     }
     __syncthreads();
-    if (gridDim.x > 1) pivots.agree(arguments.state.offers, steps.begin + index);
-
-    const T inverse = reciprocal(pivots.best.row[0]);
+    if (gridDim.x > 1) pivots.agree(arguments.state.offers, step);
     const int taken = pivots.best.place == row_of(own.place) && is_best ? own.place : -1;
     if (taken >= 0) open &= ~(1U << taken);
     if (threadIdx.x == 0) {
       pivots.rows[index] = pivots.best.place;
-      pivots.is_zero[index] = pivots.best.key == zero_pivot;
+      store(pivots.values + index, pivots.best.row[0]);
     }
-    if (factors) {
-      mine.eliminate_open(pivots.best.row, inverse, open);
-    } else {
-      if (taken >= 0) mine.clear(taken);
-      mine.eliminate(pivots.best.row, inverse, taken);
+    if (is_lu) {
+      mine.eliminate_open(pivots.best.row, open);
+      continue;
     }
+    T multipliers[height];
+    mine.find_multipliers(multipliers, pivots.best.row[0], taken);
+#pragma unroll
+    for (int i = 0; i < height; ++i) {
+      if (row_of(i) < space.n) store(space.multiplier_at(step, row_of(i)), multipliers[i]);
+    }
+    mine.subtract(multipliers, pivots.best.row);
+    mine.bring_in_identity(multipliers, taken);
   }
 
 #pragma unroll
@@ -197,11 +240,12 @@ __global__ void __launch_bounds__(most_panel_threads) panel(const StepArguments 
     Mover{space, row_of(i), steps.begin}.store(mine.rows[i]);
   }
   __syncthreads();
-  if (blockIdx.x == 0) pivots.publish(space, steps);
-  if (!factors) space.keep_pivot_rows(arguments, pivots.rows);
+  const int block_rows = height * blockDim.x, first_row = blockIdx.x * block_rows;
+  if (!is_lu) pivots.fill_triangle(space, steps, {first_row, first_row + block_rows});
+  if (blockIdx.x == 0 && threadIdx.x < warp_size) pivots.publish(space, arguments);
 }
 
-// The more rows a thread holds, the fewer columns.
+// A thread has a fixed budget of registers, so a greater height makes the panel narrower.
 template <class T, int height>
 PanelElimination panel_of(int n) {
   constexpr int bytes_per_thread = 256;
@@ -222,7 +266,7 @@ PanelElimination panel_of(int n) {
 PanelElimination panel_elimination(oprack_dtype dtype, int n, PanelShape shape) {
   return with_compute_type(dtype, [=]<class T>(T) {
     if (shape == PanelShape::narrow) return panel_of<T, 8>(n);
-    // Two rows of f32 fit at full width, which beats waiting for other blocks.
+    // A thread can hold two full-width rows of f32, which is faster than using several blocks.
     if constexpr (sdk::is_same<T, f32>) {
       if (n > most_panel_threads && n <= 2 * most_panel_threads) return panel_of<T, 2>(n);
     }

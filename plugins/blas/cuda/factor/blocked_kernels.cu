@@ -1,9 +1,6 @@
-// Blocked elimination outside its panels: copies to and from the workspace, and updates.
-//
-// Steps taken on their own columns leave a matrix P there. Applying them to other columns is then a
-// product: clear the pivot rows, and add P times those rows as they were.
-#include <cuda_pipeline_primitives.h>
-
+// Blocked elimination outside its panels: the copies to and from the workspace, LU's row swaps, and
+// Gauss-Jordan's substitution and update. blocked_kernels.hpp describes the algorithm.
+#include "cuda/common/staging.cuh"
 #include "cuda/factor/blocked_workspace.cuh"
 
 namespace oprack::blas::cuda {
@@ -39,15 +36,20 @@ __global__ void __launch_bounds__(transfer_threads)
   const int64_t first = a.batch_offset(matrix) + row * a.row_stride;
   with_same_kind<T>(a, [&](const auto* data) {
     move_line<T>(
-        (space.n + update_columns - 1) / update_columns * update_columns,
+        padded_order(space.n),
         [&](int j) { return j < space.n ? load<T>(data + first + j * a.column_stride) : T{}; },
-        [&](int j, T value) { store(space.template at<Aligned<T>>(row, j), value); });
+        [&](int j, T value) {
+          store(space.at(row, j), value);
+          *space.noise_at(row, j) = pack_noise(noise_level(value));
+        });
   });
   if (threadIdx.x % warp_size != 0) return;
+  space.original_row[row] = row;
   space.step_of_row[row] = -1;
   if (row == 0) *space.first_zero_pivot = 0;
 }
 
+// Undoes the permutation, and divides each row by its pivot.
 template <class T>
 __global__ void __launch_bounds__(transfer_threads)
     store_inverses(const __grid_constant__ TransferArguments arguments) {
@@ -67,8 +69,8 @@ __global__ void __launch_bounds__(transfer_threads)
         space.n,
         [&](int j) {
           const int other = moving[j];
-          return load<T>(
-              space.template at<Aligned<T>>(by_rows ? fixed : other, by_rows ? other : fixed));
+          return multiply(load<T>(space.reciprocals + (by_rows ? line : j)),
+                          load<T>(space.at(by_rows ? fixed : other, by_rows ? other : fixed)));
         },
         [&](int j, T value) { store(data + first + j * along, value); });
   });
@@ -82,36 +84,18 @@ __global__ void report(const __grid_constant__ TransferArguments arguments) {
 template <class T>
 __global__ void __launch_bounds__(transfer_threads) gather(const StepArguments arguments) {
   const Workspace<T> space(arguments.state, blockIdx.z);
-  space.keep_pivot_rows(arguments, space.row_of_step + arguments.steps.begin);
-}
-
-template <class T>
-__global__ void __launch_bounds__(transfer_threads) lift(const LiftArguments arguments) {
   constexpr int pack = Pack<T>::size;
-  const Workspace<T> space(arguments.state, blockIdx.z);
-  const Range steps = arguments.steps;
-  const int row = blockIdx.x;
-  auto* multipliers = static_cast<Aligned<T>*>(arguments.multipliers) +
-                      (int64_t{blockIdx.z} * space.n + row) * wide_steps;
-  for (int j = threadIdx.x; j < steps.size(); j += transfer_threads) {
-    multipliers[j] = *space.template at<Aligned<T>>(row, steps.begin + j);
-  }
-  const int step = space.step_of_row[row];
-  if (!steps.holds(step)) return;
-  T* pivot_row = static_cast<T*>(arguments.pivot_rows) +
-                 (int64_t{blockIdx.z} * wide_steps + step - steps.begin) * space.pitch;
+  const int step = arguments.steps.begin + blockIdx.x;
+  const int row = space.row_of_step[step];
+#pragma unroll 4
   for (int column = threadIdx.x * pack; column < space.pitch; column += transfer_threads * pack) {
-    // Zeros in the steps' own columns let one product serve all columns.
-    Pack<T> moved{};
-    if (!steps.holds(column)) {
-      moved = *space.template at<Pack<T>>(row, column);
-      *space.template at<Pack<T>>(row, column) = Pack<T>{};
-    }
-    *reinterpret_cast<Pack<T>*>(pivot_row + column) = moved;
+    // With zeros in the steps' own columns, one product can cover the columns on both sides.
+    *space.pivot_row_at(step, column) =
+        arguments.steps.holds(column) ? Pack<T>{} : *space.template at<Pack<T>>(row, column);
   }
 }
 
-// The rows at the top that gave no pivot go, in order, to the places that pivot rows leave.
+// The top rows that gave no pivot move, in order, to the places that the pivot rows leave.
 template <class T>
 __global__ void __launch_bounds__(transfer_threads) swap_rows(const StepArguments arguments) {
   constexpr int warps = transfer_threads / warp_size;
@@ -126,9 +110,12 @@ __global__ void __launch_bounds__(transfer_threads) swap_rows(const StepArgument
   unsigned leaving = ~staying;
   for (int rank = __popc(arriving & ((1U << lane) - 1)); rank > 0; --rank) leaving &= leaving - 1;
   const int displaced_row = steps.begin + __ffs(leaving) - 1;
+  if (blockIdx.x == 0 && threadIdx.x < warp_size && pivot_row >= steps.end) {
+    space.original_row[pivot_row] = space.original_row[displaced_row];
+  }
 
   const int column = arguments.columns.begin + blockIdx.x * update_columns + lane;
-  const auto at = [&](int row) { return space.template at<Aligned<T>>(row, column); };
+  const auto at = [&](int row) { return space.at(row, column); };
   const auto index_of = [](int i) { return static_cast<int>(i * warps + threadIdx.x / warp_size); };
   const bool exists = column < arguments.columns.end;
   int sources[run];
@@ -148,6 +135,84 @@ __global__ void __launch_bounds__(transfer_threads) swap_rows(const StepArgument
   }
 }
 
+// The first column of the block's tile. The grid's first axis covers the tiles of `columns`, except
+// for those that lie wholly inside `steps`.
+OPRACK_DEVICE int left_of_tile(const StepArguments& arguments) {
+  const int left = arguments.columns.begin + blockIdx.x * update_columns;
+  if (left < arguments.steps.begin) return left;
+  return left + arguments.steps.size() / update_columns * update_columns;
+}
+
+// Each group of `lanes` lanes has one pack of columns, and deals its rows out cyclically. Step t
+// shuffles row t to the group, and every later row subtracts its multiple.
+template <class T>
+struct Substitution {
+  static constexpr int pack = Pack<T>::size;
+  static constexpr int lanes = 8;
+  static constexpr int threads = lanes * update_columns / pack;
+  static constexpr int pitch = block_steps + pack;  // of L; the padding avoids bank conflicts
+  static constexpr size_t shared_bytes = sizeof(T) * block_steps * pitch;
+
+  // For at most `height` x `lanes` steps.
+  template <int height>
+  static OPRACK_DEVICE void run(const Workspace<T>& space, Range steps, int left) {
+    constexpr int packs = height * lanes / pack;
+    Aligned<T>* triangle = dynamic_shared<T>();
+    for (int item = threadIdx.x; item < steps.size() * packs; item += threads) {
+      const int i = item / packs, j = item % packs * pack;
+      if (j >= i) continue;
+      __pipeline_memcpy_async(triangle + i * pitch + j,
+                              space.triangle_at(steps.begin + i, steps.begin + j), sizeof(Pack<T>));
+    }
+    const int lane = threadIdx.x % lanes;
+    const int column = left + threadIdx.x / lanes * pack;
+    const auto step_of = [&](int i) { return steps.begin + i * lanes + lane; };
+    Pack<T> rows[height];
+#pragma unroll
+    for (int i = 0; i < height; ++i) {
+      const int row = space.row_of_step[min(step_of(i), steps.end - 1)];
+      rows[i] = *space.template at<Pack<T>>(row, column);
+    }
+    await_staging();
+
+    // Rows past the last step compute with unset parts of L. They reach no other row.
+#pragma unroll
+    for (int i = 0; i < height; ++i) {
+      if (i * lanes >= steps.size()) break;
+#pragma unroll 2
+      for (int owner = 0; owner < lanes; ++owner) {
+        Pack<T> finished;
+#pragma unroll
+        for (int e = 0; e < pack; ++e) finished.at[e] = from_lane(rows[i].at[e], owner, lanes);
+#pragma unroll
+        for (int below = i; below < height; ++below) {
+          const T factor = load<T>(triangle + (below * lanes + lane) * pitch + i * lanes + owner);
+#pragma unroll
+          for (int e = 0; e < pack; ++e) {
+            T& value = rows[below].at[e];
+            value = select(below > i || lane > owner,
+                           multiply_subtract(factor, finished.at[e], value), value);
+          }
+        }
+      }
+      if (step_of(i) < steps.end) *space.pivot_row_at(step_of(i), column) = rows[i];
+    }
+  }
+};
+
+template <class T>
+__global__ void __launch_bounds__(Substitution<T>::threads)
+    substitute(const StepArguments arguments) {
+  constexpr int height = block_steps / Substitution<T>::lanes;
+  const Workspace<T> space(arguments.state, blockIdx.z);
+  if (arguments.steps.size() > block_steps / 2) {
+    Substitution<T>::template run<height>(space, arguments.steps, left_of_tile(arguments));
+  } else {
+    Substitution<T>::template run<height / 2>(space, arguments.steps, left_of_tile(arguments));
+  }
+}
+
+// The shared memory of an update: `depth` steps of M and of W.
 template <class T>
 struct UpdateTile {
   static constexpr int pack = Pack<T>::size;
@@ -159,38 +224,34 @@ struct UpdateTile {
   static constexpr int rows = threads_down * thread_rows;
   static constexpr int depth = sizeof(T) > 8 ? 16 : 32;
 
-  Pack<T> multipliers[rows][depth / pack + 1];
+  Pack<T> multipliers[depth][rows / pack];
   Pack<T> pivot_rows[depth][update_columns / pack];
 
-  // Takes the first `depth` of the steps. Whatever lies past them reads as 0.
+  // Starts loading the first `depth` of the steps. Whatever lies outside the matrix is left unset.
   OPRACK_DEVICE void fill(const Workspace<T>& space, int top, int left, Range steps) {
-    const auto copy = [](Pack<T>& to, const Pack<T>* from, bool exists) {
-      if (exists) {
-        __pipeline_memcpy_async(&to, from, sizeof to);
-      } else {
-        to = Pack<T>{};
-      }
-    };
 #pragma unroll
-    for (int first = 0; first < rows * (depth / pack); first += threads) {
-      const int i = (first + threadIdx.x) / (depth / pack);
-      const int j = (first + threadIdx.x) % (depth / pack);
-      const int step = steps.begin + j * pack;
-      copy(multipliers[i][j], space.template at<Pack<T>>(top + i, step),
-           top + i < space.n && step < steps.end);
+    for (int first = 0; first < depth * (rows / pack); first += threads) {
+      const int k = (first + threadIdx.x) / (rows / pack);
+      const int i = (first + threadIdx.x) % (rows / pack);
+      if (k >= steps.size() || top + i * pack >= space.n) continue;
+      __pipeline_memcpy_async(&multipliers[k][i],
+                              space.multiplier_at(steps.begin + k, top + i * pack),
+                              sizeof(Pack<T>));
     }
 #pragma unroll
     for (int first = 0; first < depth * (update_columns / pack); first += threads) {
-      const int i = (first + threadIdx.x) / (update_columns / pack);
+      const int k = (first + threadIdx.x) / (update_columns / pack);
       const int j = (first + threadIdx.x) % (update_columns / pack);
-      copy(pivot_rows[i][j], space.in_pivot_row(steps.begin + i, left + j * pack),
-           steps.begin + i < steps.end);
+      if (k >= steps.size()) continue;
+      __pipeline_memcpy_async(
+          &pivot_rows[k][j], space.pivot_row_at(steps.begin + k, left + j * pack), sizeof(Pack<T>));
     }
     __pipeline_commit();
   }
 };
 
-// The grid's first axis runs over the tiles of `columns` that hold any column outside `steps`.
+// Each total starts from the old element and subtracts the steps in order, as `substitute` does.
+// Equal rows therefore stay equal, and cancel exactly when one of them gives a pivot.
 template <class T>
 __global__ void __launch_bounds__(UpdateTile<T>::threads) update(const StepArguments arguments) {
   using Tile = UpdateTile<T>;
@@ -198,8 +259,7 @@ __global__ void __launch_bounds__(UpdateTile<T>::threads) update(const StepArgum
   const Workspace<T> space(arguments.state, blockIdx.z);
   const Range steps = arguments.steps;
   const int top = blockIdx.y * Tile::rows;
-  int left = arguments.columns.begin + blockIdx.x * update_columns;
-  if (left >= steps.begin) left += steps.size() / update_columns * update_columns;
+  const int left = left_of_tile(arguments);
   const int x = threadIdx.x % Tile::threads_across;
   const int y = threadIdx.x / Tile::threads_across;
 
@@ -209,7 +269,8 @@ __global__ void __launch_bounds__(UpdateTile<T>::threads) update(const StepArgum
     for (int i = 0; i < Tile::thread_rows; ++i) {
 #pragma unroll
       for (int j = 0; j < Tile::thread_packs; ++j) {
-        const int row = top + i * Tile::threads_down + y;
+        const int row =
+            top + (i / Tile::pack * Tile::threads_down + y) * Tile::pack + i % Tile::pack;
         const int column = left + (j * Tile::threads_across + x) * Tile::pack;
         action(totals[i][j], row, column, row < space.n && !steps.holds(column));
       }
@@ -220,34 +281,26 @@ __global__ void __launch_bounds__(UpdateTile<T>::threads) update(const StepArgum
   for_each_pack([&](Pack<T>& total, int row, int column, bool is_updated) {
     total = is_updated ? *space.template at<Pack<T>>(row, column) : Pack<T>{};
   });
-  for_each_pack([&](Pack<T>& total, int row, int, bool) {
-    if (steps.holds(space.step_of_row[min(row, space.n - 1)])) total = Pack<T>{};
-  });
-
   for (Range rest = steps;;) {
     __pipeline_wait_prior(0);
     __syncthreads();
-    const int packs = (min(rest.size(), Tile::depth) + Tile::pack - 1) / Tile::pack;
-#pragma unroll 2
-    for (int k = 0; k < packs; ++k) {
-      Pack<T> multipliers[Tile::thread_rows];
+    const int depth = min(rest.size(), Tile::depth);
+#pragma unroll 4
+    for (int k = 0; k < depth; ++k) {
+      Pack<T> multipliers[Tile::thread_rows / Tile::pack];
 #pragma unroll
-      for (int i = 0; i < Tile::thread_rows; ++i) {
-        multipliers[i] = tile.multipliers[i * Tile::threads_down + y][k];
+      for (int i = 0; i < Tile::thread_rows / Tile::pack; ++i) {
+        multipliers[i] = tile.multipliers[k][i * Tile::threads_down + y];
       }
 #pragma unroll
-      for (int within = 0; within < Tile::pack; ++within) {
+      for (int j = 0; j < Tile::thread_packs; ++j) {
+        const Pack<T> pivots = tile.pivot_rows[k][j * Tile::threads_across + x];
 #pragma unroll
-        for (int j = 0; j < Tile::thread_packs; ++j) {
-          const Pack<T> pivots =
-              tile.pivot_rows[k * Tile::pack + within][j * Tile::threads_across + x];
+        for (int i = 0; i < Tile::thread_rows; ++i) {
 #pragma unroll
-          for (int i = 0; i < Tile::thread_rows; ++i) {
-#pragma unroll
-            for (int e = 0; e < Tile::pack; ++e) {
-              totals[i][j].at[e] =
-                  multiply_add(multipliers[i].at[within], pivots.at[e], totals[i][j].at[e]);
-            }
+          for (int e = 0; e < Tile::pack; ++e) {
+            totals[i][j].at[e] = multiply_subtract(multipliers[i / Tile::pack].at[i % Tile::pack],
+                                                   pivots.at[e], totals[i][j].at[e]);
           }
         }
       }
@@ -265,15 +318,15 @@ __global__ void __launch_bounds__(UpdateTile<T>::threads) update(const StepArgum
 
 }  // namespace
 
-BlockedInverse blocked_inverse(oprack_dtype dtype) {
+BlockedFunctions blocked_functions(oprack_dtype dtype) {
   return with_compute_type(dtype, []<class T>(T) {
-    BlockedInverse functions;
+    BlockedFunctions functions;
     functions.load = {load_matrices<T>, transfer_threads};
     functions.store = {store_inverses<T>, transfer_threads};
     functions.gather = {gather<T>, transfer_threads};
     functions.update = {update<T>, UpdateTile<T>::threads};
     functions.update_rows = UpdateTile<T>::rows;
-    functions.lift = {lift<T>, transfer_threads};
+    functions.substitute = {substitute<T>, Substitution<T>::threads, Substitution<T>::shared_bytes};
     functions.swap = {swap_rows<T>, transfer_threads};
     functions.report = {report, 1};
     return functions;

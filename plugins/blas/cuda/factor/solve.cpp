@@ -1,11 +1,13 @@
-// solve and cholesky, and their _ex forms.
-#include "cuda/factor/elimination.hpp"
+// solve and solve_ex, by LU factorisation with partial pivoting and back substitution.
+#include "cuda/factor/blocked.hpp"
+#include "cuda/factor/kernels.hpp"
 #include "cuda/triangular/triangular.hpp"
+#include "cuda/vector/block_copy.hpp"
 
 namespace oprack::blas::cuda {
 namespace {
 
-// Whole systems in shared memory. Each strip of b has its own copy of a.
+// Solves whole systems in shared memory. Each strip of b factors its own copy of a.
 class SmallSolve {
  public:
   static void supports(const sdk::Request& request) {
@@ -20,7 +22,7 @@ class SmallSolve {
   void launch(const sdk::Launch& launch) const {
     SystemArguments arguments = planned_;
     arguments.operands = planned_.operands.bind(launch);
-    arguments.b.point_at(launch.input(triangular_b));
+    arguments.b.point_at(launch.input(b_input_));
     function_.launch(grid_, arguments, stream_of(launch));
   }
 
@@ -28,9 +30,9 @@ class SmallSolve {
   static constexpr int least_strip = 16;
 
   explicit SmallSolve(const SolveProblem& problem)
-      : planned_{
-            EliminationOperands(problem), {problem.b, problem.batch, SolveProblem::b_operand}, {}} {
-    const EliminationOperands& operands = planned_.operands;
+      : planned_{FactorOperands(problem), {problem.b, problem.batch, SolveProblem::b_operand}, {}},
+        b_input_(problem.b_input) {
+    const FactorOperands& operands = planned_.operands;
     const int n = operands.n;
     const int64_t element_bytes = sdk::size_of(problem.a.dtype);
     Strips& strips = planned_.strips;
@@ -39,8 +41,9 @@ class SmallSolve {
         std::min<int64_t>(strips.columns, element_bytes > 8 ? least_strip : leaf_order));
     strips.lanes = power_of_two_for(n, warp_size);
     const int pitch = odd_pitch(n + strips.width);
-    const int64_t bytes = std::max(n, 1) * pitch * element_bytes;
-    // Teams repeat the search for pivots, so there are only as many as would otherwise be idle.
+    const int64_t bytes =
+        std::max(n, 1) * (pitch * element_bytes + n * int64_t{sizeof(PackedNoise)});
+    // Every team repeats the pivot search, so only threads that would be idle form extra teams.
     strips.count = matrices_per_block(operands.batch, bytes, strips.lanes);
     strips.teams = static_cast<int>(std::bit_floor(
         static_cast<unsigned>(std::min(staging_threads / (strips.count * strips.lanes), 8))));
@@ -57,11 +60,12 @@ class SmallSolve {
   }
 
   SystemArguments planned_;
+  int b_input_;
   DeviceFunction<SystemArguments> function_;
   dim3 grid_;
 };
 
-// LU factors of a, with b carried along as further columns, and then substitution backwards.
+// Right-looking blocked LU of the augmented matrix [a b], and then back substitution.
 class BlockedSolve : public BlockedElimination {
  public:
   explicit BlockedSolve(const sdk::Request& request, PanelShape shape = PanelShape::wide)
@@ -88,12 +92,11 @@ class BlockedSolve : public BlockedElimination {
 
  private:
   BlockedSolve(const sdk::Request& request, const SolveProblem& problem, PanelShape shape)
-      : BlockedElimination(request, EliminationOperands(problem), shape, checked_width(problem.r),
-                           0),
+      : BlockedElimination(request, FactorOperands(problem), shape, checked_width(problem.r), 0),
         sides_{padded_order(operands_.n), padded_order(operands_.n) + static_cast<int>(problem.r)},
-        b_(request, triangular_b, {problem.b, problem.batch, SolveProblem::b_operand}, problem.n,
-           problem.r),
-        out_(request, Block::in_output, operands_.out, problem.n, problem.r),
+        b_(Block::input(request, problem.b_input,
+                        {problem.b, problem.batch, SolveProblem::b_operand}, problem.n, problem.r)),
+        out_(Block::output(request, operands_.out, problem.n, problem.r)),
         x_(work().columns(sides_)),
         update_(dtype_) {
     const Range all{0, operands_.n};
@@ -108,8 +111,8 @@ class BlockedSolve : public BlockedElimination {
     return static_cast<int>(r);
   }
 
-  // Takes a block's steps on its columns and those up to `end`. Swaps reach back to column `kept`,
-  // as the part of L before it has served.
+  // Factors a block of columns, and applies its steps to the columns up to `end`. Row swaps reach
+  // back only to column `kept`, because the part of L before that column is not used again.
   void factor(const sdk::Request& request, Range block, int kept, int end) {
     const int width = block.size() > wide_steps ? wide_steps : panel_.width;
     for (int begin = block.begin; begin < block.end; begin += width) {
@@ -118,7 +121,7 @@ class BlockedSolve : public BlockedElimination {
         factor(request, steps, begin, steps.end);
       } else {
         const Range swapped{kept, sides_.end};
-        add_panel(steps, swapped, true);
+        add_panel(steps);
         add_step(functions_.swap, steps, swapped, sdk::ceil_div(swapped.size(), update_columns));
       }
       const Range right{steps.end, end}, below{steps.end, operands_.n};
@@ -137,86 +140,6 @@ class BlockedSolve : public BlockedElimination {
   MatrixUpdate update_;
 };
 
-// In place in out. A block of columns takes all that earlier ones owe it just before its own steps.
-class Cholesky {
- public:
-  explicit Cholesky(const sdk::Request& request)
-      : operands_(CholeskyProblem(request)),
-        a_(request, 0, operands_.a, operands_.n, operands_.n),
-        out_(request, Block::in_output, operands_.out, operands_.n, operands_.n) {
-    const Range all{0, operands_.n};
-    if (all.size() <= leaf_order) {
-      add_diagonal(a_);
-      return;
-    }
-    add_lower_copy(a_);
-    factor(request, all);
-    add_diagonal(out_);
-    // The products of wide blocks spill over the diagonal.
-    if (all.size() > wide_steps) add_lower_copy(out_);
-  }
-
-  uint64_t workspace_bytes() const { return sequence_.workspace_bytes(); }
-  void launch(const sdk::Launch& launch) const { sequence_.launch(launch); }
-
- private:
-  void add_lower_copy(const Block& from) {
-    sequence_.add(
-        [this, from, update = MatrixUpdate(operands_.a.dtype)](const sdk::Launch& launch) {
-          UpdateArguments copy = copy_of(from, out_, launch);
-          copy.region = Region::lower;
-          copy.clears_rest = true;
-          copy.diagonal = NewDiagonal::real;
-          update.launch(copy, stream_of(launch));
-        });
-  }
-
-  void add_step(const DeviceFunction<CholeskyArguments>& function, const Block& from,
-                const CholeskyArguments& planned, int64_t parts) {
-    const dim3 grid = grid_of(blocks_for(operands_.batch, planned.count), parts);
-    sequence_.add([=, this](const sdk::Launch& launch) {
-      CholeskyArguments arguments = planned;
-      arguments.operands = operands_.bind(launch);
-      arguments.operands.a = from.at(launch);
-      function.launch(grid, arguments, stream_of(launch));
-    });
-  }
-
-  void add_diagonal(const Block& from) {
-    const int n = std::max(operands_.n, 1);
-    const auto side = static_cast<int>(sdk::ceil_div(std::min(n, leaf_order), cholesky_square));
-    const int64_t bytes = odd_pitch(2 * cholesky_square * side) * sdk::size_of(operands_.a.dtype);
-    const int count = matrices_per_block(operands_.batch, bytes, side * side);
-    add_step(cholesky_diagonal(operands_.a.dtype, count * side * side, count * bytes), from,
-             {{}, 0, Divisor(side), count}, sdk::ceil_div(n, leaf_order));
-  }
-
-  void factor(const sdk::Request& request, Range block) {
-    const int n = operands_.n;
-    const int width = block.size() > wide_steps ? wide_steps : leaf_order;
-    for (int begin = block.begin; begin < block.end; begin += width) {
-      const Range steps{begin, std::min(begin + width, block.end)};
-      const Block columns = out_.columns(steps);
-      if (begin > block.begin) {
-        const Block earlier = out_.columns({block.begin, begin});
-        sequence_.add_product(request, subtracts, earlier.rows({begin, n}),
-                              earlier.rows(steps).transposed().conjugated(),
-                              columns.rows({begin, n}));
-      }
-      if (width == wide_steps) {
-        factor(request, steps);
-      } else if (steps.end < n) {
-        add_step(cholesky_panel(operands_.a.dtype), out_, {{}, begin},
-                 sdk::ceil_div(n - steps.end, panel_rows));
-      }
-    }
-  }
-
-  EliminationOperands operands_;
-  Block a_, out_;
-  Sequence sequence_;
-};
-
 }  // namespace
 
 OPRACK_KERNEL(SmallSolve, .op = "blas.solve", .name = "small", .priority = 10, .in_place = "b");
@@ -227,7 +150,5 @@ OPRACK_KERNEL(WithNarrowPanels<BlockedSolve>, .op = "blas.solve", .name = "narro
               .in_place = "b");
 OPRACK_KERNEL(WithNarrowPanels<BlockedSolve>, .op = "blas.solve_ex", .name = "narrow",
               .priority = -10, .in_place = "b");
-OPRACK_KERNEL(Cholesky, .op = "blas.cholesky", .name = "blocked", .in_place = "a");
-OPRACK_KERNEL(Cholesky, .op = "blas.cholesky_ex", .name = "blocked", .in_place = "a");
 
 }  // namespace oprack::blas::cuda
