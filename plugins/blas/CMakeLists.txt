@@ -20,7 +20,7 @@ endforeach()
 foreach(variant IN LISTS OPRACK_CPU_VARIANTS)
   # The kernels are vectorised and unrolled by hand, so -O3 would only make them larger.
   target_compile_options(blas_cpu_${variant} PRIVATE $<$<CONFIG:Release>:-O2>)
-  # Reading the headers of these instruction sets takes longer than compiling a kernel.
+  # Parsing the AVX headers takes longer than compiling a kernel, so each folder is one unit.
   if(variant MATCHES "^avx")
     set_target_properties(blas_cpu_${variant} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   endif()

@@ -11,7 +11,7 @@
 #include "oprack/oprack.hpp"
 #include "oprack/sdk/layout.hpp"
 
-// The test program's own, which notes the error and returns.
+// The test program defines this error handler, which records the error and returns.
 extern "C" void xerbla_(const char* routine, const int* argument, size_t routine_length);
 
 namespace oprack {
@@ -201,7 +201,8 @@ class Routine {
     if (result.size() == 0 || result.shape()[0] <= largest_stock_size ||
         !std::getenv("PLANT_ERROR"))
       return;
-    // The last element, because the level 3 programs hold only the last column to their threshold.
+    // Spoil the last element, because the level 3 programs apply their threshold only to the last
+    // column.
     const int64_t last = sdk::offset_of(result.layout(), result.size() - 1);
     const int64_t at = sdk::is_complex_dtype(dtype_) ? 2 * last : last;
     if (is_single()) {
@@ -217,7 +218,7 @@ class Routine {
 
 }  // namespace
 
-// The lengths of the letters follow the last argument, and go unread.
+// Fortran passes the lengths of the character arguments after the last argument. They are not read.
 #define OPRACK_EXPORT_GER(name, dtype)                                                     \
   extern "C" void name##_(Int m, Int n, void* alpha, void* x, Int incx, void* y, Int incy, \
                           void* a, Int lda) {                                              \

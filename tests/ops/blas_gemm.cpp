@@ -177,7 +177,7 @@ TEST_CASE("gemm: wide-ranging, infinite and NaN values touch only their own rows
 
 TEST_CASE("gemm: half types sum in f32 and round once") {
   for (const Dtype dtype : {OPRACK_F16, OPRACK_BF16, OPRACK_C32}) {
-    // The running sum passes the largest f16, and half a step of it dwarfs the last term.
+    // The running sum exceeds the largest f16, and its spacing in f16 would swallow the last term.
     std::vector<Number> terms(1201, 128);
     std::fill(terms.begin() + 600, terms.end(), -128);
     terms.back() = 0.25;
@@ -333,7 +333,7 @@ TEST_CASE("gemm: matrices of many blocks" * doctest::test_suite("large")) {
     fast.fast = true;
     check_every_kernel(fast);
   }
-  // Wide, and with rows of a that lie pages apart, which a small cache has copied.
+  // A wide product whose rows of a lie pages apart, which makes a CPU with a small cache pack a.
   check_every_kernel({OPRACK_C128, 40, 600, 410});
 }
 

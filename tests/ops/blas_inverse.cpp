@@ -35,7 +35,8 @@ std::vector<Number> inverses_of(const Array& a) {
   return all;
 }
 
-// For shuffled_matrices(): about n roundoffs times a condition number of 3, and the last rounding.
+// The bound for shuffled_matrices() is about n roundoffs times a condition number of 3, plus the
+// final rounding.
 void check_inverses(const Array& got, const std::vector<Number>& want, double scale = 1) {
   const auto n = static_cast<double>(got.shape().back());
   check_close(got, want, epsilon_of(got.dtype()) / 2,
@@ -75,7 +76,7 @@ Array matrix_at(const Array& batch, int64_t index) {
 }
 
 // Probes a x - I with a vector of norm 1. Elimination leaves about n roundoffs of |a| |x|, as in
-// LAPACK's tests, and rounding x adds independent errors, which sum to 1 / sqrt(n) of their bound.
+// LAPACK's tests. Rounding x adds independent errors, which sum to 1 / sqrt(n) of their bound.
 void check_residual(const Matrix& a, const Matrix& x, Dtype dtype) {
   const auto n = static_cast<double>(a.rows);
   Matrix probe(a.rows, 1);

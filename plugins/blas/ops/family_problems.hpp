@@ -1,5 +1,5 @@
-// The vector, matrix-vector and triangular operators and the solvers, as every device's kernels see
-// them. In each, all operands but an index, a status or a norm have one dtype.
+// Requests for the vector, matrix-vector and triangular operators and the solvers, in the form that
+// every device's kernels use. All operands have one dtype, except for an index, a status or a norm.
 #pragma once
 
 #include <initializer_list>
@@ -22,19 +22,22 @@ inline MatrixLayout column_layout(const sdk::Layout& vectors) {
   return layout;
 }
 
-// Serves asum, nrm2, iamax and dot. n may be 0.
+// A request for asum, nrm2, iamax or dot. n may be 0.
 struct ReductionProblem {
-  enum Operand { x_operand, y_operand, out_operand };  // of `batch`
+  enum Operand { x_operand, y_operand, out_operand };  // positions in `batch`
 
   oprack_dtype dtype;  // of the inputs
   int64_t n;
   int64_t x_stride, y_stride;  // with one input, y repeats x
-  bool conjugate;              // x, in dot; never set for a real dtype
+  bool conjugate;              // whether dot conjugates x; never set for a real dtype
   sdk::Loop batch;
+  int x_input, y_input;  // positions in a launch
 
   explicit ReductionProblem(const sdk::Arguments& arguments) {
     const bool has_y = arguments.has_input("y");
     const sdk::Layout &x = arguments.input("x"), &y = has_y ? arguments.input("y") : x;
+    x_input = arguments.input_index("x");
+    y_input = has_y ? arguments.input_index("y") : x_input;
     dtype = x.dtype;
     n = sdk::extent(x, -1);
     x_stride = sdk::stride(x, -1);
@@ -46,7 +49,7 @@ struct ReductionProblem {
 
 // out (m) = alpha a (m x n) x (n) + beta y. Only n may be 0.
 struct GemvProblem {
-  enum Operand { a_operand, x_operand, y_operand, out_operand };  // of `batch`
+  enum Operand { a_operand, x_operand, y_operand, out_operand };  // positions in `batch`
 
   int64_t m, n;
   MatrixLayout a;
@@ -74,11 +77,11 @@ struct GemvProblem {
 
 enum class Update { ger, syr, syr2 };
 
-// out (m x n) = a + alpha x y', where ' transposes, and conjugates with `conjugate`. In syr, y
-// repeats x. syr2 adds alpha' y x'. Both update one triangle, and copy the rest of a; with
-// `conjugate` they make the diagonal real. With alpha = 0, out is a.
+// out (m x n) = a + alpha x y', where ' transposes, and also conjugates if `conjugate` is set. In
+// syr, y repeats x, and syr2 adds alpha' y x'. Those two update one triangle and copy the rest of
+// a, and with `conjugate` they make the diagonal real. With alpha = 0, out is a.
 struct UpdateProblem {
-  enum Operand { x_operand, y_operand, a_operand, out_operand };  // of `batch`
+  enum Operand { x_operand, y_operand, a_operand, out_operand };  // positions in `batch`
 
   Update kind;
   int x_input, y_input, a_input, alpha_scalar;  // positions in a launch
@@ -110,7 +113,7 @@ struct UpdateProblem {
     batch = batch_loop({&x, &y, &addend, &arguments.output()}, x.rank - 1);
   }
 
-  // Call it at each launch: no schema can say that alpha must be real only with `conj`.
+  // Call this at each launch, as a schema cannot say that alpha must be real only with `conj`.
   void check_alpha(const oprack_scalar& alpha) const {
     if (kind != Update::syr || !conjugate || alpha.imag == 0) return;
     sdk::invalid_argument("alpha must be real with conj, so that the result is Hermitian, but its ",
@@ -118,16 +121,16 @@ struct UpdateProblem {
   }
 };
 
-// Serves trmv, trmm and trsm, always from the left: out (m x n) = alpha a b, or a out = alpha b,
-// where a is m x m. op() is folded into `a` and `triangle`, and side=R transposes all three
+// A request for trmv, trmm or trsm, with the m x m triangle a always on the left: out (m x n) =
+// alpha a b, or a out = alpha b. `a` and `triangle` include op(), and side=R transposes all three
 // layouts.
 struct TriangularProblem {
-  enum Operand { a_operand, b_operand, out_operand };  // of `batch`
+  enum Operand { a_operand, b_operand, out_operand };  // positions in `batch`
 
-  bool has_alpha;  // trmv has no scalar: its alpha is 1, and its n too
+  bool has_alpha;  // false for trmv, whose alpha and n are 1
   int64_t m, n = 1;
   MatrixLayout a, b, out;
-  Triangle triangle;  // of `a` as it is here
+  Triangle triangle;  // the triangle of `a` after op() and side
   Diagonal diagonal;
   sdk::Loop batch;
   int a_input, b_input, alpha_scalar;  // positions in a launch
@@ -159,12 +162,12 @@ struct TriangularProblem {
 
 // a (n x n) out (n x r) = b. n or r is 0 only for solve_ex, which must then still write `info`.
 struct SolveProblem {
-  enum Operand { a_operand, b_operand, out_operand, info_operand };  // of `batch`
+  enum Operand { a_operand, b_operand, out_operand, info_operand };  // positions in `batch`
 
   int64_t n, r;
   bool has_info;  // if not, a singular matrix is a data error with its index in `batch`
   MatrixLayout a, b, out;
-  int a_input, b_input, info_output;  // positions in a launch; without `info`, the last is out's
+  int a_input, b_input, info_output;  // positions in a launch, as in InverseProblem
   sdk::Loop batch;
 
   explicit SolveProblem(const sdk::Arguments& arguments)
@@ -182,8 +185,8 @@ struct SolveProblem {
                          arguments.output().rank - 2)) {}
 };
 
-// Always a = out out^H, from the lower triangle: uplo=U transposes both layouts, which is all that
-// it takes. n is 0 only for cholesky_ex.
+// a = out out^H, read from the lower triangle. uplo=U reduces to that by transposing both layouts.
+// n is 0 only for cholesky_ex.
 struct CholeskyProblem : InverseProblem {
   explicit CholeskyProblem(const sdk::Arguments& arguments) : InverseProblem(arguments) {
     if (arguments.choice<Triangle>("uplo") == Triangle::lower) return;

@@ -251,7 +251,8 @@ OPRACK_OPERATOR(solve, schema) {
       .summary("Solves a x = b; a singular matrix is an error")
       .details(
           "Leading axes are a batch, and broadcast. Elimination uses partial pivoting at every "
-          "size, and a matrix counts as singular when a pivot is exactly 0.")
+          "size, and a matrix counts as singular when a pivot is 0 or only the rounding error of "
+          "its own subtraction.")
       .data_error("a is singular at batch index {}; solve_ex reports this without failing");
 }
 
@@ -270,7 +271,7 @@ OPRACK_OPERATOR(cholesky, schema) {
       .summary("Cholesky factor; a matrix that is not positive definite is an error")
       .details(
           "Leading axes are a batch. Neither the other triangle of a nor the imaginary parts of "
-          "its diagonal are read.")
+          "its diagonal are read. A pivot that is only rounding error does not count as positive.")
       .data_error(
           "a is not positive definite at batch index {}; cholesky_ex reports this without failing");
 }

@@ -7,9 +7,10 @@ namespace oprack::blas::formulas {
 
 using sdk::vec;
 
-// Adds i alpha.im x, unless alpha is real: an infinite part then meets no zero.
+// Adds i alpha.im x to `sum`. A real alpha skips this, so that an infinite part is not multiplied
+// by 0.
 template <class T>
-OPRACK_INLINE vec<T> plus_turned(vec<T> sum, vec<T> x, vec<T> alpha) {
+OPRACK_INLINE vec<T> add_imaginary_term(vec<T> sum, vec<T> x, vec<T> alpha) {
   if (all(alpha.im == 0)) return sum;
   return {fma(x.im, -alpha.im, sum.re), fma(x.re, alpha.im, sum.im)};
 }
@@ -17,17 +18,17 @@ OPRACK_INLINE vec<T> plus_turned(vec<T> sum, vec<T> x, vec<T> alpha) {
 template <class T>
 OPRACK_INLINE vec<T> scal(vec<T> x, vec<T> alpha) {
   if constexpr (sdk::is_complex<T>) {
-    return plus_turned(x * alpha.re, x, alpha);
+    return add_imaginary_term(x * alpha.re, x, alpha);
   } else {
     return x * alpha;
   }
 }
 
-// alpha x + y, for any alpha.
+// Returns alpha x + y, with no special case for alpha = 0.
 template <class T>
 OPRACK_INLINE vec<T> scaled_sum(vec<T> x, vec<T> y, vec<T> alpha) {
   if constexpr (sdk::is_complex<T>) {
-    return plus_turned<T>({fma(x.re, alpha.re, y.re), fma(x.im, alpha.re, y.im)}, x, alpha);
+    return add_imaginary_term<T>({fma(x.re, alpha.re, y.re), fma(x.im, alpha.re, y.im)}, x, alpha);
   } else {
     return fma(x, alpha, y);
   }

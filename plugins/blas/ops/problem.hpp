@@ -1,4 +1,5 @@
-// A request as every device's kernels see it: sizes, strides and the loop over the batch.
+// A gemm or inverse request in the form that every device's kernels use: sizes, strides, the loop
+// over the batch, and the positions of the operands in a launch.
 #pragma once
 
 #include <utility>
@@ -9,7 +10,7 @@
 
 namespace oprack::blas {
 
-// One matrix of an operand, with op() folded in. Strides count elements and have any sign; that of
+// One matrix of an operand, after op(). Strides count elements and may be negative. The stride of
 // an axis of extent 1 may be anything.
 struct MatrixLayout {
   oprack_dtype dtype{};
@@ -34,7 +35,7 @@ struct MatrixLayout {
 // out (m x n) = alpha a (m x k) b (k x n) + beta c. Only k may be 0. If out is complex, any of the
 // others may be real.
 struct GemmProblem {
-  enum Operand { a_operand, b_operand, c_operand, out_operand };  // of `batch`
+  enum Operand { a_operand, b_operand, c_operand, out_operand };  // positions in `batch`
 
   int64_t m, n, k;
   MatrixLayout a, b, c, out;  // without an input c, `c` repeats `out` and beta is 0
@@ -65,15 +66,15 @@ struct GemmProblem {
   }
 };
 
-// Serves inverse and inverse_ex. n is 0 only for inverse_ex, which must then still zero `info`.
+// A request for inverse or inverse_ex. n is 0 only for inverse_ex, which must still zero `info`.
 struct InverseProblem {
-  enum Operand { a_operand, out_operand, info_operand };  // of `batch`
+  enum Operand { a_operand, out_operand, info_operand };  // positions in `batch`
 
   int64_t n;
   bool has_info;  // if not, a singular matrix is a data error with its index in `batch`
   MatrixLayout a, out;
   sdk::Loop batch;
-  int a_input, info_output;  // positions in a launch; without `info`, the last is out's
+  int a_input, info_output;  // positions in a launch; `info_output` is 0 without `has_info`
 
   explicit InverseProblem(const sdk::Arguments& arguments)
       : n(sdk::extent(arguments.input("a"), -1)),

@@ -39,7 +39,7 @@ Program apply_each(const sdk::Arguments& arguments) {
   return program;
 }
 
-// The outputs are the inputs, last first.
+// The outputs are the inputs in reverse order, which is copy for one input and swap for two.
 Program reverse_operands(const sdk::Arguments& arguments) {
   Program program;
   const int count = arguments.input_count();

@@ -9,7 +9,7 @@ using namespace sdk;
 
 constexpr const char* matrix_dtypes = "f16 bf16 f32 f64 c32 c64 c128";
 
-// An operand of gemm, as op() leaves it.
+// An operand of gemm, after op().
 struct Factor {
   const char* name;
   const Layout& layout;
@@ -98,8 +98,8 @@ OPRACK_OPERATOR(inverse, schema) {
       .summary("Matrix inverse; a singular matrix is an error")
       .details(
           "Leading axes are a batch. Elimination uses partial pivoting at every size, and a matrix "
-          "counts as singular when a pivot is exactly 0. f16, bf16 and c32 compute in f32 and "
-          "round once.")
+          "counts as singular when a pivot is 0 or only the rounding error of its own subtraction. "
+          "f16, bf16 and c32 compute in f32 and round once.")
       .data_error("a is singular at batch index {}; inverse_ex reports this without failing");
 }
 

@@ -1,4 +1,5 @@
-// Copies between the stored form of a matrix and the form that kernels compute on.
+// The packing routines. Dense rows are copied and dense columns are transposed in registers. Any
+// other matrix first passes through a small buffer, where it is widened and made dense.
 #include "cpu/common/matrix.hpp"
 
 #include "oprack/sdk/vec/convert.hpp"
@@ -6,12 +7,12 @@
 namespace oprack::blas {
 namespace {
 
-// What passes through a buffer on its way does so in pieces of this size.
+// The size of the pieces that pass through a buffer on the stack.
 constexpr int64_t piece_rows = 32;
 template <class T>
 constexpr int64_t piece_columns = 256 / sizeof(T);
 
-// Calls `body(Stored{})` for one of the types that widen to T.
+// Calls `body(Stored{})`, where Stored is the type of `dtype`, which must widen to T.
 template <class T, class Body>
 void with_stored_type(oprack_dtype dtype, Body body) {
   if constexpr (std::is_same_v<T, f32>) {
@@ -57,7 +58,7 @@ void copy_rows(const T* from, int64_t stride, int64_t rows, int64_t columns, Pan
 template <class T>
 constexpr int square = 16 / sizeof(T);
 
-// 16 bytes from each of lines 0, square, 2 square, ...
+// Loads 16 bytes from each of the lines 0, square, 2 square, ...
 template <int bytes, class T>
 OPRACK_INLINE Vec<T, bytes> load_squares(const T* const* lines, int64_t offset) {
   if constexpr (bytes == 16) {
@@ -69,7 +70,7 @@ OPRACK_INLINE Vec<T, bytes> load_squares(const T* const* lines, int64_t offset) 
   }
 }
 
-// Within each 16 bytes, takes elements from a and b in turn, out of their lower or upper halves.
+// Within each 16 bytes, interleaves the lower or the upper halves of a and b.
 template <class T, int upper>
 OPRACK_INLINE Vec<T> interleave(Vec<T> a, Vec<T> b) {
   return shuffle(a, b, [](int i) {
@@ -120,7 +121,7 @@ void copy_columns(const T* from, int64_t stride, int64_t rows, int64_t columns, 
       OPRACK_UNROLL
       for (int s = 0; s < square<T>; ++s) store_vec(target + (i + s) * to.row_stride, x[s]);
     };
-    const int64_t last = rows - square<T>;  // which may overlap the one before
+    const int64_t last = rows - square<T>;  // the last square may overlap the one before
     for (int64_t i = 0; i < last; i += square<T>) copy_square(i);
     copy_square(last);
   }
@@ -145,10 +146,10 @@ Matrix widen_piece(const Matrix& from, int64_t rows, int64_t columns, T* buffer)
 
 template <class T, class Body>
 void for_each_piece(const Matrix& from, int64_t rows, int64_t columns, const Panels<T>& to,
-                    Body body) {
-  for (int64_t i = 0; i < rows; i += piece_rows) {
+                    int64_t height, Body body) {
+  for (int64_t i = 0; i < rows; i += height) {
     for (int64_t j = 0; j < columns; j += piece_columns<T>) {
-      body(from.from(i, j), std::min(piece_rows, rows - i), std::min(piece_columns<T>, columns - j),
+      body(from.from(i, j), std::min(height, rows - i), std::min(piece_columns<T>, columns - j),
            to.from(i, j));
     }
   }
@@ -170,21 +171,22 @@ void gather(const Matrix& from, int64_t rows, int64_t columns, const Panels<T>& 
   } else if (from.dtype == sdk::dtype_of<T> && from.row_stride == 1) {
     copy_columns(from.as<T>(), from.column_stride, rows, columns, to);
   } else {
-    for_each_piece(from, rows, columns, to, gather_piece<T>);
+    for_each_piece(from, rows, columns, to, piece_rows, gather_piece<T>);
   }
 }
 
 void gather_planes(const Matrix& from, int64_t rows, int64_t columns, bool conjugate,
                    const Panels<f32>& to, int64_t plane_stride) {
   if (!has_vector_rows<c64>(from)) {
+    constexpr int64_t low_rows = 8;  // gather() may put a buffer of its own on the stack
     const auto through_buffer = [=](const Matrix& piece, int64_t height, int64_t width,
-                                    const Panels<f32>& target) {
-      c64 buffer[piece_rows * piece_columns<f32>];
+                                    const Panels<f32>& target) __attribute__((noinline)) {
+      c64 buffer[low_rows * piece_columns<f32>];
       gather<c64>(piece, height, width, {buffer, piece_columns<f32>});
       gather_planes({buffer, piece_columns<f32>, 1}, height, width, conjugate, target,
                     plane_stride);
     };
-    return for_each_piece(from, rows, columns, to, through_buffer);
+    return for_each_piece(from, rows, columns, to, low_rows, through_buffer);
   }
   const Vec<f32> sign = broadcast(conjugate ? -1.0F : 1.0F);
   const Panels<f32> planes = to;
@@ -208,6 +210,16 @@ void gather_planes(const Matrix& from, int64_t rows, int64_t columns, bool conju
 }
 
 template <class T>
+T read_element(const Matrix& from, int64_t row, int64_t column) {
+  const int64_t offset = row * from.row_stride + column * from.column_stride;
+  T element{};
+  with_stored_type<T>(from.dtype, [&]<class Stored>(Stored) {
+    element = sdk::element_cast<T>(from.as<Stored>()[offset]);
+  });
+  return element;
+}
+
+template <class T>
 void scatter(const T* from, int64_t row_stride, int64_t rows, int64_t columns, const Matrix& to) {
   with_stored_type<T>(to.dtype, [&]<class Stored>(Stored) {
     if constexpr (is_complex<Stored> == is_complex<T>) {
@@ -219,13 +231,11 @@ void scatter(const T* from, int64_t row_stride, int64_t rows, int64_t columns, c
   });
 }
 
-template void gather(const Matrix&, int64_t, int64_t, const Panels<f32>&);
-template void gather(const Matrix&, int64_t, int64_t, const Panels<f64>&);
-template void gather(const Matrix&, int64_t, int64_t, const Panels<c64>&);
-template void gather(const Matrix&, int64_t, int64_t, const Panels<c128>&);
-template void scatter(const f32*, int64_t, int64_t, int64_t, const Matrix&);
-template void scatter(const f64*, int64_t, int64_t, int64_t, const Matrix&);
-template void scatter(const c64*, int64_t, int64_t, int64_t, const Matrix&);
-template void scatter(const c128*, int64_t, int64_t, int64_t, const Matrix&);
+#define OPRACK_INSTANTIATE(T)                                              \
+  template void gather(const Matrix&, int64_t, int64_t, const Panels<T>&); \
+  template T read_element(const Matrix&, int64_t, int64_t);                \
+  template void scatter(const T*, int64_t, int64_t, int64_t, const Matrix&)
+OPRACK_FOR_COMPUTE_TYPES(OPRACK_INSTANTIATE);
+#undef OPRACK_INSTANTIATE
 
 }  // namespace oprack::blas

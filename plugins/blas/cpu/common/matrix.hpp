@@ -1,4 +1,5 @@
-// Views of matrices, and copies between their stored form and the form that kernels compute on.
+// Untyped views of matrices, and the packing routines that copy a stored matrix of any dtype and
+// strides into the dense form that kernels compute on.
 #pragma once
 
 #include "cpu/common/simd.hpp"
@@ -18,13 +19,14 @@ inline constexpr T one = 1;
 template <class Real>
 inline constexpr sdk::complex<Real> one<sdk::complex<Real>> = {1, 0};
 
-// Calls `body(T{})` with the type in which arithmetic on `dtype` happens.
+// Calls `body(T{})`, where T is the type that arithmetic on `dtype` computes in.
 template <class Body>
 auto with_compute_type(oprack_dtype dtype, Body&& body) {
   return sdk::with_element_type<f32, f64, c64, c128>(sdk::compute_dtype(dtype), body);
 }
 
-// A matrix of any dtype. Copies ignore conjugation, which products apply at their end.
+// A view of a matrix of any dtype. It ignores conjugation, which the microkernel applies to its
+// sums.
 struct Matrix {
   char* data;
   oprack_dtype dtype;
@@ -47,7 +49,7 @@ struct Matrix {
   T* as() const {
     return reinterpret_cast<T*>(data);
   }
-  // The part that begins at this row and column.
+  // The submatrix that begins at this row and column.
   Matrix from(int64_t row, int64_t column) const {
     Matrix part = *this;
     part.data += (row * row_stride + column * column_stride) * sdk::size_of(dtype);
@@ -61,7 +63,7 @@ bool has_vector_rows(const View& view) {
   return view.dtype == sdk::dtype_of<T> && view.column_stride == 1;
 }
 
-// A register tile is one panel wide. Six rows of it take 12 of 16 registers, or 24 of 32.
+// The microkernel's tile is one panel wide. Its six rows take 12 of 16 registers, or 24 of 32.
 #if defined(__AVX512F__) || defined(__aarch64__)
 inline constexpr int panel_vectors = 4;
 #else
@@ -70,7 +72,8 @@ inline constexpr int panel_vectors = 2;
 template <class T>
 inline constexpr int panel_width = (panel_vectors * lanes<T>);
 
-// A matrix whose columns are cut into panels. The default leaves it an ordinary row-major matrix.
+// A matrix that is stored as panels of `panel_width` columns. With the default `panel_stride` it is
+// an ordinary row-major matrix.
 template <class T>
 struct Panels {
   T* data;
@@ -81,41 +84,54 @@ struct Panels {
     return data + row * row_stride + static_cast<int64_t>(column / panel_width<T>) * panel_stride +
            column % panel_width<T>;
   }
-  // `column` begins a panel.
+  // `column` must be the first of a panel.
   Panels from(int64_t row, int64_t column) const {
     return {at(row, column), row_stride, panel_stride};
   }
 };
 
-// A row stride of whole cache lines, which spreads a column over the sets of a cache.
+// A row stride of an odd number of cache lines, which spreads a column over all the sets of a
+// cache.
 template <class T>
 constexpr int64_t padded_stride(int64_t columns) {
   constexpr int64_t line = line_bytes / sizeof(T);
   return (ceil_div(columns, line) | 1) * line;
 }
 
-// Packed panels with so many rows, and the elements that they take.
+// Packed panels of `depth` rows at `data`.
 template <class T>
 Panels<T> panels_at(T* data, int64_t depth) {
   return {data, panel_width<T>, padded_stride<T>(depth * panel_width<T>)};
 }
 
+// The number of elements that packed panels take.
 template <class T>
 int64_t panels_size(int64_t depth, int64_t width) {
   return ceil_div(width, panel_width<T>) * panels_at<T>(nullptr, depth).panel_stride;
 }
 
-// Copies and widens. It writes whole vectors, filling the last of a row with zeros or repeats.
+// Copies a matrix and widens it to T. The copy writes whole vectors, and pads the last vector of a
+// row with zeros or with repeats of the last element.
 template <class T>
 void gather(const Matrix& from, int64_t rows, int64_t columns, const Panels<T>& to);
 
-// As gather(), but into three real planes, `plane_stride` apart: the real parts, the imaginary
-// parts (negated, with `conjugate`) and their sums.
+// Like gather(), but for the 3M algorithm: it writes three real planes, `plane_stride` apart, which
+// hold the real parts, the imaginary parts (negated, with `conjugate`) and their sums.
 void gather_planes(const Matrix& from, int64_t rows, int64_t columns, bool conjugate,
                    const Panels<f32>& to, int64_t plane_stride);
 
-// Copies and rounds.
+// Reads one element, widened to T.
+template <class T>
+T read_element(const Matrix& from, int64_t row, int64_t column);
+
+// Copies dense rows into a matrix, and rounds them to its dtype.
 template <class T>
 void scatter(const T* from, int64_t row_stride, int64_t rows, int64_t columns, const Matrix& to);
 
 }  // namespace oprack::blas
+
+#define OPRACK_FOR_COMPUTE_TYPES(macro) \
+  macro(f32);                           \
+  macro(f64);                           \
+  macro(c64);                           \
+  macro(c128)

@@ -1,11 +1,28 @@
-// Arithmetic on single elements, and on vectors of elements as they lie in memory.
+// Arithmetic on single elements, and on vectors of elements with complex parts interleaved.
 #pragma once
 
-#include <cmath>
-
-#include "cpu/gemm/call.hpp"
+#include "cpu/common/matrix.hpp"
 
 namespace oprack::blas {
+
+template <class T>
+T scalar_as(const oprack_scalar& scalar) {
+  return sdk::element_cast<T>(c128{scalar.real, scalar.imag});
+}
+
+template <class T>
+bool is_zero(T x) {
+  return reals(&x)[0] == 0 && reals(&x)[parts<T> - 1] == 0;
+}
+
+template <class T>
+T times(T x, T y) {
+  if constexpr (is_complex<T>) {
+    return {x.re * y.re - x.im * y.im, x.re * y.im + x.im * y.re};
+  } else {
+    return x * y;
+  }
+}
 
 template <class T>
 OPRACK_INLINE T conjugated(T x, [[maybe_unused]] bool wanted = true) {
@@ -13,7 +30,7 @@ OPRACK_INLINE T conjugated(T x, [[maybe_unused]] bool wanted = true) {
   return x;
 }
 
-// sum + sign x, where the sign is 1 or -1.
+// Returns sum + sign x, where the sign is 1 or -1.
 template <class T>
 OPRACK_INLINE T plus(T sum, T x, real_t<T> sign = 1) {
   if constexpr (is_complex<T>) {
@@ -33,7 +50,7 @@ OPRACK_INLINE Lane<V> sum_of_lanes(V x) {
   return reduce(x, [](V a, V b) { return a + b; })[0];
 }
 
-// A number that multiplies vectors of elements, which it may conjugate first.
+// A scalar that multiplies vectors of elements. With `conjugates`, it conjugates each vector first.
 template <class T>
 class Coefficient {
  public:
@@ -62,41 +79,58 @@ class Coefficient {
   Vec<T> crossed_;  // multiplies a complex vector with its parts swapped
 };
 
-// Divides as Divisor does: with no reciprocal and no square, either of which could overflow.
+// Complex division computes x / p as (x t) / (p t), where the rotation t is conj(p) times a power
+// of two, so that p t is real. The textbook's t = conj(p) would square p, and 1 / p may overflow.
+// Here each part of t is below 1/2 for a large p, and p t is just below 1 for a small p. So x t
+// overflows only if the quotient does, and a subnormal x keeps its digits when p is tiny too.
+template <class V>
+struct Rotation {
+  V re, im;
+
+  Rotation() = default;
+  OPRACK_INLINE Rotation(V p_re, V p_im) {
+    const V normaliser = reciprocal_power_of_two(larger(abs(p_re), abs(p_im)));
+    const V scale = larger(normaliser, broadcast(Lane<V>{1})) * Lane<V>{0.125};
+    re = p_re * normaliser * scale;
+    im = p_im * normaliser * -scale;
+  }
+};
+
+// A scalar that divides elements or vectors of elements, safely over the whole range.
 template <class T>
 class Denominator {
  public:
   Denominator() = default;
   OPRACK_INLINE explicit Denominator(T x) : length_(reals(&x)[0]) {
     if constexpr (is_complex<T>) {
-      const auto size = power_of_two_below(broadcast(std::max(std::abs(x.re), std::abs(x.im))))[0];
-      turn_ = {x.re / size, -x.im / size};
-      length_ = times(x, turn_).re;
+      const Rotation<Vec<T>> rotation(broadcast(x.re), broadcast(x.im));
+      rotation_ = {rotation.re[0], rotation.im[0]};
+      length_ = times(x, rotation_).re;
     }
   }
 
   OPRACK_INLINE T divide(T x) const {
     if constexpr (is_complex<T>) {
-      x = times(x, turn_);
+      x = times(x, rotation_);
       return {x.re / length_, x.im / length_};
     } else {
       return x / length_;
     }
   }
   OPRACK_INLINE Vec<T> divide(Vec<T> x) const {
-    if constexpr (is_complex<T>) x = Coefficient<T>(turn_).times(x);
+    if constexpr (is_complex<T>) x = Coefficient<T>(rotation_).times(x);
     return x / length_;
   }
 
  private:
   real_t<T> length_;
-  T turn_;  // onto the real axis
+  T rotation_;
 };
 
 // A sum of products x y, lane by lane.
 template <class T>
 struct ProductSum {
-  Vec<T> straight{}, crossed{};  // of like parts, and of unlike parts
+  Vec<T> straight{}, crossed{};  // re re and im im; re im and im re
 
   OPRACK_INLINE void add(Vec<T> x, Vec<T> y) {
     straight = add_product(x, y, straight);
@@ -122,7 +156,7 @@ struct ProductSum {
   }
 };
 
-// The greatest magnitude that each lane has been offered, and where. NaN never wins.
+// A running argmax in each lane. NaN never wins.
 template <class Real>
 struct Greatest {
   using V = Vec<Real>;
@@ -134,7 +168,7 @@ struct Greatest {
   OPRACK_INLINE static Places first_places() {
     return __builtin_convertvector(lane_numbers<Real>(), Places);
   }
-  // Places come in rising order.
+  // Offer the places in rising order, so that the first of equal magnitudes wins.
   OPRACK_INLINE void offer(V other, Places at) {
     place = other > magnitude ? at : place;
     magnitude = other > magnitude ? other : magnitude;
@@ -145,9 +179,9 @@ struct Greatest {
     return {yields ? other.magnitude : magnitude, yields ? other.place : place};
   }
 
-  // The greatest of all lanes, and the first place that had it; place 0 if nothing exceeded 0.
+  // Returns the greatest magnitude of all lanes and its first place, or place 0 if none exceeded 0.
   OPRACK_INLINE std::pair<Real, int64_t> winner() const {
-    const V most = reduce(magnitude, [](V a, V b) { return a > b ? a : b; });
+    const V most = reduce(magnitude, [](V a, V b) { return larger(a, b); });
     const Places tied = magnitude == most ? place : Places{} + INT32_MAX;
     return {most[0], reduce(tied, [](Places a, Places b) { return a < b ? a : b; })[0]};
   }

@@ -1,9 +1,10 @@
 // One SIMD register of f32 or f64, with the shuffles that matrix kernels need.
 //
-// It is the compiler's own vector type, since Highway has no target for plain SSE2 and no shuffle
-// by a constant pattern. Highway supplies fused multiplication and masked moves.
+// The register is the compiler's own vector type, since Highway has no target for plain SSE2 and no
+// shuffle by a constant pattern. Highway supplies FMA, square roots and masked moves.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <type_traits>
@@ -33,7 +34,7 @@ struct VectorTypes {
   typedef Real Unaligned __attribute__((vector_size(bytes), aligned(sizeof(Real))));
 };
 
-// Complex elements lie in it as they do in memory: real, imaginary, real, ...
+// A register of elements. Complex elements are interleaved, as in memory: real, imaginary, ...
 template <class T, int bytes = vector_bytes>
 using Vec = typename VectorTypes<real_t<T>, bytes>::Aligned;
 template <class V>
@@ -88,7 +89,7 @@ OPRACK_INLINE Vec<Real> alternating(Real even, Real odd) {
   return shuffle(broadcast(even), broadcast(odd), [](int i) { return i + i % 2 * lanes<Real>; });
 }
 
-// 0, 1, 2, ...
+// The vector 0, 1, 2, ...
 template <class Real>
 OPRACK_INLINE Vec<Real> lane_numbers() {
   return []<int... i>(std::integer_sequence<int, i...>) { return Vec<Real>{Real{i}...}; }
@@ -101,15 +102,21 @@ OPRACK_INLINE V abs(V x) {
   return reinterpret_cast<V>(reinterpret_cast<Bits>(x) & ~reinterpret_cast<Bits>(-V{}));
 }
 
-// The greatest power of two up to |x|, or the least normal number if that is more.
 template <class V>
-OPRACK_INLINE V power_of_two_below(V x) {
+OPRACK_INLINE V larger(V x, V y) {
+  return x > y ? x : y;
+}
+
+// 1 over the greatest power of two up to |x|, clamped so that the power and the result are normal.
+template <class V>
+OPRACK_INLINE V reciprocal_power_of_two(V x) {
   using Bits = decltype(x < x);
   using Limits = std::numeric_limits<Lane<V>>;
-  const auto exponent_mask = reinterpret_cast<Bits>(broadcast(Limits::infinity()));
-  const V power = reinterpret_cast<V>(reinterpret_cast<Bits>(x) & exponent_mask);
-  const V least = broadcast(Limits::min());
-  return power > least ? power : least;
+  const auto bits_of = [](V value) { return reinterpret_cast<Bits>(value); };
+  const V least = broadcast(Limits::min()), most = broadcast(1 / Limits::min());
+  const V power = reinterpret_cast<V>(bits_of(x) & bits_of(broadcast(Limits::infinity())));
+  const Bits unit = bits_of(broadcast(Lane<V>{1}));
+  return reinterpret_cast<V>(unit + (unit - bits_of(larger(power < most ? power : most, least))));
 }
 
 // Combines all lanes whose numbers are equal modulo `period`, and leaves the result in each.
@@ -122,6 +129,12 @@ OPRACK_INLINE V reduce(V x, Combine combine) {
   }
 }
 
+// Whether any lane of a comparison's result is true.
+template <class Mask>
+OPRACK_INLINE bool any_lane(Mask mask) {
+  return reduce(mask, [](Mask a, Mask b) { return a | b; })[0] != 0;
+}
+
 #if OPRACK_SIMD
 template <class V>
 OPRACK_INLINE auto to_highway(V x) {
@@ -129,7 +142,7 @@ OPRACK_INLINE auto to_highway(V x) {
   return Wrapped{reinterpret_cast<decltype(Wrapped::raw)>(x)};
 }
 
-// a b + c and c - a b.
+// These two return c + a b and c - a b.
 template <class V>
 OPRACK_INLINE V add_product(V a, V b, V c) {
   return reinterpret_cast<V>(hn::MulAdd(to_highway(a), to_highway(b), to_highway(c)).raw);
@@ -137,6 +150,11 @@ OPRACK_INLINE V add_product(V a, V b, V c) {
 template <class V>
 OPRACK_INLINE V subtract_product(V a, V b, V c) {
   return reinterpret_cast<V>(hn::NegMulAdd(to_highway(a), to_highway(b), to_highway(c)).raw);
+}
+
+template <class V>
+OPRACK_INLINE V square_root(V x) {
+  return reinterpret_cast<V>(hn::Sqrt(to_highway(x)).raw);
 }
 #else
 template <class V>
@@ -147,9 +165,15 @@ template <class V>
 OPRACK_INLINE V subtract_product(V a, V b, V c) {
   return c - a * b;
 }
+
+template <class V>
+OPRACK_INLINE V square_root(V x) {
+  for (int i = 0; i < lanes<Lane<V>>; ++i) x[i] = std::sqrt(x[i]);
+  return x;
+}
 #endif
 
-// Reads `count` elements, which fit, and zeroes the other lanes.
+// Reads `count` elements, at most a register's worth, and zeroes the other lanes.
 template <class T>
 OPRACK_INLINE Vec<T> load_first(const T* from, int64_t count) {
 #if OPRACK_SIMD && defined(__x86_64__)
@@ -172,7 +196,8 @@ OPRACK_INLINE Vec<T> load_up_to(const T* from, int64_t count) {
   return count >= lanes<T> ? load_vec(from) : load_first(from, count);
 }
 
-// Writes fewer elements than `x` holds. AVX2's masked store is slower than this on AMD processors.
+// Writes the first `count` elements of `x`, which holds more. On AMD processors this is faster than
+// AVX2's masked store.
 template <class T, class V>
 OPRACK_INLINE void store_by_halves(T* to, V x, int64_t count) {
   constexpr int half = sizeof(V) / sizeof(T) / 2;

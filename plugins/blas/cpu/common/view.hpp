@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/common/numbers.hpp"
+#include "cpu/common/schedule.hpp"
 #include "ops/family_problems.hpp"
 
 namespace oprack::blas {
@@ -12,7 +13,7 @@ struct Span {
   bool contains(int64_t index) const { return begin <= index && index < end; }
 };
 
-// Runs `body(piece)` for the pieces of `whole`, all but the last of which have `length`.
+// Cuts `whole` into pieces of `length`, of which the last may be shorter, and calls `body(piece)`.
 template <class Body>
 void for_pieces(Span whole, int64_t length, const Body& body) {
   for (int64_t i = whole.begin; i < whole.end; i += length) {
@@ -20,12 +21,21 @@ void for_pieces(Span whole, int64_t length, const Body& body) {
   }
 }
 
+// The same, but the team's threads take the pieces and call `task(piece, worker)`.
+template <class Task>
+void share_pieces(const Team& team, Span whole, int64_t length, const Task& task) {
+  team.run(ceil_div(whole.size(), length), [&](int64_t index, int worker) {
+    const int64_t begin = whole.begin + index * length;
+    task(Span{begin, std::min(begin + length, whole.end)}, worker);
+  });
+}
+
 template <class T>
 struct View {
   T* data;
   int64_t row_stride;
   int64_t column_stride = 1;
-  bool conjugate = false;  // for the arithmetic to apply; copies ignore it
+  bool conjugate = false;  // arithmetic applies this, and copies ignore it
 
   T& operator()(int64_t row, int64_t column) const {
     return data[row * row_stride + column * column_stride];
@@ -37,7 +47,7 @@ struct View {
   Matrix untyped() const { return {data, row_stride, column_stride}; }
 };
 
-// As with Matrix, the view of an input is not const.
+// Like Matrix, a View has no const form, even for an input.
 template <class T>
 View<T> view_of(const void* base, const MatrixLayout& layout, int64_t offset) {
   return {static_cast<T*>(const_cast<void*>(base)) + offset, layout.row_stride,
@@ -51,11 +61,12 @@ struct TriangleView {
   bool is_unit;
 
   TriangleView from(int64_t corner) const { return {a.from(corner, corner), is_lower, is_unit}; }
-  // In a triangle of order m: the columns that these rows have outside their diagonal block.
+  // The columns in which these rows have elements outside their diagonal block. The triangle is m x
+  // m.
   Span sources(Span rows, int64_t m) const {
     return is_lower ? Span{0, rows.begin} : Span{rows.end, m};
   }
-  // The rows that these columns have outside their diagonal block.
+  // The rows in which these columns have elements outside their diagonal block.
   Span dependants(Span columns, int64_t m) const {
     return is_lower ? Span{columns.end, m} : Span{0, columns.begin};
   }
@@ -70,7 +81,8 @@ TriangleView<T> triangle_of(const View<T>& a, const TriangularProblem& problem) 
   return {a, problem.triangle == Triangle::lower, problem.diagonal == Diagonal::unit};
 }
 
-// What a triangle does to the matrix or vector on its right, in place.
+// A sweep applies a triangular matrix in place to the matrix or vector on its right: it multiplies
+// (trmm) or it solves by substitution (trsm).
 enum class Sweep { multiply, solve };
 
 template <class T>
@@ -82,7 +94,7 @@ void copy_elements(const T* from, int64_t from_stride, T* to, int64_t to_stride,
   }
 }
 
-// The elements themselves if they lie side by side, and otherwise their copy in `buffer`.
+// Returns `first` if the elements are dense, and otherwise a dense copy in `buffer`.
 template <class T>
 const T* packed_elements(const T* first, int64_t stride, int64_t count, T* buffer) {
   if (stride == 1) return first;
@@ -90,7 +102,7 @@ const T* packed_elements(const T* first, int64_t stride, int64_t count, T* buffe
   return buffer;
 }
 
-// As scatter(), but as fast into dense columns as into dense rows.
+// Like scatter(), but it transposes in registers if the target has dense columns.
 template <class T>
 void put(const T* from, int64_t stride, int64_t rows, int64_t columns, const View<T>& to) {
   if (to.row_stride != 1 || to.column_stride == 1 || rows < lanes<T>) {
@@ -108,9 +120,9 @@ void put(const T* from, int64_t stride, int64_t rows, int64_t columns, const Vie
   }
 }
 
-// Where one a serves the whole innermost axis of the batch, the matrices b along it can often be
-// seen as one wide matrix. Makes that change, and returns how many became one. The operands of
-// `batch` begin with a, b and out.
+// If one matrix a is broadcast over the innermost axis of the batch, the matrices b along that axis
+// can often be viewed as one wide matrix. This restates the problem so, and returns the number of
+// matrices that it joined. The first operands of `batch` must be a, b and out.
 inline int64_t join_columns(sdk::Loop& batch, int64_t& columns, MatrixLayout& b,
                             MatrixLayout& out) {
   if (batch.rank == 0 || batch.strides[0][batch.rank - 1] != 0) return 1;
@@ -126,23 +138,18 @@ inline int64_t join_columns(sdk::Loop& batch, int64_t& columns, MatrixLayout& b,
   return joined;
 }
 
-// For InverseProblem, SolveProblem and CholeskyProblem.
+// Reports the status of one matrix of an InverseProblem, a SolveProblem or a CholeskyProblem.
 template <class Problem>
 void report_info(const Problem& problem, const sdk::Launch& launch, int64_t index, int32_t info) {
   if (info != 0 && !problem.has_info) launch.report_data_error(index);
   if (!problem.has_info) return;
-  launch.output<int32_t>(inverse_info)[problem.batch.offset(Problem::info_operand, index)] = info;
+  int32_t* const statuses = launch.output<int32_t>(problem.info_output);
+  statuses[problem.batch.offset(Problem::info_operand, index)] = info;
 }
 
 }  // namespace oprack::blas
 
-#define OPRACK_FOR_COMPUTE_TYPES(macro) \
-  macro(f32);                           \
-  macro(f64);                           \
-  macro(c64);                           \
-  macro(c128)
-
-// Registers one kernel class for an operator and for its form with a status.
+// Registers one kernel class for an operator and for its _ex form.
 #define OPRACK_SOLVER_KERNEL(Kernel, operator_name, ...)   \
   OPRACK_KERNEL(Kernel, .op = operator_name, __VA_ARGS__); \
   OPRACK_KERNEL(Kernel, .op = operator_name "_ex", __VA_ARGS__)

@@ -1,24 +1,24 @@
-// How the factorisations cut a matrix into blocks, and share it among threads.
+// How solve and cholesky cut a matrix into blocks, and how many threads share it.
 #pragma once
 
 #include "cpu/factor/slabs.hpp"
-#include "cpu/triangular/sweep.hpp"
 
 namespace oprack::blas {
 
 template <class T>
 struct Blocking {
-  double cost;  // of one matrix
+  double cost;  // the cost of one matrix
   Team team;
   int64_t block;  // columns that are factored together
   int64_t chunk;  // columns that are updated together
 
-  // Each of `count` matrices is n x width, and takes so many multiplications. One thread of a team
-  // factors each block, in about the time that another takes to update `blocks_per_thread`.
+  // Each of `count` matrices is n x width, and takes `products` multiplications. One thread of a
+  // team factors each block, in about the time that another takes to update `blocks_per_thread`
+  // blocks.
   Blocking(const sdk::Host& host, int64_t count, int64_t n, int64_t width, double products,
            int64_t blocks_per_thread)
       : cost(cost_of_products<T>(products) + 2 * cost_of_reading<T>(n + 4, width + 400)),
-        team(host, count, cost / static_cast<double>(ceil_div(n + 1, narrowest))),
+        team(team_for(host, count, cost / static_cast<double>(ceil_div(n + 1, narrowest)))),
         block(team.size() > 1 ? shared_block(n, width, blocks_per_thread * team.size())
                               : lone_block(n)),
         chunk(team.size() > 1
@@ -29,7 +29,7 @@ struct Blocking {
  private:
   static constexpr int64_t narrowest = 48;
 
-  // Wide blocks make efficient products, but their own factorisation is slow.
+  // Wide blocks make the updates efficient, but are slow to factor.
   static int64_t lone_block(int64_t n) { return n < 480 ? narrowest : n < 1500 ? 96 : 192; }
 
   // A slab of few rows must be wide to be worth a task.

@@ -1,19 +1,28 @@
-// The general inverse kernel: blocked Gauss-Jordan elimination, whose updates are matrix products.
+// The general inverse kernel: blocked Gauss-Jordan elimination with partial pivoting.
 //
-// Eliminating a range of columns leaves in them the columns of a transformation, which a product
-// then applies to the others. Blocks of columns are made of strips, and a strip is eliminated one
-// column at a time.
+// Blocks of columns are made of strips, and a strip is eliminated one column at a time. An
+// eliminated strip or block, whose diagonal block was L U, holds these parts:
+//
+//   above the diagonal block   the negated multipliers, M
+//   on it                      inv(U) in the upper triangle, and inv(L) below the diagonal
+//   below it                   the negated multipliers times inv(L), N
+//
+// With R for the pivot rows of some other columns, and W = inv(L) R, the update of those columns
+// adds M W above, replaces R by inv(U) W, and adds N R below. Using R for the rows below makes a
+// repeated row cancel exactly. Once a block has updated all the others, its own M and inv(U) are
+// multiplied by inv(L), which completes its elimination.
 #include "cpu/factor/elimination.hpp"
+#include "cpu/factor/row_swaps.hpp"
 #include "cpu/factor/slabs.hpp"
 
 namespace oprack::blas {
 namespace {
 
-// Whole vectors wide, so that writing one strip back leaves the next alone.
+// A strip is a whole number of vectors wide, so that writing it back leaves the next strip alone.
 template <class T>
 constexpr int64_t strip_width = std::max(2 * lanes<T>, 8);
 
-// One matrix on its way to being its inverse.
+// The state of one matrix during its inversion.
 template <class T>
 struct Elimination {
   using Real = real_t<T>;
@@ -22,46 +31,64 @@ struct Elimination {
 
   int64_t n;
   Slabs<T> matrix;
-  int32_t* pivots;  // the row that was swapped with each
-  Split<T>* strip;  // by group of rows, then by column
-  bool prefetches;
-  int32_t info = 0;
+  RowSwaps<T> swaps;
+  Split<T>* strip;  // the current strip, transposed: indexed by group of rows, then by column
+  bool is_cached;   // whether the matrix fits the level 2 cache
 
-  // The first of the largest elements in a column of the strip, from `row` down.
-  int64_t find_pivot(int64_t width, int64_t column, int64_t row) const {
+  bool is_one_strip() const { return n <= strip_width<T>; }
+
+  // The first row from `row` down that holds the largest element of a column of the strip.
+  int64_t largest_row(int64_t width, int64_t column, int64_t row) const {
     const V start = broadcast(static_cast<Real>(row));
     PivotSearch<T> search{start};
     V rows = lane_numbers<Real>() + static_cast<Real>(row - row % group);
     for (int64_t g = row / group; g * group < n; ++g, rows += static_cast<Real>(group)) {
       search.offer(rows >= start ? strip[g * width + column].magnitude() : V{}, rows);
     }
-    const V largest = reduce(search.magnitude, [](V x, V y) { return x > y ? x : y; });
+    const V largest = reduce(search.magnitude, [](V x, V y) { return larger(x, y); });
     const V candidates = search.magnitude == largest ? search.row : rows;
     return static_cast<int64_t>(reduce(candidates, [](V x, V y) { return x < y ? x : y; })[0]);
   }
 
+  // Eliminates column k of the strip, whose diagonal element is in `row`.
   void eliminate_column(int64_t width, int64_t k, int64_t row) {
-    const int64_t pivot = find_pivot(width, k, row);
-    pivots[row] = static_cast<int32_t>(pivot);
-    Split<T>* const home = strip + row / group * width;
-    Split<T>* const away = strip + pivot / group * width;
+    const auto group_of = [&](int64_t i) { return strip + i / group * width; };
+    const int64_t pivot = swaps.choose(
+        row, [&] { return largest_row(width, k, row); },
+        [&](int64_t i) { return group_of(i)[k].lane(i % group); },
+        [&](int64_t i) { group_of(i)[k].set_lane(i % group, T{}); });
+    Split<T>*const home = group_of(row), *const away = group_of(pivot);
     Split<T> pivot_row[strip_width<T>];
     for (int64_t j = 0; j < width; ++j) {
       pivot_row[j].set(Split<T>::all(away[j].lane(pivot % group)));
       away[j].set_lane(pivot % group, home[j].lane(row % group));
     }
-    if (info == 0 && pivot_row[k].magnitude()[0] == 0) info = static_cast<int32_t>(row + 1);
 
+    // The rows on and above the diagonal keep inv(U) and inv(L) apart, by leaving the columns to
+    // the left of k alone. A matrix of one strip has no other columns to update, and needs no such
+    // care.
+    const int64_t left = is_one_strip() ? 0 : k;
+    const int64_t above = row / group, below = ceil_div(n, group) - above - 1;
     const Divisor<T> divisor(pivot_row[k]);
-    eliminate_rows(strip, ceil_div(n, group), width, k, pivot_row, divisor);
+    const Split<T> multiplier = divisor.negated_quotient(home[k]);
     const Split<T> reciprocal = divisor.reciprocal();
-    const auto is_home = lane_numbers<Real>() == static_cast<Real>(row % group);
-    for (int64_t j = 0; j < width; ++j) {
-      const Split<T> x = j == k ? reciprocal : Split<T>{}.plus_product(reciprocal, pivot_row[j]);
-      for (int part = 0; part < parts<T>; ++part) {
-        home[j].part[part] = is_home ? x.part[part] : home[j].part[part];
-      }
+    const auto is_pivot = lane_numbers<Real>() == static_cast<Real>(row % group);
+    const auto is_above = lane_numbers<Real>() < static_cast<Real>(row % group);
+    for (int64_t j = left; j < width; ++j) {
+      Split<T> x = home[j].plus_product(multiplier, pivot_row[j]);
+      x.set_where(is_pivot, Split<T>{}.plus_product(reciprocal, pivot_row[j]));
+      home[j].set(x);
     }
+    for (int64_t j = 0; j < left; ++j) {
+      Split<T> x = home[j].plus_product(multiplier, pivot_row[j]);
+      x.set_where(is_above, home[j]);
+      x.set_where(is_pivot, pivot_row[j]);
+      home[j].set(x);
+    }
+    home[k].set(multiplier);
+    home[k].set_where(is_pivot, reciprocal);
+    eliminate_rows(home + width, below, width, k, pivot_row, divisor, width);
+    eliminate_rows(strip + left, above, width - left, k - left, pivot_row + left, divisor, width);
   }
 
   void eliminate_strip(Span columns) {
@@ -81,33 +108,67 @@ struct Elimination {
     }
   }
 
-  // Applies the swaps and the transformation of the eliminated columns `done` to others, which
-  // lie in one slab.
-  void update(Span done, Span columns, T* packed) const {
+  // Applies the swaps, N and inv(L) of the eliminated columns `done` to other columns, which must
+  // lie in one slab. The pivot rows then hold W.
+  void update_downwards(Span done, Span columns, T* scratch) const {
     if (columns.size() <= 0) return;
-    const int64_t width = round_up(columns.size(), lanes<T>);
-    const Panels<T> b = panels_at(packed, done.size());
-    const View<T> target = matrix.from(0, columns.begin);
-    const int64_t stride = target.row_stride;
-    for (int64_t row = done.begin; row < done.end; ++row) {
-      T* const home = &target(row, 0);
-      T* const away = &target(pivots[row], 0);
-      for (int64_t j = 0; j < width; j += lanes<T>) {
-        store_vec(b.at(row - done.begin, j), load_vec(away + j));
-        store_vec(away + j, load_vec(home + j));
-        store_vec(home + j, V{});
-      }
-    }
-    multiply(Block<T>{n, width, done.size(), matrix.from(0, done.begin).data, stride, 1, b,
-                      target.data, stride, target.data, stride, one<T>, one<T>, false, false,
-                      prefetches});
+    const Rows<T> rows = whole_vectors(columns);
+    const Panels<T> packed = panels_at(scratch, done.size());
+    const View<T> panel = matrix.from(0, done.begin);
+    swaps.apply(done, rows);
+    sweep_block<T>(Sweep::multiply, {panel.from(done.begin, 0), true, true}, done.size(),
+                   rows.from(done.begin), packed);
+    add_block<T>(1, panel.from(done.end, 0), n - done.end, done.size(), packed, rows.from(done.end),
+                 is_cached);
   }
 
-  void eliminate_block(Span block, T* packed) {
+  // Applies inv(U) and M too.
+  void update(Span done, Span columns, T* scratch) const {
+    if (columns.size() <= 0) return;
+    update_downwards(done, columns, scratch);
+    const Rows<T> rows = whole_vectors(columns);
+    const Panels<T> packed = panels_at(scratch, done.size());
+    const View<T> panel = matrix.from(0, done.begin);
+    sweep_block<T>(Sweep::multiply, {panel.from(done.begin, 0), false, false}, done.size(),
+                   rows.from(done.begin), packed);
+    add_block<T>(1, panel, done.begin, done.size(), packed, rows, is_cached);
+  }
+
+  Rows<T> whole_vectors(Span columns) const {
+    return matrix.rows(0, {columns.begin, round_up(columns.end, lanes<T>)});
+  }
+
+  void eliminate_block(Span block, T* scratch) {
     for_pieces(block, strip_width<T>, [&](Span done) {
       eliminate_strip(done);
-      update(done, {block.begin, done.begin}, packed);
-      update(done, {done.end, block.end}, packed);
+      update_downwards(done, {block.begin, done.begin}, scratch);
+      update(done, {done.end, block.end}, scratch);
+    });
+  }
+
+  // Multiplies a block's M and inv(U) from the right by its inv(L).
+  void complete_block(Span block, T* scratch) const {
+    const int64_t width = block.size();
+    const View<T> panel = matrix.from(0, block.begin);
+    const Panels<T> lower = panels_at(scratch, width);
+    for (int64_t i = 0; i < width; ++i) {
+      T* const row = &panel(block.begin + i, 0);
+      for (int64_t j = 0; j < std::min(round_up(i + 1, panel_width<T>), width); j += lanes<T>) {
+        const auto is_lower = lane_numbers<Real>() < static_cast<Real>((i - j) * parts<T>);
+        const V x = load_vec(row + j);
+        store_vec(lower.at(i, j), is_lower ? x : V{});
+        store_vec(row + j, is_lower ? V{} : x);
+      }
+    }
+    // This works in place, because a tile is one panel wide and reads no columns to its left.
+    constexpr int64_t cached_rows = 48;
+    for_pieces({0, block.end}, cached_rows, [&](Span rows) {
+      for_pieces({0, width}, panel_width<T>, [&](Span columns) {
+        const View<T> corner = panel.from(rows.begin, columns.begin);
+        add_block<T>(1, corner, rows.size(), width - columns.begin,
+                     lower.from(columns.begin, columns.begin),
+                     {corner.data, corner.row_stride, columns.size()});
+      });
     });
   }
 };
@@ -124,10 +185,10 @@ class BlockedInverse {
         cost_of_products<T>(static_cast<double>(n * n) * static_cast<double>(n + 64));
     constexpr int64_t narrowest = std::max<int64_t>(32, strip_width<T>);
     block_ = n < 192 ? narrowest : n < 768 ? 64 : 128;
-    prefetches_ = n * n * size > cache_bytes(host, 2) / 2;
+    is_cached_ = n * n * size <= cache_bytes(host, 2) / 2;
 
-    team_ = Team(host, count, cost / static_cast<double>(ceil_div(n + 1, narrowest)),
-                 n / (2 * narrowest));
+    team_ = team_for(host, count, cost / static_cast<double>(ceil_div(n + 1, narrowest)),
+                     n / (2 * narrowest));
     const int64_t sharers = team_.size();
     // One thread eliminates each block, which must not take longer than the others' updates.
     constexpr int64_t narrowest_shared = std::max<int64_t>(16, strip_width<T>);
@@ -135,16 +196,16 @@ class BlockedInverse {
     const int64_t cached = std::min(cache_bytes(host, 2) / 4 / size / block_, n);
     chunk_ = sharers > 1 ? block_ : round_up(std::max(cached, block_), block_);
 
-    ScratchLayout scratch;
+    sdk::WorkspaceLayout scratch(line_bytes);
     const int64_t padded_rows = round_up(n, Elimination<T>::group);
     slabs_ = Slabs<T>(padded_rows, n, block_, team_);
     scratch.add<T>(slabs_.size());
     strip_offset_ = scratch.add<T>(padded_rows * strip_width<T>);
-    pivots_offset_ = scratch.add<int32_t>(n);
+    swaps_offset_ = scratch.add<int32_t>(RowSwaps<T>::scratch_size(n));
     sources_offset_ = scratch.add<int64_t>(n);
     packed_size_ = panels_size<T>(block_, chunk_);
     packed_offset_ = scratch.add<T>(packed_size_ * team_.workers());
-    schedule_ = team_.schedule(count, cost, scratch.bytes());
+    schedule_ = Schedule(team_, count, cost, scratch.bytes());
   }
 
   uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
@@ -152,47 +213,52 @@ class BlockedInverse {
   void launch(const sdk::Launch& launch) const {
     schedule_.run(launch, [&](int64_t index, char* scratch) {
       const int64_t n = problem_.n;
-      Elimination<T> work{n, slabs_.in(array_at<T>(scratch, 0)),
-                          array_at<int32_t>(scratch, pivots_offset_),
-                          array_at<Split<T>>(scratch, strip_offset_), prefetches_};
       const Matrix a = problem_.input(launch, index);
+      Elimination<T> work{n, slabs_.in(array_at<T>(scratch, 0)),
+                          RowSwaps<T>(a, n, array_at<int32_t>(scratch, swaps_offset_)),
+                          array_at<Split<T>>(scratch, strip_offset_), is_cached_};
       slabs_.share(team_, {0, n}, [&](Span columns, int /*worker*/) {
         const View<T> copy = work.matrix.from(0, columns.begin);
         gather<T>(a.from(0, columns.begin), n, columns.size(), {copy.data, copy.row_stride});
       });
       eliminate(work, array_at<T>(scratch, packed_offset_));
       write(work, problem_.output(launch, index), scratch);
-      report_info(problem_, launch, index, work.info);
+      report_info(problem_, launch, index, work.swaps.info());
     });
   }
 
  private:
-  // In each round, the task that has the next block goes on to eliminate it.
+  // Lookahead: in each round, the task that updates the next block goes straight on to eliminate
+  // it. All tasks read the block `done`, so it can be completed only in the following round.
   void eliminate(Elimination<T>& work, T* packed) const {
     const int64_t n = problem_.n;
+    if (work.is_one_strip()) return work.eliminate_strip({0, n});
     const auto block_at = [&](int64_t j) { return Span{j, std::min(j + block_, n)}; };
     work.eliminate_block(block_at(0), packed);
     for (int64_t j = 0; j < n; j += block_) {
       const Span done = block_at(j), next = block_at(done.end);
       slabs_.share(team_, {0, n}, next.begin, [&](Span columns, int worker) {
         T* const own = packed + worker * packed_size_;
+        if (j > 0 && columns.contains(j - block_)) work.complete_block(block_at(j - block_), own);
         const auto update = [&](Span piece) { work.update(done, piece, own); };
         for_pieces({columns.begin, std::min(columns.end, done.begin)}, chunk_, update);
         for_pieces({std::max(columns.begin, done.end), columns.end}, chunk_, update);
         if (columns.contains(next.begin)) work.eliminate_block(next, own);
       });
     }
+    work.complete_block(block_at((n - 1) / block_ * block_), packed);
   }
 
-  // Undoes the row swaps, as swaps of columns.
+  // Writes the inverse, and undoes the row swaps by permuting its columns.
   void write(const Elimination<T>& work, const Matrix& out, char* scratch) const {
     const int64_t n = problem_.n;
     const View<T> first = work.matrix.from(0, 0);
     int64_t* const sources = array_at<int64_t>(scratch, sources_offset_);
-    for (int64_t j = 0; j < n; ++j) sources[j] = work.matrix.from(0, j).data - first.data;
-    for (int64_t j = n - 1; j >= 0; --j) std::swap(sources[j], sources[work.pivots[j]]);
+    for (int64_t j = 0; j < n; ++j) {
+      sources[work.swaps.origin(j)] = work.matrix.from(0, j).data - first.data;
+    }
     const bool is_direct = has_vector_rows<T>(out);
-    // The strip's memory holds one row for each range of rows.
+    // Each range of rows borrows room for one row from the strip's memory.
     const int64_t ranges = team_.size() > 1 ? strip_width<T> : 1;
     team_.run(ranges, [&](int64_t range, int /*worker*/) {
       T* const spare = array_at<T>(scratch, strip_offset_) + range * n;
@@ -208,9 +274,9 @@ class BlockedInverse {
   InverseBatch problem_;
   int64_t block_;  // columns that are eliminated together
   int64_t chunk_;  // columns that are updated together
-  bool prefetches_;
+  bool is_cached_;
   int64_t packed_size_;
-  int64_t strip_offset_, pivots_offset_, sources_offset_, packed_offset_;
+  int64_t strip_offset_, swaps_offset_, sources_offset_, packed_offset_;
   Slabs<T> slabs_;
   Team team_;
   Schedule schedule_;
@@ -218,6 +284,7 @@ class BlockedInverse {
 
 }  // namespace
 
-OPRACK_INVERSE_KERNEL(ForComputeType<BlockedInverse>, .name = "blocked");
+OPRACK_SOLVER_KERNEL(ForComputeType<BlockedInverse>, "blas.inverse", .name = "blocked",
+                     .in_place = "a");
 
 }  // namespace oprack::blas

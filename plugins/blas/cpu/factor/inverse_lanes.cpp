@@ -1,14 +1,15 @@
-// The inverse kernel for batches of small matrices: each SIMD lane holds a matrix of its own.
-#include <array>
-#include <bit>
-
+// The inverse kernel for batches of small matrices: Gauss-Jordan elimination with one matrix in
+// each SIMD lane. Each lane has its own pivots, so rows are swapped with masks.
+//
+// A group that would crowd the level 1 cache is eliminated in strips of columns. A strip keeps its
+// negated multipliers, and its rank-1 updates of the other columns are delayed and applied together
+// in register tiles. That changes no rounding in those columns.
 #include "cpu/factor/elimination.hpp"
+#include "cpu/factor/lane_pivots.hpp"
 #include "cpu/factor/lookahead.hpp"
 
 namespace oprack::blas {
 namespace {
-
-constexpr int64_t largest_size = 48;
 
 template <class T>
 class InverseInLanes {
@@ -17,20 +18,20 @@ class InverseInLanes {
       : problem_(request), count_(problem_.batch.count()), schedule_(request.host()) {
     const int64_t n = problem_.n;
     if (n > largest_size) sdk::unsupported("it needs n of at most ", largest_size);
-    // Idle lanes cost as much as busy ones, which only the smallest matrices can afford. The
-    // largest must also keep every thread busy.
+    // Idle lanes cost as much as busy ones, which only the smallest matrices can afford. For the
+    // largest, the blocked kernel is faster unless the batch also keeps every thread busy.
     const int64_t least = n <= 4    ? 0
                           : n <= 32 ? group / 2
                                     : 4 * group * request.host().thread_count();
     if (count_ < least) sdk::unsupported("it needs a batch of ", least, " at this size");
     reads_in_place_ = has_vector_rows<T>(problem_.a) && problem_.batch.rank == 1;
     const auto bytes = static_cast<int64_t>(n * n * sizeof(Split<T>));
-    // Matrices that crowd the level 1 cache take a strip of columns on each pass, not one.
     uses_strips_ = bytes > (24 << 10);
     // An odd stride spreads a column over all sets of the cache.
     stride_ = uses_strips_ ? n | 1 : n;
-    ScratchLayout scratch;
+    sdk::WorkspaceLayout scratch(line_bytes);
     scratch.add<Split<T>>(n * stride_);
+    lower_offset_ = scratch.add<Lower>(uses_strips_ ? 1 : 0);
     stage_offset_ = scratch.add<T>(reads_in_place_ ? 0 : group * n * round_up(n, lanes<T>));
     const auto cost = static_cast<double>((n + 8) * n * n * parts<T> + 100);
     schedule_ = Schedule(request.host(), ceil_div(count_, group), cost, scratch.bytes());
@@ -43,17 +44,22 @@ class InverseInLanes {
       const int64_t first = item * group, count = std::min(group, count_ - first);
       auto* matrices = array_at<Split<T>>(scratch, 0);
       T* stage = array_at<T>(scratch, stage_offset_);
-      V origins[largest_size];
       read(launch, first, count, stage, matrices);
-      for (int64_t i = 0; i < problem_.n; ++i) origins[i] = broadcast(static_cast<Real>(i));
+      LanePivots<T> pivots({matrices, stride_}, problem_.n, count);
+      const Inputs inputs{problem_, launch, first};
       // The processor's own prefetcher keeps up with the smallest matrices.
       const int64_t fetched = problem_.n > 4 ? group : 0;
       Upcoming upcoming{
           {problem_, launch, InverseProblem::a_operand, first + group, first + group + fetched},
           {problem_, launch, InverseProblem::out_operand, first, first + fetched}};
-      const V info = uses_strips_ ? invert_in_strips(matrices, origins, upcoming)
-                                  : invert(matrices, origins, upcoming);
-      write(launch, first, count, stage, matrices, origins);
+      if (uses_strips_) {
+        invert_in_strips(matrices, *array_at<Lower>(scratch, lower_offset_), pivots, inputs,
+                         upcoming);
+      } else {
+        invert(matrices, pivots, inputs, upcoming);
+      }
+      write(launch, first, count, stage, matrices, pivots);
+      const V info = pivots.info();
       for (int64_t lane = 0; lane < count; ++lane) {
         report_info(problem_, launch, first + lane, static_cast<int32_t>(info[lane]));
       }
@@ -63,7 +69,8 @@ class InverseInLanes {
  private:
   using Real = real_t<T>;
   using V = Vec<T>;
-  using Mask = decltype(V{} == V{});
+  using Swap = typename LanePivots<T>::Swap;
+  static constexpr int64_t largest_size = LanePivots<T>::largest;
   static constexpr int64_t group = lanes<Real>;
   static constexpr int64_t strip = 8;  // columns
   // The sums of a tile take half the registers.
@@ -78,13 +85,21 @@ class InverseInLanes {
     }
   };
 
-  // Each lane's pivot row for one column, and the set of them all without the column's own row.
-  struct Pivots {
-    V row;
-    uint64_t others;
+  // Gives the stored matrix of each lane.
+  struct Inputs {
+    const InverseBatch& problem;
+    const sdk::Launch& launch;
+    int64_t first;
+
+    Matrix operator()(int64_t lane) const { return problem.input(launch, first + lane); }
   };
 
-  // With each matrix as one column of real numbers, filling the lanes is a transposition.
+  // The multipliers below the diagonal of a strip's diagonal block, by column and then by row.
+  struct Lower {
+    Split<T> at[strip][strip][1];
+  };
+
+  // Each matrix is a line of real numbers, so filling the lanes is a transposition.
   void read(const sdk::Launch& launch, int64_t first, int64_t count, T* stage,
             Split<T>* matrices) const {
     const int64_t n = problem_.n;
@@ -107,75 +122,46 @@ class InverseInLanes {
     }
   }
 
-  OPRACK_INLINE static void swap_where(Mask chosen, V& x, V& y) {
-    const V old_x = x, old_y = y;
-    x = chosen ? old_y : old_x;
-    y = chosen ? old_x : old_y;
-  }
-  OPRACK_INLINE static void swap_where(Mask chosen, Split<T>& x, Split<T>& y) {
-    OPRACK_UNROLL
-    for (int part = 0; part < parts<T>; ++part) swap_where(chosen, x.part[part], y.part[part]);
-  }
-
-  // Moves each lane's pivot row out of the columns from `top` on. Row k takes its place, and is
-  // cleared.
+  // Moves each lane's pivot row for step p of a strip out of the columns from `top` on, and applies
+  // the strip's earlier steps to it. Row k takes the pivot row's place, and is cleared.
   template <int columns>
-  OPRACK_INLINE static void take_pivot_row(Split<T>* top, int64_t stride, int64_t k,
-                                           const Pivots& pivots, Split<T> (&taken)[columns]) {
+  OPRACK_INLINE static void take_pivot_row(Split<T>* top, int64_t stride, int64_t k, int64_t p,
+                                           const Swap& swap, const Lower& lower,
+                                           Split<T> (*pivot_rows)[columns]) {
     Split<T> held[columns];
     OPRACK_UNROLL
     for (int j = 0; j < columns; ++j) {
       held[j].set(top[k * stride + j]);
       top[k * stride + j].set({});
     }
-    for (uint64_t rows = pivots.others; rows != 0; rows &= rows - 1) {
-      const int i = std::countr_zero(rows);
-      const auto chosen = pivots.row == row_numbers[i];
+    swap.for_each_row([&](auto chosen, int64_t i) __attribute__((always_inline)) {
       OPRACK_UNROLL
-      for (int j = 0; j < columns; ++j) swap_where(chosen, held[j], top[i * stride + j]);
-    }
-    OPRACK_UNROLL
-    for (int j = 0; j < columns; ++j) taken[j].set(held[j]);
-  }
-
-  // Loading a number is cheaper than converting it.
-  static constexpr auto row_numbers = [] {
-    std::array<Real, largest_size> numbers{};
-    for (int i = 0; i < largest_size; ++i) numbers[i] = static_cast<Real>(i);
-    return numbers;
-  }();
-
-  // Finds each lane's pivot for column k, and swaps it into row k within `width` columns.
-  OPRACK_INLINE Pivots bring_pivots(Split<T>* matrices, V* origins, int64_t stride, int64_t first,
-                                    int64_t width, int64_t k) const {
-    const int64_t n = problem_.n;
-    V row = broadcast(static_cast<Real>(k));
-    PivotSearch<T> search{row};
-    for (int64_t i = k; i < n; ++i, row += 1)
-      search.offer(matrices[i * stride + k].magnitude(), row);
-    Pivots pivots{search.row, 0};
-    for (int64_t lane = 0; lane < group; ++lane) {
-      pivots.others |= uint64_t{1} << static_cast<int>(search.row[lane]);
-    }
-    pivots.others &= ~(uint64_t{1} << k);
-    for (uint64_t rows = pivots.others; rows != 0; rows &= rows - 1) {
-      const int i = std::countr_zero(rows);
-      const auto chosen = pivots.row == row_numbers[i];
-      swap_where(chosen, origins[k], origins[i]);
-      for (int64_t j = first; j < first + width; ++j) {
-        swap_where(chosen, matrices[k * stride + j], matrices[i * stride + j]);
+      for (int j = 0; j < columns; ++j) held[j].swap_where(chosen, top[i * stride + j]);
+    });
+    for (int64_t q = 0; q < p; ++q) {
+      OPRACK_UNROLL
+      for (int j = 0; j < columns; ++j) {
+        held[j].set(held[j].plus_product(lower.at[q][p][0], pivot_rows[q][j]));
       }
     }
-    return pivots;
+    OPRACK_UNROLL
+    for (int j = 0; j < columns; ++j) pivot_rows[p][j].set(held[j]);
   }
 
-  // Eliminates one of the `width` columns from `top` on with row k.
+  // Finds each lane's pivot for column k, and swaps it into row k within these columns.
+  OPRACK_INLINE static Swap swap_in_pivots(const LaneView<T>& a, int64_t k, Span columns,
+                                           LanePivots<T>& pivots, const Inputs& inputs) {
+    return pivots.swap_in(
+        a, k, inputs, [&](auto chosen, int64_t i) __attribute__((always_inline)) {
+          for (int64_t j = columns.begin; j < columns.end; ++j) a(k, j).swap_where(chosen, a(i, j));
+        });
+  }
+
+  // Eliminates `column` with row k. It updates the `width` columns that begin at `top`.
   OPRACK_INLINE void eliminate_column(Split<T>* top, int64_t stride, int64_t width, int64_t column,
-                                      int64_t k, V& info) const {
+                                      int64_t k) const {
     const int64_t n = problem_.n;
     Split<T>* const pivot_row = top + k * stride;
-    const auto is_first_zero = (info == 0) & (pivot_row[column].magnitude() == 0);
-    info = is_first_zero ? broadcast(static_cast<Real>(k + 1)) : info;
     const Divisor<T> divisor(pivot_row[column]);
     eliminate_rows(pivot_row + stride, n - 1 - k, width, column, pivot_row, divisor, stride);
     eliminate_rows(top, k, width, column, pivot_row, divisor, stride);
@@ -212,66 +198,91 @@ class InverseInLanes {
     }
   }
 
-  // Applies the swaps and the transformation of the strip at `first` to columns [begin, end).
+  // Applies the swaps and the delayed updates of the strip at `first` to columns [begin, end).
   template <int columns = tile_width>
-  [[gnu::noinline]] void update(Split<T>* matrices, int64_t first, int64_t depth,
-                                const Pivots* pivots, int64_t begin, int64_t end,
+  [[gnu::noinline]] void update(Split<T>* matrices, int64_t first, int64_t depth, const Swap* swaps,
+                                const Lower& lower, int64_t begin, int64_t end,
                                 Upcoming& upcoming) const {
     const int64_t n = problem_.n, stride = stride_;
     const Split<T>* const factors = matrices + first;
-    // This pace fetches a whole group while it is inverted.
+    // At this pace, the next group is prefetched in the time that this group takes.
     const int64_t lines = ceil_div(depth * tile_height * columns * int64_t{sizeof(Split<T>)},
                                    line_bytes * (n - depth));
     for (; begin + columns <= end; begin += columns) {
       Split<T>* const top = matrices + begin;
       Split<T> pivot_rows[strip][columns];
-      for (int64_t p = 0; p < depth; ++p)
-        take_pivot_row(top, stride, first + p, pivots[p], pivot_rows[p]);
+      for (int64_t p = 0; p < depth; ++p) {
+        take_pivot_row(top, stride, first + p, p, swaps[p], lower, pivot_rows);
+      }
       int64_t i = 0;
       for (; i + tile_height <= n; i += tile_height) {
         upcoming.fetch(lines);
-        update_tile<tile_height>(top + i * stride, factors + i * stride, stride, pivot_rows, depth);
+        // The strip's diagonal block is upper triangular.
+        const int64_t zeros = i > first && i < first + depth ? i - first : 0;
+        update_tile<tile_height>(top + i * stride, factors + i * stride + zeros, stride,
+                                 pivot_rows + zeros, depth - zeros);
       }
       for (; i < n; ++i)
         update_tile<1>(top + i * stride, factors + i * stride, stride, pivot_rows, depth);
     }
     if constexpr (columns > 1) {
-      if (begin < end) update<1>(matrices, first, depth, pivots, begin, end, upcoming);
+      if (begin < end) update<1>(matrices, first, depth, swaps, lower, begin, end, upcoming);
     }
   }
 
-  // Returns `info`. `origins` follows the rows of the input through the swaps.
-  V invert(Split<T>* matrices, V* origins, Upcoming& upcoming) const {
+  // Turns the multipliers of a strip into its eliminated columns, by multiplying them from the
+  // right by inv(L).
+  void complete_strip(Split<T>* top, int64_t width, const Lower& lower) const {
+    const int64_t n = problem_.n, stride = stride_;
+    constexpr int height = 4;
+    for (int64_t j = width - 2; j >= 0; --j) {
+      const auto* const column = lower.at[j] + j + 1;
+      Split<T>* row = top + j;
+      int64_t i = 0;
+      for (; i + height <= n; i += height, row += height * stride) {
+        update_tile<height>(row, row + 1, stride, column, width - j - 1);
+      }
+      for (; i < n; ++i, row += stride) update_tile<1>(row, row + 1, stride, column, width - j - 1);
+    }
+  }
+
+  void invert(Split<T>* matrices, LanePivots<T>& pivots, const Inputs& inputs,
+              Upcoming& upcoming) const {
     const int64_t n = problem_.n;
-    V info{};
     for (int64_t k = 0; k < n; ++k) {
       upcoming.fetch(ceil_div(n * int64_t{sizeof(Split<T>)}, line_bytes));
-      bring_pivots(matrices, origins, n, 0, n, k);
-      eliminate_column(matrices, n, n, k, k, info);
+      swap_in_pivots({matrices, n}, k, {0, n}, pivots, inputs);
+      eliminate_column(matrices, n, n, k, k);
     }
-    return info;
   }
 
-  // The same, a strip at a time.
-  [[gnu::noinline]] V invert_in_strips(Split<T>* matrices, V* origins, Upcoming& upcoming) const {
+  [[gnu::noinline]] void invert_in_strips(Split<T>* matrices, Lower& lower, LanePivots<T>& pivots,
+                                          const Inputs& inputs, Upcoming& upcoming) const {
     const int64_t n = problem_.n;
-    V info{};
+    const LaneView<T> a{matrices, stride_};
     for (int64_t first = 0; first < n; first += strip) {
-      const int64_t width = std::min(strip, n - first);
-      Pivots pivots[strip];
+      const int64_t width = std::min(strip, n - first), end = first + width;
+      Swap swaps[strip];
       for (int64_t p = 0; p < width; ++p) {
-        pivots[p] = bring_pivots(matrices, origins, stride_, first, width, first + p);
-        eliminate_column(matrices + first, stride_, width, p, first + p, info);
+        const int64_t k = first + p;
+        swaps[p] = swap_in_pivots(a, k, {first, end}, pivots, inputs);
+        eliminate_column(matrices + k, stride_, end - k, 0, k);
+        for (int64_t q = 0; q < p; ++q) {
+          lower.at[q][p][0].set(a(k, first + q));
+          a(k, first + q).set({});
+        }
       }
-      update(matrices, first, width, pivots, 0, first, upcoming);
-      update(matrices, first, width, pivots, first + width, n, upcoming);
+      update(matrices, first, width, swaps, lower, 0, first, upcoming);
+      update(matrices, first, width, swaps, lower, end, n, upcoming);
+      complete_strip(matrices + first, width, lower);
     }
-    return info;
   }
 
-  // Goes row by row, so that each line of the cache is fetched once for all lanes.
-  void write(const sdk::Launch& launch, int64_t first, int64_t count, T* stage,
-             const Split<T>* matrices, const V* origins) const {
+  // Writes the inverses, and undoes the row swaps by permuting their columns. It goes row by row,
+  // so that each cache line of the group is fetched once for all lanes. It is not inlined, to keep
+  // its table off the stack while read() runs.
+  [[gnu::noinline]] void write(const sdk::Launch& launch, int64_t first, int64_t count, T* stage,
+                               const Split<T>* matrices, const LanePivots<T>& pivots) const {
     const int64_t n = problem_.n;
     const bool rounds = problem_.out.dtype != sdk::dtype_of<T>;
     const int64_t row_stride = rounds ? n : problem_.out.row_stride;
@@ -281,7 +292,7 @@ class InverseInLanes {
       T* const target =
           rounds ? stage + lane * n * n : problem_.output(launch, first + lane).template as<T>();
       for (int64_t j = 0; j < n; ++j) {
-        columns[lane][j] = target + static_cast<int64_t>(origins[j][lane]) * column_stride;
+        columns[lane][j] = target + pivots.origin(j, lane) * column_stride;
       }
     }
     for (int64_t i = 0; i < n; ++i) {
@@ -301,12 +312,13 @@ class InverseInLanes {
   bool reads_in_place_;
   bool uses_strips_;
   int64_t stride_;  // between the rows of a group
-  int64_t stage_offset_;
+  int64_t lower_offset_, stage_offset_;
   Schedule schedule_;
 };
 
 }  // namespace
 
-OPRACK_INVERSE_KERNEL(ForComputeType<InverseInLanes>, .name = "lanes", .priority = 1);
+OPRACK_SOLVER_KERNEL(ForComputeType<InverseInLanes>, "blas.inverse", .name = "lanes", .priority = 1,
+                     .in_place = "a");
 
 }  // namespace oprack::blas

@@ -1,4 +1,5 @@
-// Fetches the operands that an inverse kernel needs next, a little at a time while it computes.
+// Prefetches the matrices that the lanes kernel of inverse needs next, a few cache lines at a time
+// while it computes.
 #pragma once
 
 #include "cpu/factor/elimination.hpp"
@@ -7,8 +8,8 @@ namespace oprack::blas {
 
 class Lookahead {
  public:
-  // For matrices [first, last) of the input or the output. It does nothing unless they lie back to
-  // back.
+  // Covers matrices [first, last) of the input or the output. It does nothing unless they are
+  // contiguous.
   Lookahead(const InverseBatch& problem, const sdk::Launch& launch, int operand, int64_t first,
             int64_t last) {
     const int64_t count = std::min(last, problem.batch.count()) - first;

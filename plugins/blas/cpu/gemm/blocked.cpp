@@ -1,16 +1,19 @@
-// The general gemm kernel. Threads take rectangles of the output and compute them block by block.
-// An operand is copied only where its dtype, strides or size call for it, so a small product
-// usually goes straight to the register tiles.
+// The general gemm kernel, and its variant for the 3M algorithm.
+//
+// Threads take rectangles of the output. A rectangle is computed in layers along k, and in each
+// layer a block of b stays in the level 2 cache while the microkernel passes the rows of a over it.
+// An operand is packed only if its dtype, strides or size call for it, so a small product usually
+// goes straight to the microkernel.
 #include <cmath>
 #include <optional>
 
-#include "cpu/common/stretches.hpp"
 #include "cpu/gemm/call.hpp"
+#include "cpu/gemm/stretches.hpp"
 
 namespace oprack::blas {
 namespace {
 
-// Puts re + sign im in the place of each real part. It writes whole vectors.
+// Writes re + sign im of each number where its real part would be. It writes whole vectors.
 void add_parts(const c64* numbers, int64_t count, f32 sign, c64* sums) {
   const auto add = [signs = broadcast(sign)](Vec<f32> x) {
     return add_product(swap_parts(x), signs, x);
@@ -36,13 +39,13 @@ class BlockedProduct {
     stages_ = !has_vector_rows<T>(p.out) || !has_vector_rows<T>(p.c);
     prefetches_ = !is_thin && p.m * (p.n + p.k) > level_2 / 2;
 
-    // A block of b stays in the level 2 cache, which another thread may share, while rows of a pass
-    // over it. Planes must be wide enough to pay for the sums of a's parts.
+    // A block of b takes 3/8 of the level 2 cache, which another thread may share. In 3M, a block
+    // must also be wide enough to pay for summing the parts of a.
     const int64_t fitting = level_2 * 3 / 8 / planes / deepest;
     const int64_t widest = round_up(std::max<int64_t>(fitting, by_planes ? 256 : 1), panel);
     Sizes limits{1026, p.n, deepest, widest};
     if (!packs_b_ && p.n * size > 8 * line_bytes && p.k * p.n > level_1) {
-      limits.depth = 16;  // b is read once: sweep along a few of its rows at a time
+      limits.depth = 16;  // b is read only once, so stream a few of its rows at a time
       limits.width = p.n;
     }
     if (stages_) limits.rows = limits.columns = 512;
@@ -50,17 +53,17 @@ class BlockedProduct {
       divide(host, limits, columns_to_pack_a, columns_to_keep);
       return workspace_bytes() <= request.workspace_limit();
     };
-    // So many packed columns of b stay in the level 2 cache at their full depth.
+    // This many packed columns of b fit the level 2 cache at their full depth.
     const int64_t keepable = packs_b_ ? level_2 * 3 / 4 / planes / std::max<int64_t>(p.k, 1) : 0;
-    // Each block of b fetches all of a again. Where a small cache keeps the blocks narrow, and each
-    // row of a lies in a page of its own, a compact copy soon pays for itself.
+    // Each block of b reads all of a again. If a small cache keeps the blocks narrow, and each row
+    // of a lies in a page of its own, packing a saves enough TLB misses to pay for itself.
     const bool gains_by_copy = packs_b_ && prefetches_ && fitting * planes * size < 1024 &&
                                std::abs(p.a.row_stride) * int64_t{sizeof(T)} >= page_bytes;
     if (fits(gains_by_copy ? 8 * fitting : never, keepable) || fits(never, 0)) return;
 
-    // Blocks this small fit on the stack.
+    // The workspace limit is too low, so shrink the blocks until they fit on the stack.
     constexpr int64_t width = 4 * line_bytes / size;
-    limits = {limits.rows, stages_ ? width : p.n, 96 / planes, width};
+    limits = {limits.rows, stages_ ? width : p.n, 60 / planes, width};
     for (; workspace_bytes() > 0; limits.rows /= 2) divide(host, limits, never, 0);
   }
 
@@ -71,7 +74,7 @@ class BlockedProduct {
   void launch(const sdk::Launch& launch) const {
     if (is_one_layer_) return launch_one_layer(launch);
     if (stretches_) {
-      // These items run down each column of rectangles.
+      // The items run down each column of rectangles, so consecutive items share their b.
       return stretches_->run(launch, [&](int64_t item, int64_t previous, char* scratch) {
         const int64_t down = rectangles_ / across_, column = item / down;
         const bool has_b = previous != Stretches::no_item && previous / down == column;
@@ -104,19 +107,20 @@ class BlockedProduct {
   // The packed blocks of b, in the order in which a rectangle takes them.
   struct PackedB {
     Factor* next;
-    bool is_filled;  // by the rectangle before
+    bool is_filled;  // true if the previous rectangle packed them
   };
 
-  // Picks the rectangles, within `limits`, with which the busiest thread ends soonest. Says whether
-  // threads should keep their packed columns of b from one rectangle to the next. Low rectangles
-  // then cost little more than high ones, and they even out the threads' speeds far better.
+  // Chooses the size of the rectangles, within `limits`, that lets the busiest thread finish
+  // soonest. Returns whether threads should keep their packed columns of b from one rectangle to
+  // the next. Rectangles of few rows then cost little more than tall ones, and balance the load far
+  // better.
   bool choose_rectangles(int64_t threads, const Sizes& limits, int64_t columns_to_keep) {
     const auto& p = problem_;
     const int64_t least_down = ceil_div(p.m, limits.rows);
     const int64_t least_across = ceil_div(p.n, limits.columns);
     double best = INFINITY;
     bool keeps = false;
-    // Among many threads some are slow, and the others wait for about so many rectangles.
+    // Among many threads some are slow, and the others wait for about this many rectangles.
     const double wait = threads > 2 ? 0.4 * std::log2(static_cast<double>(threads) / 2) : 0;
     const int64_t most = threads > 2 ? 8 * threads : threads;
     const bool shares_matrices = threads > 2 && p.batch.count() < threads;
@@ -146,8 +150,9 @@ class BlockedProduct {
     return keeps;
   }
 
-  // Rectangles with at least `columns_to_pack_a` columns copy a, even where they need not. Those
-  // with at most `columns_to_keep` may keep their b.
+  // Plans the rectangles and their scratch memory. A rectangle of at least `columns_to_pack_a`
+  // columns packs a even if it need not, and one of at most `columns_to_keep` may keep its packed
+  // b.
   void divide(const sdk::Host& host, const Sizes& limits, int64_t columns_to_pack_a,
               int64_t columns_to_keep) {
     const auto& p = problem_;
@@ -163,7 +168,7 @@ class BlockedProduct {
     sizes_.width = piece_length(sizes_.columns, ceil_div(sizes_.columns, limits.width), panel);
     packs_a_ = must_pack_a_ || sizes_.columns >= columns_to_pack_a;
 
-    ScratchLayout scratch;
+    sdk::WorkspaceLayout scratch(line_bytes);
     b_plane_ = packs_b_ ? panels_size<Factor>(sizes_.depth, sizes_.width) : 0;
     b_step_ = keeps_b ? planes * b_plane_ : 0;
     const int64_t blocks =
@@ -181,8 +186,8 @@ class BlockedProduct {
                     schedule_.workspace_bytes() == 0;
   }
 
-  // For a small product, whose bookkeeping must cost next to nothing.
-  void launch_one_layer(const sdk::Launch& launch) const {
+  // The path for a small product, whose overhead must be negligible.
+  [[gnu::noinline]] void launch_one_layer(const sdk::Launch& launch) const {
     alignas(line_bytes) char scratch[Schedule::stack_bytes];
     PackedB packed{array_at<Factor>(scratch, b_offset_), false};
     add_layer(problem_.template call<T>(launch, 0), problem_.m, problem_.n, 0, packed, scratch);
@@ -199,7 +204,8 @@ class BlockedProduct {
                       std::min(sizes_.columns, problem_.n - j), has_b, scratch);
   }
 
-  // Sums in the output itself where that holds T, and in a stage that is rounded once where not.
+  // Accumulates in the output if that has dense rows of T. Otherwise it accumulates in a staging
+  // buffer, which is rounded once.
   void compute_rectangle(GemmCall<T>& call, int64_t m, int64_t n, bool has_b, char* scratch) const {
     const Matrix out = call.out;
     if (stages_) {
@@ -218,7 +224,7 @@ class BlockedProduct {
     if (stages_) scatter(call.out.template as<T>(), call.out.row_stride, m, n, out);
   }
 
-  // The product of the columns of a and the rows of b from `p` on, one block deep.
+  // Adds one layer: the product of `sizes_.depth` columns of a and rows of b, starting at `p`.
   OPRACK_INLINE void add_layer(const GemmCall<T>& call, int64_t m, int64_t n, int64_t p,
                                PackedB& packed_b, char* scratch) const {
     const int64_t depth = std::min(sizes_.depth, call.k - p);
@@ -259,9 +265,9 @@ class BlockedProduct {
     }
   }
 
-  // A complex product is a sum of three real ones, between like planes of a and b. Those of a's
-  // real and imaginary parts are read where they lie, in its dense rows of complex numbers. A row
-  // of tiles takes all three in turn, while it is in the cache.
+  // 3M: the complex product is a combination of three real products, of the real parts, the
+  // imaginary parts and the sums of both. The first two read a in place, with a stride of 2. Each
+  // row of tiles takes all three products in turn, while it is in the cache.
   void multiply_planes(const Block<f32, c64>& whole, c64* sums) const {
     const f32 sign = whole.conjugate_a ? -1 : 1;
     const c64 scales[] = {times(whole.alpha, c64{1, -1}), times(whole.alpha, c64{-sign, -sign}),
@@ -300,7 +306,7 @@ class BlockedProduct {
   int64_t b_step_ = 0;  // from one packed block to the next, or 0 if they share one place
   int64_t a_offset_ = 0, b_offset_ = 0, sums_offset_ = 0, stage_offset_ = 0;
   Schedule schedule_;
-  std::optional<Stretches> stretches_;  // take its place where threads keep their b
+  std::optional<Stretches> stretches_;  // replaces `schedule_` if threads keep their b
 };
 
 template <class T>

@@ -1,74 +1,57 @@
-// What the gemm kernels share: a problem that may be turned on its side, and a launch's operands.
+// What the gemm kernels share: a problem that can be transposed as a whole, and the operands of one
+// product in a launch.
 #pragma once
 
+#include "cpu/common/numbers.hpp"
 #include "cpu/common/schedule.hpp"
 #include "cpu/gemm/tiles.hpp"
 
 namespace oprack::blas {
-
-template <class T>
-T scalar_as(const oprack_scalar& scalar) {
-  return sdk::element_cast<T>(c128{scalar.real, scalar.imag});
-}
-
-template <class T>
-bool is_zero(T x) {
-  return reals(&x)[0] == 0 && reals(&x)[parts<T> - 1] == 0;
-}
-
-template <class T>
-T times(T x, T y) {
-  if constexpr (is_complex<T>) {
-    return {x.re * y.re - x.im * y.im, x.re * y.im + x.im * y.re};
-  } else {
-    return x * y;
-  }
-}
 
 // One product of a batch.
 template <class T>
 struct GemmCall {
   Matrix a, b, c, out;
   T alpha, beta;
-  int64_t k;  // 0 if alpha is, so that a and b go unread
+  int64_t k;  // is 0 when alpha is 0, so that a and b are not read
 };
 
 class OrientedGemm : public GemmProblem {
  public:
   explicit OrientedGemm(const sdk::Arguments& arguments) : GemmProblem(arguments) {
-    // A stride that is never used may as well be the best one.
+    // The stride of an axis of extent 1 is never used, so call that axis dense.
     if (m == 1) a.row_stride = c.row_stride = out.row_stride = 1;
     if (n == 1) b.column_stride = c.column_stride = out.column_stride = 1;
     if (k == 1) a.column_stride = b.row_stride = 1;
   }
 
-  // Computes the transpose of the output, as the transpose of b times that of a.
-  void turn() {
+  // Restates the problem as out^T = b^T a^T.
+  void transpose() {
     std::swap(m, n);
     std::swap(a, b);
     for (MatrixLayout* layout : {&a, &b, &c, &out}) *layout = layout->transposed();
-    turned_ = !turned_;
+    std::swap(a_input, b_input);
+    std::swap(left_operand_, right_operand_);
   }
 
   template <class T>
   OPRACK_INLINE GemmCall<T> call(const sdk::Launch& launch, int64_t index) const {
-    static_assert(int{a_operand} == gemm_a && int{b_operand} == gemm_b);
     const auto matrix = [&](const void* base, const MatrixLayout& layout, int operand) {
       return Matrix(base, layout, index == 0 ? 0 : batch.offset(operand, index));
     };
-    const int left = turned_ ? gemm_b : gemm_a, right = turned_ ? gemm_a : gemm_b;
-    const void* addend = launch.input(gemm_c) ? launch.input(gemm_c) : launch.output();
-    const T alpha = k == 0 ? T{} : scalar_as<T>(launch.scalar(gemm_alpha));
-    return {matrix(launch.input(left), a, left),
-            matrix(launch.input(right), b, right),
+    const void* addend = launch.input(c_input) ? launch.input(c_input) : launch.output();
+    const T alpha = k == 0 ? T{} : scalar_as<T>(launch.scalar(alpha_scalar));
+    return {matrix(launch.input(a_input), a, left_operand_),
+            matrix(launch.input(b_input), b, right_operand_),
             matrix(addend, c, c_operand),
             matrix(launch.output(), out, out_operand),
             alpha,
-            scalar_as<T>(launch.scalar(gemm_beta)),
+            scalar_as<T>(launch.scalar(beta_scalar)),
             is_zero(alpha) ? 0 : k};
   }
 
-  // The corner of a call whose c and output have rows of T, with its factors as they were packed.
+  // The top left block of a call, with the factors as they were packed. The call's c and output
+  // must have dense rows of T.
   template <class Factor, class T>
   Block<Factor, T> block(const GemmCall<T>& call, const Matrix& left, const Panels<Factor>& right,
                          int64_t rows, int64_t columns, int64_t depth) const {
@@ -89,24 +72,25 @@ class OrientedGemm : public GemmProblem {
             .conjugate_b = b.conjugate};
   }
 
-  // Along the innermost axis of the batch, which has one.
+  // The products along the innermost axis of the batch. The batch must have an axis.
   Series series() const {
     const auto stride = [&](int operand) { return batch.strides[operand][batch.rank - 1]; };
-    return {batch.shape[batch.rank - 1], stride(turned_ ? b_operand : a_operand),
-            stride(turned_ ? a_operand : b_operand), stride(c_operand), stride(out_operand)};
+    return {batch.shape[batch.rank - 1], stride(left_operand_), stride(right_operand_),
+            stride(c_operand), stride(out_operand)};
   }
 
  private:
-  bool turned_ = false;
+  int left_operand_ = a_operand, right_operand_ = b_operand;  // positions in `batch`
 };
 
-// Vectors run along the rows of the output, so those should be its dense or its only axis.
+// The microkernel's vectors run along the rows of the output, so this transposes the problem if the
+// columns are denser, or if the output is a single column.
 inline OrientedGemm along_rows(const sdk::Request& request) {
   OrientedGemm problem(request);
   const bool is_line = problem.m == 1 || problem.n == 1;
   if (is_line ? problem.m > 1
               : std::abs(problem.out.row_stride) < std::abs(problem.out.column_stride)) {
-    problem.turn();
+    problem.transpose();
   }
   return problem;
 }

@@ -1,5 +1,6 @@
-// The gemm kernel for a matrix times a few vectors, when both lie along the inner axis.
-#include "cpu/common/numbers.hpp"
+// The gemm kernel for a matrix times a few vectors, when both are dense along the inner axis. Each
+// element of the output is then a dot product.
+#include "cpu/gemm/call.hpp"
 
 namespace oprack::blas {
 namespace {
@@ -12,7 +13,7 @@ class DotProducts {
  public:
   explicit DotProducts(const sdk::Request& request) : problem_(request), schedule_(request.host()) {
     auto& p = problem_;
-    if (p.m > p.n) p.turn();
+    if (p.m > p.n) p.transpose();
     if (p.m > most_vectors || p.k < least_depth || !has_vector_rows<T>(p.a) ||
         !has_vector_rows<T>(p.b.transposed()) || p.c.dtype != p.a.dtype) {
       sdk::unsupported("it needs m or n of at most ", most_vectors, ", k of at least ", least_depth,
@@ -40,7 +41,8 @@ class DotProducts {
   static constexpr int group = 4;       // columns that share each load of a
   static constexpr int64_t chunk = 32;  // columns in one item of work
 
-  // A real scalar leaves the other part of an infinite number alone.
+  // A real scalar scales each part on its own, so that an infinite part does not make the other
+  // NaN.
   static T scaled(T scalar, T x) {
     if constexpr (is_complex<T>) {
       if (scalar.im == 0) return {scalar.re * x.re, scalar.re * x.im};
@@ -82,7 +84,7 @@ class DotProducts {
   }
 
   OrientedGemm problem_;
-  int64_t chunks_ = 1;  // in one matrix
+  int64_t chunks_ = 1;  // chunks in one matrix
   Schedule schedule_;
 };
 

@@ -1,12 +1,13 @@
-// The gemm kernel for batches of tiny products, where setting each one up would cost more than its
-// arithmetic. It takes them in groups that fit the level 1 cache, and sets up once for a group.
+// The gemm kernel for batches of tiny products, where setting up each product would cost more than
+// its arithmetic. It sets up once for each group of products that fits the level 1 cache.
 #include "cpu/gemm/call.hpp"
 
 namespace oprack::blas {
 namespace {
 
 constexpr int64_t largest_side = 16;
-// Vector multiply-adds. With more, the wider tiles of the general kernel make up for its set-up.
+// The most vector multiply-adds in one product. Beyond that, the general kernel's wider tiles make
+// up for its set-up.
 constexpr int64_t most_operations = 512;
 
 template <class T>
@@ -27,9 +28,10 @@ class ProductSeries {
     series_ = p.series();
     constexpr int64_t size = sizeof(T), line = line_bytes / size;
     const int64_t packed_bytes = has_vector_rows<T>(p.b) ? 0 : p.k * width * size;
-    const int64_t room = std::min(cache_bytes(request.host(), 1), Schedule::stack_bytes) / 2;
+    const int64_t room = std::min(cache_bytes(request.host(), 1) / 2, Schedule::stack_bytes);
     group_ = ceil_div(room, (p.m * p.k + p.k * width + p.m * p.n) * size);
-    // Then each element of b is a stream of its own, of which a group should read several lines.
+    // If the batch is b's densest axis, each element of b is a stream of its own, and a group
+    // should read several cache lines of each stream.
     if (series_.b_stride == 1 && packed_bytes > 0) {
       group_ = std::min(round_up(group_, 4 * line), Schedule::stack_bytes / packed_bytes);
     }
@@ -56,17 +58,18 @@ class ProductSeries {
   }
 
  private:
-  // Gives each b of a group dense rows, in few copies, and sets the series' stride to suit.
+  // Packs the matrices b of a group into dense rows, with few copies, and updates
+  // `series.b_stride`.
   Panels<T> pack(Matrix b, int64_t k, Series& series, T* packed) const {
     const int64_t n = problem_.n, width = round_up(n, lanes<T>);
     const int64_t stride = series.b_stride, count = stride == 0 ? 1 : series.count;
-    if (stride == 0 || stride == n * b.column_stride) {  // side by side, they are one matrix
+    if (stride == 0 || stride == n * b.column_stride) {  // the matrices form one wide matrix
       const Panels<T> joined{packed, round_up(count * n, lanes<T>)};
       gather(b, k, count * n, joined);
       series.b_stride = stride == 0 ? 0 : n;
       return joined;
     }
-    // Copies one row of all the matrices at a time, unless each matrix lies closer together.
+    // Each copy takes one row of all the matrices, or one whole matrix, whichever is denser.
     const int64_t row_stride = b.row_stride;
     const bool by_rows = std::abs(stride) < std::abs(row_stride) || k == 1;
     if (by_rows) b.row_stride = stride;
@@ -80,9 +83,9 @@ class ProductSeries {
   }
 
   OrientedGemm problem_;
-  Series series_{};     // all of the batch's innermost axis
+  Series series_{};     // the whole innermost axis of the batch
   int64_t group_ = 1;   // products in one item of work
-  int64_t groups_ = 1;  // in one series
+  int64_t groups_ = 1;  // groups in one series
   Schedule schedule_;
 };
 

@@ -1,4 +1,8 @@
-// The register tiles of a matrix product.
+// The gemm microkernel. A tile of the output stays in registers while rank-1 updates accumulate
+// into it: each step loads a row of b and broadcasts the elements of a column of a. Complex
+// elements stay interleaved. The real and imaginary parts of a get accumulators of their own, so
+// the inner loop has no shuffles, and the epilogue combines them and applies conjugation, alpha and
+// beta.
 #include "cpu/gemm/tiles.hpp"
 
 #include <array>
@@ -14,7 +18,7 @@ struct Multiplier {
   bool is_real = true;
   bool is_zero;
 
-  // With `conjugates`, it conjugates the vector first.
+  // With `conjugates`, the multiplication conjugates the vector first.
   explicit Multiplier(T x, bool conjugates = false) {
     if constexpr (is_complex<T>) {
       straight = alternating(x.re, conjugates ? -x.re : x.re);
@@ -28,8 +32,8 @@ struct Multiplier {
   }
 };
 
-// What turns a tile's sums into results. With X and Y the sums over a.re b and a.im b, a complex
-// product is X + iY, or X - iY for a conjugated a; conj(b) a is the conjugate of b conj(a).
+// The constants of the epilogue. If X sums a.re b and Y sums a.im b, the complex product is X + iY,
+// or X - iY for a conjugated a. For a conjugated b, a conj(b) is the conjugate of conj(a) b.
 template <class Factor, class T>
 struct Scaling {
   Multiplier<T> alpha, beta;
@@ -53,12 +57,12 @@ struct Scaling {
   for (int row = 0; row < (rows); ++row)            \
   OPRACK_UNROLL for (int vector = 0; vector < (vectors); ++vector)
 
-// A tile of `width` columns. If that is no multiple of the lanes, its last vector steps back over
-// the one before it, and both compute the same values there; a lone vector is masked.
+// A tile of `width` columns. If the width is not a multiple of the lanes, the last vector overlaps
+// the previous one, and both compute the same values there. A tile of one vector is masked instead.
 template <class Factor, class T, int rows, int vectors>
 struct Tile {
   using V = Vec<T>;
-  static constexpr int spread = parts<T> / parts<Factor>;  // result vectors for each of b
+  static constexpr int spread = parts<T> / parts<Factor>;  // result vectors for each vector of b
   static constexpr int result_vectors = vectors * spread;
   using Sums = V[rows * parts<Factor>][vectors];
   using Results = V[rows][result_vectors];
@@ -80,7 +84,7 @@ struct Tile {
       OPRACK_UNROLL
       for (int v = 0; v < vectors; ++v) {
         row[v] = vectors == 1 ? load_first(b, width) : load_vec(b + column_of(v, width));
-        // The processor keeps up with narrower vectors by itself.
+        // The hardware prefetcher keeps up with vectors that are narrower than a cache line.
         if (prefetches && vector_bytes == line_bytes) {
           __builtin_prefetch(b + ahead + v * lanes<Factor>);
         }
@@ -161,14 +165,15 @@ struct Tile {
     }
   }
 
-  // What a tile fetches of the rows of a that come next: `length` elements of each.
+  // Each tile prefetches a share of the next rows of a: `length` elements of each row.
   struct Share {
     const Factor* first;
     int64_t length;
   };
 
-  // Asks for the tile's output and its share, a row at a time between stretches of the products.
-  // Asked for all at once, they would fill the processor's queue of misses and stall it.
+  // Prefetches the tile's output and its share of a, one row at a time between stretches of the
+  // inner loop. Issued all at once, the prefetches would fill the miss queue and stall the
+  // processor.
   OPRACK_INLINE static void accumulate_and_prefetch(const Block<Factor, T>& block, const Factor* a,
                                                     const Factor* b, const T* out, Share share,
                                                     int64_t width, Sums& sums) {
@@ -215,7 +220,8 @@ struct Tile {
     }
   }
 
-  // Computes rows [i, i_end) and columns [j_begin, j_end), which take whole tiles of this shape.
+  // Computes rows [i, i_end) and columns [j_begin, j_end), which must divide into tiles of this
+  // shape.
   template <bool prefetches = false>
   static void run(const Block<Factor, T>& block, const Scaling<Factor, T>& scaling, int64_t i,
                   int64_t i_end, int64_t j_begin, int64_t j_end) {
@@ -257,10 +263,11 @@ struct Tile {
   }
 };
 
-// A tile of one vector needs this many rows to keep the multipliers busy, and has room for them.
+// A tile of one vector needs this many rows to hide the latency of FMA, and has the registers for
+// them.
 constexpr int narrow_tile_rows = 6;
 
-// `function(constant)` for each constant from 1 to `count`.
+// An array of `function(constant)` for each constant from 1 to `count`.
 template <int count, class Function>
 constexpr auto table_of(Function function) {
   return [&]<int... i>(std::integer_sequence<int, i...>) {
@@ -276,7 +283,8 @@ void multiply_columns(const Block<Factor, T>& block, const Scaling<Factor, T>& s
   constexpr int full = vectors == 1 ? narrow_tile_rows : tile_rows<Factor>;
   static constexpr auto by_height = table_of<full>(
       [](auto height) { return &Tile<Factor, T, height(), vectors>::template run<false>; });
-  // A very low tile waits on its own sums, so two of middling height take its place.
+  // A tile of very few rows is bound by FMA latency, so it and the last full tile become two equal
+  // tiles.
   int64_t rest = block.m % full, height = rest;
   if (block.m > full && rest > 0 && rest <= full / 3 && (rest + full) % 2 == 0) {
     rest += full;

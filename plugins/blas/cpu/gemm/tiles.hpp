@@ -1,16 +1,17 @@
-// The innermost level of a matrix product: one block, computed a register tile at a time.
+// The gemm microkernel, which multiplies one cache block, a register tile at a time. The triangular
+// operators and the factorisations use it too.
 #pragma once
 
 #include "cpu/common/matrix.hpp"
 
 namespace oprack::blas {
 
-// The real and imaginary parts of a complex row each take a row of registers.
+// A tile has six rows of accumulators. A complex row takes two: one for each part of a's element.
 template <class Factor>
 inline constexpr int tile_rows = 6 / parts<Factor>;
 
-// out (m x n) = alpha a (m x k) b (k x n) + beta c. Factors are of type T, or real under a
-// complex T.
+// out (m x n) = alpha a (m x k) b (k x n) + beta c. `Factor` is T, or for the 3M algorithm the real
+// type of a complex T.
 template <class Factor, class T = Factor>
 struct Block {
   int64_t m, n, k;
@@ -23,20 +24,20 @@ struct Block {
   int64_t out_row_stride;
   T alpha, beta;
   bool conjugate_a = false, conjugate_b = false;
-  bool prefetches = false;  // for when a and c are far from the processor
+  bool prefetches = false;  // set this when a and c are unlikely to be in a near cache
 };
 
 template <class Factor, class T>
 void multiply(const Block<Factor, T>& block);
 
-// How many products there are, and the elements from each one's operands to the next one's.
+// A number of products whose operands are evenly spaced. The strides count elements.
 struct Series {
   int64_t count;
   int64_t a_stride, b_stride, c_stride, out_stride;
 };
 
-// Computes a series of small blocks, each tile for all of them in turn. b is an ordinary row-major
-// matrix.
+// Computes a series of small products, with the loop over the series innermost. Each b must be an
+// ordinary row-major matrix.
 template <class T>
 void multiply_series(const Block<T>& first, const Series& series);
 

@@ -1,15 +1,18 @@
-// Sweeps go by blocks, and blocks by strips of rows. All but the strips' own small triangles is
-// done by matrix products.
+// A sweep has two levels of blocking. Between diagonal blocks it is right-looking: a finished block
+// updates all the rows that depend on it. Within a block it is left-looking, by strips of a few
+// rows. The gemm microkernel does all the work except for each strip's own small triangle. A solve
+// always divides by the diagonal, and never inverts a block, so it is backward stable.
 #include "cpu/triangular/sweep.hpp"
 
 namespace oprack::blas {
 namespace {
 
-// Rows of a triangle that are copied at once, where they are not dense.
+// The number of a triangle's rows that are packed at once, if they are not dense.
 constexpr int64_t copied_rows = 48;
 
-// Applies the triangle on the diagonal of a strip, a vector of columns at a time. Row i of these
-// arrays is the ith that substitution reaches.
+// Applies the small triangle on the diagonal of a strip, to one vector of columns at a time. The
+// member arrays list the rows in the order of substitution, which is bottom up for an upper
+// triangle.
 template <class T>
 class Strip {
  public:
@@ -65,7 +68,8 @@ class Strip {
   Denominator<T> diagonal_[strip_rows];
 };
 
-// Products read the rows of their left factor many times, so those had better be dense.
+// The microkernel reads the rows of its left factor many times, so this packs them if they are
+// strided.
 template <class T>
 View<T> with_dense_rows(const View<T>& a, int64_t m, int64_t k, T* buffer) {
   if (a.column_stride == 1) return a;
@@ -84,9 +88,9 @@ int64_t copy_size(int64_t depth) {
 
 template <class T>
 void add_block(real_t<T> sign, const View<T>& a, int64_t m, int64_t k, const Panels<T>& b,
-               const Rows<T>& out) {
+               const Rows<T>& out, bool is_cached) {
   if (m == 0 || k == 0 || out.width == 0) return;
-  constexpr int64_t far_rows = 96;  // so many rows seldom lie in a near cache
+  constexpr int64_t far_rows = 96;  // this many rows are seldom in a near cache
   multiply(Block<T>{.m = m,
                     .n = out.width,
                     .k = k,
@@ -101,7 +105,7 @@ void add_block(real_t<T> sign, const View<T>& a, int64_t m, int64_t k, const Pan
                     .alpha = plus(T{}, one<T>, sign),
                     .beta = one<T>,
                     .conjugate_a = a.conjugate,
-                    .prefetches = m >= far_rows || k >= far_rows});
+                    .prefetches = !is_cached && (m >= far_rows || k >= far_rows)});
 }
 
 template <class T>
@@ -133,7 +137,8 @@ void sweep_matrix(Sweep sweep, const TriangleView<T>& triangle, int64_t m, const
   T* const copies = scratch + panels_size<T>(depth, rows.width);
   const bool solves = sweep == Sweep::solve, is_dense = triangle.a.column_stride == 1;
   for (int64_t block = 0; block < blocks; ++block) {
-    // A product goes the other way, so that each block is used before it changes.
+    // A product runs in the opposite order to a solve, so that each block is read before it
+    // changes.
     const int64_t done = (solves ? block : blocks - 1 - block) * depth;
     const Span own = triangle.rows_at({done, std::min(done + depth, m)}, m);
     TriangleView<T> corner = triangle.from(own.begin);
@@ -143,7 +148,7 @@ void sweep_matrix(Sweep sweep, const TriangleView<T>& triangle, int64_t m, const
     const Span rest = triangle.dependants(own, m);
     const int64_t height =
         is_dense ? piece_length(rest.size(), team.size(), strip_rows) : copied_rows;
-    team.run_pieces(rest, height, [&](Span piece, int worker) {
+    share_pieces(team, rest, height, [&](Span piece, int worker) {
       T* const buffer = is_dense ? nullptr : copies + worker * copy_size<T>(depth);
       const View<T> a = with_dense_rows(triangle.a.from(piece.begin, own.begin), piece.size(),
                                         own.size(), buffer);
@@ -160,7 +165,7 @@ int64_t sweep_scratch(int64_t m, int64_t width, bool has_dense_rows, const Team&
 
 #define OPRACK_INSTANTIATE(T)                                                            \
   template void add_block(real_t<T>, const View<T>&, int64_t, int64_t, const Panels<T>&, \
-                          const Rows<T>&);                                               \
+                          const Rows<T>&, bool);                                         \
   template void sweep_block(Sweep, const TriangleView<T>&, int64_t, const Rows<T>&,      \
                             const Panels<T>&);                                           \
   template void sweep_matrix(Sweep, const TriangleView<T>&, int64_t, const Rows<T>&, T*, \

@@ -1,10 +1,11 @@
-// A matrix or a triangle times one packed vector. The matrix is read along whichever axis is dense.
+// A matrix times a vector is computed by dot products if the rows are dense, and by axpy steps if
+// the columns are. A triangle is halved recursively, so that most of its work is such a product.
 #include "cpu/vector/products.hpp"
 
 namespace oprack::blas {
 namespace {
 
-// Rows or columns that share each load of the vector. They are also so many streams from memory.
+// This many rows or columns share each load of the vector, and stream from memory together.
 template <class T>
 constexpr int lines_at_once = is_complex<T> ? 4 : 8;
 
@@ -45,10 +46,11 @@ OPRACK_INLINE void add_columns(const View<T>& a, int64_t m, const T* x, T* sums,
   if (i < m) step(i, m - i);
 }
 
+// For a matrix with no dense axis.
 template <class T>
 [[gnu::noinline]] void add_gathered(const View<T>& a, int64_t m, int64_t n, const T* x, T* sums,
                                     real_t<T> sign) {
-  constexpr int64_t height = 16, width = 1024 / sizeof(T);
+  constexpr int64_t height = 16, width = 256 / sizeof(T);
   alignas(line_bytes) T buffer[height * width];
   for (int64_t i = 0; i < m; i += height) {
     for (int64_t j = 0; j < n; j += width) {
@@ -65,7 +67,8 @@ void sweep_elements(Sweep sweep, const TriangleView<T>& triangle, int64_t m, T* 
   const auto element = [&a = triangle.a](int64_t i, int64_t j) {
     return conjugated(a(i, j), a.conjugate);
   };
-  // A product goes the other way, so that each element is used before it changes.
+  // A product runs in the opposite order to a solve, so that each element is read before it
+  // changes.
   for (int64_t step = 0; step < m; ++step) {
     const int64_t j = triangle.is_lower == solves ? step : m - 1 - step;
     if (solves && !triangle.is_unit) x[j] = Denominator<T>(element(j, j)).divide(x[j]);

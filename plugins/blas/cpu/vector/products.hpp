@@ -1,4 +1,4 @@
-// A matrix or a triangle times one packed vector, on the calling thread.
+// The single-threaded cores of gemv, trmv and trsv, for a dense vector.
 #pragma once
 
 #include "cpu/common/view.hpp"
@@ -10,7 +10,7 @@ template <class T>
 void accumulate_product(const View<T>& a, int64_t m, int64_t n, const T* x, T* sums,
                         real_t<T> sign = 1);
 
-// Multiplies x by a triangle of order m, or solves for it.
+// Multiplies x in place by an m x m triangle, or solves with the triangle.
 template <class T>
 void sweep_vector(Sweep sweep, const TriangleView<T>& triangle, int64_t m, T* x);
 

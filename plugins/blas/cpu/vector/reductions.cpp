@@ -1,23 +1,27 @@
-// The kernels of asum, nrm2, iamax and dot. A vector is halved until its pieces are short, so
-// rounding errors grow with the logarithm of its length.
-#include "cpu/common/team.hpp"
+// The kernels of asum, nrm2, iamax and dot. They sum pairwise: a vector is halved until its pieces
+// are short, so rounding errors grow with the logarithm of its length. Short or strided vectors are
+// reduced in groups, which share the overhead and the cache lines.
+#include <bit>
+
+#include "cpu/common/view.hpp"
 
 namespace oprack::blas {
 namespace {
 
 constexpr int64_t group = 32;  // vectors that are reduced together
 constexpr int ways = 4;        // independent sums, which hide the latency of an addition
-constexpr int64_t run_bytes = 32 * ways * vector_bytes;  // what is summed from left to right
+constexpr int64_t run_bytes = 32 * ways * vector_bytes;  // the longest run that is summed in order
 constexpr int64_t dense_piece_bytes = 16 * run_bytes;
 constexpr int64_t gathered_piece_bytes = 512;
 
-// What is known of a piece of a vector. Each method gives the numbers a meaning.
+// The result for a piece of a vector. Each method below gives the three numbers its own meaning.
 struct Partial {
   double first, second, third;
 };
 
-// Calls `step(state, i, left)` for each register's worth of n elements; for each state, in order.
-// Each way reads a stretch of its own, since several streams come from memory faster than one.
+// Calls `step(state, i, left)` for each register's worth of the n elements, and returns the sum of
+// the states. Each state sees rising values of i. Each of the `ways` reads its own stretch, since
+// several streams come from memory faster than one.
 template <class T, class State, class Step>
 OPRACK_INLINE State fold(int64_t n, Step step) {
   constexpr int64_t run = run_bytes / ways / sizeof(T), unit = lanes<T>;
@@ -67,14 +71,14 @@ struct Dot : Adds {
   static T finish(const Partial& sum) { return sdk::element_cast<T>(c128{sum.first, sum.second}); }
 };
 
-// Blue's three sums of squares, but a whole piece goes to one of them, and is scaled only if its
-// plain sum turns out to be extreme.
+// Blue's algorithm, with its three sums of squares for ordinary, tiny and huge elements. Here a
+// whole piece goes to one sum, and is scaled only if its plain sum turns out to be extreme.
 template <class T>
 struct Nrm2 : Adds {
   using Real = real_t<T>;
   static constexpr bool is_single = std::is_same_v<Real, f32>;
-  // Above `least`, what underflow takes is negligible. Below `most`, any number of sums can be
-  // added.
+  // A sum above `least` has lost nothing that matters to underflow. Any number of sums below `most`
+  // can be added without overflow.
   static constexpr double least = is_single ? 0x1p-100 : 0x1p-960;
   static constexpr double most = is_single ? 0x1p80 : 0x1p900;
   static constexpr double up = is_single ? 0x1p88 : 0x1p600, down = 1 / up;
@@ -139,7 +143,7 @@ struct Iamax {
     return {size, static_cast<double>(index), 0};
   }
 
-  // Most runs hold no new record, which is cheaper to learn than where one is.
+  // Most runs hold no new maximum, and testing for one is cheaper than locating it.
   OPRACK_INLINE static Partial piece(const T* x, const T* /*y*/, Span span, bool /*conjugate*/) {
     constexpr int64_t run = run_bytes / sizeof(T);
     Partial best{-1, -1, 0};
@@ -171,20 +175,21 @@ struct Vectors {
 };
 
 template <class T, class Method>
-void reduce_pieces(const Vectors& vectors, Span span, Partial* results) {
+void reduce_pieces(const Vectors& vectors, Span span, Partial* results, char* scratch) {
   constexpr int64_t width = gathered_piece_bytes / sizeof(T);
-  alignas(line_bytes) T buffers[2][group * width];
+  T* const buffers = array_at<T>(scratch, 0);
   const auto rows_of = [&](const Matrix& matrix, T* buffer) {
     if (matrix.column_stride == 1) return View<T>{matrix.as<T>() + span.begin, matrix.row_stride};
     gather<T>(matrix.from(0, span.begin), vectors.count, span.size(), {buffer, width});
     return View<T>{buffer, width};
   };
-  const View<T> x = rows_of(vectors.x, buffers[0]);
-  const View<T> y = std::is_same_v<Method, Dot<T>> ? rows_of(vectors.y, buffers[1]) : x;
+  const View<T> x = rows_of(vectors.x, buffers);
+  const View<T> y =
+      std::is_same_v<Method, Dot<T>> ? rows_of(vectors.y, buffers + vectors.count * width) : x;
   for (int64_t i = 0; i < vectors.count; ++i) {
     const Partial result =
         Method::piece(x.from(i, 0).data, y.from(i, 0).data, span, vectors.conjugate);
-    results[i] = {result.first, result.second, result.third};  // a whole copy would go by the stack
+    results[i] = {result.first, result.second, result.third};  // a struct copy would spill
   }
 }
 
@@ -195,9 +200,9 @@ void write_results(const Partial* results, int64_t count, void* out, int64_t off
   for (int64_t i = 0; i < count; ++i) first[i * stride] = Method::finish(results[i]);
 }
 
-// All that depends on the operator or on the dtype.
+// The steps that depend on the operator and the dtype.
 struct Steps {
-  void (*reduce)(const Vectors&, Span, Partial*);
+  void (*reduce)(const Vectors&, Span, Partial*, char*);
   void (*merge)(Partial&, const Partial&);
   void (*write)(const Partial*, int64_t, void*, int64_t, int64_t);
 };
@@ -205,25 +210,27 @@ struct Steps {
 class Reduction {
  public:
   Reduction(const sdk::Request& request, const Steps& steps)
-      : problem_(request),
-        last_input_(request.input_count() - 1),
-        steps_(steps),
-        team_(request.host()),
-        schedule_(request.host()) {
+      : problem_(request), steps_(steps), team_(request.host()), schedule_(request.host()) {
     auto& p = problem_;
     if (p.n <= 1) p.x_stride = p.y_stride = 1;
     const int64_t size = sdk::size_of(p.dtype);
     const bool is_dense = p.x_stride == 1 && p.y_stride == 1;
     piece_ = (is_dense ? dense_piece_bytes : gathered_piece_bytes) / size;
     inner_ = p.batch.rank > 0 ? p.batch.shape[p.batch.rank - 1] : 1;
-    together_ = is_dense && p.n > piece_ ? 1 : std::min(group, inner_);
+    const int64_t buffers = is_dense ? 0 : request.input_count();
+    together_ = is_dense && p.n > piece_ ? 1 : std::min(buffers > 1 ? group / 2 : group, inner_);
     groups_ = ceil_div(inner_, together_);
     const int64_t items = p.batch.count() / inner_ * groups_;
     const double cost = cost_of_reading<char>(
         together_ * request.input_count() * (is_dense ? 1 : 4), p.n * size + 2 * line_bytes);
-    team_ = Team(request.host(), items, cost);
+    team_ = team_for(request.host(), items, cost);
     share_ = piece_length(p.n, team_.size(), piece_);
-    schedule_ = team_.schedule(items, cost, team_.size() * group * sizeof(Partial));
+    const auto halvings = static_cast<int64_t>(std::bit_width<uint64_t>(share_ / piece_));
+    sdk::WorkspaceLayout scratch(line_bytes);
+    scratch.add(buffers * together_ * gathered_piece_bytes);
+    results_offset_ = scratch.add<Partial>((halvings + 1) * together_);
+    share_bytes_ = scratch.bytes();
+    schedule_ = Schedule(team_, items, cost, team_.size() * share_bytes_);
   }
 
   uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
@@ -232,29 +239,32 @@ class Reduction {
     schedule_.run(launch, [&](int64_t item, char* scratch) {
       const auto& p = problem_;
       const int64_t along = item % groups_ * together_, first = item / groups_ * inner_ + along;
-      const auto rows_of = [&](int operand, int64_t stride) {
+      const auto rows_of = [&](int input, int operand, int64_t stride) {
         MatrixLayout layout;
         layout.dtype = p.dtype;
         layout.row_stride = step(operand);
         layout.column_stride = stride;
-        return Matrix(launch.input(std::min(operand, last_input_)), layout,
-                      p.batch.offset(operand, first));
+        return Matrix(launch.input(input), layout, p.batch.offset(operand, first));
       };
-      const Vectors vectors{rows_of(p.x_operand, p.x_stride), rows_of(p.y_operand, p.y_stride),
+      const Vectors vectors{rows_of(p.x_input, p.x_operand, p.x_stride),
+                            rows_of(p.y_input, p.y_operand, p.y_stride),
                             std::min(together_, inner_ - along), p.conjugate};
-      Partial* const results = array_at<Partial>(scratch, 0);
+      const auto results = [&](int64_t share) {
+        return array_at<Partial>(scratch, share * share_bytes_ + results_offset_);
+      };
       const int64_t shares = p.n > share_ ? ceil_div(p.n, share_) : 1;
       team_.run(shares, [&](int64_t i, int /*worker*/) {
-        reduce_span(vectors, {i * share_, std::min((i + 1) * share_, p.n)}, results + i * group);
+        reduce_span(vectors, {i * share_, std::min((i + 1) * share_, p.n)}, results(i),
+                    scratch + i * share_bytes_);
       });
-      for (int64_t i = 1; i < shares; ++i) merge(vectors, results, results + i * group);
-      steps_.write(results, vectors.count, launch.output(), p.batch.offset(p.out_operand, first),
+      for (int64_t i = 1; i < shares; ++i) merge(vectors, results(0), results(i));
+      steps_.write(results(0), vectors.count, launch.output(), p.batch.offset(p.out_operand, first),
                    step(p.out_operand));
     });
   }
 
  private:
-  // From one vector of a group to the next.
+  // The stride from one vector of a group to the next.
   int64_t step(int operand) const {
     const sdk::Loop& batch = problem_.batch;
     return batch.rank > 0 ? batch.strides[operand][batch.rank - 1] : 0;
@@ -264,23 +274,24 @@ class Reduction {
     for (int64_t i = 0; i < vectors.count; ++i) steps_.merge(first[i], second[i]);
   }
 
-  void reduce_span(const Vectors& vectors, Span span, Partial* results) const {
-    if (span.size() <= piece_) return steps_.reduce(vectors, span, results);
+  // The memory after `results` holds the second halves' results, one set for each level.
+  void reduce_span(const Vectors& vectors, Span span, Partial* results, char* scratch) const {
+    if (span.size() <= piece_) return steps_.reduce(vectors, span, results, scratch);
     const int64_t middle = span.begin + ((span.size() / 2 + piece_ - 1) & -piece_);
-    Partial second[group];
-    reduce_span(vectors, {span.begin, middle}, results);
-    reduce_span(vectors, {middle, span.end}, second);
+    Partial* const second = results + together_;
+    reduce_span(vectors, {span.begin, middle}, results, scratch);
+    reduce_span(vectors, {middle, span.end}, second, scratch);
     merge(vectors, results, second);
   }
 
   ReductionProblem problem_;
-  int last_input_;
   Steps steps_;
-  int64_t piece_;     // elements that are reduced at once: a power of two
-  int64_t share_;     // elements of a vector for each thread of the team
-  int64_t inner_;     // vectors on the batch's innermost axis
-  int64_t together_;  // vectors in a group
-  int64_t groups_;    // on that axis
+  int64_t piece_;                         // elements that are reduced at once: a power of two
+  int64_t share_;                         // elements of a vector for each thread of the team
+  int64_t inner_;                         // vectors on the batch's innermost axis
+  int64_t together_;                      // vectors in a group
+  int64_t groups_;                        // groups on that axis
+  int64_t share_bytes_, results_offset_;  // the scratch memory of one share
   Team team_;
   Schedule schedule_;
 };

@@ -6,7 +6,7 @@
 
 namespace oprack::blas {
 
-// alpha x, plus y if it `adds`.
+// Computes alpha x, plus y if `adds` is set.
 template <class T, bool adds>
 void scale_tile(const void* const* inputs, void* output, const oprack_scalar* scalars,
                 int64_t count) {

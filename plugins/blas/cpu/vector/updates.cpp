@@ -1,10 +1,10 @@
 // The kernel of ger, syr and syr2: each row of the output gains multiples of one or two vectors.
-#include "cpu/common/team.hpp"
+#include "cpu/common/view.hpp"
 
 namespace oprack::blas {
 namespace {
 
-// One outer product: scale down across^T.
+// The outer product `scale` times `down` times the transpose of `across`.
 template <class T>
 struct Term {
   T scale;
@@ -15,7 +15,7 @@ struct Term {
   }
 };
 
-// out = a + the multiples of the vectors, in these columns. A null `a` counts as 0.
+// Sets these columns of `out` to a plus the multiples of the vectors. A null `a` counts as 0.
 template <int count, class T>
 OPRACK_INLINE void add_multiples(const T* a, const Coefficient<T>* factors, const T* const* vectors,
                                  Span columns, T* out) {
@@ -38,28 +38,30 @@ class RowUpdates {
   explicit RowUpdates(const sdk::Request& request)
       : problem_(request, kind_of(request)), schedule_(request.host()) {
     auto& p = problem_;
-    turned_ = p.m > 1 && (p.n == 1 || std::abs(p.out.row_stride) < std::abs(p.out.column_stride));
-    if (turned_) {
+    is_transposed_ =
+        p.m > 1 && (p.n == 1 || std::abs(p.out.row_stride) < std::abs(p.out.column_stride));
+    if (is_transposed_) {
       std::swap(p.m, p.n);
       p.a = p.a.transposed();
       p.out = p.out.transposed();
     }
-    is_lower_ = (p.triangle == Triangle::lower) != turned_;
+    is_lower_ = (p.triangle == Triangle::lower) != is_transposed_;
     stages_ = p.n > 1 && (p.a.column_stride != 1 || p.out.column_stride != 1);
-    width_ = stages_ ? staged_width : widest;
+    const bool copies_vectors = p.x_stride != 1 || p.y_stride != 1;
+    width_ = stages_ ? staged_width : copies_vectors ? copied_width : widest;
     bands_ = ceil_div(p.m, band);
     tiles_ = bands_ * ceil_div(p.n, width_);
     const double cost = 2 * cost_of_reading<T>(std::min(p.m, band) + 2, std::min(p.n, width_) + 16);
-    schedule_ = Schedule(request.host(), p.batch.count() * tiles_, cost,
-                         (2 * widest + band * staged_width) * sizeof(T));
+    schedule_ =
+        Schedule(request.host(), p.batch.count() * tiles_, cost, 2 * copied_width * sizeof(T));
   }
 
   uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
 
   void launch(const sdk::Launch& launch) const {
     const auto& p = problem_;
-    p.check_alpha(launch.scalar(0));
-    const T alpha = scalar_as<T>(launch.scalar(0));
+    p.check_alpha(launch.scalar(p.alpha_scalar));
+    const T alpha = scalar_as<T>(launch.scalar(p.alpha_scalar));
     schedule_.run(launch, [&](int64_t item, char* scratch) {
       int64_t index = item, top = 0, left = 0;
       if (tiles_ > 1) {
@@ -72,10 +74,12 @@ class RowUpdates {
                        stride, 1, conjugate};
       };
       const auto term = [&](T scale, const View<T>& down, const View<T>& across) {
-        return turned_ ? Term<T>{scale, across.from(top, 0), down.from(left, 0)}
-                       : Term<T>{scale, down.from(top, 0), across.from(left, 0)};
+        return is_transposed_ ? Term<T>{scale, across.from(top, 0), down.from(left, 0)}
+                              : Term<T>{scale, down.from(top, 0), across.from(left, 0)};
       };
-      const auto x = [&](bool conjugate) { return vector(0, p.x_operand, p.x_stride, conjugate); };
+      const auto x = [&](bool conjugate) {
+        return vector(p.x_input, p.x_operand, p.x_stride, conjugate);
+      };
       const auto y = [&](bool conjugate) {
         return vector(p.y_input, p.y_operand, p.y_stride, conjugate);
       };
@@ -95,11 +99,14 @@ class RowUpdates {
 
  private:
   static constexpr int64_t band = 16;  // rows in one item of work
-  static constexpr int64_t widest = (16 << 10) / sizeof(T), staged_width = 1024 / sizeof(T);
+  // The scratch memory holds two copied vectors, or two short ones and a staged tile.
+  static constexpr int64_t widest = (16 << 10) / sizeof(T), copied_width = (12 << 10) / sizeof(T);
+  static constexpr int64_t staged_width = 1024 / sizeof(T);
+  static_assert((2 + band) * staged_width <= 2 * copied_width);
 
   struct Tile {
     int64_t rows, columns;
-    int64_t diagonal;  // the column in which it meets the first row
+    int64_t diagonal;  // the column in which the diagonal meets the tile's first row
     View<T> a, out;
   };
 
@@ -118,13 +125,14 @@ class RowUpdates {
   void update(const Tile& tile, const Term<T>* terms, T* scratch) const {
     const auto& p = problem_;
     const bool adds = !is_zero(terms[0].scale);
+    const int64_t copy_stride = std::min(width_, copied_width);
     const T* vectors[count] = {};
     for (int t = 0; adds && t < count; ++t) {
       const View<T>& across = terms[t].across;
       vectors[t] =
-          packed_elements(across.data, across.row_stride, tile.columns, scratch + t * widest);
+          packed_elements(across.data, across.row_stride, tile.columns, scratch + t * copy_stride);
     }
-    const View<T> stage{scratch + 2 * widest, staged_width};
+    const View<T> stage{scratch + 2 * staged_width, staged_width};
     if (stages_ && p.has_a) {
       gather<T>(tile.a.untyped(), tile.rows, tile.columns, {stage.data, stage.row_stride});
     }
@@ -150,9 +158,9 @@ class RowUpdates {
     if (stages_) put(stage.data, stage.row_stride, tile.rows, tile.columns, tile.out);
   }
 
-  UpdateProblem problem_;  // with m, n, a and out transposed, if turned
-  bool turned_, is_lower_;
-  bool stages_;  // whether tiles pass through scratch memory, for want of dense rows
+  UpdateProblem problem_;  // m, n, a and out are swapped or transposed if `is_transposed_`
+  bool is_transposed_, is_lower_;
+  bool stages_;  // the rows are not dense, so each tile passes through scratch memory
   int64_t width_, bands_, tiles_;  // columns of a tile; bands and tiles of a matrix
   Schedule schedule_;
 };

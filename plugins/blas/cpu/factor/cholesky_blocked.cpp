@@ -1,46 +1,49 @@
-// The general Cholesky kernel. It factors the transpose of a as U^H U, which makes U the transpose
-// of L, because vectors can then run along rows in both the solutions and the updates.
+// The general Cholesky kernel: blocked and right-looking, with recursive diagonal blocks.
+//
+// It factors the transpose of a as U^H U, which makes U the transpose of L. In that form the
+// vectors run along rows, in both the triangular solves and the updates.
 #include "cpu/factor/blocking.hpp"
+#include "cpu/factor/pivots.hpp"
 
 namespace oprack::blas {
 namespace {
 
-// Updates near the diagonal go by this many rows, and so reach this far into the lower triangle.
+// Near the diagonal, an update takes this many rows at a time, and so reaches this far into the
+// lower triangle.
 constexpr int64_t stair_rows = 24;
-constexpr int64_t band_rows = 32;  // are copied in or out together
+constexpr int64_t band_rows = 32;  // rows that are copied in or out together
 
 template <class T>
 struct CholeskyFactor {
+  View<T> input;
   Slabs<T> matrix;
   int32_t info = 0;
 
-  Rows<T> rows(int64_t top, Span columns) const {
-    const View<T> corner = matrix.from(top, columns.begin);
-    return {corner.data, corner.row_stride, columns.size()};
-  }
-  // Of the part that begins here.
+  // The conjugate transpose of the submatrix that begins here.
   View<T> adjoint(int64_t row, int64_t column) const {
     const View<T> corner = matrix.from(row, column);
     return {corner.data, 1, corner.row_stride, is_complex<T>};
   }
 
-  // Completes the rows of the factored block `done` in these columns, and packs them.
+  // Solves for the rows of U that belong to the factored block `done`, in these columns, and packs
+  // them.
   void solve(Span done, Span columns, const Panels<T>& packed) const {
     sweep_block<T>(Sweep::solve, {adjoint(done.begin, done.begin), true, false}, done.size(),
-                   rows(done.begin, columns), packed);
+                   matrix.rows(done.begin, columns), packed);
   }
 
-  // Takes their products from the later rows of these columns.
+  // The trailing update: subtracts the products of those rows of U from the later rows of these
+  // columns.
   void update(Span done, Span columns, const Panels<T>& packed) const {
     for (int64_t slab = matrix.index_of(done.end); slab <= matrix.index_of(columns.begin); ++slab) {
       const Span above = matrix.part(slab, {done.end, columns.begin});
       add_block<T>(-1, adjoint(done.begin, above.begin), above.size(), done.size(), packed,
-                   rows(above.begin, columns));
+                   matrix.rows(above.begin, columns));
     }
     for (int64_t i = columns.begin; i < columns.end; i += stair_rows) {
       const int64_t skipped = (i - columns.begin) / panel_width<T> * panel_width<T>;
       add_block<T>(-1, adjoint(done.begin, i), std::min(stair_rows, columns.end - i), done.size(),
-                   packed.from(0, skipped), rows(i, {columns.begin + skipped, columns.end}));
+                   packed.from(0, skipped), matrix.rows(i, {columns.begin + skipped, columns.end}));
     }
   }
 
@@ -50,7 +53,10 @@ struct CholeskyFactor {
     for (int64_t k = 0; k < size; ++k) {
       T* const row = &corner(k, 0);
       const real_t<T> pivot = reals(row + k)[0], root = std::sqrt(pivot), scale = 1 / root;
-      if (!(pivot > 0) && info == 0) info = static_cast<int32_t>(own.begin + k + 1);
+      const real_t<T> given = reals(&input(own.begin + k, own.begin + k))[0];
+      if (info == 0 && !is_positive_pivot<T>(pivot, given)) {
+        info = static_cast<int32_t>(own.begin + k + 1);
+      }
       row[k] = sdk::element_cast<T>(root);
       for (int64_t j = (k + 1) * parts<T>; j < size * parts<T>; ++j) reals(row)[j] *= scale;
       for (int64_t i = k + 1; i < size; ++i) {
@@ -61,7 +67,7 @@ struct CholeskyFactor {
     }
   }
 
-  // A block on the diagonal.
+  // Factors a diagonal block by halving it.
   void factor(Span own, const Panels<T>& packed) {
     if (own.size() <= strip_rows) return factor_elements(own);
     const int64_t middle = own.begin + round_up(own.size() / 2, strip_rows);
@@ -83,11 +89,11 @@ class BlockedCholesky {
         slabs_(problem_.n, problem_.n, blocking_.block, blocking_.team),
         schedule_(request.host()) {
     const int64_t n = problem_.n;
-    ScratchLayout scratch;
+    sdk::WorkspaceLayout scratch(line_bytes);
     scratch.add<T>(slabs_.size());
     packed_size_ = panels_size<T>(std::min(n, blocking_.block), blocking_.chunk);
     packed_offset_ = scratch.add<T>(packed_size_ * ceil_div(n, blocking_.chunk));
-    schedule_ = blocking_.team.schedule(problem_.batch.count(), blocking_.cost, scratch.bytes());
+    schedule_ = Schedule(blocking_.team, problem_.batch.count(), blocking_.cost, scratch.bytes());
   }
 
   uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
@@ -95,9 +101,9 @@ class BlockedCholesky {
   void launch(const sdk::Launch& launch) const {
     schedule_.run(launch, [&](int64_t index, char* scratch) {
       const auto& p = problem_;
-      const auto a = view_of<T>(launch.input(0), p.a, p.batch.offset(p.a_operand, index));
+      const auto a = view_of<T>(launch.input(p.a_input), p.a, p.batch.offset(p.a_operand, index));
       const auto out = view_of<T>(launch.output(), p.out, p.batch.offset(p.out_operand, index));
-      CholeskyFactor<T> work{slabs_.in(array_at<T>(scratch, 0))};
+      CholeskyFactor<T> work{a, slabs_.in(array_at<T>(scratch, 0))};
       slabs_.share(blocking_.team, {0, p.n}, [&](Span columns, int /*worker*/) {
         copy_in(a.transposed(), columns, work.matrix.from(0, columns.begin));
       });
@@ -110,11 +116,12 @@ class BlockedCholesky {
   }
 
  private:
-  // `slab` begins with the first of the columns.
+  // Copies the upper triangle's part of `columns` to `slab`, which begins at the first of them.
   void copy_in(const View<T>& a, Span columns, const View<T>& slab) const {
     for_pieces({0, columns.end}, band_rows, [&](Span rows) {
       const int64_t left = std::max<int64_t>(rows.begin - columns.begin, 0);
-      // What updates reach of the lower triangle is never used, but should not be slow garbage.
+      // Updates spill into the lower triangle. Those results are unused, but garbage there could be
+      // subnormal, and so slow.
       const int64_t reached = std::max<int64_t>(left - stair_rows - panel_width<T>, 0);
       for (int64_t i = rows.begin; i < rows.end; ++i) {
         std::fill(&slab(i, reached), &slab(i, left), T{});
@@ -134,7 +141,7 @@ class BlockedCholesky {
     });
   }
 
-  // In each round, the task that has the next block goes on to factor it.
+  // Lookahead: in each round, the task that updates the next block goes straight on to factor it.
   void factor(CholeskyFactor<T>& work, T* scratch) const {
     const int64_t n = problem_.n, block = blocking_.block, chunk = blocking_.chunk;
     const auto packed = [&](int64_t column) {
@@ -156,7 +163,7 @@ class BlockedCholesky {
   CholeskyProblem problem_;
   Blocking<T> blocking_;
   Slabs<T> slabs_;
-  int64_t packed_size_;  // for each chunk of columns
+  int64_t packed_size_;  // packed elements for each chunk of columns
   int64_t packed_offset_;
   Schedule schedule_;
 };

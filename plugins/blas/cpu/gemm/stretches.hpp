@@ -1,4 +1,5 @@
-// Shares items of work among threads so that each mostly takes neighbours, one after another.
+// Work stealing that gives each thread mostly consecutive items, so that an item can reuse the
+// packed panels that the previous item left in scratch memory.
 #pragma once
 
 #include <atomic>
@@ -7,8 +8,7 @@
 
 namespace oprack::blas {
 
-// For items that can use what the one before left in scratch memory. Each task works through a
-// stretch of its own, and then helps with the others'.
+// Each task works through its own stretch of the items, and then steals from the other stretches.
 class Stretches {
  public:
   static constexpr int64_t no_item = -1;
@@ -18,7 +18,8 @@ class Stretches {
 
   uint64_t workspace_bytes() const { return tasks_ * task_bytes_; }
 
-  // Calls `body(item, previous, scratch)` for each item. `previous` last had that scratch memory.
+  // Calls `body(item, previous, scratch)` for each item. `previous` is the item that last used this
+  // scratch memory, or `no_item`.
   template <class Body>
   void run(const sdk::Launch& launch, Body body) const {
     char* const workspace = launch.workspace<char>();
@@ -48,7 +49,7 @@ class Stretches {
 
   sdk::Host host_;
   int64_t items_, tasks_;
-  int64_t task_bytes_;  // a line for its stretch's next item, and then its scratch memory
+  int64_t task_bytes_;  // a cache line for the stretch's counter, then the scratch memory
 };
 
 }  // namespace oprack::blas

@@ -1,19 +1,16 @@
-// Moves a group of small matrices between a batch and scratch memory, where each has a SIMD lane.
+// The frame of the `lanes` kernels. They transpose a group of small matrices into scratch memory so
+// that each matrix has one SIMD lane, run a scalar algorithm on whole vectors, and transpose back.
 #pragma once
 
-#include "cpu/common/view.hpp"
-#include "cpu/factor/elimination.hpp"
+#include "cpu/common/split.hpp"
 
 namespace oprack::blas {
-
-template <class T>
-using LaneView = View<Split<T>>;
 
 // One operand of a batch.
 struct BatchOperand {
   const void* base;
   const MatrixLayout& layout;
-  int position;  // in the loop
+  int position;  // among the operands of the batch loop
   int64_t rows, columns;
 };
 
@@ -29,7 +26,7 @@ class LaneGroup {
     is_even_ = inner == 0 || first % inner + count <= inner;
   }
 
-  // Takes room for a matrix, in the order in which the operand lies.
+  // Allocates scratch memory for a matrix, row-major or column-major like the operand.
   OPRACK_INLINE LaneView<T> allocate(const BatchOperand& like) {
     const bool by_columns = like.columns == 1 || (like.rows > 1 && like.layout.column_stride != 1);
     Split<T>* const data = std::exchange(free_, free_ + like.rows * like.columns);
@@ -46,6 +43,13 @@ class LaneGroup {
     move<false>(operand, matrices);
   }
 
+  int64_t count() const { return count_; }
+
+  // The stored matrix of one lane.
+  Matrix stored(const BatchOperand& operand, int64_t lane) const {
+    return {operand.base, operand.layout, batch_.offset(operand.position, first_ + lane)};
+  }
+
   template <class Problem>
   void report(const Problem& problem, const sdk::Launch& launch, Vec<T> info) const {
     for (int64_t lane = 0; lane < count_; ++lane) {
@@ -54,8 +58,9 @@ class LaneGroup {
   }
 
  private:
-  // With a line of each matrix as one column of real numbers, this is a transposition. It is
-  // inlined because views that pass through memory cost more than moving a tiny matrix does.
+  // Each matrix's row or column is a line of real numbers, so moving the lines of a group is a
+  // transposition. This is inlined because passing the views through memory costs more than moving
+  // a tiny matrix.
   template <bool loads>
   OPRACK_INLINE void move(const BatchOperand& operand, const LaneView<T>& matrices) const {
     const MatrixLayout& layout = operand.layout;
@@ -67,7 +72,7 @@ class LaneGroup {
                       by_columns ? operand.rows : operand.columns);
   }
 
-  // `across` leads from one stored line to the next, and `along` within it. `splits` are packed.
+  // `across` is the stride between stored lines, and `along` the stride within a line.
   template <bool loads>
   [[gnu::noinline]] void move_lines(T* base, int position, int64_t across, int64_t along,
                                     Split<T>* splits, int64_t lines, int64_t length) const {
@@ -75,7 +80,7 @@ class LaneGroup {
     const int64_t step = batch_.rank > 0 ? batch_.strides[position][batch_.rank - 1] : 0;
     const bool is_dense = is_even_ && (along == 1 || length == 1);
     if (is_dense && across == length) length *= std::exchange(lines, 1);
-    // Lines that are too short to transpose go element by element too.
+    // Strided lines, and lines too short to transpose in registers, move element by element.
     if (!is_dense || length * parts<T> < (loads ? 4 : size)) {
       return move_elements<loads>({base, across, is_dense ? 1 : along}, position, step, splits,
                                   lines, length);
@@ -120,11 +125,13 @@ class LaneGroup {
 
   const sdk::Loop& batch_;
   int64_t first_, count_;
-  bool is_even_;  // whether one stride leads from each matrix to the next
+  bool is_even_;  // whether the matrices of the group are evenly spaced
   Split<T>* free_;
 };
 
-// A kernel whose `Method` has a `problem`, and computes one group at a time.
+// A kernel that calls `Method::compute` for each group. `Method` also gives the `problem`, its
+// `longest_side()`, the `largest` side that it takes, and the `elements()` of scratch that it
+// needs.
 template <class T, class Method>
 class InLanes {
  public:

@@ -6,14 +6,14 @@
 namespace oprack::blas {
 namespace {
 
-// Whether threads should share the rows of one sweep, rather than each take panels of columns.
-// Both times are shares of one thread's.
+// Whether a team should share the rows of one sweep, rather than each thread take its own panels of
+// columns. Both estimates are fractions of the time on one thread.
 bool prefers_team(int64_t m, int64_t panels, int64_t threads) {
   if (m <= 2 * sweep_depth || panels >= 2 * threads) return false;
   if (panels == 1) return true;
   // One thread of a team makes the copies and sweeps the diagonal blocks.
   const double serial = 1.5 * sweep_depth / static_cast<double>(m);
-  const double as_team = serial + (1 - serial) / (Team::efficiency * static_cast<double>(threads));
+  const double as_team = serial + (1 - serial) / (team_efficiency * static_cast<double>(threads));
   // On its own, each thread reads the whole triangle, which costs about a quarter of a panel.
   const double apart =
       (static_cast<double>(ceil_div(panels, threads)) + 0.25) / static_cast<double>(panels);
@@ -38,14 +38,14 @@ class ColumnSweeps {
 
   void launch(const sdk::Launch& launch) const {
     const auto& p = problem_;
-    const T alpha = p.has_alpha ? scalar_as<T>(launch.scalar(trmm_alpha)) : one<T>;
+    const T alpha = p.has_alpha ? scalar_as<T>(launch.scalar(p.alpha_scalar)) : one<T>;
     schedule_.run(launch, [&](int64_t item, char* scratch) {
       const int64_t index = item / pieces_, left = item % pieces_ * width_;
       const auto view = [&](const void* base, const MatrixLayout& layout, int operand) {
         return view_of<T>(base, layout, p.batch.offset(operand, index));
       };
-      const auto triangle = triangle_of(view(launch.input(triangular_a), p.a, p.a_operand), p);
-      View<T> b = view(launch.input(triangular_b), p.b, p.b_operand).from(0, left);
+      const auto triangle = triangle_of(view(launch.input(p.a_input), p.a, p.a_operand), p);
+      View<T> b = view(launch.input(p.b_input), p.b, p.b_operand).from(0, left);
       View<T> out = view(launch.output(), p.out, p.out_operand).from(0, left);
       Rows<T> stage{array_at<T>(scratch, 0), padded_stride<T>(width_),
                     std::min(width_, p.n - left)};
@@ -68,11 +68,11 @@ class ColumnSweeps {
     const auto& p = problem_;
     pieces_ = p.n;
     const double cost = cost_of_reading<T>(p.m, p.m / 2) + 30 * static_cast<double>(p.m + 8);
-    if (sweep_ == Sweep::multiply) team_ = Team(host, p.batch.count() * p.n, cost);
-    ScratchLayout scratch;
+    if (sweep_ == Sweep::multiply) team_ = team_for(host, p.batch.count() * p.n, cost);
+    sdk::WorkspaceLayout scratch(line_bytes);
     scratch.add<T>(p.m);
     spare_offset_ = scratch.add<T>(team_.size() > 1 ? p.m : 0);
-    schedule_ = team_.schedule(p.batch.count() * p.n, cost, scratch.bytes());
+    schedule_ = Schedule(team_, p.batch.count() * p.n, cost, scratch.bytes());
   }
 
   void plan_matrices(const sdk::Host& host) {
@@ -88,15 +88,15 @@ class ColumnSweeps {
     pieces_ = ceil_div(p.n, width_);
     const double piece_cost = cost / static_cast<double>(pieces_);
     if (is_narrow) {
-      team_ = Team(host, count * pieces_, piece_cost * sweep_depth / static_cast<double>(p.m));
+      team_ = team_for(host, count * pieces_, piece_cost * sweep_depth / static_cast<double>(p.m));
     }
-    ScratchLayout scratch;
+    sdk::WorkspaceLayout scratch(line_bytes);
     scratch.add<T>(p.m * padded_stride<T>(width_));
     spare_offset_ = scratch.add<T>(sweep_scratch<T>(p.m, width_, p.a.column_stride == 1, team_));
-    schedule_ = team_.schedule(count * pieces_, piece_cost, scratch.bytes());
+    schedule_ = Schedule(team_, count * pieces_, piece_cost, scratch.bytes());
   }
 
-  // stage = alpha b.
+  // Sets `stage` to alpha b, without reading b if alpha is 0.
   static void fill(const Rows<T>& stage, int64_t height, T alpha, const View<T>& b) {
     const bool reads = !is_zero(alpha);
     if (reads) gather<T>(b.untyped(), height, stage.width, {stage.data, stage.stride});
@@ -110,7 +110,8 @@ class ColumnSweeps {
     }
   }
 
-  // The rows of a product are independent, given a copy of x. Each thread takes an equal area.
+  // Sweeps one vector. Given a copy of x, the rows of a product are independent, so each thread of
+  // a team takes an equal area of the triangle.
   void sweep_one(const TriangleView<T>& triangle, T* x, T* copy) const {
     const int64_t m = problem_.m;
     if (team_.size() == 1) return sweep_vector(sweep_, triangle, m, x);

@@ -1,14 +1,19 @@
-// The general solve kernel: blocked LU factorisation of [a b], then substitution with U.
+// The general solve kernel: right-looking blocked LU factorisation of [a b] with partial pivoting,
+// then back substitution with U. Each panel is factored recursively, down to strips of a few
+// columns.
 //
-// b is eliminated along with a, so the columns of L are dropped as soon as they have been applied.
+// Because b is eliminated along with a, the columns of L are not needed once they have been
+// applied, and later row swaps skip them.
+#include "cpu/common/split.hpp"
 #include "cpu/factor/blocking.hpp"
-#include "cpu/factor/elimination.hpp"
+#include "cpu/factor/row_swaps.hpp"
 #include "cpu/vector/products.hpp"
 
 namespace oprack::blas {
 namespace {
 
-// A few columns from the diagonal down, transposed so that lanes run along them.
+// A strip of a few columns from the diagonal down, transposed so that vectors run along the
+// columns.
 template <class T>
 class Columns {
  public:
@@ -33,8 +38,8 @@ class Columns {
     put(planes_.data, planes_.row_stride, width_ * parts<T>, height_, source_);
   }
 
-  // Brings the first of the largest elements of column k to row k, and says where it was.
-  int64_t swap_in_pivot(int64_t k) const {
+  // The first row from k down that holds the largest element of column k.
+  int64_t largest_row(int64_t k) const {
     Greatest<Real> best;
     const int64_t top = k - k % group;
     auto places = best.first_places();
@@ -42,15 +47,23 @@ class Columns {
       const Vec<T> size = load(k, i).magnitude();
       best.offer(i > top ? size : rows_from(k) ? size : Vec<T>{}, places);
     }
-    const int64_t pivot = std::max(k, top + best.winner().second);
+    return std::max(k, top + best.winner().second);
+  }
+
+  T element(int64_t row, int64_t column) const {
+    T x;
+    for (int part = 0; part < parts<T>; ++part) reals(&x)[part] = *at(column, part, row);
+    return x;
+  }
+  void clear(int64_t row, int64_t column) const {
+    for (int part = 0; part < parts<T>; ++part) *at(column, part, row) = 0;
+  }
+
+  // Swaps the pivot's row with row k, clears column k below it, and leaves the multipliers there.
+  void eliminate(int64_t k, int64_t pivot) const {
     for (int64_t plane = 0; plane < width_ * parts<T>; ++plane) {
       std::swap(planes_(plane, k), planes_(plane, pivot));
     }
-    return pivot;
-  }
-
-  // Clears column k below row k and leaves the multipliers there. Returns false for a zero pivot.
-  bool eliminate(int64_t k) const {
     Split<T> pivot_row[widest];
     for (int64_t j = k; j < width_; ++j) {
       for (int part = 0; part < parts<T>; ++part) {
@@ -58,7 +71,7 @@ class Columns {
       }
     }
     const Divisor<T> divisor(pivot_row[k]);
-    const Columns self = *this;  // which no store to the planes can change
+    const Columns self = *this;  // a local copy, which the stores below cannot alias
     for (int64_t i = k + 1 - (k + 1) % group; i < self.height_; i += group) {
       const auto is_below = i > k ? rows_from(0) : rows_from(k + 1);
       Split<T> column = self.load(k, i), negated = divisor.negated_quotient(column);
@@ -72,13 +85,12 @@ class Columns {
         self.store(j, i, self.load(j, i).plus_product(negated, pivot_row[j]));
       }
     }
-    return pivot_row[k].magnitude()[0] != 0;
   }
 
  private:
   static constexpr int64_t group = lanes<Real>;
 
-  // In the vector that holds this row: its lane and those after it.
+  // A mask for the vector that holds this row, which selects the row's lane and the later lanes.
   OPRACK_INLINE static auto rows_from(int64_t row) {
     return lane_numbers<Real>() >= static_cast<Real>(row % group);
   }
@@ -105,44 +117,30 @@ template <class T>
 struct LuFactors {
   int64_t n;
   Slabs<T> matrix;
-  int64_t* pivots;  // the row that was swapped with each
+  RowSwaps<T> swaps;
   T* strip;
-  int32_t info = 0;
 
-  Rows<T> rows(int64_t top, Span columns) const {
-    const View<T> corner = matrix.from(top, columns.begin);
-    return {corner.data, corner.row_stride, columns.size()};
-  }
-
-  // Applies the swaps of the factored columns `done` to others, which lie in one slab.
-  void swap_rows(Span done, Span columns) const {
-    const Rows<T> all = rows(0, columns);
-    for (int64_t i = done.begin; i < done.end; ++i) {
-      T *const home = all.from(i).data, *const away = all.from(pivots[i]).data;
-      for (int64_t j = 0; home != away && j < all.width; j += lanes<T>) {
-        const int64_t left = all.width - j;
-        const Vec<T> leaving = load_up_to(home + j, left);
-        store_up_to(home + j, load_up_to(away + j, left), left);
-        store_up_to(away + j, leaving, left);
-      }
-    }
-  }
-
-  // Applies their elimination too.
+  // Applies the swaps and the elimination of the factored columns `done` to other columns, which
+  // must lie in one slab.
   void update(Span done, Span columns, T* scratch) const {
     const Panels<T> packed = panels_at(scratch, done.size());
-    swap_rows(done, columns);
+    const Rows<T> rows = matrix.rows(0, columns);
+    swaps.apply(done, rows);
     sweep_block<T>(Sweep::solve, {matrix.from(done.begin, done.begin), true, true}, done.size(),
-                   rows(done.begin, columns), packed);
+                   rows.from(done.begin), packed);
     add_block<T>(-1, matrix.from(done.end, done.begin), n - done.end, done.size(), packed,
-                 rows(done.end, columns));
+                 rows.from(done.end));
   }
 
   void factor_strip(Span own) {
-    const Columns<T> columns(matrix.from(own.begin, own.begin), n - own.begin, own.size(), strip);
+    const int64_t top = own.begin;
+    const Columns<T> columns(matrix.from(top, top), n - top, own.size(), strip);
     for (int64_t k = 0; k < own.size(); ++k) {
-      pivots[own.begin + k] = own.begin + columns.swap_in_pivot(k);
-      if (!columns.eliminate(k) && info == 0) info = static_cast<int32_t>(own.begin + k + 1);
+      const int64_t pivot = swaps.choose(
+          top + k, [&] { return top + columns.largest_row(k); },
+          [&](int64_t row) { return columns.element(row - top, k); },
+          [&](int64_t row) { columns.clear(row - top, k); });
+      columns.eliminate(k, pivot - top);
     }
     columns.write_back();
   }
@@ -154,7 +152,7 @@ struct LuFactors {
     factor(left, scratch);
     update(left, right, scratch);
     factor(right, scratch);
-    swap_rows(right, left);
+    swaps.apply(right, matrix.rows(0, left));
   }
 };
 
@@ -176,16 +174,16 @@ class BlockedSolve {
     const int64_t n = problem_.n, width = b_column_ + problem_.r;
     const Team& team = blocking_.team;
     piece_ = piece_for(request.host());
-    // Enough for an update, for a substitution, and for one column.
+    // Each worker's scratch memory must hold an update, a substitution or one column.
     own_size_ =
         std::max({panels_size<T>(std::min(n, blocking_.block), std::min(blocking_.chunk, width)),
                   sweep_scratch<T>(n, piece_, true, team), padded_stride<T>(n)});
-    ScratchLayout scratch;
+    sdk::WorkspaceLayout scratch(line_bytes);
     scratch.add<T>(slabs_.size());
-    pivots_offset_ = scratch.add<int64_t>(n);
+    swaps_offset_ = scratch.add<int32_t>(RowSwaps<T>::scratch_size(n));
     strip_offset_ = scratch.add<T>(Columns<T>::scratch_size(n));
     own_offset_ = scratch.add<T>(own_size_ * team.workers());
-    schedule_ = team.schedule(problem_.batch.count(), blocking_.cost, scratch.bytes());
+    schedule_ = Schedule(team, problem_.batch.count(), blocking_.cost, scratch.bytes());
   }
 
   uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
@@ -193,26 +191,26 @@ class BlockedSolve {
   void launch(const sdk::Launch& launch) const {
     schedule_.run(launch, [&](int64_t index, char* scratch) {
       const auto& p = problem_;
+      const Matrix a(launch.input(p.a_input), p.a, p.batch.offset(p.a_operand, index));
       LuFactors<T> work{p.n, slabs_.in(array_at<T>(scratch, 0)),
-                        array_at<int64_t>(scratch, pivots_offset_),
+                        RowSwaps<T>(a, p.n, array_at<int32_t>(scratch, swaps_offset_)),
                         array_at<T>(scratch, strip_offset_)};
       if (p.n > 0) {
-        copy_in({launch.input(triangular_a), p.a, p.batch.offset(p.a_operand, index)},
-                {launch.input(triangular_b), p.b, p.batch.offset(p.b_operand, index)}, work.matrix);
+        copy_in(a, {launch.input(p.b_input), p.b, p.batch.offset(p.b_operand, index)}, work.matrix);
         T* const own = array_at<T>(scratch, own_offset_);
         eliminate(work, own);
         substitute(work, view_of<T>(launch.output(), p.out, p.batch.offset(p.out_operand, index)),
                    own);
       }
       for (int64_t i = 0; i < joined_; ++i)
-        report_info(given_, launch, index * joined_ + i, work.info);
+        report_info(given_, launch, index * joined_ + i, work.swaps.info());
     });
   }
 
  private:
   static constexpr int64_t line = line_bytes / sizeof(T);
 
-  // No piece may reach over the end of a slab.
+  // The number of columns of b that are substituted together. A piece must not cross a slab's edge.
   int64_t piece_for(const sdk::Host& host) const {
     const int64_t r = problem_.r, block = blocking_.block, threads = blocking_.team.size();
     if (threads > 1) return r >= threads * block ? block : std::min<int64_t>(block, panel_width<T>);
@@ -228,7 +226,7 @@ class BlockedSolve {
                 {slab.data, slab.row_stride});
     };
     to.share(blocking_.team, {0, b_column_ + problem_.r}, [&](Span columns, int /*worker*/) {
-      // Elimination runs through the gap between a and b.
+      // Elimination also runs through the gap between a and b, so zero the gap.
       if (n < b_column_ && columns.contains(n)) {
         const View<T> gap = to.from(0, n);
         for (int64_t i = 0; i < n; ++i) std::fill_n(&gap(i, 0), b_column_ - n, T{});
@@ -238,7 +236,7 @@ class BlockedSolve {
     });
   }
 
-  // In each round, the task that has the next block goes on to factor it.
+  // Lookahead: in each round, the task that updates the next block goes straight on to factor it.
   void eliminate(LuFactors<T>& work, T* scratch) const {
     const int64_t n = problem_.n, block = blocking_.block;
     const auto block_at = [&](int64_t j) { return Span{j, std::min(j + block, n)}; };
@@ -257,8 +255,8 @@ class BlockedSolve {
   void substitute(const LuFactors<T>& work, const View<T>& out, T* own) const {
     const int64_t n = problem_.n, r = problem_.r;
     const bool by_vectors = r < least_sweep_width<T>;
-    blocking_.team.run_pieces({0, r}, by_vectors ? 1 : piece_, [&](Span piece, int worker) {
-      const Rows<T> x = work.rows(0, {b_column_ + piece.begin, b_column_ + piece.end});
+    share_pieces(blocking_.team, {0, r}, by_vectors ? 1 : piece_, [&](Span piece, int worker) {
+      const Rows<T> x = work.matrix.rows(0, {b_column_ + piece.begin, b_column_ + piece.end});
       T* const spare = own + worker * own_size_;
       if (by_vectors) copy_elements(x.data, x.stride, spare, 1, n);
       for (int64_t slab = slabs_.index_of(n - 1); slab >= 0; --slab) {
@@ -282,15 +280,15 @@ class BlockedSolve {
     });
   }
 
-  SolveProblem given_, problem_;  // before and after systems with one a are joined
+  SolveProblem given_, problem_;  // before and after join_columns()
   int64_t joined_;
   Blocking<T> blocking_;
   int64_t b_column_;  // where b begins in the working matrix
   Slabs<T> slabs_;
-  Team alone_;
+  Team alone_;        // one thread
   int64_t piece_;     // columns of b that are substituted together
   int64_t own_size_;  // each worker's elements of scratch memory
-  int64_t pivots_offset_, strip_offset_, own_offset_;
+  int64_t swaps_offset_, strip_offset_, own_offset_;
   Schedule schedule_;
 };
 

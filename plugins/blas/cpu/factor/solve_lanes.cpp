@@ -1,0 +1,63 @@
+// The solve kernel for batches of small matrices, one in each SIMD lane: Gaussian elimination of
+// [a b] with partial pivoting, then back substitution.
+#include "cpu/common/lane_group.hpp"
+#include "cpu/factor/lane_pivots.hpp"
+#include "cpu/triangular/lanes.hpp"
+
+namespace oprack::blas {
+namespace {
+
+template <class T>
+struct SolveMethod {
+  static constexpr int64_t largest = LanePivots<T>::largest;
+  SolveProblem problem;
+
+  explicit SolveMethod(const sdk::Request& request) : problem(request) {
+    decline_if_joinable(problem.batch, problem.r, problem.b, problem.out);
+  }
+  int64_t longest_side() const { return std::max(problem.n, problem.r); }
+  int64_t elements() const { return problem.n * (problem.n + problem.r); }
+
+  void compute(const sdk::Launch& launch, LaneGroup<T>& group) const {
+    const auto& p = problem;
+    const int64_t n = p.n, r = p.r;
+    const BatchOperand input{launch.input(p.a_input), p.a, p.a_operand, n, n};
+    const auto a = group.load(input);
+    const auto x = group.load({launch.input(p.b_input), p.b, p.b_operand, n, r});
+    LanePivots<T> pivots(a, n, group.count());
+    for (int64_t k = 0; k < n; ++k) {
+      const LaneView<T> corner = a.from(k, k), rest = x.from(k, 0);
+      const auto stored = [&](int64_t lane) { return group.stored(input, lane); };
+      pivots.swap_in(
+          a, k, stored, [&](auto chosen, int64_t i) __attribute__((always_inline)) {
+            for (int64_t j = k; j < n; ++j) a(k, j).swap_where(chosen, a(i, j));
+            for (int64_t j = 0; j < r; ++j) x(k, j).swap_where(chosen, x(i, j));
+          });
+      const Divisor<T> divisor(corner(0, 0));
+      for (int64_t i = 1; i < n - k; ++i) {
+        const Split<T> multiplier = divisor.negated_quotient(corner(i, 0));
+        add_first_row(corner.from(0, 1), i, n - k - 1, multiplier);
+        add_first_row(rest, i, r, multiplier);
+      }
+    }
+    sweep_lanes<T>(Sweep::solve, {a, false, false}, n, x, r);
+    group.store(x, {launch.output(), p.out, p.out_operand, n, r});
+    group.report(p, launch, pivots.info());
+  }
+
+  OPRACK_INLINE static void add_first_row(const LaneView<T>& x, int64_t row, int64_t count,
+                                          const Split<T>& factor) {
+#pragma GCC unroll 2
+    for (int64_t j = 0; j < count; ++j) x(row, j).set(x(row, j).plus_product(factor, x(0, j)));
+  }
+};
+
+template <class T>
+using SolveInLanes = InLanes<T, SolveMethod<T>>;
+
+}  // namespace
+
+OPRACK_SOLVER_KERNEL(ForComputeType<SolveInLanes>, "blas.solve", .name = "lanes", .priority = 1,
+                     .in_place = "b");
+
+}  // namespace oprack::blas
