@@ -174,7 +174,7 @@ class Fused(_native.Callable):
         program = program_of(trace, self._options)
         if not is_guarded:
             return program, self._keep(replace(program, captured=()), [], found.arguments)
-        program.structure = None
+        program.structure, program.owns_captured = None, not found.tensors
         return self._keep(program, guards, found.arguments), program
 
     def _trace_again(

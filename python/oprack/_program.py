@@ -33,6 +33,7 @@ class Program:
     parameters: dict[str, str] = field(default_factory=dict)
     element_count: int = 0
     captured: Sequence[tuple[object, Spec]] = ()
+    owns_captured: bool = False  # The function built those tensors, as with np.eye.
     output_specs: Sequence[Spec] = ()  # If empty, the core finds these and `can_meet_bad_data`.
     can_meet_bad_data: bool = False
     updated: Sequence[int] = ()  # Positions in `tensors`.

@@ -76,8 +76,9 @@ def synchronize(device: object) -> None:
 def trim() -> None:
     """Drops the cached plans, and gives the cached memory of every device back to the system.
 
-    Later calls plan again. Fused functions keep their traces.
+    Later calls plan again, and fused functions are traced again.
     """
+    _native.drop_traces()
     _native.trim()
 
 

@@ -19,7 +19,7 @@ inline internal::CacheBudget& plan_budget() {
   return budget;
 }
 
-// A cache of small values that hold Python objects, such as traces. Use it only with the GIL.
+// A cache of small values that hold Python objects. Use it only with the GIL.
 template <class Value>
 class Cache : public internal::LruCache<Value> {
  public:

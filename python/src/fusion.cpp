@@ -12,6 +12,12 @@
 namespace oprack::python {
 namespace {
 
+// The traces of all functions share this budget. They hold Python objects, so it needs the GIL.
+internal::CacheBudget& trace_budget() {
+  static auto& budget = *new internal::CacheBudget(256 << 20, 4);
+  return budget;
+}
+
 // The addresses from a tensor's lowest byte to one past its highest.
 std::pair<intptr_t, intptr_t> extent_in_memory(const Operand& operand) {
   const Layout& layout = operand.layout;
@@ -87,6 +93,16 @@ class Program {
   }
 
   nb::handle described() const { return described_; }
+
+  // An estimate for the graph, plus the tensors that only this trace keeps alive.
+  uint64_t held_bytes() const {
+    uint64_t bytes = 16 << 10;
+    if (!nb::cast<bool>(described_.attr("owns_captured"))) return bytes;
+    for (const auto& [tensor, layout] : captured_) {
+      bytes += sdk::element_count(layout) * sdk::size_of(layout.dtype);
+    }
+    return bytes;
+  }
 
   // The plain function cannot take `out`, so that verdict is checked by a new trace.
   bool is_current(bool has_out) const {
@@ -230,7 +246,7 @@ class FusedCallee : public Callee {
       : name_(std::move(name)),
         parameters_(std::move(parameters)),
         parameter_names_(texts_in(parameters_)),
-        programs_(capacity) {}
+        programs_(trace_budget(), capacity) {}
 
   size_t cache_size() const override { return programs_.size(); }
 
@@ -279,7 +295,8 @@ class FusedCallee : public Callee {
     const nb::object to_cache = answer[1];
     auto program = std::make_shared<Program>(to_run);
     if (!to_cache.is_none()) {
-      programs_.add(key, to_cache.is(to_run) ? program : std::make_shared<Program>(to_cache));
+      const auto cached = to_cache.is(to_run) ? program : std::make_shared<Program>(to_cache);
+      programs_.add(key, cached, cached->held_bytes());
     }
     return program;
   }
@@ -324,7 +341,7 @@ class FusedCallee : public Callee {
   const std::string name_;
   const nb::tuple parameters_;
   const std::vector<const char*> parameter_names_;
-  Cache<Program> programs_;
+  internal::LruCache<Program> programs_;
   // A weak reference to the last type whose objects were keyed by address, such as that of `self`.
   nb::object object_type_;
 };
@@ -332,6 +349,7 @@ class FusedCallee : public Callee {
 }  // namespace
 
 void define_fusion(nb::module_& module) {
+  module.def("drop_traces", [] { trace_budget().clear(); });
   module.def("attach_fused", [](nb::handle callable, const char* name, const nb::tuple& parameters,
                                 size_t capacity) {
     attach(callable, std::make_shared<FusedCallee>(name, parameters, capacity));

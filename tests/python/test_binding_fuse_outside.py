@@ -133,6 +133,16 @@ def test_constants_that_the_function_builds_need_one_trace():
     assert fused.trace_count == 1
 
 
+def test_built_constants_are_bounded_in_bytes_and_trimmed():
+    # The sum is unused, so each trace holds its 100 MB of zeros without writing as many.
+    fused = oprack.fuse(lambda x, n: (x + np.zeros(12_500_000), -x)[1])
+    for n in range(8):
+        fused(np.ones(1), n)
+    assert fused.cached == 4
+    oprack.trim()
+    assert fused.cached == 0
+
+
 @pytest.mark.parametrize(
     "function",
     [
