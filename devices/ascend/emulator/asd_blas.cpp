@@ -138,6 +138,7 @@ EMULATOR_EXPORT int asdBlasMakeCgemmPlan(Handle handle, Operation op_a, Operatio
   return enter(__func__, Needs::context, [&] {
     check_product(op_a, op_b, {m, n, k}, {lda, ldb, ldc});
     make_plan(handle, {m, n, k}, m * n * sizeof(Complex));
+    *plans.at(handle).scratch = {Values(m * k), Values(k * n)};
   });
 }
 
