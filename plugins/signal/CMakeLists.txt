@@ -10,15 +10,15 @@ if(NOT OPRACK_BUILD_SIGNAL)
   return()
 endif()
 
-# FFTW and cuFFT are opened at run time, so nothing here links them.
 oprack_add_pack(signal ABI 2
   SUMMARY "Fourier transforms, convolution and windows"
   OPS ops/schemas.cpp
-  CPU cpu/complex_fft.cpp cpu/convolve.cpp cpu/copy.cpp cpu/fftw.cpp cpu/lane_fft.cpp cpu/pass.cpp
-    cpu/row_fft.cpp cpu/stages.cpp)
+  CPU cpu/copy.cpp cpu/convolve/direct.cpp cpu/convolve/repair.cpp cpu/fft/complex_fft.cpp
+    cpu/fft/lane_fft.cpp cpu/fft/pass.cpp cpu/fft/row_fft.cpp cpu/fft/stages.cpp)
 
-# The kernels that only plan and order steps are compiled once, for every device's library.
-add_library(signal_common OBJECT common/copy.cpp common/fft_convolution.cpp common/kernels.cpp)
+# The pipelines hold no device code, so they are compiled once and linked into every device's library.
+add_library(signal_common OBJECT common/copy.cpp common/fft_convolution.cpp common/transforms.cpp
+  common/windows.cpp)
 target_link_libraries(signal_common PRIVATE oprack::sdk signal_options PUBLIC ${CMAKE_DL_LIBS})
 target_compile_options(signal_common PRIVATE
   $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique> $<$<CONFIG:Release,>:-O2>)
@@ -27,15 +27,17 @@ set_target_properties(signal_common PROPERTIES
 
 foreach(variant IN LISTS OPRACK_CPU_VARIANTS)
   target_link_libraries(signal_cpu_${variant} PRIVATE signal_common)
-  # These kernels are no formulas, so their products may fuse with sums.
+  # Unlike formulas, these kernels need not match other devices bit for bit, so they may use FMA.
   target_compile_options(signal_cpu_${variant} PRIVATE -ffp-contract=fast)
 endforeach()
 
 if(OPRACK_HAS_CUDA)
+  # cuFFT is opened at run time, so the build needs only its headers.
   find_path(OPRACK_CUFFT_INCLUDE_DIR cufftXt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
   if(OPRACK_CUFFT_INCLUDE_DIR)
     oprack_add_library(signal cuda DEVICE cuda NEEDS sm_80
-      SOURCES cuda/cufft.cpp cuda/functions.cu cuda/kernels.cpp)
+      SOURCES cuda/copy.cu cuda/convolve/direct.cu cuda/convolve/repair.cu cuda/fft/chirp.cpp
+        cuda/fft/cufft.cpp cuda/fft/fixups.cu cuda/fft/fused_chirp.cu cuda/fft/pass.cpp)
     oprack_target_cuda(signal_cuda)
     target_include_directories(signal_cuda SYSTEM PRIVATE ${OPRACK_CUFFT_INCLUDE_DIR})
     target_link_libraries(signal_cuda PRIVATE signal_common)

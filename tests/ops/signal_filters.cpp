@@ -12,6 +12,7 @@ namespace {
 struct Convolved {
   Shape shape;
   std::vector<Number> values;
+  std::vector<double> scales;  // for each value, the sum of the magnitudes of its terms
 };
 
 // x is [rows, n] or [1, n], and so is y.
@@ -19,7 +20,7 @@ Convolved convolved(const Array& x, const Array& y, std::string_view mode) {
   const int64_t n = x.shape()[1];
   const int64_t m = y.shape()[1];
   const int64_t dropped = mode == "full" ? 0 : (std::min(n, m) - 1) * (mode == "same" ? 1 : 2);
-  Convolved out{{std::max(x.shape()[0], y.shape()[0]), n + m - 1 - dropped}, {}};
+  Convolved out{{std::max(x.shape()[0], y.shape()[0]), n + m - 1 - dropped}, {}, {}};
   const std::vector<Number> xs = x.values();
   const std::vector<Number> ys = y.values();
   for (int64_t row = 0; row < out.shape[0]; ++row) {
@@ -27,10 +28,16 @@ Convolved convolved(const Array& x, const Array& y, std::string_view mode) {
     const Number* y_row = &ys[row % y.shape()[0] * m];
     for (int64_t k = dropped / 2; k < dropped / 2 + out.shape[1]; ++k) {
       std::complex<long double> sum = 0;
+      double scale = 0;
       for (int64_t j = std::max<int64_t>(0, k - n + 1); j < std::min(m, k + 1); ++j) {
-        sum += x_row[k - j] * y_row[j];
+        const Number a = x_row[k - j];
+        const Number b = y_row[j];
+        const Number term = a.imag() == 0 && b.imag() == 0 ? a.real() * b.real() : a * b;
+        sum += term;
+        scale += std::max(std::abs(term.real()), std::abs(term.imag()));
       }
       out.values.emplace_back(sum);
+      out.scales.push_back(scale);
     }
   }
   return out;
@@ -43,13 +50,16 @@ void check_convolve(const Array& x, const Array& y, Order order = Order::row_maj
     INFO(std::string(mode), " of ", to_text(x.dtype()), " ", sdk::shape_text(x.shape()), " and ",
          to_text(y.dtype()), " ", sdk::shape_text(y.shape()), ", order ", order);
     const Convolved want = convolved(x, y, mode);
-    const auto got =
-        SignalCall{"convolve", {{"mode", mode}}, order, order, kernel}({x, y}, dtype, want.shape);
-    // A sum of m products of unit variance is about sqrt(m), and each of m roundings is relative to
-    // that. They add up as a random walk.
+    // A sum of m products of unit variance is about sqrt(m), and each of its m rounding errors is
+    // relative to that. The errors add up as a random walk.
     const auto taps = static_cast<double>(std::min(x.shape()[1], y.shape()[1]));
     const double rounding = 4 * (taps + 4) * epsilon_of(sdk::compute_dtype(dtype));
-    if (got) check_close(*got, want.values, epsilon_of(dtype), rounding + subnormal_step(dtype));
+    for (const char* precision : {"default", "fast"}) {
+      const SignalCall call{
+          "convolve", {{"mode", mode}, {"precision", precision}}, order, order, kernel};
+      const auto got = call({x, y}, dtype, want.shape);
+      if (got) check_close(*got, want.values, epsilon_of(dtype), rounding + subnormal_step(dtype));
+    }
   }
 }
 
@@ -105,6 +115,88 @@ TEST_CASE("an infinite tap reaches only the results that it takes part in") {
   if (got) check_close(*got, {1, inf, inf, inf, inf, 8});
 }
 
+// Holds each result to the scale of its own terms. A real result that is not finite must be the
+// same NaN or infinity as the direct sum, and a complex one must be non-finite where the direct sum
+// is.
+void check_each_result(const Array& x, const Array& y, const char* mode = "full") {
+  const Dtype dtype = sdk::is_complex_dtype(x.dtype()) ? x.dtype() : y.dtype();
+  INFO(std::string(mode), " of ", to_text(dtype), " ", sdk::shape_text(x.shape()), " and ",
+       sdk::shape_text(y.shape()));
+  const Convolved want = convolved(x, y, mode);
+  const Array got = SignalCall{"convolve", {{"mode", mode}}}({x, y}, dtype, want.shape).value();
+  const double tolerance = 8192 * epsilon_of(sdk::compute_dtype(dtype)) + epsilon_of(dtype);
+  for (int64_t i = 0; i < got.size(); ++i) {
+    const Number a = got[i];
+    const Number b = want.values[i];
+    bool agrees = std::abs(a - b) <= tolerance * want.scales[i] + subnormal_step(dtype);
+    if (!std::isfinite(std::abs(b))) {
+      agrees = sdk::is_complex_dtype(dtype)
+                   ? !std::isfinite(std::abs(a))
+                   : a == b || (std::isnan(a.real()) && std::isnan(b.real()));
+    }
+    if (!agrees) FAIL("result ", i, " is ", a.real(), ", but should be ", b.real());
+  }
+}
+
+Array scaled(Array x, double factor) {
+  for (int64_t i = 0; i < x.size(); ++i) x.set(i, x[i] * factor);
+  return x;
+}
+
+// These are long enough for the kernel `fft` on every device.
+constexpr int64_t many_taps = 400;
+constexpr int64_t many_samples = 5000;
+
+TEST_CASE("a NaN or an infinity reaches only the results that it is a term of") {
+  const double inf = std::numeric_limits<double>::infinity();
+  for (const Dtype dtype : {OPRACK_F32, OPRACK_F64, OPRACK_C64}) {
+    Array x(dtype, {2, many_samples}, {1});
+    x.set(700, std::nan(""));
+    x.set(3000, inf);
+    x.set(3100, -inf);
+    check_each_result(x, Array(dtype, {1, many_taps}, {1}));
+
+    Array y = normal_array(dtype, {3, many_taps}, 1);
+    y.set(17, std::nan(""));
+    y.set(2 * many_taps + 390, inf);
+    check_each_result(normal_array(dtype, {1, 900}, 2), y, dtype == OPRACK_F64 ? "same" : "full");
+  }
+}
+
+TEST_CASE("convolve works over the whole range") {
+  const Array mean(OPRACK_F32, {1, many_taps}, {1.0 / many_taps});
+  check_each_result(Array(OPRACK_F32, {1, 1000}, {1e36}), mean);
+  check_each_result(Array(OPRACK_C128, {1, 1000}, {1e307}),
+                    Array(OPRACK_F64, mean.shape(), mean.values()));
+  const Array x = normal_array(OPRACK_F32, {1, 1000}, 1);
+  check_each_result(scaled(x, 1e30), scaled(mean, 1e-38), "valid");
+  check_each_result(scaled(x, 1e-37), scaled(mean, 1e39), "valid");
+  check_each_result(x, scaled(mean, 0));
+}
+
+TEST_CASE("a spike does not drown the results around it") {
+  for (const Dtype dtype : {OPRACK_BF16, OPRACK_F32, OPRACK_F64, OPRACK_C64}) {
+    // Each row has a larger spike, and a stretch of silence whose results must be exactly 0.
+    Array x = scaled(normal_array(dtype, {4, many_samples}, 1), 1e-3);
+    for (int64_t row = 0; row < 4; ++row) {
+      x.set(row * many_samples + 1500, std::pow(1e3, row - 1));
+      for (int64_t i = 3500; i < 4200; ++i) x.set(row * many_samples + i, 0);
+    }
+    check_each_result(x, Array(dtype, {1, many_taps}, {1.0 / many_taps}));
+  }
+}
+
+TEST_CASE("small taps are not drowned by large ones") {
+  Array bell(OPRACK_F32, {1, many_taps});
+  Array delay(OPRACK_F32, {1, many_taps});
+  for (int64_t j = 0; j < many_taps; ++j) bell.set(j, std::exp(-std::pow(j - 200, 2) / 800));
+  delay.set(77, 1);
+  const Array x = normal_array(OPRACK_F32, {1, many_samples}, 1);
+  check_each_result(x, bell);
+  check_each_result(x, delay, "same");
+  check_each_result(normal_array(OPRACK_C64, {2, 700}, 2), delay, "valid");
+}
+
 TEST_CASE("convolve refuses an empty input") {
   const Placed x(Array(OPRACK_F32, {4}));
   const Placed y(Array(OPRACK_F32, {2, 0}));
@@ -147,7 +239,8 @@ TEST_CASE("shifts move frequency 0 to the middle and back") {
   check_shifts(OPRACK_F32, {0, 3}, {}, Order::row_major);
 }
 
-// I0 as the mean of exp(x cos(angle)), for which equal steps converge very fast.
+// I0(x) / I0(beta). I0(x) is the mean of exp(x cos(angle)), for which the midpoint rule converges
+// very fast.
 double bessel_ratio(double x, double beta) {
   long double above = 0;
   long double below = 0;
@@ -161,7 +254,7 @@ double bessel_ratio(double x, double beta) {
 
 TEST_CASE("windows follow their formulas") {
   for (const Dtype dtype : float_dtypes) {
-    for (const int64_t n : {0, 1, 2, 9, 16}) {
+    for (const int64_t n : {0, 1, 2, 3, 9, 16}) {
       for (const bool periodic : {false, true}) {
         INFO(to_text(dtype), ", n ", n, ", periodic ", periodic);
         const double beta = n == 16 ? 900 : n == 9 && periodic ? 30 : 8.6;

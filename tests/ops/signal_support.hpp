@@ -17,7 +17,7 @@ struct SignalCall {
   Order output_order = Order::row_major;
   const char* kernel = nullptr;
 
-  // Gives nothing if the call is past the device's known limits.
+  // Returns nothing if the call is past the device's known limits.
   std::optional<Array> operator()(const std::vector<Array>& inputs, Dtype dtype,
                                   const Shape& shape) const {
     std::deque<Placed> placed;
@@ -41,8 +41,8 @@ inline double root_mean_square(const std::vector<Number>& values) {
   return std::sqrt(sum / static_cast<double>(values.size()));
 }
 
-// Rounding in an FFT of `points` values grows at most with their logarithm, relative to the
-// typical result. Each result is then rounded to its dtype, in whose range it may be subnormal.
+// Relative to the typical result, an FFT's rounding error grows at most with the logarithm of its
+// length. Each result is then rounded to its dtype, and may be subnormal there.
 inline void check_transformed(const std::optional<Array>& got, const std::vector<Number>& want,
                               double points) {
   if (!got) return;

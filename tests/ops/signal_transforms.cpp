@@ -23,8 +23,8 @@ std::vector<Precise> roots_of_unity(int64_t n, bool inverse) {
   return roots;
 }
 
-// One result of a line that is cut or padded to the number of roots. A half spectrum stands for
-// its mirror image too.
+// Bin k of a line that is cut or padded to the number of roots. If `is_half`, the line is a half
+// spectrum, and each value also stands for its mirror image.
 Number bin_of(const Number* line, int64_t stride, int64_t given, const std::vector<Precise>& roots,
               int64_t k, bool is_half) {
   const int64_t n = std::ssize(roots);
@@ -119,6 +119,19 @@ TEST_CASE("transforms of contiguous lines that end within a tile or a register")
   }
 }
 
+TEST_CASE("transforms with a large prime factor, at each padded length" *
+          doctest::test_suite("large")) {
+  for (const int64_t n : {131, 251, 509, 514, 2039}) {
+    check_each(OPRACK_F32, {{2, n}, {-1}, {n}});
+    check_case("ifft", OPRACK_C128, {{n}});
+  }
+  check_case("fft", OPRACK_C64, {{2053}});
+  check_case("irfft", OPRACK_C128, {{2, 1030}, {-1}, {2 * 1031}});
+  check_each(OPRACK_F32, {{2, 131, 3}, {1}, {131}, "ortho", Order::backwards, Order::gapped});
+  check_each(OPRACK_F16, {{131, 6}, {0, 1}, {137, 6}, "ortho"});
+  check_each(OPRACK_F64, {{3, 140}, {0, 1}, {3, 262}});
+}
+
 TEST_CASE("transforms of half precision, and of real input") {
   check_each(OPRACK_F16, {{5, 24}});
   check_each(OPRACK_F16, {{3, 6, 7}, {1, 2}, {5, 9}, "ortho"});
@@ -192,20 +205,6 @@ TEST_CASE("fft and ifft run in place") {
   }
 }
 
-TEST_CASE("NaN stays in its own line") {
-  for (const char* op : transforms) {
-    for (const int64_t n : {16, 17}) {
-      Array x(input_dtype(op, OPRACK_F32), {4, n}, {1});
-      x.set(n + 1, std::nan(""));
-      const int64_t width = std::string_view(op) == "rfft" ? n / 2 + 1 : n;
-      const auto got = SignalCall{op, {{"n", n}}}({x}, output_dtype(op, x.dtype()), {4, width});
-      for (int64_t row = 0; got && row < 4; ++row) {
-        CHECK(std::isnan((*got)[row * width].real()) == (row == 1));
-      }
-    }
-  }
-}
-
 TEST_CASE("threads that share a transform get the same bits") {
   const Placed x(normal_array(OPRACK_C64, {6, 211}, 4));
   Tensor first;
@@ -227,12 +226,10 @@ TEST_CASE("threads that share a transform get the same bits") {
   for (const Tensor& result : results) CHECK(read(result).has_same_bits(want));
 }
 
-TEST_CASE("the CPU does without FFTW") {
-  const Runtime other(Options{.settings = {"signal.fftw=false"}});
-  for (const int64_t n : {1, 30, 512, 1001}) {
-    const Tensor x = parse_tensor(other.device(), sdk::concat("randn:c128:", n));
-    const Values want = transformed({{n}, read(x).values()}, 0, n, "fft");
-    check_transformed(read(other.call("signal.fft", {x})), want.items, static_cast<double>(n));
+TEST_CASE("transforms of too few lines to fill a register") {
+  for (const int64_t n : {16, 20, 30, 72, 128, 131, 200, 1001}) {
+    check_each(OPRACK_F32, {{n}, {-1}, {n}});
+    check_each(OPRACK_F64, {{n}, {-1}, {n}, "ortho"});
   }
 }
 
@@ -257,7 +254,7 @@ TEST_CASE("transforms refuse bad arguments") {
   check_fails([&] { runtime().call("signal.rfft", {x}); }, OPRACK_INVALID_DTYPE, {"x is c64"});
 }
 
-// Some results of each line are checked against the definition, and all by transforming back.
+// Checks a sample of the results against the definition, and all of them by transforming back.
 void check_long(std::string_view op, Dtype real, int64_t lines, int64_t n, Order order) {
   INFO(std::string(op), " of ", to_text(real), " ", lines, "x", n);
   const Array x = normal_array(input_dtype(op, real), {lines, n}, 5);

@@ -3,11 +3,11 @@
 
 namespace oprack::signal {
 
-CopyLoops::CopyLoops(const Copy& copy) : wraps(copy.wraps) {
+CopyLoops::CopyLoops(const Copy& copy, const sdk::Loop::PerAxis& flag_strides) : wraps(copy.wraps) {
   std::vector<CopyAxis> sorted;
   for (int i = 0; i < copy.to.rank; ++i) {
-    const CopyAxis axis{copy.to.shape[i], copy.from.shape[i], copy.start[i], copy.from.strides[i],
-                        copy.to.strides[i]};
+    const CopyAxis axis{copy.to.shape[i],     copy.from.shape[i], copy.start[i],
+                        copy.from.strides[i], copy.to.strides[i], flag_strides[i]};
     if (axis.extent == 1 && axis.is_plain()) continue;
     const auto lies_closer = [&](const CopyAxis& other) {
       return std::abs(other.to_stride) < std::abs(axis.to_stride);
@@ -18,7 +18,8 @@ CopyLoops::CopyLoops(const Copy& copy) : wraps(copy.wraps) {
   for (CopyAxis axis : sorted) {
     if (!axes.empty() && axes.back().is_plain() && axis.is_plain() &&
         axes.back().from_stride == axis.from_stride * axis.extent &&
-        axes.back().to_stride == axis.to_stride * axis.extent) {
+        axes.back().to_stride == axis.to_stride * axis.extent &&
+        axes.back().flag_stride == axis.flag_stride * axis.extent) {
       axis.given = axis.extent *= axes.back().extent;
       axes.pop_back();
     }

@@ -1,4 +1,5 @@
-// What the devices' copies share: the order of the loops, and what happens to one element.
+// The parts of a copy that the CPU and CUDA share: the loop order, and the operation on one
+// element.
 #pragma once
 
 #include "common/steps.hpp"
@@ -11,24 +12,28 @@ struct CopyAxis {
   int64_t start = 0;
   int64_t from_stride = 0;
   int64_t to_stride = 0;
+  int64_t flag_stride = 0;
 
   bool is_plain() const { return start == 0 && given >= extent; }
 
-  // Where `index` lies in the source; negative in the padding.
+  // Returns the index in the source, or a negative number if `index` lies in the padding.
   OPRACK_HOST_DEVICE int64_t source_index(int64_t index, bool wraps) const {
     const int64_t shifted = index + start;
     return shifted < given ? shifted : wraps ? shifted - given : -1;
   }
 };
 
-// A copy as a batch of matrices. Columns lie closest together in the target; so do rows in the
-// source, if it `transposes`.
+// A copy as a batch of matrices. The columns are the axis with the smallest stride in the target.
+// If another axis has a smaller stride in the source, that axis is the rows, and `transposes` is
+// set.
 struct CopyLoops {
-  explicit CopyLoops(const Copy& copy);
+  // `flag_strides` index a third array, which CUDA uses to give each transform its own scale.
+  explicit CopyLoops(const Copy& copy, const sdk::Loop::PerAxis& flag_strides = {});
 
   struct Origin {
     int64_t from = 0;
     int64_t to = 0;
+    int64_t flag = 0;
     bool is_padding = false;
   };
 
@@ -41,6 +46,7 @@ struct CopyLoops {
       const int64_t source = axis.source_index(index, wraps);
       found.from += source * axis.from_stride;
       found.to += index * axis.to_stride;
+      found.flag += index * axis.flag_stride;
       found.is_padding |= source < 0;
       matrix = rest;
     }
@@ -56,7 +62,7 @@ struct CopyLoops {
   CopyAxis outer[OPRACK_MAX_RANK - 2];
 };
 
-// An element that is moved as it is.
+// An element that is copied bit for bit.
 template <int size>
 struct Bits {
   unsigned char bytes[size];
@@ -74,8 +80,10 @@ OPRACK_HOST_DEVICE inline void deliver(Bits<size> x, Bits<size>& to, double /*sc
 }
 
 template <class T>
-OPRACK_HOST_DEVICE inline void deliver(Factor<T> x, sdk::complex<T>& to, double /*scale*/) {
-  to = {to.re * x.value.re - to.im * x.value.im, to.re * x.value.im + to.im * x.value.re};
+OPRACK_HOST_DEVICE inline void deliver(Factor<T> x, sdk::complex<T>& to, double scale) {
+  const T re = x.value.re * static_cast<T>(scale);
+  const T im = x.value.im * static_cast<T>(scale);
+  to = {to.re * re - to.im * im, to.re * im + to.im * re};
 }
 
 template <class From, class To>
@@ -90,7 +98,7 @@ OPRACK_HOST_DEVICE inline void deliver(From x, To& to, double scale) {
   }
 }
 
-// Calls `body(From{}, To{})` with the types whose `deliver` does what a copy asks.
+// Calls `body(From{}, To{})` with the element types that select the right overload of `deliver`.
 template <class Body>
 auto with_element_types(oprack_dtype from, oprack_dtype to, bool scales, bool multiplies,
                         Body body) {

@@ -1,15 +1,17 @@
-// Convolution by Fourier transforms, for every device.
+// Convolution by FFT for every device, with the overlap-save method. The signal is cut into
+// overlapping segments, each segment is convolved circularly with the filter, and the results that
+// wrapped round are dropped. Unless precision=fast, a repair step then checks the others.
 #include <bit>
 
 #include "common/convolution.hpp"
-#include "common/sequence.hpp"
+#include "common/pipeline.hpp"
+#include "common/repair.hpp"
 
 namespace oprack::signal {
 namespace {
 
-// Overlap-save: each segment of the signal is convolved circularly, and what wrapped is dropped.
 // All layouts here have the axes [batch..., segment, sample].
-class FftConvolution : public Sequence {
+class FftConvolution : public Pipeline {
  public:
   static void supports(const sdk::Request& request) {
     const Convolution problem(request);
@@ -18,6 +20,9 @@ class FftConvolution : public Sequence {
       sdk::unsupported("the filter or the result is short");
     }
     if (problem.batch.rank + 2 > OPRACK_MAX_RANK) sdk::unsupported("the batch has too many axes");
+    if (needs_repair(request) && !device_traits.add_repair) {
+      sdk::unsupported("this device cannot check its results, so it needs precision=fast");
+    }
   }
 
   explicit FftConvolution(const sdk::Request& request)
@@ -30,43 +35,79 @@ class FftConvolution : public Sequence {
     const int last = problem_.batch.rank + 1;
     const std::vector<TransformAxis> axes{{last, length_}};
     const Transform forward = is_real ? Transform::rfft : Transform::fft;
-    const Place inputs[] = {input, {Memory::second_input}};
 
-    // A filter that the batch shares is transformed once.
+    // A filter that the batch shares is transformed only once.
     sdk::Layout filter = operand(problem_.filter, Convolution::filter_operand, 1, problem_.taps);
     for (int axis = 0; axis < last; ++axis) {
       if (filter.strides[axis] == 0) filter.shape[axis] = 1;
     }
-    const sdk::Layout response = packed(filter, complex, 1, bins);
-    const Place response_place = add_array(response);
-    add_step(
-        plan_pass(request, {forward, axes, filter, response, 1 / static_cast<double>(length_)}),
-        inputs[1 - problem_.signal_input], response_place);
-
+    const sdk::Layout filters = packed(filter, dtype_, 1, length_);
+    const sdk::Layout responses = packed(filter, complex, 1, bins);
     Copy pad{operand(problem_.signal, Convolution::signal_operand, 1, problem_.samples), {}};
     pad.to = packed(pad.from, dtype_, 1, (segments_ - 1) * step_ + length_);
     pad.start[last] = problem_.kept.first - lead_;
+    const sdk::Layout spectra = packed(pad.to, complex, segments_, bins);
     const sdk::Layout results = packed(pad.to, dtype_, segments_, length_);
-    const Place samples_place = add_array(results);
-    add_step(plan_copy(request, pad), inputs[problem_.signal_input], samples_place);
 
-    const sdk::Layout spectra = packed(results, complex, segments_, bins);
-    const Place spectra_place = add_array(spectra);
-    add_step(plan_pass(request, {forward, axes, cut(pad.to, segments_, step_, length_), spectra}),
-             samples_place, spectra_place);
-    add_step(plan_copy(request,
-                       {.from = broadcast(response, spectra), .to = spectra, .multiplies = true}),
-             response_place, spectra_place);
-    add_step(
-        plan_pass(request, {is_real ? Transform::irfft : Transform::ifft, axes, spectra, results}),
-        spectra_place, samples_place);
+    // The results overwrite the samples, unless the repair step still needs those.
+    const Place results_place = add_buffer(results);
+    const Place spectra_place = add_buffer(spectra);
+    const RepairPlaces places{needs_repair(request) ? add_buffer(pad.to) : results_place,
+                              add_buffer(filters), add_buffer(responses), results_place};
+
+    add(plan_copy(request, {filter, filters}), Place::input(problem_.filter_input), places.filters);
+    add(plan_pass(request, {forward, axes, filters, responses}), places.filters, places.responses);
+    add(plan_copy(request, pad), Place::input(problem_.signal_input), places.samples);
+    add(plan_pass(request, {forward, axes, cut(pad.to, segments_, step_, length_), spectra}),
+        places.samples, spectra_place);
+    const sdk::Layout factors = broadcast(responses, spectra);
+    add(plan_copy(request, {.from = factors,
+                            .to = spectra,
+                            .scale = 1 / static_cast<double>(length_),
+                            .multiplies = true}),
+        places.responses, spectra_place);
+    add(plan_pass(request, {.kind = is_real ? Transform::irfft : Transform::ifft,
+                            .axes = axes,
+                            .from = spectra,
+                            .to = results,
+                            .consumes_input = true}),
+        spectra_place, results_place);
+    if (needs_repair(request)) device_traits.add_repair(*this, request, repair_of(factors), places);
 
     const int64_t whole = problem_.kept.count / step_;
-    add_results(request, results, samples_place, 0, whole, step_);
-    add_results(request, results, samples_place, whole, 1, problem_.kept.count % step_);
+    add_results(request, results, results_place, 0, whole, step_);
+    add_results(request, results, results_place, whole, 1, problem_.kept.count % step_);
   }
 
  private:
+  static bool needs_repair(const sdk::Request& request) {
+    return request.choice<Precision>("precision") != Precision::fast;
+  }
+
+  // `responses` is broadcast to the batch.
+  Repair repair_of(const sdk::Layout& responses) const {
+    const sdk::Loop& batch = problem_.batch;
+    Repair repair{.dtype = dtype_,
+                  .samples = problem_.samples,
+                  .taps = problem_.taps,
+                  .kept = problem_.kept,
+                  .rows = batch.count(),
+                  .segments = segments_,
+                  .length = length_,
+                  .lead = lead_,
+                  .step = step_,
+                  .bins = sdk::extent(responses, -1),
+                  .batch_rank = batch.rank,
+                  .batch_shape = {},
+                  .filter_strides = {}};
+    for (int axis = 0; axis < batch.rank; ++axis) {
+      repair.batch_shape[axis] = batch.shape[axis];
+      repair.filter_strides[axis] = responses.strides[axis] / repair.bins;
+    }
+    return repair;
+  }
+
+  // A short signal is a single segment.
   void choose_segments() {
     const Kept kept = problem_.kept;
     const int64_t full = problem_.samples + problem_.taps - 1;
@@ -84,7 +125,7 @@ class FftConvolution : public Sequence {
     segments_ = sdk::ceil_div(kept.count, step_);
   }
 
-  // For the segments and their spectra, which broadcast inputs can make any size.
+  // Broadcast inputs can make the segments and their spectra far larger than the operands.
   void check_room(const sdk::Request& request) const {
     const auto row_bytes = static_cast<double>(segments_ * length_ * sdk::size_of(dtype_));
     const double bytes = 2 * row_bytes * static_cast<double>(problem_.batch.count());
@@ -99,9 +140,9 @@ class FftConvolution : public Sequence {
                    int64_t first, int64_t count, int64_t width) {
     if (count == 0 || width == 0) return;
     const sdk::Layout out = operand(problem_.out, Convolution::out_operand, count, width);
-    add_step(plan_copy(request, {cut(results, count, length_, width), out}),
-             place.advanced(first * length_ + lead_, dtype_),
-             output.advanced(first * step_ * sdk::stride(out, -1), out.dtype));
+    add(plan_copy(request, {cut(results, count, length_, width), out}),
+        place.advanced(first * length_ + lead_, dtype_),
+        Place::output().advanced(first * step_ * sdk::stride(out, -1), out.dtype));
   }
 
   sdk::Layout operand(sdk::Layout layout, Convolution::Operand index, int64_t segments,
@@ -114,7 +155,7 @@ class FftConvolution : public Sequence {
     return cut(layout, segments, width, width);
   }
 
-  // The rows of `layout`, as segments that begin `step` samples apart.
+  // Views each row of `layout` as segments that begin `step` samples apart.
   static sdk::Layout cut(sdk::Layout layout, int64_t segments, int64_t step, int64_t width) {
     layout.shape[layout.rank - 2] = segments;
     layout.strides[layout.rank - 2] = step * sdk::stride(layout, -1);
@@ -125,7 +166,7 @@ class FftConvolution : public Sequence {
   static sdk::Layout packed(const sdk::Layout& batch, oprack_dtype dtype, int64_t segments,
                             int64_t width) {
     sdk::Layout layout = sdk::packed_layout(dtype, sdk::shape_of(cut(batch, segments, 0, width)));
-    layout.alignment = WorkspaceLayout::alignment;
+    layout.alignment = sdk::workspace_alignment;
     return layout;
   }
 
@@ -139,14 +180,15 @@ class FftConvolution : public Sequence {
 
   Convolution problem_;
   oprack_dtype dtype_;
-  int64_t length_ = 0;  // of a segment
-  int64_t lead_ = 0;    // the results that are dropped from its start
-  int64_t step_ = 0;    // and those that are kept
+  int64_t length_ = 0;  // the length of a segment
+  int64_t lead_ = 0;    // the number of results that are dropped from the start of a segment
+  int64_t step_ = 0;    // the number of results that are kept after those
   int64_t segments_ = 0;
 };
 
 }  // namespace
 
-OPRACK_KERNEL(FftConvolution, .op = "signal.convolve", .name = "fft", .priority = 10);
+OPRACK_KERNEL(FftConvolution, .op = "signal.convolve", .name = "fft", .priority = 10,
+              .schema_version = 2);
 
 }  // namespace oprack::signal

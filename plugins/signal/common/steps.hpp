@@ -1,36 +1,42 @@
-// The two kinds of step that the pack's operators are made of. Each device's library defines them.
+// Every operator of the pack is a pipeline of two kinds of step: strided copies, and FFT passes
+// over one or a few axes. The pipelines are shared by all devices. Each device's library plans the
+// steps.
 #pragma once
 
+#include <bit>
+#include <cmath>
 #include <memory>
 
-#include "oprack/sdk/kernel.hpp"
 #include "oprack/sdk/loop.hpp"
+#include "oprack/sdk/sequence.hpp"
 #include "ops/arguments.hpp"
 
 namespace oprack::signal {
 
-// Sets to[i] to scale from[i + start], or to 0 where that lies outside `from`. The ranks are equal.
-// The dtypes are equal too, unless one is a dtype that the other computes in.
+// Sets to[i] = scale * from[i + start], or 0 where that index lies outside `from`. The ranks must
+// be equal. The dtypes must be equal too, unless one is a dtype that the other computes in.
 struct Copy {
   sdk::Layout from;
   sdk::Layout to;
   double scale = 1;
   sdk::Loop::PerAxis start{};
-  bool wraps = false;       // an index past the end of `from` continues at 0
-  bool multiplies = false;  // to[i] is multiplied by from[i] instead; for c64 and c128
+  bool wraps = false;       // An index past the end of `from` continues at 0.
+  bool multiplies = false;  // The value multiplies to[i] instead of replacing it (c64 and c128).
 };
 
-// A scaled transform. Along its axes `from` may be short of the length, and is padded with zeros.
-// It may run in place.
+// A scaled transform, which may run in place. Along a transformed axis, `from` may be shorter than
+// the transform, and is then padded with zeros.
 struct Pass {
   Transform kind;
   std::vector<TransformAxis> axes;
   sdk::Layout from;
   sdk::Layout to;
   double scale = 1;
+  // For irfft: `from` is exactly the half spectrum of a real signal, and the pass may overwrite it.
+  bool consumes_input = false;
 
   bool is_real() const { return kind == Transform::rfft || kind == Transform::irfft; }
-  // Of the arithmetic.
+  // The real dtype of the arithmetic.
   oprack_dtype part_dtype() const { return sdk::compute_dtype(sdk::real_dtype(to.dtype)); }
 };
 
@@ -38,25 +44,50 @@ class Step {
  public:
   virtual ~Step() = default;
   virtual uint64_t workspace_bytes() const { return 0; }
+  // The size of the step's tables, apart from those that came from the host's `allocate`.
+  virtual uint64_t held_bytes() const { return 0; }
   virtual void run(const void* from, void* to, char* workspace, void* stream) const = 0;
 };
 
 std::unique_ptr<Step> plan_copy(const sdk::Request& request, const Copy& copy);
 std::unique_ptr<Step> plan_pass(const sdk::Request& request, const Pass& pass);
 
+struct Repair;
+struct RepairPlaces;
+
 struct DeviceTraits {
   size_t axes_per_pass;
-  // Past this many real products for each part of a result, convolution is faster by FFT.
+  // A pass may have several axes only if their lengths have no prime factor past this.
+  int64_t largest_joint_factor = 1;
+  // Convolution is faster by FFT once each part of a result needs more real products than this.
   int64_t direct_products;
+  // Adds the step that common/repair.hpp describes. It is null on a device that cannot run it.
+  void (*add_repair)(sdk::Sequence&, const sdk::Request&, const Repair&, const RepairPlaces&);
+  // Whether an rfft pass of even length gives exactly real DC and Nyquist bins by construction.
+  bool has_real_edges = false;
+  // The spare bytes that must follow each array in the workspace.
+  int64_t array_padding = 0;
 };
 extern const DeviceTraits device_traits;
+
+// An FFT's intermediate sums can overflow though its results are in range. Scaling the input down
+// first prevents that, but would make a tiny input underflow. So each transform chooses by its
+// data: it is scaled down first only if it holds a value of at least this size.
+template <class T>
+inline constexpr T least_ordinary = sizeof(T) == 4 ? 0x1p-40 : 0x1p-500;
+
+// A power of two that scales the input down far enough for a sum of `points` complex terms. Scaling
+// by a power of two changes no rounding.
+inline double headroom_for(int64_t points) {
+  return std::ldexp(0.25, -static_cast<int>(std::bit_width<uint64_t>(points)));
+}
 
 inline double bytes_of(const sdk::Layout& layout) {
   return static_cast<double>(sdk::element_count(layout) * sdk::size_of(layout.dtype));
 }
 
-// Planning fills tables that grow with a call, so one that cannot run must fail before it does.
-// That also keeps the sizes of its arrays far from overflow.
+// Planning fills tables that grow with the call, so a call that cannot fit must fail before that
+// starts. The check also keeps the sizes of arrays far from integer overflow.
 inline void check_fits(const sdk::Host& host, double bytes) {
   const uint64_t memory = host.device().memory_bytes;
   const double limit = memory > 0 ? static_cast<double>(memory) : 0x1p56;
@@ -65,27 +96,7 @@ inline void check_fits(const sdk::Host& host, double bytes) {
             limit);
 }
 
-// Places arrays in a workspace, one after another.
-class WorkspaceLayout {
- public:
-  static constexpr uint32_t alignment = 256;
-
-  // Returns the offset.
-  uint64_t add(uint64_t size) {
-    const uint64_t offset = bytes_;
-    bytes_ += sdk::round_up(static_cast<int64_t>(size), alignment);
-    return offset;
-  }
-  uint64_t add(const sdk::Layout& packed) {
-    return add(sdk::element_count(packed) * sdk::size_of(packed.dtype));
-  }
-  uint64_t bytes() const { return bytes_; }
-
- private:
-  uint64_t bytes_ = 0;
-};
-
-// The least power of two, or 3 or 5 times one, that is even and at least `least`.
+// The smallest even length of the form 2^k, 3 * 2^k or 5 * 2^k that is at least `least`.
 constexpr int64_t quick_length(int64_t least) {
   int64_t best = INT64_MAX;
   for (int64_t length : {2, 6, 10}) {
@@ -93,6 +104,13 @@ constexpr int64_t quick_length(int64_t least) {
     best = std::min(best, length);
   }
   return best;
+}
+
+constexpr bool has_factors_up_to(int64_t limit, int64_t length) {
+  for (int64_t factor = 2; factor <= limit; ++factor) {
+    while (length % factor == 0) length /= factor;
+  }
+  return length == 1;
 }
 
 }  // namespace oprack::signal

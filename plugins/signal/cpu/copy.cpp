@@ -1,11 +1,11 @@
-// Copies on the CPU.
+// Strided copies on the CPU, tile by tile.
 #include "common/copy.hpp"
 
 #include <cstring>
 #include <utility>
 
 #include "cpu/mover.hpp"
-#include "cpu/team.hpp"
+#include "oprack/sdk/team.hpp"
 
 namespace oprack::signal {
 namespace cpu {
@@ -34,7 +34,8 @@ void move_matrix(const void* source, Strides in, void* target, Strides out, int6
     }
     return;
   }
-  // A few columns of every row at a time use each cache line up, whichever way the sides lie.
+  // Taking a few columns of every row at a time uses whole cache lines on both sides of a
+  // transpose.
   constexpr int64_t group = 4;
   const auto move_columns = [&](int64_t first, auto count) {
     for (int64_t row = 0; row < rows; ++row) {
@@ -56,7 +57,7 @@ class CpuCopy : public Step {
   CpuCopy(const sdk::Host& host, const Copy& copy)
       : loops_(copy),
         mover_(copy.from.dtype, copy.to.dtype, copy.scale, copy.multiplies),
-        team_(host, sdk::element_count(copy.to)),
+        team_(sdk::Team::for_work(host, sdk::element_count(copy.to))),
         width_(std::min(loops_.columns.extent, tile_elements / (loops_.transposes ? strip : 1))),
         height_(is_contiguous() ? tile_elements / width_ : strip),
         across_(sdk::ceil_div(loops_.columns.extent, width_)),
@@ -70,13 +71,14 @@ class CpuCopy : public Step {
 
  private:
   static constexpr int64_t tile_elements = 8192;
-  static constexpr int64_t strip = 16;  // rows, where they are moved side by side
+  static constexpr int64_t strip = 16;  // the rows in a tile that is not contiguous
 
   bool is_contiguous() const {
     return loops_.columns.from_stride == 1 && loops_.columns.to_stride == 1;
   }
 
-  // Calls `body(index, source_index, count)` for each stretch that is all padding or has none.
+  // Calls `body(index, source_index, count)` for each run of indices that lies either wholly in the
+  // padding or wholly in the source.
   template <class Body>
   void for_each_stretch(const CopyAxis& axis, int64_t index, int64_t limit, Body body) const {
     for (const int64_t end = std::min(index + limit, axis.extent); index < end;) {
@@ -112,9 +114,9 @@ class CpuCopy : public Step {
 
   CopyLoops loops_;
   Mover mover_;
-  Team team_;
-  int64_t width_, height_;  // of a tile
-  int64_t across_, down_;   // tiles in a matrix
+  sdk::Team team_;
+  int64_t width_, height_;  // the size of a tile
+  int64_t across_, down_;   // the number of tiles in a matrix
 };
 
 }  // namespace

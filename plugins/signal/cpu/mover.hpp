@@ -5,7 +5,7 @@
 
 namespace oprack::signal::cpu {
 
-// In elements.
+// Strides count elements.
 struct Strides {
   int64_t row;
   int64_t column = 1;
@@ -13,10 +13,10 @@ struct Strides {
 
 class Mover {
  public:
-  // As the fields of Copy.
+  // The arguments mean what the fields of Copy do.
   Mover(oprack_dtype from, oprack_dtype to, double scale = 1, bool multiplies = false);
 
-  // The two may be the same memory, with the same strides.
+  // `from` and `to` may be the same memory, if their strides are equal.
   void move(const void* from, Strides from_strides, void* to, Strides to_strides, int64_t rows,
             int64_t columns) const {
     if (columns > 0) function_(from, from_strides, to, to_strides, rows, columns, scale_);

@@ -50,7 +50,7 @@ struct Packet {
     return {a.parts * b.reals() - a.times_minus_i().parts * b.imaginaries()};
   }
 
-  // Each twice over.
+  // These two repeat one part of each number in both of its slots.
   Parts reals() const {
     return shuffle(parts, parts, [](int i) { return i & ~1; });
   }
@@ -69,7 +69,8 @@ struct Packet {
     return {shuffle(parts, parts, [](int i) { return (2 * size - 1 - i) ^ 1; })};
   }
 
-  // Swaps blocks across the diagonal: single numbers, then pairs, and so on.
+  // Transposes a square tile by swapping blocks across its diagonal: single numbers, then pairs,
+  // and so on.
   template <int block = 1>
   [[gnu::always_inline]] static void transpose(Packet* rows) {
     if constexpr (block < size) {
@@ -88,7 +89,7 @@ struct Packet {
   }
 
  private:
-  // Part i is part `source(i)` of a followed by b.
+  // Part i of the result is part `source(i)` of the concatenation of a and b.
   template <class From, class Source>
   static Parts shuffle(From a, From b, Source /*source*/) {
     return [&]<int... i>(std::integer_sequence<int, i...>) {
@@ -98,7 +99,8 @@ struct Packet {
   }
 };
 
-// Calls `body(packet, index)` for each packet of a range. The first argument only gives the type.
+// Calls `body(packet, index)` for each packet of a range. Only the type of `packet` matters: it is
+// one number wide for the remainder.
 template <class T, class Body>
 [[gnu::always_inline]] inline void for_each_packet(int64_t index, int64_t end, Body body) {
   for (; index + Packet<T>::count <= end; index += Packet<T>::count) body(Packet<T>{}, index);

@@ -1,9 +1,7 @@
 // The complex Fourier transform of any length, from CANN's elementwise operators.
 #pragma once
 
-#include <complex>
-#include <numbers>
-
+#include "common/roots.hpp"
 #include "common/steps.hpp"
 #include "oprack/sdk/ascend.hpp"
 
@@ -11,8 +9,9 @@ namespace oprack::signal {
 
 using namespace sdk::ascend;
 
-// Stockham's algorithm for a power of two. Bluestein's turns any other length into a convolution
-// with a chirp, of a length that is such a power.
+// A power of two uses Stockham's algorithm, whose stages are whole-array operations. Any other
+// length uses Bluestein's algorithm, which turns the transform into a convolution of a power-of-two
+// length.
 class Fourier {
  public:
   Fourier(const sdk::Host& host, oprack_dtype dtype, int64_t length, bool is_inverse)
@@ -27,10 +26,10 @@ class Fourier {
         dtype == OPRACK_C64 ? upload<float>(host, is_inverse) : upload<double>(host, is_inverse);
   }
 
-  // The rows of the array that `operator()` takes.
+  // The number of rows in the matrix that `operator()` takes.
   int64_t padded_length() const { return padded_; }
 
-  // Transforms the columns of a packed matrix, which is 0 past the length and is overwritten.
+  // Transforms the columns of a packed matrix, and overwrites it. Rows past the length must be 0.
   Array operator()(Queue& queue, const Array& x) const {
     if (padded_ == length_) return stockham(queue, x);
     const Array chirp = table(roots(), padded_);
@@ -41,7 +40,7 @@ class Fourier {
     multiply(queue, head, head, ends);
     const Array spectrum = stockham(queue, x);
     multiply(queue, spectrum, spectrum, response);
-    // Conjugation on both sides reverses the direction.
+    // Conjugating the input and the output turns a forward FFT into an inverse one.
     conjugate(queue, spectrum, spectrum);
     const Array out = slice(stockham(queue, spectrum), 0, 0, length_);
     conjugate(queue, out, out);
@@ -52,23 +51,23 @@ class Fourier {
  private:
   int64_t roots() const { return sdk::ceil_div(padded_, 2); }
 
-  // Half the roots of unity of the padded length; then, if there is padding, the chirp around 0.
+  // The table holds half the roots of unity of the padded length. For Bluestein's algorithm the
+  // chirp follows, with its negative indices wrapped round.
   template <class T>
   std::shared_ptr<void> upload(const sdk::Host& host, bool is_inverse) const {
-    const auto root = [is_inverse](int64_t k, int64_t n) {
-      const long double turn = (is_inverse ? 2 : -2) * std::numbers::pi_v<long double>;
-      return std::complex<T>(std::polar(1.0L, turn * k / n));
-    };
-    std::vector<std::complex<T>> values(roots() + (padded_ == length_ ? 0 : padded_));
-    for (int64_t k = 0; k < roots(); ++k) values[k] = root(k, padded_);
-    for (int64_t k = 0, square = 0; padded_ != length_ && k < length_; ++k) {
-      values[roots() + k] = values[roots() + (padded_ - k) % padded_] = root(square, 2 * length_);
-      square = (square + 2 * k + 1) % (2 * length_);
+    const Roots unity(padded_, is_inverse);
+    std::vector<sdk::complex<T>> values(roots() + (padded_ == length_ ? 0 : padded_));
+    for (int64_t k = 0; k < roots(); ++k) values[k] = unity.at<T>(k);
+    if (padded_ != length_) {
+      const auto chirp = chirp_of<T>(length_, is_inverse);
+      for (int64_t k = 0; k < length_; ++k) {
+        values[roots() + k] = values[roots() + (padded_ - k) % padded_] = chirp[k];
+      }
     }
     return host.allocate(values.size() * sizeof(values[0]), values.data());
   }
 
-  // A column of the table's values.
+  // Views part of the table as a column.
   Array table(int64_t first, int64_t count, int64_t step = 1) const {
     Array column = array_at(table_.get(), sdk::packed_layout(dtype_, {{count, 1}}));
     column.advance(first);
@@ -76,7 +75,7 @@ class Fourier {
     return column;
   }
 
-  // Each stage joins pairs of transforms of length `done`, which are interleaved in the rows.
+  // Each stage combines pairs of transforms of length `done`, which are interleaved in the rows.
   Array stockham(Queue& queue, const Array& x) const {
     Array from = x;
     Array to = queue.temporary(x);

@@ -1,10 +1,12 @@
-// The signal pack's steps for the NPU, and its direct convolution.
+// The signal pack's steps for the NPU, and its direct convolution. All are made of CANN's
+// elementwise operators, with the batch as the innermost axis.
 #include "common/convolution.hpp"
 #include "npu/fourier.hpp"
 
 namespace oprack::signal {
 namespace {
 
+// Runs `work` once while planning, to measure its workspace, and again at each launch.
 class QueuedStep : public Step {
  public:
   using Work = std::function<void(Queue&, const Array& to, const Array& from)>;
@@ -34,11 +36,14 @@ class QueuedStep : public Step {
   uint64_t bytes_ = 0;
 };
 
-// Both arrays have one shape.
+// The two arrays have the same shape.
 void deliver(Queue& queue, const Copy& step, const Array& to, const Array& from) {
   if (step.multiplies) {
-    pointwise(queue, to, {to, from},
-              [&](Queue&, const Array& out, const Arrays& x) { multiply(queue, out, x[0], x[1]); });
+    pointwise(queue, to, {to, from}, [&](Queue&, const Array& out, const Arrays& x) {
+      const Array factors = queue.temporary(x[1]);
+      scale(queue, factors, x[1], number(step.scale));
+      multiply(queue, out, x[0], factors);
+    });
   } else if (step.scale != 1) {
     pointwise(queue, to, {from}, [&](Queue&, const Array& out, const Arrays& x) {
       scale(queue, out, load(queue, x[0], out.dtype), number(step.scale));
@@ -48,9 +53,11 @@ void deliver(Queue& queue, const Copy& step, const Array& to, const Array& from)
   }
 }
 
-// Cuts `to`, from `axis` on, into the boxes that come from one box of `from` or are padding.
+// Splits `to` along `axis` and the later axes into boxes, each of which is padding or a plain copy.
 void copy_boxes(Queue& queue, const Copy& step, const Array& to, const Array& from, int axis = 0) {
   if (to.count() == 0) return;
+  // Skipping the axes that need no split keeps the recursion shallow.
+  while (axis < to.rank && step.start[axis] == 0 && from.shape[axis] == to.shape[axis]) ++axis;
   if (axis == to.rank) return deliver(queue, step, to, from);
   const int64_t length = to.shape[axis];
   const int64_t start = step.start[axis];
@@ -77,6 +84,28 @@ void mirror(Queue& queue, const Array& x, int64_t length) {
   conjugate(queue, negative, negative);
 }
 
+// Whether each column of a packed complex matrix holds a value that is not tiny; see
+// `least_ordinary`.
+Array ordinary_columns(Queue& queue, const Array& x) {
+  const Array out = reshaped(queue.temporary(OPRACK_BOOL, x.shape[1]), {1, x.shape[1]});
+  const Queue::Scope scope(queue);
+  const Array peaks = fold_in_place(queue, queue.map("Abs", pairs(x)), maximum);
+  const Array larger = queue.map("Maximum", slice(peaks, -1, 0, 1), slice(peaks, -1, 1, 1));
+  const double least = x.dtype == OPRACK_C64 ? least_ordinary<float> : least_ordinary<double>;
+  queue.call("GeTensor", reshaped(larger, sdk::shape_of(out)),
+             queue.constant(larger.dtype, number(least)), out);
+  return out;
+}
+
+// Multiplies each column of a packed complex matrix by `yes` or by `no`.
+void scale_columns(Queue& queue, const Array& x, const Array& condition, double yes, double no) {
+  const Queue::Scope scope(queue);
+  const Array factors = queue.temporary(sdk::real_dtype(x.dtype), condition);
+  select(queue, factors, condition, queue.constant(factors.dtype, number(yes)),
+         queue.constant(factors.dtype, number(no)));
+  multiply(queue, pairs(x), pairs(x), with_axis(factors, -1));
+}
+
 // The transformed axis is the first of both arrays.
 void transform_lines(Queue& queue, const Pass& pass, const Fourier& fourier, const Array& to,
                      const Array& from) {
@@ -87,8 +116,12 @@ void transform_lines(Queue& queue, const Pass& pass, const Fourier& fourier, con
   if (from.shape[0] < rows) queue.fill(slice(x, 0, from.shape[0], rows), whole(0));
   if (from.shape[0] > 0) convert(queue, reshaped(x, sdk::shape_of(from)), from);
   if (pass.kind == Transform::irfft) mirror(queue, x, pass.axes[0].length);
+  const Array given = slice(x, 0, 0, pass.axes[0].length);
+  const Array is_ordinary = ordinary_columns(queue, given);
+  const double headroom = headroom_for(pass.axes[0].length);
+  scale_columns(queue, given, is_ordinary, headroom, 1);
   const Array results = slice(fourier(queue, x), 0, 0, to.shape[0]);
-  if (pass.scale != 1) scale(queue, results, results, number(pass.scale));
+  scale_columns(queue, results, is_ordinary, pass.scale / headroom, pass.scale);
   convert(queue, to, reshaped(results, sdk::shape_of(to)));
 }
 
@@ -98,7 +131,8 @@ Array with_axis_last(Array x, int axis) {
   return x;
 }
 
-// Adds the share of one tap at a time, to the results that it takes part in.
+// Adds the terms of one tap at a time. A tap never meets padding, so an infinite tap makes no false
+// NaN.
 void convolve_by_taps(Queue& queue, const Convolution& problem, const Arrays& block) {
   const auto gather = [&](const Array& x) {
     const int64_t length = sdk::extent(x, -1);
@@ -109,20 +143,28 @@ void convolve_by_taps(Queue& queue, const Convolution& problem, const Arrays& bl
   const Array taps = gather(block[Convolution::filter_operand]);
   const Array output = leading(block[Convolution::out_operand], 1);
   store(queue, output, sdk::compute_dtype(output.dtype), [&](const Array& out) {
-    const Array sums = reshaped(out, {problem.kept.count, samples.shape[1]});
-    queue.fill(sums, whole(0));
-    for (int64_t tap = 0; tap < problem.taps; ++tap) {
-      const Queue::Scope scope(queue);
-      const int64_t skipped = std::max<int64_t>(problem.kept.first - tap, 0);
-      const Array reached =
-          slice(sums, 0, skipped + tap - problem.kept.first, problem.samples - skipped);
-      const Array factors = slice(samples, 0, skipped, reached.shape[0]);
-      add(queue, reached, reached, product_of(queue, factors, slice(taps, 0, tap, 1)));
+    // Summing the taps in groups keeps the rounding error of a long filter small.
+    constexpr int64_t group = 512;
+    const Array totals = reshaped(out, {problem.kept.count, samples.shape[1]});
+    const Array partial = problem.taps > group ? queue.temporary(totals) : totals;
+    for (int64_t first = 0; first < problem.taps; first += group) {
+      const Array& sums = first == 0 ? totals : partial;
+      queue.fill(sums, whole(0));
+      for (int64_t tap = first; tap < std::min(first + group, problem.taps); ++tap) {
+        const Queue::Scope scope(queue);
+        const int64_t skipped = std::max<int64_t>(problem.kept.first - tap, 0);
+        const Array reached =
+            slice(sums, 0, skipped + tap - problem.kept.first, problem.samples - skipped);
+        const Array factors = slice(samples, 0, skipped, reached.shape[0]);
+        add(queue, reached, reached, product_of(queue, factors, slice(taps, 0, tap, 1)));
+      }
+      if (first > 0) add(queue, totals, totals, partial);
     }
   });
 }
 
-// Each result is an inner product. No result may need padding.
+// Computes each result as an inner product. This is only for the mode `valid`, which needs no
+// padding.
 void convolve_by_results(Queue& queue, const Convolution& problem, const Arrays& block) {
   Array windows = with_axis(block[Convolution::signal_operand], -1, problem.taps);
   windows.shape[windows.rank - 2] = problem.kept.count;
@@ -136,29 +178,42 @@ void convolve_by_results(Queue& queue, const Convolution& problem, const Arrays&
                   });
 }
 
+// The workspace holds a whole row of each input.
+Convolution checked_problem(const sdk::Request& request) {
+  Convolution problem(request);
+  const int64_t size = sdk::size_of(sdk::compute_dtype(problem.out.dtype));
+  check_fits(request.host(), static_cast<double>((problem.samples + problem.taps) * size));
+  return problem;
+}
+
 struct DirectConvolution : Kernel {
   explicit DirectConvolution(const sdk::Request& request)
-      : Kernel(request, [problem = Convolution(request)](Queue& queue, const Operands& operands) {
-          const Arrays all{operands.outputs[0], operands.inputs[problem.signal_input],
-                           operands.inputs[1 - problem.signal_input]};
-          const Blocking blocking{
-              .core_axes = 1,
-              .max_count = std::max<int64_t>(block_elements / problem.samples, 1),
-              .max_rank = 4};
-          // Only the mode `valid` gives fewer results than there are taps.
-          const auto convolve =
-              problem.kept.count < problem.taps ? convolve_by_results : convolve_by_taps;
-          for_each_block(queue, all, blocking,
-                         [&](const Arrays& block, int64_t) { convolve(queue, problem, block); });
-        }) {}
+      : Kernel(request,
+               [problem = checked_problem(request)](Queue& queue, const Operands& operands) {
+                 const Arrays all{operands.outputs[0], operands.inputs[problem.signal_input],
+                                  operands.inputs[problem.filter_input]};
+                 const Blocking blocking{
+                     .core_axes = 1,
+                     .max_count = std::max<int64_t>(block_elements / problem.samples, 1),
+                     .max_rank = 4};
+                 // Only the mode `valid` gives fewer results than there are taps.
+                 const auto convolve =
+                     problem.kept.count < problem.taps ? convolve_by_results : convolve_by_taps;
+                 for_each_block(queue, all, blocking, [&](const Arrays& block, int64_t) {
+                   convolve(queue, problem, block);
+                 });
+               }) {}
 };
 
-OPRACK_KERNEL(DirectConvolution, .op = "signal.convolve", .name = "direct", .flags = 0);
+OPRACK_KERNEL(DirectConvolution, .op = "signal.convolve", .name = "direct", .flags = 0,
+              .schema_version = 2);
 
 }  // namespace
 
-// A direct convolution of this length queues about as many operators as three transforms do.
-const DeviceTraits device_traits{.axes_per_pass = 1, .direct_products = 64};
+// A direct convolution with 64 taps queues about as many operators as three FFTs do. There is no
+// repair step, because CANN's operators cannot branch on data unless the host waits for them.
+const DeviceTraits device_traits{
+    .axes_per_pass = 1, .direct_products = 64, .add_repair = nullptr, .array_padding = 32};
 
 std::unique_ptr<Step> plan_copy(const sdk::Request& request, const Copy& copy) {
   return std::make_unique<QueuedStep>(request, copy.to, copy.from,

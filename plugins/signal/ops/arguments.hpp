@@ -1,4 +1,4 @@
-// The choices of the pack's attributes, and what they mean for shapes.
+// The values of the pack's attributes, and the shape rules that schemas and kernels share.
 #pragma once
 
 #include <vector>
@@ -11,15 +11,16 @@ namespace oprack::signal {
 enum class Transform { fft, ifft, rfft, irfft };
 enum class Norm { backward, ortho, forward };
 enum class ConvolveMode { full, same, valid };
+enum class Precision { standard, fast };
 
-// Past any memory, yet safe in index arithmetic.
+// This length exceeds any memory, but is still safe in index arithmetic.
 inline constexpr int64_t length_limit = int64_t{1} << 40;
 
 constexpr bool is_inverse(Transform kind) {
   return kind == Transform::ifft || kind == Transform::irfft;
 }
 
-// How much of a real signal's spectrum is stored.
+// The number of bins that are stored of a real signal's spectrum.
 constexpr int64_t half_spectrum(int64_t length) { return length / 2 + 1; }
 
 inline void check_length(int64_t length, int64_t least) {
@@ -29,7 +30,7 @@ inline void check_length(int64_t length, int64_t least) {
 
 // The axes of x that the attribute `axes` lists, counted from 0.
 inline std::vector<int> listed_axes(const sdk::Arguments& arguments) {
-  const sdk::Layout& x = arguments.input(0);
+  const sdk::Layout& x = arguments.input("x");
   std::vector<int> axes;
   for (const int64_t given : arguments.integers("axes")) {
     if (given < -x.rank || given >= x.rank) {
@@ -45,13 +46,13 @@ inline std::vector<int> listed_axes(const sdk::Arguments& arguments) {
 
 struct TransformAxis {
   int axis;
-  int64_t length;  // of the signal, even where only half of its spectrum is stored
+  int64_t length;  // the signal's length, even where only half of its spectrum is stored
 };
 
-// In the caller's order: the last is the real one of rfft and irfft.
+// The axes are in the caller's order. For rfft and irfft, the last one is the real axis.
 inline std::vector<TransformAxis> transformed_axes(const sdk::Arguments& arguments,
                                                    Transform kind) {
-  const sdk::Layout& x = arguments.input(0);
+  const sdk::Layout& x = arguments.input("x");
   const std::vector<int> axes = listed_axes(arguments);
   if (axes.empty()) sdk::invalid_argument("axes is empty, but must name at least one axis");
   const bool has_n = arguments.has_attribute("n");

@@ -17,7 +17,7 @@ void take_shape(sdk::Layout& out, const sdk::Layout& x) {
 
 template <Transform kind>
 void infer_transform(const Arguments& arguments, Outputs outputs) {
-  const sdk::Layout& x = arguments.input(0);
+  const sdk::Layout& x = arguments.input("x");
   sdk::Layout& out = *outputs[0];
   take_shape(out, x);
   const std::vector<TransformAxis> axes = transformed_axes(arguments, kind);
@@ -35,13 +35,13 @@ void define_transform(sdk::Schema& schema, const char* n_help) {
           {"axes", "the axes to transform; the others are a batch", OPRACK_KIND_INTEGER_LIST, "-1"})
       .attribute({"norm",
                   "which direction is divided by the number of points; ortho divides both by its "
-                  "root",
+                  "square root",
                   OPRACK_KIND_ENUM, "backward", "backward ortho forward"})
       .infer<infer_transform<kind>>();
 }
 
 constexpr const char* padding_help =
-    "the length along each of axes, to which x is cut or padded with zeros; else x's own";
+    "the length along each of axes, to which x is cut or padded with zeros; by default x's own";
 
 OPRACK_OPERATOR(fft, schema) {
   schema.summary("The discrete Fourier transform, of any length and along any axes")
@@ -81,20 +81,20 @@ OPRACK_OPERATOR(irfft, schema) {
           "f32.")
       .input({"x", "the half spectra", "complex", nullptr})
       .output({.help = "the real signals", .dtype = "real", .axes = nullptr});
-  define_transform<Transform::irfft>(
-      schema,
-      "the result's length along each of axes; else x's own, and 2 (m - 1) for a last of m");
+  define_transform<Transform::irfft>(schema,
+                                     "the result's length along each of axes; by default x's own, "
+                                     "but 2 (m - 1) if the last has m bins");
 }
 
 void infer_shift(const Arguments& arguments, Outputs outputs) {
   if (arguments.has_attribute("axes")) listed_axes(arguments);
-  take_shape(*outputs[0], arguments.input(0));
+  take_shape(*outputs[0], arguments.input("x"));
 }
 
 void define_shift(sdk::Schema& schema) {
   schema.input({"x", "the spectra", "any", nullptr})
       .attribute({.name = "axes",
-                  .help = "the axes to rotate; else all",
+                  .help = "the axes to rotate; by default all",
                   .kind = OPRACK_KIND_INTEGER_LIST,
                   .optional = true})
       .output({.help = "the same values, bit for bit", .axes = nullptr})
@@ -112,9 +112,10 @@ OPRACK_OPERATOR(ifftshift, schema) {
 void infer_convolve(const Arguments& arguments, Outputs outputs) {
   int64_t lengths[2];
   for (const int i : {0, 1}) {
-    lengths[i] = sdk::extent(arguments.input(i), -1);
+    const char* name = i == 0 ? "x" : "y";
+    lengths[i] = sdk::extent(arguments.input(name), -1);
     if (lengths[i] >= 1 && lengths[i] <= length_limit) continue;
-    sdk::invalid_argument("xy"[i], " is ", sdk::shape_text(arguments.input(i)),
+    sdk::invalid_argument(name, " is ", sdk::shape_text(arguments.input(name)),
                           ", but its last axis must hold from 1 to 2^40 values");
   }
   const auto mode = arguments.choice<ConvolveMode>("mode");
@@ -126,11 +127,20 @@ OPRACK_OPERATOR(convolve, schema) {
       .details(
           "The full result's element k is the sum of x[k - j] y[j]. As in NumPy, x and y may "
           "change places: same keeps the middle max(n, m) values, and valid the "
-          "max(n, m) - min(n, m) + 1 that need no padding. f16, bf16 and c32 compute in f32.")
+          "max(n, m) - min(n, m) + 1 that need no padding. Each result is accurate relative to its "
+          "own terms, and a NaN or an infinity reaches only the results that it is a term of. f16, "
+          "bf16 and c32 compute in f32.")
+      .version(2)
       .mixes_real_and_complex()
       .input({"x", "the signals", "float complex", "n"})
       .input({"y", "the filters", "float complex", "m"})
       .attribute({"mode", "which part to keep", OPRACK_KIND_ENUM, "full", "full same valid"})
+      .attribute({.name = "precision",
+                  .help = "fast lets a spike, a NaN or an overflow spoil the results near it",
+                  .kind = OPRACK_KIND_ENUM,
+                  .default_value = "default",
+                  .choices = "default fast",
+                  .since_version = 2})
       .output({.help = "the filtered signals", .axes = "k"})
       .infer<infer_convolve>();
 }

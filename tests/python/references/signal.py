@@ -1,4 +1,4 @@
-"""The signal pack, from numpy.fft and scipy.signal."""
+"""References for the signal pack, from numpy.fft and scipy.signal."""
 
 import numpy as np
 import scipy.signal
@@ -12,7 +12,7 @@ def some_axes(draw, rank):
 
 
 def transform_error(count):
-    """In the 2-norm, relative: Higham's bound for radix 2, with room for Bluestein's three."""
+    """Higham's relative 2-norm bound for a radix-2 FFT, with room for Bluestein's three FFTs."""
     return 12 * np.log2(2 * count)
 
 
@@ -56,10 +56,11 @@ def convolve(draw):
     evaluate = np.convolve if mode == "same" else scipy.signal.convolve
     length = len(evaluate(np.zeros(n), np.zeros(m), mode))
     result = over_batch(lambda *pair: evaluate(*pair, mode), [length], (x, 1), (y, 1))
-    # Either method may be used: sums of products, or transforms.
+    # The bound must cover both kernels: direct sums, and FFTs.
     norms = np.linalg.norm(x, axis=-1, keepdims=True) * np.linalg.norm(y, axis=-1, keepdims=True)
     error = (min(n, m) + transform_error(n + m)) * norms
-    return Case([x, y], [Result(result, error)], {"mode": mode}, dtypes)
+    attributes = {"mode": mode, "precision": draw.pick("default", "fast")}
+    return Case([x, y], [Result(result, error)], attributes, dtypes)
 
 
 def window(name):
@@ -67,7 +68,7 @@ def window(name):
         n, periodic = draw.extent(3000) - draw.pick(0, 1), draw.pick(False, True)
         shape = {"beta": draw.pick(0, 0.5, 5, 12, 40)} if name == "kaiser" else {}
         result = getattr(scipy.signal.windows, name)(n, **shape, sym=not periodic)
-        # The peak is 1, and I0(beta t) magnifies the rounding of t beta times.
+        # The peak is 1, and I0(beta t) magnifies the rounding error of t by beta.
         error = 4 + 2 * shape.get("beta", 0)
         attributes = {"n": n, "periodic": periodic, "dtype": draw.dtype, **shape}
         return Case([], [Result(result, error)], attributes)

@@ -1,9 +1,9 @@
 // Chooses the radices of a length, and runs a stage of butterflies for each.
-#include "cpu/stages.hpp"
+#include "cpu/fft/stages.hpp"
 
 #include <bit>
 
-#include "cpu/butterflies.hpp"
+#include "cpu/fft/butterflies.hpp"
 
 namespace oprack::signal::cpu {
 namespace {
@@ -13,11 +13,12 @@ using Stage = typename Stages<T>::Stage;
 template <class T>
 using Source = typename Stages<T>::Source;
 
-// A `fixed` radix of 0 stands for any odd one. The first stage has no twiddles.
+// If `fixed` is 0, the radix is any odd number, read at run time. The first stage has no twiddle
+// factors.
 template <class T, int fixed, bool is_first>
 [[gnu::flatten]] void run_stage(const Stage<T>& stage, Packet<T>* data, int64_t length,
                                 Source<T> source, Prefetcher& prefetcher) {
-  Prefetcher ahead = prefetcher;  // a copy stays in registers
+  Prefetcher ahead = prefetcher;  // A local copy can stay in registers.
   constexpr int most = fixed > 0 ? fixed : Stages<T>::largest_factor;
   const int radix = fixed > 0 ? fixed : stage.radix;
   const int64_t span = is_first ? 1 : stage.span;
@@ -36,7 +37,9 @@ template <class T, int fixed, bool is_first>
         }
       };
       if (is_first && source.samples != nullptr) {
-        take_each([&](int) { return Packet<T>::load(source.samples + *source.offsets++); });
+        take_each([&](int) {
+          return Packet<T>::load(source.samples + *source.offsets++) * source.scale;
+        });
       } else {
         take_each([&](int j) {
           return is_first || j == 0 ? at[j * span] : rotated(at[j * span], *twiddles++);
@@ -71,7 +74,8 @@ template <class T>
 Stages<T>::Stages(int64_t length) {
   int twos = std::countr_zero<uint64_t>(length);
   int64_t rest = length >> twos;
-  // Only early stages have their samples close together, and so can take 16 without evicting them.
+  // Radix 16 comes first. In later stages its 16 operands lie so far apart that they share a cache
+  // set.
   const int sixteens = twos % 3;
   if (twos >= 4 * sixteens) {
     for (int i = 0; i < sixteens; ++i) add_stage(16);
@@ -94,6 +98,8 @@ void Stages<T>::add_stage(int radix) {
               span == 1 ? stage_function<T, true>(radix) : stage_function<T, false>(radix)};
   const Roots roots(radix * span, false);
   std::vector<int32_t> places;
+  places.reserve(radix * span);
+  stage.twiddles.reserve((radix - 1) * span);
   for (int64_t k = 0; k < span; ++k) {
     for (int j = 0; j < radix; ++j) {
       if (j > 0) stage.twiddles.emplace_back(roots.at<T>(j * k));
@@ -107,7 +113,8 @@ void Stages<T>::add_stage(int radix) {
   stages_.push_back(std::move(stage));
 }
 
-// Finishes each part that fits the first cache before it starts the next.
+// Runs the first `count` stages depth first, so that each sub-transform that fits in L1 is finished
+// there.
 template <class T>
 void Stages<T>::run_first(size_t count, Packet<T>* data, Source source,
                           Prefetcher& prefetcher) const {

@@ -1,4 +1,4 @@
-// The shortest transforms, of packets that are in registers.
+// Butterflies: the short DFTs that an FFT is built from, on packets in registers.
 #pragma once
 
 #include <numbers>
@@ -18,7 +18,7 @@ template <int count, class Body>
   (std::make_integer_sequence<int, count>());
 }
 
-// Compilers do not find the fused instruction by themselves.
+// A complex product. It uses intrinsics because compilers do not find fmaddsub by themselves.
 template <class T>
 [[gnu::always_inline]] inline Packet<T> rotated(Packet<T> x, Vector<T> real, Vector<T> imaginary) {
 #ifdef __FMA__
@@ -43,7 +43,7 @@ template <class T>
 template <class T>
 [[gnu::always_inline]] inline Packet<T> rotated(Packet<T> x, Packet<T> factors) {
 #ifdef __AVX512F__
-  // The load unit does these two, and spares the one port that shuffles.
+  // These two duplications run in the load unit, which relieves the single shuffle port.
   if constexpr (sdk::is_same<T, float>) {
     return rotated(x, _mm512_maskz_moveldup_ps(0xffff, factors.parts),
                    _mm512_maskz_movehdup_ps(0xffff, factors.parts));
@@ -52,7 +52,7 @@ template <class T>
   return rotated(x, factors.reals(), factors.imaginaries());
 }
 
-// The transform of x[0], x[step], ..., for a length of 2, 4, 8 or 16.
+// The DFT of x[0], x[step], ..., for a length of 2, 4, 8 or 16.
 template <int radix, int step = 1, class T>
 [[gnu::always_inline]] inline void even_butterfly(const Packet<T>* x, Packet<T>* y) {
   if constexpr (radix == 1) {
@@ -64,7 +64,7 @@ template <int radix, int step = 1, class T>
 #pragma GCC unroll 8
     for (int k = 0; k < radix / 2; ++k) {
       constexpr T root_half = std::numbers::sqrt2_v<T> / 2;
-      constexpr auto cosine = static_cast<T>(0.92387953251128675613L);  // of a sixteenth of a turn
+      constexpr auto cosine = static_cast<T>(0.92387953251128675613L);  // cos(pi / 8)
       constexpr auto sine = static_cast<T>(0.38268343236508977173L);
       const int sixteenths = 16 * k / radix;
       Packet<T> turned = odd[k];
@@ -78,7 +78,8 @@ template <int radix, int step = 1, class T>
   }
 }
 
-// Samples that mirror each other share a cosine and, but for its sign, a sine. It overwrites x.
+// A DFT of odd length, which overwrites x. It halves the multiplications by pairing samples j and
+// radix - j, whose roots are conjugates.
 template <class T>
 [[gnu::always_inline]] inline void odd_butterfly(int radix, const sdk::complex<T>* roots,
                                                  Packet<T>* x, Packet<T>* y, int64_t span) {

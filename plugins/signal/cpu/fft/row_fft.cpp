@@ -1,7 +1,7 @@
-// The four-step method, with one dimension as long as a packet.
-#include "cpu/row_fft.hpp"
+// The four-step algorithm, with one dimension as long as a packet.
+#include "cpu/fft/row_fft.hpp"
 
-#include "cpu/butterflies.hpp"
+#include "cpu/fft/butterflies.hpp"
 
 namespace oprack::signal::cpu {
 namespace {
@@ -20,10 +20,8 @@ template <class T>
 }  // namespace
 
 template <class T>
-RowFft<T>::RowFft(const Lines& lines, const Team& team)
-    : StridedFft<T>(lines),
-      stages_(staged_length<T>(lines.length) / lanes),
-      offsets_(stages_.length()) {
+RowFft<T>::RowFft(const Lines& lines, const sdk::Team& team)
+    : lines_(lines), stages_(staged_length<T>(lines.length) / lanes), offsets_(stages_.length()) {
   const int64_t rows = stages_.length();
   const bool inverse = lines.inverse && !has_chirp();
   // One packet of zeros serves for all the padding.
@@ -50,17 +48,17 @@ RowFft<T>::RowFft(const Lines& lines, const Team& team)
 }
 
 template <class T>
-void RowFft<T>::run_strided(const Complex* from, Strides in, Complex* to, Strides out,
-                            int64_t count, T scale, char* scratch, Ahead ahead) const {
+void RowFft<T>::run(const Block<T>& block, char* scratch) const {
+  const auto [from, in, to, out, count, scales, ahead] = block;
   auto* data = reinterpret_cast<Packet<T>*>(scratch);
-  const int64_t bytes = this->lines().length * sizeof(Complex);
+  const int64_t bytes = lines_.length * sizeof(Complex);
   const int64_t passes = (has_chirp() ? 2 : 1) * stages_.count() + 1;
   Prefetcher prefetcher(ahead, bytes, passes * stages_.length());
   for (int64_t line = 0; line < count; ++line) {
     if (has_chirp()) {
-      convolve_with_chirp(from + line * in.row, to + line * out.row, scale, data, prefetcher);
+      convolve_with_chirp(from + line * in.row, to + line * out.row, scales, data, prefetcher);
     } else {
-      transform(from + line * in.row, to + line * out.row, scale, data, prefetcher);
+      transform(from + line * in.row, to + line * out.row, scales, data, prefetcher);
     }
   }
 }
@@ -71,7 +69,7 @@ template <class T>
 template <class Body>
 [[gnu::flatten]] void RowFft<T>::transform_rows(const Packet<T>* data, Prefetcher& prefetcher,
                                                 Body body) const {
-  Prefetcher ahead = prefetcher;  // a copy stays in registers
+  Prefetcher ahead = prefetcher;  // A local copy can stay in registers.
   const Packet<T>* twiddles = twiddles_.data();
   int64_t tile = 0;
   for_each_run<lanes>(stages_.length(), [&](int64_t row) {
@@ -87,26 +85,27 @@ template <class Body>
 }
 
 template <class T>
-void RowFft<T>::transform(const Complex* from, Complex* to, T scale, Packet<T>* data,
+void RowFft<T>::transform(const Complex* from, Complex* to, Scales<T> scales, Packet<T>* data,
                           Prefetcher& prefetcher) const {
   const int64_t rows = stages_.length();
-  // For an inverse, all results of a butterfly but the first change places.
-  const int64_t step = this->lines().inverse ? -rows : rows;
-  Complex* others = this->lines().inverse ? to + rows * lanes : to;
-  stages_.run(data, prefetcher, {from, offsets_.data()});
+  // An inverse transform stores all of a butterfly's results but the first in reverse order.
+  const int64_t step = lines_.inverse ? -rows : rows;
+  Complex* others = lines_.inverse ? to + rows * lanes : to;
+  stages_.run(data, prefetcher, {from, offsets_.data(), scales.before});
   transform_rows(data, prefetcher, [=](int64_t, int64_t row, const Packet<T>* results) {
     unrolled<lanes>(
-        [&](int i) { (results[i] * scale).store((i == 0 ? to : others) + i * step + row); });
+        [&](int i) { (results[i] * scales.after).store((i == 0 ? to : others) + i * step + row); });
   });
 }
 
-// The way back is a forward transform of the conjugates that takes the rows first, so each tile of
-// the spectrum is made, multiplied and sent back while it is in registers.
+// Bluestein's algorithm. Its inverse FFT is a forward FFT of the conjugates that takes the rows
+// first, so each tile of the spectrum is computed, multiplied and transformed back without leaving
+// the registers.
 template <class T>
-void RowFft<T>::convolve_with_chirp(const Complex* from, Complex* to, T scale, Packet<T>* data,
-                                    Prefetcher& prefetcher) const {
+void RowFft<T>::convolve_with_chirp(const Complex* from, Complex* to, Scales<T> scales,
+                                    Packet<T>* data, Prefetcher& prefetcher) const {
   const int64_t rows = stages_.length();
-  const int64_t length = this->lines().length;
+  const int64_t length = lines_.length;
   const int32_t* places = stages_.places();
   const Packet<T>* twiddles = twiddles_.data();
   const Packet<T>* response = response_.data();
@@ -116,7 +115,7 @@ void RowFft<T>::convolve_with_chirp(const Complex* from, Complex* to, T scale, P
   spare[length / lanes] = spare[length / lanes + 1] = Packet<T>{};
   const Packet<T>* factors = factors_.data();
   for_each_run<lanes>(length, [&](int64_t j) {
-    rotated(Packet<T>::load(from + j), *factors++).store(samples + j);
+    rotated(Packet<T>::load(from + j) * scales.before, *factors++).store(samples + j);
   });
   stages_.run(data, prefetcher, {samples, offsets_.data()});
 
@@ -133,7 +132,7 @@ void RowFft<T>::convolve_with_chirp(const Complex* from, Complex* to, T scale, P
   stages_.run(spare, prefetcher);
   factors = factors_.data();
   for_each_run<lanes>(length, [&](int64_t k) {
-    (rotated(Packet<T>::load(samples + k).conjugate(), *factors++) * scale).store(to + k);
+    (rotated(Packet<T>::load(samples + k).conjugate(), *factors++) * scales.after).store(to + k);
   });
 }
 

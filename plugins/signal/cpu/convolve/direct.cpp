@@ -4,19 +4,21 @@
 #include "common/convolution.hpp"
 #include "cpu/mover.hpp"
 #include "cpu/packet.hpp"
-#include "cpu/team.hpp"
+#include "oprack/sdk/team.hpp"
 
 namespace oprack::signal::cpu {
 namespace {
 
-// A tile of results takes its products a tile of taps at a time.
+// Each tile of results accumulates one tile of taps at a time. In f64 the tiles take 20 KiB of
+// stack.
 constexpr int64_t tile_results = 1024;
 constexpr int64_t tile_taps = 256;
 constexpr int unrolled = 8;
 template <class T>
 constexpr int64_t lanes = register_bytes / sizeof(T);
 
-// Adds the sum of samples[i + j] taps[j] to sums[i], for i up to a whole number of registers.
+// The microkernel. It adds sign * samples[i + j] * taps[j], summed over j, to each sums[i]. `count`
+// is rounded up to a multiple of `registers` SIMD registers.
 template <class T, int registers>
 void correlate(const T* samples, const T* taps, int64_t tap_count, T sign, T* sums, int64_t count) {
   for (int64_t i = 0; i < count; i += registers * lanes<T>) {
@@ -45,7 +47,7 @@ class DirectConvolution {
         dtype_(sdk::compute_dtype(sdk::real_dtype(problem_.out.dtype))),
         load_(sdk::real_dtype(problem_.out.dtype), dtype_),
         store_(dtype_, sdk::real_dtype(problem_.out.dtype)),
-        team_(request.host(), work_of(problem_)) {}
+        team_(sdk::Team::for_work(request.host(), work_of(problem_))) {}
 
   void launch(const sdk::Launch& launch) const {
     const int64_t tiles = sdk::ceil_div(problem_.kept.count, tile_results);
@@ -59,13 +61,13 @@ class DirectConvolution {
   }
 
  private:
-  // In moves of an element. Broadcast inputs can make it overflow.
+  // The work in element moves. It saturates, because broadcast inputs could make it overflow.
   static int64_t work_of(const Convolution& problem) {
     const int64_t for_each_result = 1 + problem.taps * problem.products() / 8;
     return std::min(sdk::element_count(problem.out), INT64_MAX / for_each_result) * for_each_result;
   }
 
-  // Where one part of a row's elements lies, counted in parts.
+  // The real or the imaginary parts of one row. The offset and the stride count parts.
   struct PartRow {
     int64_t offset;
     int64_t stride;
@@ -98,7 +100,7 @@ class DirectConvolution {
     }
   }
 
-  // `first` is the place of sums[0] in the full convolution.
+  // `first` is the index of sums[0] in the full convolution.
   template <class T>
   void add_products(const sdk::Launch& launch, PartRow signal, PartRow filter, T sign,
                     int64_t first, T* sums, int64_t count) const {
@@ -108,7 +110,7 @@ class DirectConvolution {
       const int64_t tap_count = std::min(tile_taps, problem_.taps - tap);
       const int64_t last_tap = tap + tap_count - 1;
       T taps[tile_taps];  // reversed
-      load_.move(load_.source(launch.input(1 - problem_.signal_input),
+      load_.move(load_.source(launch.input(problem_.filter_input),
                               filter.offset + last_tap * filter.stride),
                  {0, -filter.stride}, taps, {0}, 1, tap_count);
 
@@ -129,7 +131,7 @@ class DirectConvolution {
                                                               count);
         continue;
       }
-      // The padding must not meet such a tap, as their product would be NaN.
+      // A tap that is not finite must skip the padding, because its product with 0 is NaN.
       for (int64_t i = 0; i < count; ++i) {
         for (int64_t at = std::max(i, begin); at < std::min(i + tap_count, end); ++at) {
           sums[i] += sign * samples[at] * taps[at - i];
@@ -139,13 +141,13 @@ class DirectConvolution {
   }
 
   Convolution problem_;
-  oprack_dtype dtype_;  // of the arithmetic
+  oprack_dtype dtype_;  // the real dtype of the arithmetic
   Mover load_, store_;
-  Team team_;
+  sdk::Team team_;
 };
 
 }  // namespace
 
-OPRACK_KERNEL(DirectConvolution, .op = "signal.convolve", .name = "direct");
+OPRACK_KERNEL(DirectConvolution, .op = "signal.convolve", .name = "direct", .schema_version = 2);
 
 }  // namespace oprack::signal::cpu

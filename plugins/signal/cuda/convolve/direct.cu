@@ -1,73 +1,38 @@
-// Copies, the symmetry of half spectra, and direct convolution.
-#include "cuda/functions.hpp"
+// Direct convolution on CUDA. A block computes a tile of results, and stages the samples and taps
+// through shared memory. Each thread keeps a window of samples in registers, and slides the window
+// along the reversed taps.
+#include "common/convolution.hpp"
+#include "cuda/convolve/terms.cuh"
+#include "cuda/copy.hpp"
 
 namespace oprack::signal::cuda {
 namespace {
 
 using sdk::cuda::Aligned;
 
-template <class From, class To>
-__global__ void __launch_bounds__(block_threads)
-    copy_tile(const __grid_constant__ CopyArguments arguments) {
-  constexpr int count = CopyArguments::columns_per_thread;
-  const CopyLoops& loops = arguments.loops;
-  const auto across = static_cast<unsigned>(arguments.across);
-  const auto down = static_cast<unsigned>(arguments.down);
-  const int lanes = 1 << arguments.lane_bits;
-  const int64_t first = int64_t{blockIdx.x % across} * count * lanes + (threadIdx.x & (lanes - 1));
-  const int64_t row = int64_t{blockIdx.x / across % down} * (block_threads >> arguments.lane_bits) +
-                      (threadIdx.x >> arguments.lane_bits);
-  if (row >= loops.rows.extent) return;
+struct ConvolveArguments {
+  // An odd count puts the windows of neighbouring threads in different banks of shared memory.
+  static constexpr int results_per_thread = 7;
+  static constexpr int threads = 128;
+  static constexpr int tile_results = results_per_thread * threads;
 
-  const CopyLoops::Origin origin = loops.origin(blockIdx.x / across / down);
-  const int64_t from_row = loops.rows.source_index(row, loops.wraps);
-  const bool is_padding = origin.is_padding || from_row < 0;
-  const auto* from = static_cast<const Aligned<From>*>(arguments.from) + origin.from +
-                     from_row * loops.rows.from_stride;
-  auto* to = static_cast<Aligned<To>*>(arguments.to) + origin.to + row * loops.rows.to_stride;
+  struct Operand {
+    void* data;
+    bool is_complex;
+    int64_t stride;
+    int64_t batch_strides[OPRACK_MAX_RANK];
+  };
 
-  // All loads come before the first store, so that they are in flight together.
-  Aligned<From> values[count] = {};
-  Aligned<To> results[count] = {};
-#pragma unroll
-  for (int i = 0; i < count; ++i) {
-    const int64_t column = first + i * lanes;
-    const int64_t source = loops.columns.source_index(column, loops.wraps);
-    if (column >= loops.columns.extent || is_padding || source < 0) continue;
-    values[i] = from[source * loops.columns.from_stride];
-    if constexpr (sdk::is_same<From, Factor<sdk::real_t<To>>>) {
-      results[i] = to[column * loops.columns.to_stride];
-    }
-  }
-#pragma unroll
-  for (int i = 0; i < count; ++i) {
-    const int64_t column = first + i * lanes;
-    deliver(values[i].value, results[i].value, arguments.scale);
-    if (column < loops.columns.extent) to[column * loops.columns.to_stride] = results[i];
-  }
-}
+  Operand signal, filter, out;
+  oprack_dtype part;  // the real dtype in memory
+  int batch_rank;
+  int64_t batch_shape[OPRACK_MAX_RANK];
+  int64_t samples, taps;
+  Kept kept;
+  int64_t row_tiles, tiles;
+};
 
-// At frequency 0 and at the highest one, each value must be the conjugate of its mirror image.
-template <class T>
-__global__ void __launch_bounds__(block_threads) make_symmetric(const SymmetryArguments arguments) {
-  const int64_t line = int64_t{blockIdx.x} * block_threads + threadIdx.x;
-  const int64_t row = line % arguments.rows;
-  const int64_t plane = line / arguments.rows % arguments.planes;
-  const int64_t mirror = line + (row > 0 ? arguments.rows - 2 * row : 0) +
-                         (plane > 0 ? arguments.planes - 2 * plane : 0) * arguments.rows;
-  if (line >= arguments.lines || mirror < line) return;
-  const int64_t highest = arguments.length / 2;
-  auto* column = static_cast<sdk::complex<T>*>(arguments.spectra) + blockIdx.y * highest;
-  sdk::complex<T>& a = column[line * (highest + 1)];
-  sdk::complex<T>& b = column[mirror * (highest + 1)];
-  if (mirror == line) {
-    a.im = 0;
-  } else {
-    a = {a.re / 2 + b.re / 2, a.im / 2 - b.im / 2};
-    b = {a.re, -a.im};
-  }
-}
-
+// One row of an operand, converted to and from the type of the arithmetic.
 template <class T>
 struct Row {
   using Part = sdk::real_t<T>;
@@ -96,7 +61,7 @@ struct Row {
   }
 
  private:
-  // Calls `body` with the array of parts, as they are stored.
+  // Calls `body` with a pointer to the real and imaginary parts, in their stored type.
   template <class Body>
   __device__ auto with_parts(Body body) const {
     if (sizeof(Part) == 8 || part.bits != 16) return body(static_cast<Part*>(operand.data));
@@ -112,16 +77,6 @@ struct Row {
 };
 
 template <class T>
-__device__ void add_product(T& sum, T a, T b) {
-  if constexpr (sdk::is_complex<T>) {
-    sum.re = fma(a.re, b.re, fma(-a.im, b.im, sum.re));
-    sum.im = fma(a.re, b.im, fma(a.im, b.re, sum.im));
-  } else {
-    sum = fma(a, b, sum);
-  }
-}
-
-template <class T>
 __device__ bool is_finite(T value) {
   if constexpr (sdk::is_complex<T>) {
     return isfinite(value.re) && isfinite(value.im);
@@ -130,7 +85,6 @@ __device__ bool is_finite(T value) {
   }
 }
 
-// Each thread keeps a window of samples in registers, and slides it along the reversed taps.
 template <class T>
 __global__ void __launch_bounds__(ConvolveArguments::threads)
     convolve(const __grid_constant__ ConvolveArguments arguments) {
@@ -156,7 +110,8 @@ __global__ void __launch_bounds__(ConvolveArguments::threads)
       out.offset += index * arguments.out.batch_strides[axis];
     }
 
-    T sums[width] = {};
+    // Summing each tile of taps separately keeps the rounding error of a long filter small.
+    T totals[width] = {};
     for (int64_t tap = 0; tap < arguments.taps; tap += tile_taps) {
       const int count = static_cast<int>(min(int64_t{tile_taps}, arguments.taps - tap));
       const int64_t origin = arguments.kept.first + first - (tap + count - 1);
@@ -175,9 +130,10 @@ __global__ void __launch_bounds__(ConvolveArguments::threads)
       taps[thread].value = own_tap;
       const bool are_finite = __syncthreads_and(is_finite(own_tap));
 
+      T sums[width] = {};
       const Aligned<T>* mine = samples + thread * width;
       if (!are_finite) {
-        // The padding must not meet such a tap, as their product would be NaN.
+        // A tap that is not finite must skip the padding, because its product with 0 is NaN.
         for (int j = 0; j < count; ++j) {
 #pragma unroll
           for (int i = 0; i < width; ++i) {
@@ -200,12 +156,14 @@ __global__ void __launch_bounds__(ConvolveArguments::threads)
           }
         }
       }
+#pragma unroll
+      for (int i = 0; i < width; ++i) add(totals[i], sums[i]);
       __syncthreads();
     }
 
-    // Through shared memory, so that neighbouring threads store neighbouring results.
+    // The results pass through shared memory, so that the stores are coalesced.
 #pragma unroll
-    for (int i = 0; i < width; ++i) samples[thread * width + i].value = sums[i];
+    for (int i = 0; i < width; ++i) samples[thread * width + i].value = totals[i];
     __syncthreads();
     for (int at = thread; at < tile_results && first + at < arguments.kept.count; at += threads) {
       out.set(first + at, samples[at].value);
@@ -214,24 +172,57 @@ __global__ void __launch_bounds__(ConvolveArguments::threads)
   }
 }
 
-}  // namespace
-
-DeviceFunction<CopyArguments> copy_function(const Copy& copy) {
-  return with_element_types(copy.from.dtype, copy.to.dtype, copy.scale != 1, copy.multiplies,
-                            []<class From, class To>(From, To) {
-                              return DeviceFunction<CopyArguments>(copy_tile<From, To>,
-                                                                   block_threads);
-                            });
-}
-
-DeviceFunction<SymmetryArguments> symmetry_function(oprack_dtype part) {
-  return {part == OPRACK_F64 ? make_symmetric<double> : make_symmetric<float>, block_threads};
-}
-
 DeviceFunction<ConvolveArguments> convolve_function(oprack_dtype compute) {
   return sdk::with_element_type<float, double, sdk::c64, sdk::c128>(compute, []<class T>(T) {
     return DeviceFunction<ConvolveArguments>(convolve<T>, ConvolveArguments::threads);
   });
 }
+
+class DirectConvolution {
+ public:
+  explicit DirectConvolution(const sdk::Request& request)
+      : function_(convolve_function(sdk::compute_dtype(request.output().dtype))) {
+    const Convolution problem(request);
+    const auto operand = [&](const sdk::Layout& layout, Convolution::Operand index) {
+      ConvolveArguments::Operand described{
+          nullptr, sdk::is_complex_dtype(layout.dtype), sdk::stride(layout, -1), {}};
+      std::ranges::copy(problem.batch.strides[index], described.batch_strides);
+      return described;
+    };
+    const int64_t row_tiles = sdk::ceil_div(problem.kept.count, ConvolveArguments::tile_results);
+    arguments_ = {.signal = operand(problem.signal, Convolution::signal_operand),
+                  .filter = operand(problem.filter, Convolution::filter_operand),
+                  .out = operand(problem.out, Convolution::out_operand),
+                  .part = sdk::real_dtype(problem.out.dtype),
+                  .batch_rank = problem.batch.rank,
+                  .batch_shape = {},
+                  .samples = problem.samples,
+                  .taps = problem.taps,
+                  .kept = problem.kept,
+                  .row_tiles = row_tiles,
+                  .tiles = row_tiles * problem.batch.count()};
+    std::ranges::copy(problem.batch.shape, arguments_.batch_shape);
+    signal_input_ = problem.signal_input;
+    filter_input_ = problem.filter_input;
+  }
+
+  void launch(const sdk::Launch& launch) const {
+    ConvolveArguments bound = arguments_;
+    bound.signal.data = const_cast<void*>(launch.input(signal_input_));
+    bound.filter.data = const_cast<void*>(launch.input(filter_input_));
+    bound.out.data = launch.output();
+    function_.launch(grid_of(std::min(bound.tiles, sdk::cuda::max_grid_x)), bound,
+                     sdk::cuda::stream_of(launch));
+  }
+
+ private:
+  DeviceFunction<ConvolveArguments> function_;
+  ConvolveArguments arguments_{};
+  int signal_input_ = 0, filter_input_ = 0;
+};
+
+}  // namespace
+
+OPRACK_KERNEL(DirectConvolution, .op = "signal.convolve", .name = "direct", .schema_version = 2);
 
 }  // namespace oprack::signal::cuda

@@ -1,13 +1,13 @@
-// Moves lines into the lanes, has the stages transform them, and moves them back.
-#include "cpu/lane_fft.hpp"
+// Transposes lines into the SIMD lanes, runs the stages on them, and transposes them back.
+#include "cpu/fft/lane_fft.hpp"
 
-#include "cpu/butterflies.hpp"
+#include "cpu/fft/butterflies.hpp"
 
 namespace oprack::signal::cpu {
 
 template <class T>
-LaneFft<T>::LaneFft(const Lines& lines, const Team& team)
-    : StridedFft<T>(lines),
+LaneFft<T>::LaneFft(const Lines& lines, const sdk::Team& team)
+    : length_(lines.length),
       groups_(sdk::ceil_div(std::min(lines.count, strip), Packet<T>::count)),
       stages_(staged_length<T>(lines.length)) {
   for (int64_t j = 0; j < lines.length; ++j) {
@@ -18,15 +18,15 @@ LaneFft<T>::LaneFft(const Lines& lines, const Team& team)
 }
 
 template <class T>
-void LaneFft<T>::run_strided(const Complex* from, Strides in, Complex* to, Strides out,
-                             int64_t count, T scale, char* scratch, Ahead ahead) const {
+void LaneFft<T>::run(const Block<T>& block, char* scratch) const {
+  const auto [from, in, to, out, count, scales, ahead] = block;
   auto* buffer = reinterpret_cast<Packet<T>*>(scratch);
   const int64_t work = stages_.length() * stages_.count() * (chirp_ ? 2 : 1);
-  Prefetcher prefetcher(ahead, this->lines().length * sizeof(Packet<T>), work);
+  Prefetcher prefetcher(ahead, length_ * sizeof(Packet<T>), work);
   const int64_t step = (in.column == 1 && out.column == 1 ? 1 : groups_) * Packet<T>::count;
   for (int64_t line = 0; line < count; line += step) {
     const int64_t taken = std::min(step, count - line);
-    load(from + line * in.row, in, taken, buffer);
+    load(from + line * in.row, in, taken, scales.before, buffer);
     for (int64_t done = 0; done < taken; done += Packet<T>::count) {
       Packet<T>* data = buffer + done / Packet<T>::count * pitch();
       if (chirp_) {
@@ -35,14 +35,14 @@ void LaneFft<T>::run_strided(const Complex* from, Strides in, Complex* to, Strid
         stages_.run(data, prefetcher);
       }
     }
-    store(buffer, to + line * out.row, out, taken, scale);
+    store(buffer, to + line * out.row, out, taken, scales.after);
   }
 }
 
 template <class T>
 void LaneFft<T>::convolve_with_chirp(Packet<T>* data, Packet<T>* spare,
                                      Prefetcher& prefetcher) const {
-  const int64_t length = this->lines().length;
+  const int64_t length = length_;
   const int64_t size = stages_.length();
   const int32_t* places = stages_.places();
   const Complex* factors = chirp_->factors.data();
@@ -57,10 +57,11 @@ void LaneFft<T>::convolve_with_chirp(Packet<T>* data, Packet<T>* spare,
 }
 
 template <class T>
-void LaneFft<T>::load(const Complex* from, Strides in, int64_t count, Packet<T>* buffer) const {
+void LaneFft<T>::load(const Complex* from, Strides in, int64_t count, T scale,
+                      Packet<T>* buffer) const {
   constexpr int lanes = Packet<T>::count;
   const int32_t* places = input_places_.data();
-  const int64_t length = this->lines().length;
+  const int64_t length = length_;
   const int64_t gap = pitch();
   int64_t whole = count / lanes;
   if (in.row == 1) {
@@ -68,7 +69,7 @@ void LaneFft<T>::load(const Complex* from, Strides in, int64_t count, Packet<T>*
       for (int64_t group = 0; group < whole; ++group) {
         const Complex* at = from + j * in.column + group * lanes;
         __builtin_prefetch(at + 8 * in.column);
-        buffer[group * gap + places[j]] = Packet<T>::load(at);
+        buffer[group * gap + places[j]] = Packet<T>::load(at) * scale;
       }
     }
   } else if (in.column == 1 && length >= lanes) {
@@ -80,16 +81,19 @@ void LaneFft<T>::load(const Complex* from, Strides in, int64_t count, Packet<T>*
         unrolled<lanes>(
             [&](int i) { tile[i] = Packet<T>::load(from + (group * lanes + i) * in.row + j); });
         Packet<T>::transpose(tile);
-        unrolled<lanes>([&](int i) { buffer[group * gap + places[j + i]] = tile[i]; });
+        unrolled<lanes>([&](int i) { buffer[group * gap + places[j + i]] = tile[i] * scale; });
       }
     }
   } else {
     whole = 0;
   }
-  for (int64_t line = whole * lanes; line < sdk::round_up(count, lanes); ++line) {
+  for (int64_t line = whole * lanes; line < count; ++line) {
+    Packet<T>* group = buffer + line / lanes * gap;
+    if (line % lanes == 0 && line + lanes > count)
+      std::fill_n(group, stages_.length(), Packet<T>{});
     for (int64_t j = 0; j < length; ++j) {
-      const Complex x = line < count ? from[line * in.row + j * in.column] : Complex{};
-      buffer[line / lanes * gap + places[j]].set(line % lanes, x);
+      const Complex x = from[line * in.row + j * in.column];
+      group[places[j]].set(line % lanes, {x.re * scale, x.im * scale});
     }
   }
 }
@@ -98,7 +102,7 @@ template <class T>
 void LaneFft<T>::store(const Packet<T>* buffer, Complex* to, Strides out, int64_t count,
                        T scale) const {
   constexpr int lanes = Packet<T>::count;
-  const int64_t length = this->lines().length;
+  const int64_t length = length_;
   const int64_t gap = pitch();
   int64_t whole = count / lanes;
   if (out.row == 1) {
