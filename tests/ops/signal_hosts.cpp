@@ -156,7 +156,7 @@ TEST_CASE("planning an FFT under CUDA graph capture leaves the capture intact" *
 TEST_CASE("an FFT may be planned or freed while another thread captures" *
           doctest::skip(!is_on_cuda())) {
   for (const bool is_blocking : {false, true}) {
-    for (const int64_t n : {4096, 1009, 100003}) {
+    for (const int64_t n : {4096, 404, 508, 1009, 100003}) {
       INFO("n ", n, is_blocking ? " on a blocking stream" : "");
       std::optional<Plan> old = plan_of("signal.fft", {Descriptor(OPRACK_C64, {n + 6})});
       {

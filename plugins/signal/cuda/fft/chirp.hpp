@@ -9,9 +9,9 @@
 
 namespace oprack::signal::cuda {
 
-// Whether cuFFT would use Bluestein's algorithm for this length.
+// Whether cuFFT might use Bluestein's algorithm for this length.
 constexpr bool needs_chirp(int64_t length) {
-  return !has_factors_up_to(largest_cufft_factor, length);
+  return length > 127 && !has_factors_up_to(largest_cufft_factor, length);
 }
 
 std::unique_ptr<Step> plan_chirp(const sdk::Request& request, const Pass& pass);

@@ -6,8 +6,9 @@
 namespace oprack::signal::cuda {
 
 inline constexpr size_t max_pass_axes = 3;  // cuFFT's limit
-// Past this prime factor, cuFFT uses Bluestein's algorithm.
-inline constexpr int64_t largest_cufft_factor = 127;
+// cuFFT has kernels for prime factors up to 127, but it prefers Bluestein's algorithm for some
+// multiples of the larger ones, such as 4 * 101. This limit leaves a margin.
+inline constexpr int64_t largest_cufft_factor = 61;
 
 // cuFFT's planner uses the legacy default stream, and that would spoil the capture of any stream
 // that the legacy stream waits for.
