@@ -81,17 +81,27 @@ __global__ void report(const __grid_constant__ TransferArguments arguments) {
               arguments.state.first_zero_pivot[blockIdx.z]);
 }
 
+// The pivot rows must end up consistent with W. gemm sums in another order than trsm, so letting it
+// repeat the substitution would leave rounding errors of the size of R in rows that may be far
+// smaller. So each pivot row is cleared, and its multipliers are changed to add its row of W back.
 template <class T>
 __global__ void __launch_bounds__(transfer_threads) gather(const StepArguments arguments) {
-  const Workspace<T> space(arguments.state, blockIdx.z);
   constexpr int pack = Pack<T>::size;
-  const int step = arguments.steps.begin + blockIdx.x;
+  const Workspace<T> space(arguments.state, blockIdx.z);
+  const Range steps = arguments.steps;
+  const int step = steps.begin + blockIdx.x;
   const int row = space.row_of_step[step];
-#pragma unroll 4
+  for (int earlier = steps.begin + threadIdx.x; earlier <= step; earlier += transfer_threads) {
+    store(space.multiplier_at(earlier, row), from_parts<T>(earlier == step ? -1 : 0));
+  }
   for (int column = threadIdx.x * pack; column < space.pitch; column += transfer_threads * pack) {
     // With zeros in the steps' own columns, one product can cover the columns on both sides.
-    *space.pivot_row_at(step, column) =
-        arguments.steps.holds(column) ? Pack<T>{} : *space.template at<Pack<T>>(row, column);
+    Pack<T> moved{};
+    if (!steps.holds(column)) {
+      moved = *space.template at<Pack<T>>(row, column);
+      *space.template at<Pack<T>>(row, column) = Pack<T>{};
+    }
+    *space.pivot_row_at(step, column) = moved;
   }
 }
 
@@ -251,7 +261,8 @@ struct UpdateTile {
 };
 
 // Each total starts from the old element and subtracts the steps in order, as `substitute` does.
-// Equal rows therefore stay equal, and cancel exactly when one of them gives a pivot.
+// A pivot row therefore passes through exactly its row of W, on which the accuracy depends. Equal
+// rows also stay equal, and cancel exactly when one of them gives a pivot.
 template <class T>
 __global__ void __launch_bounds__(UpdateTile<T>::threads) update(const StepArguments arguments) {
   using Tile = UpdateTile<T>;

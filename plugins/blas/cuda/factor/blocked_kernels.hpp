@@ -82,7 +82,7 @@ struct BlockedFunctions {
   // Subtracts M W. A block takes a tile of `update_rows` x `update_columns`.
   DeviceFunction<StepArguments> update;
   int update_rows = 0;
-  // Copies R to `pivot_rows`, for steps that trsm and gemm apply. A block takes one row.
+  // Moves R to `pivot_rows`, for steps that trsm and gemm apply. A block takes one row.
   DeviceFunction<StepArguments> gather;
   // Swaps an LU panel's pivot rows to its top. A block takes `update_columns` columns.
   DeviceFunction<StepArguments> swap;
