@@ -89,9 +89,11 @@ class RowReducer {
 template <Reduction kind>
 struct VectorReduction : RowReducer {
   explicit VectorReduction(const sdk::Request& request)
-      : RowReducer(request, kind, arguments_for(ReductionProblem(request)),
-                   {.a = request.input_index("x"),
-                    .b = kind == Reduction::product ? request.input_index("y") : -1}) {}
+      : VectorReduction(request, ReductionProblem(request)) {}
+  VectorReduction(const sdk::Request& request, const ReductionProblem& problem)
+      : RowReducer(request, kind, arguments_for(problem),
+                   {.a = problem.x_input, .b = kind == Reduction::product ? problem.y_input : -1}) {
+  }
 
   static ReductionArguments arguments_for(const ReductionProblem& problem) {
     ReductionArguments arguments;
