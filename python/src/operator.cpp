@@ -35,21 +35,33 @@ class Signature {
       type_error(name, ": it takes at most ", out_slot(), " arguments by position, but was given ",
                  count, "; give an output as out=");
     }
+    uint64_t given = 0;
+    const auto fill = [&](size_t slot, PyObject* value) {
+      if (value == Py_None) return;
+      slots[slot] = value;
+      given |= uint64_t{1} << slot;
+    };
     for (size_t i = 0; i < keywords_.size(); ++i) {
-      slots[i] = i < count && arguments.values[i] != Py_None ? arguments.values[i] : nullptr;
+      slots[i] = nullptr;
+      if (i < count) fill(i, arguments.values[i]);
     }
     for (size_t i = 0; i < arguments.keyword_count(); ++i) {
       const size_t slot = slot_of(arguments.keyword(i));
       if (slot < count) type_error(name, ": ", keyword_text(slot), " is given twice");
-      if (PyObject* value = arguments.values[count + i]; value != Py_None) slots[slot] = value;
+      fill(slot, arguments.values[count + i]);
     }
-    uint64_t given = 0;
-    for (int slot = 0; slot < out_slot(); ++slot) given |= uint64_t{slots[slot] != nullptr} << slot;
+    if (given != last_accepted_) [[unlikely]]
+      check_arguments(given);
+  }
+
+  // `given` has a bit for each slot that is filled.
+  void check_arguments(uint64_t given) const {
     const oprack_status status = oprack_call_check_arguments(
         &schema, static_cast<uint32_t>(given & ((1U << schema.input_count) - 1)),
         static_cast<uint32_t>(given >> schema.input_count));
     if (status == OPRACK_NOT_FOUND) type_error(name, ": ", oprack_last_error());
     if (status != OPRACK_OK) sdk::fail(status, name, ": ", oprack_last_error());
+    last_accepted_ = given;
   }
 
   void read_attributes(const Slots& slots, AttributeValues& values, Key& key) const {
@@ -132,6 +144,7 @@ class Signature {
 
   std::vector<nb::object> keywords_;  // by slot
   std::vector<int> scalar_indices_;
+  mutable uint64_t last_accepted_ = UINT64_MAX;  // guarded by the GIL
 };
 
 struct Planned {

@@ -1,6 +1,9 @@
 // The C API: the rules for a call as a person writes it.
 #include "dispatch/call_rules.hpp"
 
+#include <cfloat>
+#include <cmath>
+
 #include "api/boundary.hpp"
 #include "io/number.hpp"
 #include "io/tensor_text.hpp"
@@ -45,13 +48,20 @@ oprack_status oprack_call_input_parse(const char* text, oprack_call_input* input
 oprack_status oprack_scalar_store(const oprack_scalar* scalar, int32_t is_float, oprack_dtype dtype,
                                   void* element) {
   return api_call([&] {
+    required(element, "element");
+    // A fast path for the commonest numbers, since this is part of a Python call's overhead.
+    if (required(scalar, "scalar")->imag == 0 && std::abs(scalar->real) <= FLT_MAX) {
+      if (dtype == OPRACK_F32)
+        return void(*static_cast<float*>(element) = static_cast<float>(scalar->real));
+      if (dtype == OPRACK_F64) return void(*static_cast<double*>(element) = scalar->real);
+    }
     if (!dtype_name(dtype)) sdk::fail(OPRACK_INVALID_DTYPE, dtype, " is not a known dtype");
-    const io::Number number = io::number_of(*required(scalar, "scalar"), is_float != 0);
+    const io::Number number = io::number_of(*scalar, is_float != 0);
     if (const io::Misfit misfit = io::misfit_in(dtype, number); misfit != io::Misfit::none) {
       sdk::fail(
           misfit == io::Misfit::range ? oprack_status{OPRACK_OUT_OF_RANGE} : OPRACK_INVALID_DTYPE,
           io::misfit_text(misfit, scalar_text(*scalar), dtype));
     }
-    io::store_number(number, dtype, required(element, "element"));
+    io::store_number(number, dtype, element);
   });
 }

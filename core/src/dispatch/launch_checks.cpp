@@ -1,6 +1,7 @@
 // Prepares and runs the checks of a launch.
 #include "dispatch/launch_checks.hpp"
 
+#include <cfloat>
 #include <cmath>
 
 #include "oprack/call_rules.h"
@@ -77,6 +78,7 @@ LaunchChecks::LaunchChecks(const Binding& binding, const oprack_kernel* kernel)
     const auto& value = binding.call.attributes[i];
     if (rule.scalar_index >= 0) {
       scalars_.push_back(value ? value->view().number : oprack_scalar{});
+      safe_bounds_.push_back({FLT_MAX, FLT_MAX});
       if (!value) missing_scalar_ = rule.raw.name;
     }
     if (rule.raw.kind <= OPRACK_KIND_COMPLEX) add_number_checks(i);
@@ -89,6 +91,10 @@ void LaunchChecks::add_check(size_t attribute, Demand demand, std::string messag
   ScalarCheck check{binding_.schema().attributes[attribute].scalar_index, demand,
                     std::move(message)};
   if (check.index >= 0) {
+    SafeBound& bound = safe_bounds_[check.index];
+    if (demand == Demand::whole) bound.real = -1;  // no bound can vouch for it
+    if (demand == Demand::zero) bound.real = std::min(bound.real, 0.0);
+    if (demand != Demand::within_f32) bound.imag = 0;
     scalar_checks_.push_back(std::move(check));
   } else if (const auto& value = binding_.call.attributes[attribute]) {
     check.apply(value->view().number);
@@ -142,6 +148,13 @@ void LaunchChecks::ScalarCheck::apply(const oprack_scalar& given) const {
 }
 
 void LaunchChecks::check_scalars(const oprack_scalar* scalars) const {
+  bool are_safe = true;
+  for (size_t i = 0; i < safe_bounds_.size(); ++i) {
+    are_safe &= std::abs(scalars[i].real) <= safe_bounds_[i].real &&
+                std::abs(scalars[i].imag) <= safe_bounds_[i].imag;
+  }
+  if (are_safe) [[likely]]
+    return;
   for (const ScalarCheck& check : scalar_checks_) check.apply(scalars[check.index]);
 }
 

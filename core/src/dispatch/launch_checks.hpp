@@ -58,6 +58,12 @@ class LaunchChecks {
     void apply(const oprack_scalar& given) const;
   };
 
+  // A scalar whose parts are no larger than these passes all its checks.
+  struct SafeBound {
+    double real;
+    double imag;
+  };
+
   // Checks the attribute's value at once, unless it is given at launch.
   void add_check(size_t attribute, Demand demand, std::string message);
   void add_number_checks(size_t attribute);
@@ -80,6 +86,7 @@ class LaunchChecks {
   std::vector<Operand> outputs_;
   std::vector<oprack_scalar> scalars_;
   std::vector<ScalarCheck> scalar_checks_;
+  std::vector<SafeBound> safe_bounds_;  // by scalar
   const char* missing_scalar_ = nullptr;
 };
 
