@@ -1,4 +1,5 @@
 // Reads and creates DLPack capsules.
+#include "dlpack_devices.hpp"
 #include "operand.hpp"
 
 namespace oprack::python {

@@ -2,6 +2,7 @@
 // and the Python functions that oprack._pytorch hands over, so one build serves every version.
 #include <cstring>
 
+#include "dlpack_devices.hpp"
 #include "operand.hpp"
 
 namespace oprack::python {

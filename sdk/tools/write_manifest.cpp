@@ -72,7 +72,8 @@ std::string line(const char* key, const char* text) {
 }
 
 oprack_library descriptor_of(const fs::path& file) {
-  // Lazy, since a driver's or kernel's own dependencies need not work on the build machine.
+  // Binding is lazy, because the libraries that a driver or kernel depends on may be absent from
+  // the build machine.
   void* handle = dlopen(fs::absolute(file).c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (!handle) invalid_argument(dlerror());
   const auto entry =
@@ -103,7 +104,8 @@ std::string library_table(const oprack_library& library, const fs::path& file) {
                 line("needs", library.needs), library.driver ? "driver = true\n" : "");
 }
 
-// Also adds the packs for whose operators it has kernels to `served`.
+// Returns the library's table of the manifest. It also adds to `served` each pack whose operators
+// the library has kernels for.
 std::string contents_table(const oprack_library& library, const fs::path& file,
                            std::set<std::string>& served) {
   const std::string table = "contents." + toml_string(file.filename().native());

@@ -159,7 +159,7 @@ TEST_CASE("DLPack in: a negative stride that was divided as an unsigned number, 
 #if __has_include(<dlpack/dlpack.h>)
 TEST_CASE("DLPack: our declarations agree with a host's own dlpack.h") {
   static_assert(sizeof(dlpack::ManagedTensor) == sizeof(DLManagedTensor));
-  static_assert(dlpack::cuda == kDLCUDA && dlpack::extension == kDLExtDev);
+  static_assert(dlpack::cpu == kDLCPU && dlpack::extension == kDLExtDev);
   const Tensor x = counting({2, 3}).permute({1, 0});
   DLManagedTensor* managed = nullptr;
   check(oprack_tensor_to_dlpack_legacy(x.handle(), &managed));

@@ -99,7 +99,8 @@ void check_operators(Dtype dtype) {
 TEST_EACH_DTYPE("add, sub, mul, div, maximum and minimum", check_operators)
 
 void check_binary_joins(Dtype dtype) {
-  // A GPU runs the operators' own code here, so one op that they lack is enough for it.
+  // On a GPU most of these ops share the code of the single operators, so a sample of them is
+  // enough.
   const bool is_sampled = device().info().kind == Name("cuda") && dtype.bits != 32;
   check_joins(dtype, is_sampled ? "pow" : "add sub mul div maximum minimum pow",
               [](const Name& op, const Array& x, const Array& y) {

@@ -25,7 +25,7 @@ Whole saturated(long double value, Dtype dtype) {
 }
 
 Array telling_values(Dtype dtype) {
-  // Among them, numbers that two roundings would take to another f16 or bf16 than one does.
+  // These include numbers that double rounding would take to the wrong f16 or bf16.
   const std::vector<double> reals{0,
                                   -0.0,
                                   0.5,
@@ -89,7 +89,7 @@ void check_cast(const Array& x, Dtype to) {
 
 void check_casts(Dtype from) {
   const Array x = telling_values(from);
-  // A GPU compiles each pair from one template, so it takes every third.
+  // A GPU compiles every pair from one template, so every third pair is enough there.
   const bool is_sampled = std::string_view(device().info().kind) == "cuda";
   int turn = from.bits / 8 + from.code;
   for (const sdk::NamedDtype& to : sdk::named_dtypes) {

@@ -221,7 +221,7 @@ TEST_SUITE("large") {
     check_same(read(x.slice(0, count - 300, count)), Array(OPRACK_I8, {300}, {6}));
     check_same(read(x.slice(0, 0, count, 1 << 21)), Array(OPRACK_I8, {1025}, {6}));
 
-    // Reductions reach it too, and show that no other value was left out.
+    // A reduction must reach the last element too, and shows that no other element was skipped.
     x.slice(0, count - 1, count).copy_from(Placed(list(OPRACK_I8, {7})));
     check_close(read(runtime().call("elementwise.reduce", {x}, {{"op", "min"}})), {6});
     check_close(read(runtime().call("elementwise.reduce", {x}, {{"op", "max"}})), {7});

@@ -218,7 +218,7 @@ void check_long_sum(const Tensor& x, double want) {
   CHECK(sum().has_same_bits(first));
 }
 
-// Their roundings do not cancel. Added in turn, they stall at 2^21.
+// The rounding errors of equal terms do not cancel. A sequential sum of them stops growing at 2^21.
 TEST_CASE("a sum of 2^28 equal values is accurate, and repeats its bits" *
           doctest::test_suite("large")) {
   if (device().is_emulated()) return;

@@ -8,8 +8,8 @@
 
 #include "ops/values.hpp"
 
-// One case for each family of dtypes, so that a device that compiles at run time can share them
-// out.
+// Makes one test case for each family of dtypes, so that the cases can run in parallel on a device
+// that compiles at run time.
 #define TEST_EACH_DTYPE(name, check)                                                               \
   TEST_CASE(name ": unsigned") {                                                                   \
     for_each(check, {OPRACK_U8, OPRACK_U16, OPRACK_U32, OPRACK_U64});                              \
@@ -59,7 +59,7 @@ inline void check_same(const std::optional<Array>& got, const Array& want) {
   if (!got) return;
   REQUIRE(got->dtype() == want.dtype());
   REQUIRE(got->shape() == want.shape());
-  // Numbers first, for a message that names the element.
+  // Values are compared before bits, so that the message names the element.
   if (!got->has_same_bits(want) && check_close(*got, want.values())) FAIL_CHECK("the bits differ");
 }
 
@@ -81,7 +81,7 @@ inline Whole whole_at(const Array& array, int64_t index) {
   return is_negative ? value - (Whole{1} << bits) : value;
 }
 
-// Wraps.
+// Stores the value modulo the dtype's range.
 inline void set_whole(Array& array, int64_t index, Whole value) {
   const int size = array.dtype().bits / 8;
   if (array.dtype() == OPRACK_BOOL) value = value != 0;

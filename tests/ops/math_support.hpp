@@ -18,7 +18,7 @@ inline std::optional<Array> run(const char* op, Tensors inputs, Dtype dtype, con
   return out.read();
 }
 
-// The values, and the signs of their zeros.
+// Checks the values exactly, including the signs of zeros.
 inline void check_exact(const std::optional<Array>& got, const Numbers& want) {
   if (!got || !check_close(*got, want)) return;
   for (int64_t i = 0; i < got->size(); ++i) {

@@ -6,9 +6,6 @@
 
 #include "oprack/runtime.h"
 
-/* The status for a finite number that its dtype cannot hold, such as alpha=1e60 in f32. */
-enum { OPRACK_OUT_OF_RANGE = 11 };
-
 /* Bit i of a mask is set if input i, or attribute i, is given. A required argument that is missing
  * gives OPRACK_NOT_FOUND. An input without the attribute that multiplies it, such as c without
  * beta, gives OPRACK_INVALID_ARGUMENT. */

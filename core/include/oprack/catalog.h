@@ -1,4 +1,4 @@
-/* Lists packs, operators, kernels and devices, and says why any was passed over. */
+/* Lists packs, operators, kernels and devices, and says why any was skipped. */
 #ifndef OPRACK_CATALOG_H_
 #define OPRACK_CATALOG_H_
 
@@ -43,7 +43,7 @@ typedef struct oprack_operator_info {
   const oprack_kernel_info* const* kernels;
 } oprack_operator_info;
 
-/* One for each device, and one for each kind that has none. */
+/* There is an entry for each device, and one for each kind of device that is absent. */
 typedef struct oprack_device_entry {
   uint32_t struct_size;
   const char* name;               /* "cpu" or "cuda:0"; the kind alone if absent */
@@ -51,14 +51,14 @@ typedef struct oprack_device_entry {
   const char* absent;             /* the reason, or null */
 } oprack_device_entry;
 
-/* A snapshot: it and all that it points to stay as they are until it is released. */
+/* A catalog is a snapshot. Nothing that it points to changes until it is released. */
 typedef struct oprack_catalog {
   uint32_t struct_size;
   int32_t folder_count;
   int32_t pack_count;
   int32_t operator_count;
   int32_t device_count;
-  const char* const* folders; /* that were searched, in order */
+  const char* const* folders; /* the folders that were searched, in order */
   const oprack_pack_info* const* packs;
   const oprack_operator_info* const* operators; /* by name */
   const oprack_device_entry* const* devices;

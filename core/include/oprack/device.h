@@ -5,7 +5,8 @@
 
 #include "oprack/runtime.h"
 
-/* Never released: it lives as long as its runtime, or any tensor, stream or plan made from it. */
+/* A device is never released. It lives as long as its runtime, or any tensor, stream or plan made
+ * from it. */
 typedef struct oprack_device oprack_device;
 typedef struct oprack_stream oprack_stream;
 typedef struct oprack_event oprack_event;
@@ -19,14 +20,15 @@ OPRACK_API const oprack_device_info* oprack_device_describe(const oprack_device*
 /* Waits for the work that oprack has queued on any of the device's streams. */
 OPRACK_API oprack_status oprack_device_synchronize(oprack_device* device);
 
-/* Cached memory, aligned to 256 bytes. It may be freed while queued work still uses it, and is not
- * reused before that work ends. Free it before the last handle of its runtime is released. */
+/* Allocates from the device's memory cache, aligned to 256 bytes. The memory may be freed while
+ * queued work still uses it, and is not reused before that work ends. Free it before the last
+ * handle of its runtime is released. */
 OPRACK_API oprack_status oprack_device_allocate(oprack_device* device, uint64_t bytes,
                                                 void** memory);
-/* Host memory that the device copies quickly and asynchronously. */
+/* Allocates page-locked host memory, which the device copies quickly and asynchronously. */
 OPRACK_API oprack_status oprack_device_allocate_pinned(oprack_device* device, uint64_t bytes,
                                                        void** memory);
-/* Frees either kind. */
+/* Frees memory from either of the two functions above. */
 OPRACK_API oprack_status oprack_device_free(oprack_device* device, void* memory);
 /* Waits for queued work, and gives the cached memory back. */
 OPRACK_API oprack_status oprack_device_trim(oprack_device* device);
@@ -60,10 +62,10 @@ OPRACK_API oprack_status oprack_stream_create(oprack_device* device, oprack_stre
 /* Borrows a host's own stream, such as a cudaStream_t, which must outlive the handle. */
 OPRACK_API oprack_status oprack_stream_wrap(oprack_device* device, void* native,
                                             oprack_stream** stream);
-/* Queued work goes on. */
+/* Work that is already queued still completes. */
 OPRACK_API void oprack_stream_release(oprack_stream* stream);
 OPRACK_API void* oprack_stream_native(const oprack_stream* stream);
-/* Whether the host is recording the stream's work into a graph, so that nothing may wait for it. */
+/* Whether the stream is under graph capture, when nothing may wait for it. */
 OPRACK_API int32_t oprack_stream_is_capturing(const oprack_stream* stream);
 /* Waits, and reports a data error that a plan has met on the stream since the last wait. */
 OPRACK_API oprack_status oprack_stream_synchronize(oprack_stream* stream);
@@ -74,7 +76,7 @@ OPRACK_API oprack_status oprack_event_record(oprack_event* event, oprack_stream*
 /* Later work on the stream waits for the event; the caller does not. */
 OPRACK_API oprack_status oprack_stream_wait(oprack_stream* stream, oprack_event* event);
 OPRACK_API oprack_status oprack_event_synchronize(oprack_event* event);
-/* Waits for `end`. */
+/* Waits for `end`, and gives the time between the two events. */
 OPRACK_API oprack_status oprack_event_elapsed(oprack_event* start, oprack_event* end,
                                               double* seconds);
 

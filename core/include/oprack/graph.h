@@ -28,23 +28,24 @@ OPRACK_API oprack_status oprack_graph_load(oprack_runtime* runtime, const char* 
                                            oprack_graph** graph);
 OPRACK_API void oprack_graph_release(oprack_graph* graph);
 
-/* Each of these needs its graph to itself. Steps may come in any order. */
+/* These functions are not thread-safe on one graph. Steps may be added in any order. */
 OPRACK_API oprack_status oprack_graph_add_step(oprack_graph* graph, const oprack_graph_step* step);
-/* Shares the tensor. One that is on another device is copied when the graph is compiled. */
+/* Shares the tensor's memory. A tensor on another device is copied when the graph is compiled. */
 OPRACK_API oprack_status oprack_graph_add_constant(oprack_graph* graph, const char* name,
                                                    const oprack_tensor* tensor);
 /* Declares the next input, which need not be read. A graph that declares any input must declare
  * them all. Since ABI 2. */
 OPRACK_API oprack_status oprack_graph_add_input(oprack_graph* graph, const char* name);
 OPRACK_API oprack_status oprack_graph_add_output(oprack_graph* graph, const char* name);
-/* Such as "split-mode=1:early-start=0". Keys that it does not name keep their values. */
+/* Sets options, such as "split-mode=1:early-start=0". Keys that the text does not name keep their
+ * values. */
 OPRACK_API oprack_status oprack_graph_set_options(oprack_graph* graph, const char* options);
 
 /* Checks the names and orders the steps. It copies what it needs of the graph. Kernels are planned
  * when the shapes are known, by the first call that prepares or runs it. */
 OPRACK_API oprack_status oprack_graph_compile(const oprack_graph* graph, oprack_device* device,
                                               oprack_compiled_graph** compiled);
-/* Work that it has queued goes on. */
+/* Work that the graph has already queued still completes. */
 OPRACK_API void oprack_compiled_graph_release(oprack_compiled_graph* compiled);
 
 /* Parameters are in the order in which the steps first name them. So are the inputs, unless the
@@ -60,7 +61,7 @@ typedef struct oprack_graph_names {
   const char* summary;           /* from the graph's file, or ""; since ABI 2 */
 } oprack_graph_names;
 
-/* It lives as long as the compiled graph. */
+/* The result lives as long as the compiled graph. */
 OPRACK_API const oprack_graph_names* oprack_compiled_graph_names(
     const oprack_compiled_graph* compiled);
 
@@ -84,11 +85,11 @@ typedef struct oprack_graph_call {
  * is now. */
 OPRACK_API oprack_status oprack_compiled_graph_run(oprack_compiled_graph* compiled,
                                                    const oprack_graph_call* call);
-/* Does all that a run does but launch. */
+/* Does everything that a run does, except launch. */
 OPRACK_API oprack_status oprack_compiled_graph_prepare(oprack_compiled_graph* compiled,
                                                        const oprack_graph_call* call);
-/* For a real-time host. While `allowed` is 0, a run that would have to plan fails instead;
- * preparing still plans. */
+/* Protects a real-time host from planning. While `allowed` is 0, a run that would have to plan
+ * fails instead. Preparing still plans. */
 OPRACK_API oprack_status oprack_compiled_graph_allow_replanning(oprack_compiled_graph* compiled,
                                                                 int32_t allowed);
 
@@ -119,13 +120,13 @@ typedef struct oprack_graph_report {
   int32_t step_count;
   int32_t launch_count;
   int32_t unfused_launch_count;
-  const oprack_step_report* const* steps; /* each after those that feed it */
+  const oprack_step_report* const* steps; /* in topological order */
   const char* const* sources;             /* by launch: the code that the device compiled, or "" */
   uint64_t bytes;                         /* that the launches read and write */
   uint64_t unfused_bytes;
   uint64_t workspace_bytes; /* for the intermediates and the kernels together */
-  int32_t can_replay;       /* the device takes all launches as one, once a call repeats */
-  int64_t replay_count;     /* the runs that it has taken so */
+  int32_t can_replay;       /* a repeated call can be replayed as one device graph */
+  int64_t replay_count;     /* the number of runs that were replayed */
 } oprack_graph_report;
 
 /* Describes the plan that was last prepared or run. With profiling=1 it waits for that run. */

@@ -8,7 +8,7 @@
 typedef struct oprack_invoke_options {
   uint32_t struct_size;
   oprack_stream* stream;
-  const char* kernel; /* forces one; see oprack_preference_set_kernel() */
+  const char* kernel; /* forces a kernel; see oprack_preference_set_kernel() */
 } oprack_invoke_options;
 
 /* Runs `op` on the device that holds the tensors.

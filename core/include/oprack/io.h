@@ -46,7 +46,7 @@ typedef struct oprack_parse_options {
    * number that is written as a float, such as 2.0. */
   oprack_dtype literal_dtype;
   uint64_t seed;
-  uint64_t sequence;  /* tensors drawn from one seed differ if this does */
+  uint64_t sequence;  /* selects an independent random stream of the seed */
   const char* folder; /* where a relative path starts; null means the working directory */
 } oprack_parse_options;
 

@@ -1,5 +1,6 @@
-/* The staged API: describe the operands, name the operation, plan once, execute many times.
- * Each stage copies what it needs of the one before. A `set` call needs its handle to itself. */
+/* The staged API: describe the operands, name the operation, plan once, and execute many times.
+ * Each stage copies what it needs from the stage before. A `set` function is not thread-safe on one
+ * handle. */
 #ifndef OPRACK_PLAN_H_
 #define OPRACK_PLAN_H_
 
@@ -59,13 +60,13 @@ OPRACK_API oprack_status oprack_plan_create(const oprack_operation* operation,
                                             oprack_device* device,
                                             const oprack_preference* preference,
                                             uint64_t workspace_limit, oprack_plan** plan);
-/* Work that it has queued goes on. */
+/* Work that the plan has already queued still completes. */
 OPRACK_API void oprack_plan_release(oprack_plan* plan);
 
 OPRACK_API uint64_t oprack_plan_workspace_bytes(const oprack_plan* plan);
 /* The full name of the chosen kernel; "" if the outputs are empty, so that none is needed. */
 OPRACK_API const char* oprack_plan_kernel(const oprack_plan* plan);
-/* Null past the last output. */
+/* Returns the layout of an output, or null past the last one. */
 OPRACK_API const oprack_layout* oprack_plan_output(const oprack_plan* plan, int32_t index);
 
 /* Queues the work, with no allocation and no lock. Many threads may execute one plan at once, each

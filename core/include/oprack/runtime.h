@@ -35,7 +35,7 @@ typedef struct oprack_options {
   uint32_t struct_size;
   uint32_t flags;
   const char* config_file;
-  const char* const* pack_paths; /* searched first; each holds packs, or is one */
+  const char* const* pack_paths; /* packs or folders of packs, which win over installed ones */
   int32_t pack_path_count;
   int32_t num_threads;
   const char* log;         /* trace, debug, info, warning, error or off */
@@ -48,7 +48,7 @@ typedef struct oprack_options {
   const oprack_executor* executor;
 } oprack_options;
 
-/* Such as "0.1.0". */
+/* Returns the release, such as "0.1.0". */
 OPRACK_API const char* oprack_version(void);
 
 /* The message of this thread's last failure, valid until its next one. Never null. */
@@ -67,8 +67,8 @@ OPRACK_API oprack_status oprack_runtime_rescan(oprack_runtime* runtime);
  * Plans and tensors that the caller holds stay valid. Since ABI 2. */
 OPRACK_API oprack_status oprack_runtime_trim(oprack_runtime* runtime);
 
-/* The value in force for a key of the configuration file, or null. It lives as the runtime does.
- * The key "config_file" gives the file that was read. */
+/* Returns the value in force for a key of the configuration file, or null. The text lives as long
+ * as the runtime. The key "config_file" gives the file that was read. */
 OPRACK_API const char* oprack_runtime_setting(const oprack_runtime* runtime, const char* key);
 
 /* Records a timeline of plans, launches and copies, until oprack_trace_stop() writes it to `path`

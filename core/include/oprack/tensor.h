@@ -6,7 +6,7 @@
 
 typedef struct oprack_tensor oprack_tensor;
 
-/* Allocates, and leaves the values unset. Strides count elements; null means row-major. */
+/* Allocates an uninitialised tensor. Strides count elements, and null means row-major. */
 OPRACK_API oprack_status oprack_tensor_create(oprack_device* device, oprack_dtype dtype,
                                               int32_t rank, const int64_t* shape,
                                               const int64_t* strides, oprack_tensor** tensor);

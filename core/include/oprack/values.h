@@ -8,7 +8,8 @@ OPRACK_API oprack_value oprack_value_integer(int64_t number);
 OPRACK_API oprack_value oprack_value_real(double number);
 OPRACK_API oprack_value oprack_value_complex(double real, double imag);
 OPRACK_API oprack_value oprack_value_dtype(oprack_dtype dtype);
-/* These two borrow their argument. Text suits any attribute: "1+2j", "C", "f16", "ba->ab". */
+/* The values that these two functions return borrow their argument. Any attribute accepts text,
+ * such as "1+2j", "C", "f16" or "ba->ab". */
 OPRACK_API oprack_value oprack_value_text(const char* text);
 OPRACK_API oprack_value oprack_value_integers(const int64_t* items, int64_t count);
 

@@ -58,9 +58,8 @@ oprack_status oprack_scalar_store(const oprack_scalar* scalar, int32_t is_float,
     if (!dtype_name(dtype)) sdk::fail(OPRACK_INVALID_DTYPE, dtype, " is not a known dtype");
     const io::Number number = io::number_of(*scalar, is_float != 0);
     if (const io::Misfit misfit = io::misfit_in(dtype, number); misfit != io::Misfit::none) {
-      sdk::fail(
-          misfit == io::Misfit::range ? oprack_status{OPRACK_OUT_OF_RANGE} : OPRACK_INVALID_DTYPE,
-          io::misfit_text(misfit, scalar_text(*scalar), dtype));
+      sdk::fail(misfit == io::Misfit::range ? OPRACK_OUT_OF_RANGE : OPRACK_INVALID_DTYPE,
+                io::misfit_text(misfit, scalar_text(*scalar), dtype));
     }
     io::store_number(number, dtype, element);
   });

@@ -142,9 +142,8 @@ void LaunchChecks::ScalarCheck::apply(const oprack_scalar& given) const {
   if (demand == Demand::zero) passes &= given.real == 0;
   if (passes) [[likely]]
     return;
-  refuse(
-      demand == Demand::within_f32 ? oprack_status{OPRACK_OUT_OF_RANGE} : OPRACK_INVALID_ARGUMENT,
-      message, given);
+  refuse(demand == Demand::within_f32 ? OPRACK_OUT_OF_RANGE : OPRACK_INVALID_ARGUMENT, message,
+         given);
 }
 
 void LaunchChecks::check_scalars(const oprack_scalar* scalars) const {

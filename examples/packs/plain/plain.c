@@ -26,7 +26,7 @@ static const oprack_schema schema = {
     .attributes = (const oprack_attribute*[]){BOUND("low", "the least result", "0"),
                                               BOUND("high", "the greatest result", "1")}};
 
-/* The request is only lent, so the plan keeps copies. */
+/* The request is valid only while planning, so the plan keeps copies. */
 typedef struct Plan {
   oprack_layout x, out;
 } Plan;

@@ -1,4 +1,5 @@
-// Joins the rows or the columns of a small piece of a reduction, in SIMD registers.
+// The microkernels of reduce: each reduces the rows or the columns of a small block in SIMD
+// registers.
 #pragma once
 
 #include <cstring>
@@ -9,11 +10,12 @@
 namespace oprack::elementwise {
 
 inline constexpr int registers = 4;  // loaded together, to hide the latency of joining
-// Rows that are read side by side. Zen 3 (AVX2) is faster with four, and Zen 5 (AVX-512) with one.
+// The number of rows that are read at once. Four is faster on Zen 3 (AVX2), and one on Zen 5
+// (AVX-512).
 inline constexpr int streams = sdk::vec<float>::lanes >= 16 ? 1 : 4;
 inline constexpr int64_t page_bytes = 4096;
 
-// A matrix with no gaps in its rows. Each function that takes a piece writes packed values.
+// A matrix whose rows are contiguous. Every function that reduces one writes contiguous results.
 struct Piece {
   const void* data;
   int64_t rows, columns, pitch;

@@ -100,7 +100,7 @@ class Reduce {
   }
 
   void choose_axes() {
-    // Gathering along a long axis beats calling functions on tiny pieces.
+    // For tiny blocks, gathering along a long axis is faster than a call for each block.
     if (kept().extent * reduced().extent < 64) {
       const auto longest = [](std::vector<ReduceAxis>& axes) {
         return std::ranges::max_element(axes, {}, &ReduceAxis::extent);
@@ -143,7 +143,7 @@ class Reduce {
     return count;
   }
 
-  // Where stretch `index` lies, when the first axis is cut into `stretches` of `length`.
+  // The position of stretch `index`, when the first axis is cut into `stretches` of `length`.
   struct Stretch {
     int64_t offset, out_offset, length;
   };

@@ -1,4 +1,4 @@
-// What the kernels of as_complex share.
+// The dtype rule that the kernels of as_complex share.
 #pragma once
 
 #include "oprack/sdk/dtype.hpp"

@@ -67,7 +67,7 @@ vec<T> untrue(vec<T> x) {
   return x ^ true;
 }
 
-// By a mask, because compilers might branch.
+// This selects with a bit mask, because a compiler might turn a conditional into a branch.
 template <class Bits>
 Bits chosen(sdk::u8 condition, Bits x, Bits y) {
   if constexpr (sdk::is_same<Bits, sdk::Bits128>) {
@@ -91,7 +91,7 @@ OPRACK_FUNCTION(Max, max);
 OPRACK_FUNCTION(Min, min);
 OPRACK_FUNCTION(Pow, pow);
 
-// op(x, factor y). Scaling inside the join saves a pass over the tile.
+// op(x, factor y). Scaling inside the binary step saves a pass over the tile.
 template <class Op>
 struct Join {
   template <class T>

@@ -1,4 +1,5 @@
-// The kernels that chain several steps, or none, for every device that runs pointwise programs.
+// The kernels that are pointwise programs of several steps, or plain copies with no step. They
+// serve every device that runs such programs.
 #include "oprack/sdk/program.hpp"
 #include "ops/as_complex.hpp"
 #include "ops/chain.hpp"
@@ -105,7 +106,7 @@ Program clamp_program(const Arguments& arguments) {
   const std::vector<Value> inputs = given_inputs(program, arguments);
   Value x = inputs.front();
   if (arguments.has_input("high")) {
-    // An absent lower bound is x itself.
+    // Without a lower bound, x is its own.
     const Value low = arguments.has_input("low") ? inputs[arguments.input_index("low")] : x;
     x = apply(program, clamp_step(x.dtype), {x, low, inputs.back()});
   } else if (arguments.has_input("low")) {

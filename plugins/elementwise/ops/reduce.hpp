@@ -1,5 +1,5 @@
-// What reduce's schema and kernels share: its arguments, and the axes that its modes keep or
-// reduce.
+// Splits the axes of reduce's input into those that its mode labels keep and those that they
+// reduce. The schema and the kernels share this.
 #pragma once
 
 #include "oprack/sdk/arguments.hpp"
@@ -9,7 +9,7 @@ namespace oprack::elementwise {
 
 enum class ReduceOp { sum, product, max, min };
 
-// Two views of x, with its strides. Where a label repeats, they walk the diagonal.
+// Two views of x that keep its strides. A repeated label selects the diagonal.
 struct SplitAxes {
   sdk::Layout kept;  // in the output's order
   sdk::Layout reduced;

@@ -1,4 +1,5 @@
-// What reduce's kernels share: its loops in their simplest form, and how two values are joined.
+// What reduce's kernels share: the loop nest with its axes merged, and the operation that combines
+// two values.
 #pragma once
 
 #include <cmath>
@@ -14,7 +15,7 @@ struct ReduceAxis {
   int64_t out_stride = 0;
 };
 
-// Neither list is empty, and each begins with the axis along which x lies closest together.
+// Neither list is empty, and each starts with the axis that has the smallest stride in x.
 struct ReduceLoops {
   ReduceLoops(const SplitAxes& axes, const sdk::Layout& out)
       : kept(simplified(axes.kept, out)), reduced(simplified(axes.reduced, {})) {
@@ -49,13 +50,15 @@ struct ReduceLoops {
   }
 };
 
-// Whether neighbours in memory belong to one result, rather than to neighbouring results.
+// Whether the reduction runs along the contiguous axis, so that neighbours in memory belong to the
+// same result.
 inline bool lies_along(const ReduceAxis& reduced, const ReduceAxis& kept) {
   return kept.stride == 0 || (reduced.stride != 0 && reduced.stride < kept.stride);
 }
 
-// To keep instances few, integers are all unsigned, and every extreme is the greatest of values
-// that are flipped: negated, or with some bits inverted. Flipping twice changes nothing.
+// Combines two values. To keep template instances few, all integers are treated as unsigned, and
+// both max and min are computed as the maximum of "flipped" values: floats are negated, and
+// integers have some bits inverted. Flipping a value twice restores it.
 template <class Stored, ReduceOp op>
 struct Joiner {
   using Element = Stored;
@@ -68,7 +71,7 @@ struct Joiner {
 
   OPRACK_HOST_DEVICE explicit Joiner(int64_t flip_code) : flip(static_cast<Part>(flip_code)) {}
 
-  // Before flipping.
+  // The identity element, before it is flipped.
   OPRACK_HOST_DEVICE static Value identity() {
     if constexpr (op == ReduceOp::max && sdk::is_float<Value>) return -INFINITY;
     return sdk::element_cast<Value>(op == ReduceOp::product ? 1 : 0);
@@ -98,7 +101,7 @@ struct Joiner {
   }
 };
 
-// The Joiner that does an op on a dtype.
+// Chooses the Joiner for an op and a dtype.
 struct JoinerChoice {
   JoinerChoice(oprack_dtype given, ReduceOp wanted) : dtype(given), op(wanted) {
     if (dtype == OPRACK_BOOL && op == ReduceOp::sum) op = ReduceOp::max;

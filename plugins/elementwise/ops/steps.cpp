@@ -15,12 +15,12 @@ constexpr std::array joins_of{&sdk::subkernels_of<Join<Op>, computed, 2, 1>...};
 template <class... Op>
 constexpr std::array unaries_of{&sdk::subkernels_of<Op, computed, 1>...};
 
-// In the order of BinaryOp, and of UnaryOp after the identity.
+// These tables are indexed by BinaryOp, and by UnaryOp without its identity.
 constexpr auto joins = joins_of<Add, Sub, Mul, Div, Max, Min, Pow>;
 constexpr auto unaries = unaries_of<Neg, Abs, Conj, Rcp, Sqrt, Exp, Log, Relu, Sigmoid, Tanh, Gelu,
                                     Silu, Sin, Cos, Tan, Sinh, Cosh, Asin, Acos, Atan, Ceil, Floor>;
 
-// In the order of LogicalOp.
+// This table is indexed by LogicalOp.
 constexpr std::array logicals{
     &sdk::subkernel_of<Mul, sdk::boolean, 2>, &sdk::subkernel_of<Add, sdk::boolean, 2>,
     &sdk::subkernel_of<Xor, sdk::boolean, 2>, &sdk::subkernel_of<Not, sdk::boolean, 1>};

@@ -1,4 +1,5 @@
-// The sub-kernels that programs are chained from. Each is null where it has no meaning.
+// The sub-kernels that programs are built from. Each function returns null for a combination that
+// has no meaning.
 #pragma once
 
 #include "oprack/abi/pointwise.h"
@@ -11,10 +12,10 @@ namespace oprack::elementwise {
 const oprack_subkernel* scale_step(oprack_dtype dtype);
 // op(x, y times a scalar).
 const oprack_subkernel* join_step(BinaryOp op, oprack_dtype dtype);
-// op(x). Null for the identity too, which needs no step.
+// op(x). The identity needs no step, so it also gives null.
 const oprack_subkernel* unary_step(UnaryOp op, oprack_dtype dtype);
 
-// On bool.
+// A logical operation on bool.
 const oprack_subkernel* logical_step(LogicalOp op);
 
 // These take half-precision dtypes too.
@@ -25,7 +26,7 @@ const oprack_subkernel* raise_step(oprack_dtype dtype);
 // min(max(x, low), high).
 const oprack_subkernel* clamp_step(oprack_dtype dtype);
 
-// Between any two different dtypes.
+// A conversion between any two different dtypes.
 const oprack_subkernel* conversion_step(oprack_dtype from, oprack_dtype to);
 
 }  // namespace oprack::elementwise

@@ -5,11 +5,12 @@ namespace oprack::math {
 
 using namespace oprack::sdk;
 
-// The SDK's functions serve every dtype. Half precision is quicker to judge by its bits.
+// The SDK's functions accept every dtype, but half-precision values are faster to classify by their
+// bits.
 template <class S>
 inline constexpr int infinity_bits = is_same<S, f16> ? 0x7c00 : 0x7f80;
 
-// Signed, because AVX2 compares only signed integers in one step.
+// The result is signed, because AVX2 has a single instruction only for signed comparisons.
 template <class S>
 vec<i16> magnitude_bits(half_bits<S> x) {
   return bits_as<i16>(x.bits & 0x7fff);
@@ -30,7 +31,8 @@ mask<i16> is_nan(half_bits<S> x) {
   return magnitude_bits(x) > infinity_bits<S>;
 }
 
-// A replacement, ready to be stored as an `S`. A finite one never becomes infinite.
+// Converts a replacement value for storing as an `S`. A finite value saturates instead of becoming
+// infinite.
 template <class S>
 compute_t<S> saturated(f64 value) {
   constexpr f64 largest_f64 = 0x1.fffffffffffffp1023;
@@ -44,7 +46,7 @@ compute_t<S> saturated(f64 value) {
   return static_cast<compute_t<S>>(value);
 }
 
-// Converted from the launch's scalars once, ahead of the loop.
+// A replacement value, converted from the launch's scalar once, before the loop.
 template <class S>
 struct Replacement {
   vec<compute_t<S>> value;

@@ -9,7 +9,8 @@ namespace oprack::math {
 
 using namespace oprack::sdk;
 
-// These share the code of f32 and c64. f16 does not: it is common, and conversions are not free.
+// These dtypes reuse the code of f32 and c64. f16 has its own, because it is common and a separate
+// conversion step costs time.
 #define WIDENED "bf16 c32"
 #define WITHIN(ulps) "Within " #ulps " ULP."
 #define BOTH_WITHIN(ulps, complex_ulps) \
@@ -29,7 +30,8 @@ REAL_FUNCTION(log2, "The logarithm of x in base 2", 2);
 REAL_FUNCTION(log10, "The logarithm of x in base 10", 2.5);
 REAL_FUNCTION(log1p, "log(1 + x), accurate near 0", 2);
 
-// These two are so quick that bf16 too has its own code.
+// These two functions are so cheap that a conversion step would dominate, so bf16 also has its own
+// code.
 FUNCTION(sqrt, "The square root of x", BOTH_WITHIN(0.5, 3), "float complex", "c32");
 FUNCTION(rsqrt, "1 / sqrt(x)", WITHIN(2), "float", "");
 REAL_FUNCTION(cbrt, "The real cube root of x", 1.5);

@@ -8,7 +8,8 @@
 
 namespace oprack {
 
-// Owns nothing: it is valid while its runtime, or a tensor, stream or plan made from it, is.
+// A Device owns nothing. It is valid as long as its runtime, or any tensor, stream or plan made
+// from it.
 class Device {
  public:
   explicit Device(oprack_device* handle) : handle_(handle) {}

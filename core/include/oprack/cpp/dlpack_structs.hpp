@@ -14,12 +14,9 @@ namespace oprack::dlpack {
 
 constexpr uint32_t major_version = 1;
 
-// Device types.
+// The device types of host memory, and of a device that has no type of its own.
 constexpr int32_t cpu = 1;
-constexpr int32_t cuda = 2;
 constexpr int32_t extension = 12;
-constexpr int32_t cuda_managed = 13;
-constexpr int32_t ascend = 21;
 
 // Flags of a ManagedTensorVersioned.
 constexpr uint64_t read_only = 1;

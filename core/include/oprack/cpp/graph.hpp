@@ -68,11 +68,11 @@ class CompiledGraph {
   std::vector<Tensor> run(Tensors inputs, const GraphOptions& options = {}) const {
     return call_for_outputs(oprack_compiled_graph_run, inputs, options);
   }
-  // Gives outputs whose values are unset, for run_into().
+  // Plans for these inputs, and returns uninitialised outputs to pass to run_into().
   std::vector<Tensor> prepare(Tensors inputs, const GraphOptions& options = {}) const {
     return call_for_outputs(oprack_compiled_graph_prepare, inputs, options);
   }
-  // Every output is given.
+  // Runs the graph into the given tensors, one for each output.
   void run_into(Tensors inputs, Tensors outputs, const GraphOptions& options = {}) const {
     for (const Tensor& output : outputs) {
       if (!output) throw Error(OPRACK_INVALID_ARGUMENT, "an output of the graph is null");
@@ -91,7 +91,7 @@ class CompiledGraph {
  private:
   using Function = decltype(oprack_compiled_graph_run);
 
-  // On the stack unless they are very many.
+  // A list of C handles, kept on the stack unless it is long.
   class Handles {
    public:
     explicit Handles(Tensors tensors) : count(tensors.count()) {

@@ -8,7 +8,7 @@ namespace oprack {
 
 class Descriptor {
  public:
-  // No operand: an optional input that is left out, or an output to be inferred.
+  // An empty descriptor stands for an optional input that is left out, or an output to be inferred.
   Descriptor() = default;
   Descriptor(Dtype dtype, Extents shape, Extents strides = {}, uint32_t alignment = 0)
       : handle_(detail::result_of<oprack_descriptor*>(
@@ -81,7 +81,7 @@ class Plan {
   const oprack_plan* handle() const { return handle_.get(); }
   uint64_t workspace_bytes() const { return oprack_plan_workspace_bytes(handle()); }
   const char* kernel() const { return oprack_plan_kernel(handle()); }
-  // Null past the last output.
+  // Returns null past the last output.
   const oprack_layout* output(int index = 0) const { return oprack_plan_output(handle(), index); }
 
   // A pointer that is left off the end counts as null.

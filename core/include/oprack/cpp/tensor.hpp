@@ -11,9 +11,9 @@ namespace oprack {
 
 class Tensor {
  public:
-  // No tensor: an optional input that is left out, or an output to be allocated.
+  // An empty tensor stands for an optional input that is left out, or an output to be allocated.
   Tensor() = default;
-  // Leaves the values unset.
+  // Allocates an uninitialised tensor.
   Tensor(Device device, Dtype dtype, Extents shape, Extents strides = {})
       : Tensor(make(oprack_tensor_create, device.handle(), dtype, shape.count(), shape.data(),
                     detail::strides_for(shape, strides))) {}
@@ -75,7 +75,7 @@ class Tensor {
   void copy_from_async(const Tensor& source, const Stream& stream = {}) const {
     check(oprack_tensor_copy_async(handle_, source.handle_, stream.handle()));
   }
-  // Always a new, row-major copy.
+  // Returns a new, row-major copy, even on the same device.
   Tensor to(Device target) const {
     Tensor copy(target, dtype(), shape());
     copy.copy_from(*this);

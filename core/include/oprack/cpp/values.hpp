@@ -58,7 +58,7 @@ using Attributes = List<Attribute>;
 
 namespace detail {
 
-// Null for row-major.
+// Returns null, which means row-major, if no strides are given.
 inline const int64_t* strides_for(Extents shape, Extents strides) {
   if (strides.empty()) return nullptr;
   if (strides.size() != shape.size()) {

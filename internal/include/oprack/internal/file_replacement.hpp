@@ -35,14 +35,15 @@ inline void write_pieces(int descriptor, std::span<const std::string_view> piece
   }
 }
 
-// New contents for a regular file, which keeps its owner and permissions. Where the file system
-// allows, they have no name until the last moment, so even a killed process leaves nothing behind.
-// Delay interrupts while they have one. Each function throws OPRACK_IO_ERROR.
+// Replaces the contents of a regular file atomically, and keeps its owner and permissions. Where
+// the file system supports O_TMPFILE, the new contents have no name until just before the rename,
+// so even a killed process leaves nothing behind. Callers should delay interrupts while the
+// temporary name exists. Each function throws OPRACK_IO_ERROR on failure.
 class FileReplacement {
  public:
   static constexpr std::string_view temporary_prefix = ".oprack-";
 
-  // `path` names its folder too.
+  // `path` must include its folder.
   FileReplacement(const std::filesystem::path& path, std::string shown_path)
       : path_(path), folder_(path.parent_path()), shown_path_(std::move(shown_path)) {
     struct stat old {};

@@ -12,7 +12,7 @@
 
 namespace oprack::internal {
 
-// In no order, and without "." and "..".
+// Returns the names in no particular order, without "." and "..".
 inline std::vector<std::string> names_in(const std::string& folder, std::error_code& problem) {
   struct Closer {
     void operator()(DIR* open) const { closedir(open); }

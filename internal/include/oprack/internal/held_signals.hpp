@@ -1,4 +1,4 @@
-// Holds signals back from this thread for a while, with no change to the process's handlers.
+// Blocks signals on this thread for a scope, without changing the process's handlers.
 #pragma once
 
 #include <csignal>
@@ -23,16 +23,17 @@ class HeldSignals {
   sigset_t before_;
 };
 
-// Ctrl-C and its like take effect when this ends.
+// Delays Ctrl-C and other termination signals until the end of the scope.
 struct DelayedInterrupts : HeldSignals {
   DelayedInterrupts() : HeldSignals({SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {}
 };
 
-// A closed pipe or a file size limit fails a write, and does not end the process.
+// Within this scope, a closed pipe or a file size limit makes a write fail instead of ending the
+// process.
 class HarmlessWrites : HeldSignals {
  public:
   HarmlessWrites() : HeldSignals({SIGPIPE, SIGXFSZ}) {
-    // One that is already waiting is the host's.
+    // A signal that is already pending belongs to the host, so it must not be consumed.
     sigset_t waiting;
     sigpending(&waiting);
     sigemptyset(&ours_);

@@ -14,11 +14,13 @@
 typedef struct oprack_ascend oprack_ascend;
 struct oprack_ascend {
   uint32_t struct_size;
-  void* driver; /* the provider's own */
-  /* A function of the runtime, the operator libraries or asdBlas (by its mangled name), or null.
-   * The first request may open a library. The address is good for the life of the process. */
+  void* driver; /* private to the driver */
+  /* Returns the address of a function of CANN's runtime, its operator libraries or asdBlas (by its
+   * mangled name), or null. The first request may open a library. The address stays valid for the
+   * life of the process. */
   void* (*find)(const oprack_ascend* self, const char* symbol);
-  /* Describes the code that a call has just returned on this thread, with CANN's own text. */
+  /* Turns the error code that a CANN call has just returned on this thread into a status and a
+   * message that includes CANN's own text. */
   oprack_status (*explain)(const oprack_ascend* self, const char* call, int32_t code,
                            oprack_error* error);
 };

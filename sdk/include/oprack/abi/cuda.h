@@ -13,10 +13,11 @@
 typedef struct oprack_cuda {
   uint32_t struct_size;
   int32_t compute_capability; /* such as 90 */
-  int32_t driver_version;     /* the newest CUDA that the driver runs, such as 13000 */
-  /* Opens lib<name>.so.<major> of NVIDIA's, as ("cublas", CUBLAS_VER_MAJOR), and gives a handle for
-   * dlsym that stays open as long as the process. If the library is absent it answers
-   * OPRACK_UNSUPPORTED and says where it looked. Any thread; not for use in `launch`. */
+  int32_t driver_version;     /* the newest CUDA version that the driver supports, such as 13000 */
+  /* Opens NVIDIA's lib<name>.so.<major>, for example ("cublas", CUBLAS_VER_MAJOR), and gives a
+   * handle for dlsym that stays open for the life of the process. If the library is absent, it
+   * returns OPRACK_UNSUPPORTED and says where it looked. Any thread may call it, but not from
+   * `launch`. */
   oprack_status (*open_library)(const char* name, int32_t major, void** library,
                                 oprack_error* error);
 } oprack_cuda;

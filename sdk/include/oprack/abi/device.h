@@ -1,4 +1,4 @@
-/* What is known about one device. */
+/* The description of one device. */
 #ifndef OPRACK_ABI_DEVICE_H_
 #define OPRACK_ABI_DEVICE_H_
 
@@ -17,11 +17,11 @@ typedef struct oprack_device_info {
   int32_t index;
   int32_t processor_count; /* cores or multiprocessors */
   const char* model;
-  /* Everything that a library may require and this device offers, with spaces between, such as
-   * "avx2 fma" or "sm_80 sm_90". */
+  /* The features that the device offers, separated by spaces, such as "avx2 fma" or "sm_80 sm_90".
+   * A library's `needs` is checked against them. */
   const char* features;
   uint64_t memory_bytes;
-  uint64_t cache_bytes[3]; /* of data at levels 1 to 3; 0 if unknown */
+  uint64_t cache_bytes[3]; /* the data caches at levels 1 to 3; 0 if unknown */
 } oprack_device_info;
 
 #endif

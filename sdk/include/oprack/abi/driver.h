@@ -20,28 +20,30 @@ typedef struct oprack_driver {
   uint32_t struct_size;
   int32_t dlpack_device_type;
 
-  /* Starts the driver for one runtime, on first need. A failure's message tells the user why there
-   * is no such device. `host` is the CPU's and outlives `state`. */
+  /* Starts the driver for one runtime, when a device of its kind is first needed. The message of a
+   * failure tells the user why there is no such device. `host` is the CPU's, and outlives
+   * `state`. */
   oprack_status (*open)(const oprack_host* host, void** state, int32_t* device_count,
                         oprack_error* error);
   void (*close)(void* state);
-  /* Fills in `info`, which the core has zeroed but for its size, kind and index. Cheap. */
+  /* Fills in `info`, in which the core has set only the size, kind and index. It must be cheap. */
   oprack_status (*describe)(void* state, int32_t index, oprack_device_info* info,
                             oprack_error* error);
-  /* Readies one device, on its first use. `host` is that device's own. */
+  /* Opens one device, on its first use. `host` is the host table of that device. */
   oprack_status (*open_device)(void* state, int32_t index, const oprack_host* host, void** device,
                                oprack_error* error);
   void (*close_device)(void* device);
 
-  /* Makes the device current on this thread; `leave` puts back what was. Pairs may nest.
-   * Both may be null. */
+  /* Makes the device current on this thread, and `leave` restores the previous one. Pairs of calls
+   * may nest. Both functions may be null. */
   oprack_status (*enter)(void* device, void** previous, oprack_error* error);
   void (*leave)(void* device, void* previous);
 
-  /* Aligned to 256 bytes. On OPRACK_OUT_OF_MEMORY the core empties its cache and asks again. */
+  /* Allocates device memory that is aligned to 256 bytes. After OPRACK_OUT_OF_MEMORY, the core
+   * empties its cache and asks again. */
   oprack_status (*allocate)(void* device, uint64_t bytes, void** memory, oprack_error* error);
   void (*free)(void* device, void* memory);
-  /* Page-locked host memory. Both may be null. */
+  /* Allocates page-locked host memory. This function and its `free` may both be null. */
   oprack_status (*allocate_pinned)(void* device, uint64_t bytes, void** memory,
                                    oprack_error* error);
   void (*free_pinned)(void* device, void* memory);
@@ -52,7 +54,8 @@ typedef struct oprack_driver {
   oprack_status (*create_stream)(void* device, void** stream, oprack_error* error);
   void (*destroy_stream)(void* device, void* stream);
   oprack_status (*synchronize_stream)(void* device, void* stream, oprack_error* error);
-  /* Whether the stream is recording a graph, so that it must not be waited for. May be null. */
+  /* Returns whether the stream is under graph capture, when nothing may wait for it. May be
+   * null. */
   int32_t (*is_capturing)(void* device, void* stream);
 
   oprack_status (*create_event)(void* device, void** event, oprack_error* error);
@@ -61,12 +64,13 @@ typedef struct oprack_driver {
   /* Makes later work on the stream wait for the event, without blocking the caller. */
   oprack_status (*wait_event)(void* device, void* stream, void* event, oprack_error* error);
   oprack_status (*synchronize_event)(void* device, void* event, oprack_error* error);
-  /* Sets `done` without waiting. May be null: memory is then reused only after a wait. */
+  /* Sets `done` without waiting. If it is null, the core reuses memory only after a wait. */
   oprack_status (*query_event)(void* device, void* event, int32_t* done, oprack_error* error);
   oprack_status (*elapsed_seconds)(void* device, void* start, void* end, double* seconds,
                                    oprack_error* error);
 
-  /* The table of a named extension, or null; it lives as long as the device. May be null. */
+  /* Returns the table of a named extension, which lives as long as the device, or null. May be
+   * null. */
   const void* (*extension)(void* device, const char* name);
 } oprack_driver;
 

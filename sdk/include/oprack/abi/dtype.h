@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* DLPack's type codes. The list is not closed. */
+/* DLPack's type codes. Later releases may add more. */
 enum {
   OPRACK_CODE_INT = 0,
   OPRACK_CODE_UINT = 1,

@@ -1,8 +1,7 @@
-/* The kernel extension "fusion/1": lets a graph join a kernel's work to that of other packs.
+/* The kernel extension "fusion/1" lets a graph fuse a kernel with the kernels of other packs.
  *
- * The host strings the programs of several calls together, and gives the result to the device's
- * "pointwise/1". The kernel's own `plan` and `launch` are then not called.
- */
+ * The host concatenates the programs of several calls, and gives the result to the device's
+ * "pointwise/1". The kernel's own `plan` and `launch` are then not called. */
 #ifndef OPRACK_ABI_FUSION_H_
 #define OPRACK_ABI_FUSION_H_
 
@@ -10,16 +9,16 @@
 
 #define OPRACK_FUSION_EXTENSION "fusion/1"
 
-/* The program is lent for the length of the call. */
+/* The program is valid only during the call. */
 typedef oprack_status (*oprack_program_reader)(void* context, const oprack_program* program,
                                                oprack_error* error);
 
 typedef struct oprack_fusion {
   uint32_t struct_size;
-  /* Calls `read` once, with a program that gives the same bits as the kernel would. Its inputs,
-   * outputs and scalars are those of a launch, in order, less any input that was left out. It may
-   * view an operand's memory through another layout. It compiles nothing, and may answer
-   * OPRACK_UNSUPPORTED. Any thread. */
+  /* Calls `read` once, with a program that gives the same bits as the kernel would. The program's
+   * inputs, outputs and scalars are those of a launch, in order, without the inputs that were left
+   * out. The program may view an operand's memory through another layout. This function compiles
+   * nothing, may return OPRACK_UNSUPPORTED, and may be called from any thread. */
   oprack_status (*describe)(const oprack_request* request, oprack_program_reader read,
                             void* context, oprack_error* error);
 } oprack_fusion;

@@ -7,15 +7,16 @@
 
 struct oprack_host;
 
-/* What to plan, lent for the length of a callback. It has passed the schema's checks, and the loop
- * axes of all operands have one shape, with stride 0 where an input is broadcast. Some output has
- * elements, though an input may be empty, and no output repeats an element. */
+/* The call to plan, valid only during the callback. It has passed the schema's checks. The loop
+ * axes of all operands have the same shape, with stride 0 where an input is broadcast. At least one
+ * output has elements, though an input may be empty, and no two elements of an output share an
+ * address. */
 typedef struct oprack_request {
   uint32_t struct_size;
   const struct oprack_host* host; /* outlives the plan */
   void* state;                    /* from the library's `init`; outlives the plan */
   const oprack_arguments* arguments;
-  uint64_t workspace_limit; /* bytes; a plan that asks for more is passed over */
+  uint64_t workspace_limit; /* in bytes; the core skips a kernel whose plan needs more */
 } oprack_request;
 
 /* The host zeroes it and sets `struct_size`; `plan` fills in the rest. */
@@ -28,16 +29,17 @@ typedef struct oprack_planned {
   uint64_t held_bytes;
 } oprack_planned;
 
-/* Lent for the length of `launch`. The host has checked alignment and overlap. */
+/* The arguments of one launch, valid only during `launch`. The host has checked alignment and
+ * overlap. */
 typedef struct oprack_launch {
   uint32_t struct_size;
   const void* const* inputs; /* element (0, 0, ...) of each; null for one left out */
   void* const* outputs;
   const oprack_scalar* scalars; /* the attributes given at launch, in the schema's order */
-  void* workspace;              /* on the device, aligned to 256 bytes, holding anything */
+  void* workspace;              /* on the device, aligned to 256 bytes, uninitialised */
   void* stream;                 /* the driver's own handle; null on the CPU */
-  /* Device memory, set if the schema has a `data_error`. A kernel reports one by storing the
-   * lesser of `*report` and `report_tag | index` there, atomically; the index is below 2^47. */
+  /* Points to device memory if the schema has a `data_error`. To report an error at an index below
+   * 2^47, a kernel atomically stores the minimum of `*report` and `report_tag | index` there. */
   int64_t* report;
   int64_t report_tag;
 } oprack_launch;
@@ -54,23 +56,26 @@ typedef struct oprack_kernel {
   uint32_t flags;
   const char* op;          /* "pack.operator", of this pack or another */
   const char* name;        /* tells this library's kernels for one operator apart */
-  uint32_t schema_version; /* calls that set a newer argument pass the kernel over */
+  uint32_t schema_version; /* the core skips the kernel if a call sets a newer argument */
   int32_t priority;        /* higher is asked first */
-  /* Bit OPRACK_MAX_OPERANDS * j + i: output j may be input i itself, with the same pointer and
-   * layout; so j is below 4. The host refuses every other overlap. */
+  /* Bit OPRACK_MAX_OPERANDS * j + i lets output j be input i itself, with the same pointer and
+   * layout. It covers the first four outputs. The host refuses every overlap that the kernel has
+   * not allowed. */
   uint64_t in_place_inputs;
 
-  /* OPRACK_OK, or OPRACK_UNSUPPORTED with the reason. Cheap; any thread. Null takes all. */
+  /* Returns OPRACK_OK, or OPRACK_UNSUPPORTED with the reason. It must be cheap, and may be called
+   * from any thread. If it is null, the kernel accepts every request. */
   oprack_status (*supports)(const oprack_request* request, oprack_error* error);
-  /* Does all loading and compiling. It too may answer OPRACK_UNSUPPORTED. Threads may plan at once.
-   * After a failure `destroy` is not called. */
+  /* Does all loading and compiling, and may also return OPRACK_UNSUPPORTED. Several threads may
+   * plan at once. `destroy` is not called after a failure. */
   oprack_status (*plan)(const oprack_request* request, oprack_planned* planned,
                         oprack_error* error);
   /* Never allocates, locks or waits, unless a vendor's library does. Thread-safe. */
   oprack_status (*launch)(const void* plan, const oprack_launch* launch, oprack_error* error);
-  /* May be null. Any thread. Work that the plan queued on any stream has ended by then. */
+  /* Frees a plan, on any thread, after all the work that the plan queued has ended. May be null. */
   void (*destroy)(void* plan);
-  /* The table of a named extension, which lives as long as the process, or null. May be null. */
+  /* Returns the table of a named extension, which lives as long as the process, or null. May be
+   * null. */
   const void* (*extension)(const char* name);
   /* Adds to `in_place_inputs` by name, with spaces between entries. "c" lets the first output be
    * the input c, "y=x" lets the output y be the input x, and "*" lets any output be any input.

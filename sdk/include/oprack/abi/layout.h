@@ -1,4 +1,4 @@
-/* A tensor without its data. */
+/* The dtype, shape and strides of a tensor, without its data. */
 #ifndef OPRACK_ABI_LAYOUT_H_
 #define OPRACK_ABI_LAYOUT_H_
 

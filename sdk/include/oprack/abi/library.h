@@ -8,14 +8,14 @@
 /* Owned by the library, which is never unloaded. */
 typedef struct oprack_library {
   uint32_t struct_size;
-  uint32_t abi_version; /* the oldest that the library needs */
+  uint32_t abi_version; /* the oldest ABI that the library can run on */
   const char* pack;     /* lower-case letters, digits and `_` */
   const char* version;  /* the pack's, as "major.minor.patch" */
   const char* summary;
   const char* device;  /* the kind that the kernels or the driver serve; null with neither */
   const char* variant; /* tells a pack's libraries for one kind of device apart; may be null */
-  /* Features that the device must offer, with spaces between; may be null. Of a pack's libraries
-   * that a device can run, the one that needs the most is asked first. */
+  /* The features that the device must offer, separated by spaces; may be null. Among the libraries
+   * of a pack that a device can run, the library that needs the most features is asked first. */
   const char* needs;
   int32_t schema_count;
   int32_t kernel_count;

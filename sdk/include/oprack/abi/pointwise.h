@@ -14,8 +14,9 @@
 /* A tile function's `count` is a positive multiple of this, so it has no tail to handle. */
 #define OPRACK_TILE_MULTIPLE 64
 
-/* Computes `count` packed elements. Pointers are aligned as their elements' parts are, and `output`
- * may equal an input of its element size. Padding elements hold arbitrary values. */
+/* Computes `count` contiguous elements. A pointer to complex numbers may be aligned only as their
+ * parts are. `output` may equal an input that has the same element size. The elements that pad a
+ * tile hold arbitrary values. */
 typedef void (*oprack_tile_function)(const void* const* inputs, void* output,
                                      const oprack_scalar* scalars, int64_t count);
 
@@ -27,11 +28,11 @@ typedef struct oprack_subkernel {
   oprack_dtype output_dtype;
   const oprack_dtype* input_dtypes;
   oprack_tile_function tile; /* for the CPU */
-  /* For devices that compile: C++ with no preprocessor lines, to be set in a namespace of its own,
-   * and the name of a function for one element, which is
-   * `void f(const void* const* inputs, void* output, const void* scalars)`. The name, with any
-   * template arguments, is looked up from inside that namespace. `scalars` points to oprack_scalar
-   * values whose `integer` is exact. */
+  /* For devices that compile at run time. The source is C++ with no preprocessor lines, which the
+   * device puts in a namespace of its own. It defines a function for one element, `void f(const
+   * void* const* inputs, void* output, const void* scalars)`, whose name, with any template
+   * arguments, is looked up from inside that namespace. `scalars` points to oprack_scalar values
+   * whose `integer` is exact. */
   const char* source;
   const char* function;
 } oprack_subkernel;
@@ -45,7 +46,8 @@ typedef struct oprack_step {
 } oprack_step;
 
 enum {
-  /* The kernel may begin before the one before it ends, and waits before it touches memory. */
+  /* The kernel may start before the previous kernel ends, and waits for it before touching
+   * memory. */
   OPRACK_PROGRAM_STARTS_EARLY = 1
 };
 
@@ -60,25 +62,26 @@ typedef struct oprack_program {
   const oprack_step* const* steps;
   const int32_t* results; /* the value that each output receives */
   /* Hints, which never change a result. */
-  int32_t unroll; /* the most vectors that one pass of the loop takes; 0 leaves it to the device */
+  int32_t unroll; /* the most vectors in one iteration; 0 lets the device choose */
   uint32_t flags;
 } oprack_program;
 
-/* The text is lent for the length of the call. */
+/* The text is valid only during the call. */
 typedef oprack_status (*oprack_text_reader)(void* context, const char* text, oprack_error* error);
 
 typedef struct oprack_pointwise oprack_pointwise;
 struct oprack_pointwise {
   uint32_t struct_size;
-  void* device; /* the provider's own */
+  void* device; /* private to the driver */
   /* Copies what it needs of `program`. The plan needs no workspace. */
   oprack_status (*plan)(const oprack_pointwise* self, const oprack_program* program, void** plan,
                         oprack_error* error);
-  /* As a kernel's `launch`, and capturable. An output may be an input of the same layout and
-   * element size. */
+  /* Follows the rules of a kernel's `launch`, and can be captured. An output may be an input that
+   * has the same layout and element size. */
   oprack_status (*launch)(const void* plan, const oprack_launch* launch, oprack_error* error);
   void (*destroy)(void* plan);
-  /* Calls `read` once, with the code that `plan` would compile. Null if it compiles none. */
+  /* Calls `read` once, with the code that `plan` would compile. It is null on a device that
+   * compiles nothing. */
   oprack_status (*show_source)(const oprack_pointwise* self, const oprack_program* program,
                                oprack_text_reader read, void* context, oprack_error* error);
 };

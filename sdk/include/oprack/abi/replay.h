@@ -16,9 +16,10 @@ typedef struct oprack_replay {
    * scalars that the launches were given, and must not be launched once their plans are gone. */
   oprack_status (*record)(oprack_queue_function queue, void* context, void** recording,
                           oprack_error* error);
-  /* Never allocates, locks or waits. One thread at a time. */
+  /* Queues the recording. It never allocates, locks or waits. Only one thread at a time may launch
+   * a recording. */
   oprack_status (*launch)(void* recording, void* stream, oprack_error* error);
-  /* Work that the recording has queued goes on. */
+  /* Frees the recording. Work that it has already queued still completes. */
   void (*destroy)(void* recording);
 } oprack_replay;
 

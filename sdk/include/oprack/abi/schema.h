@@ -1,5 +1,5 @@
-/* What an operator takes and gives. Checks, help and signatures all derive from it.
- * Everything here is owned by the pack and lives as long as the process. */
+/* An operator's inputs, outputs and attributes. Checks, help and signatures all derive from this
+ * schema. The pack owns everything here, and it lives as long as the process. */
 #ifndef OPRACK_ABI_SCHEMA_H_
 #define OPRACK_ABI_SCHEMA_H_
 
@@ -13,11 +13,11 @@
 enum {
   /* An input or attribute that may be left out, and is then a null pointer. */
   OPRACK_ARGUMENT_OPTIONAL = 1,
-  /* A number that may change between launches of one plan. Callers list these with no count, so
-   * only a schema's first version may have them. */
+  /* A number that may change between launches of one plan. A launch passes these without a count,
+   * so only the first version of a schema may declare them. */
   OPRACK_ARGUMENT_AT_LAUNCH = 2,
-  /* A number that the core checks against the first output's dtype: real for a real dtype, and
-   * whole for an integer one. */
+  /* A number that the core checks against the first output's dtype: real for a real dtype, whole
+   * for an integer one, and within the range of the compute dtype. */
   OPRACK_ARGUMENT_LIKE_OUTPUT = 4
 };
 
@@ -26,16 +26,18 @@ typedef struct oprack_operand {
   uint32_t flags;
   const char* name;
   const char* help;
-  /* An input lists what it takes, with spaces between: dtype names and the classes `any`,
-   * `integer`, `float` and `complex`. A class never gains a dtype.
+  /* An input lists the dtypes that it accepts, separated by spaces: dtype names and the classes
+   * `any`, `integer`, `float` and `complex`. Later releases never add a dtype to a class.
    * An output gives a rule: `common` (the dtype that the inputs of group 0 share), `real` or
    * `complex` (that dtype's counterpart), `$name` (a dtype attribute), or a dtype name. */
   const char* dtypes;
-  /* The trailing axes that the operator works on, as in NumPy's gufuncs: names, fixed extents or
-   * `*` for any extent, with commas between, as "n,n"; "" for an elementwise operand. The axes
-   * before them are the loop, which broadcasts. Null leaves the whole shape to `infer`. */
+  /* The core axes, as in NumPy's gufuncs: the trailing axes that the operator works on. Give names,
+   * fixed extents or `*` for any extent, separated by commas, such as "n,n", or "" for an
+   * elementwise operand. The axes before them are loop axes, which broadcast. Null leaves the whole
+   * shape to `infer`. */
   const char* axes;
-  /* For an optional input: the attribute that multiplies it, which must be 0 in its absence. */
+  /* For an optional input, the attribute that multiplies it. That attribute must be 0 when the
+   * input is left out. */
   const char* scaled_by;
   uint32_t dtype_group;   /* inputs of one group share a dtype */
   uint32_t since_version; /* the schema version that added it; 0 counts as 1 */
@@ -46,9 +48,11 @@ typedef struct oprack_attribute {
   uint32_t flags;
   const char* name;
   const char* help;
-  /* As a user would type it. Null makes the attribute required, unless it is optional. */
+  /* The default, as a user would type it. Null makes the attribute required, unless it is
+   * optional. */
   const char* default_value;
-  /* Of an enum, with spaces between and `|` before an alias: "add max|maximum". Case is ignored. */
+  /* The choices of an enum, separated by spaces, with `|` before an alias: "add max|maximum". Case
+   * is ignored. */
   const char* choices;
   oprack_kind kind;
   uint32_t since_version;
@@ -56,8 +60,9 @@ typedef struct oprack_attribute {
 
 struct oprack_schema;
 
-/* A call's operands and attributes, in the schema's order, lent for the length of a callback.
- * Each count is the full schema's, so a kernel built for another version checks it. */
+/* A call's operands and attributes, in the schema's order, valid only during a callback. The counts
+ * are those of the installed schema, so a kernel that was built for another version must check
+ * them. */
 typedef struct oprack_arguments {
   uint32_t struct_size;
   int32_t input_count;
@@ -78,8 +83,8 @@ enum {
 
 typedef struct oprack_schema {
   uint32_t struct_size;
-  /* From 1. A later version only adds, at the end: inputs and attributes that may be left out,
-   * dtypes and choices. So a kernel declines a dtype or choice that it does not know. */
+  /* Starts at 1. A later version may only append optional inputs and attributes, dtypes and
+   * choices. A kernel must therefore decline a dtype or choice that it does not know. */
   uint32_t version;
   const char* name; /* without the pack's name */
   const char* summary;
@@ -93,9 +98,9 @@ typedef struct oprack_schema {
   const oprack_attribute* const* attributes;
   /* The message for a data error that a kernel reports, with `{}` for its index; or null. */
   const char* data_error;
-  /* The rules that the data above cannot state; may be null. It runs after them, on any thread,
-   * and sees the inputs as the caller gave them. It sets each extent of `outputs` that is still -1
-   * (and the rank, where `axes` is null), and may change their dtypes. */
+  /* Applies the rules that the fields above cannot state; may be null. It runs after those fields
+   * are checked, on any thread, and sees the inputs as the caller gave them. It sets each extent of
+   * `outputs` that is still -1, sets the rank where `axes` is null, and may change the dtypes. */
   oprack_status (*infer)(const oprack_arguments* arguments, oprack_layout* const* outputs,
                          oprack_error* error);
 } oprack_schema;

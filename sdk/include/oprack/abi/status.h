@@ -19,10 +19,13 @@ enum {
   OPRACK_DEVICE_ERROR = 7,
   OPRACK_IO_ERROR = 8,
   OPRACK_PACK_ERROR = 9, /* a pack could not be loaded, or broke the ABI's rules */
-  OPRACK_INTERNAL_ERROR = 10
+  OPRACK_INTERNAL_ERROR = 10,
+  /* A finite number that its dtype cannot hold, such as alpha=1e60 in f32. Since ABI 2. */
+  OPRACK_OUT_OF_RANGE = 11
 };
 
-/* The caller owns it and passes it last; it is never null. A function that fails fills it in. */
+/* Receives the message of a failure. The caller owns it and passes it as the last argument, which
+ * is never null. */
 typedef struct oprack_error {
   char message[1024];
 } oprack_error;

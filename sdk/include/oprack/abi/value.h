@@ -4,8 +4,8 @@
 
 #include "oprack/abi/dtype.h"
 
-/* A number. `{2.5}` and `{1, -1}` are complete: `integer` only adds the digits that a double
- * lacks past 2^53, and counts only where it rounds to `real`. */
+/* A real, complex or integer number, such as `{2.5}` or `{1, -1}`. `integer` supplies the digits
+ * that a double lacks past 2^53. It is ignored unless it rounds to `real`. */
 typedef struct oprack_scalar {
   double real;
   double imag;
@@ -32,8 +32,8 @@ enum {
   OPRACK_KIND_MODES = 8         /* items: for each operand in turn, a count and that many labels */
 };
 
-/* Borrows `text` and `items`. One that a pack receives has the schema's kind, and the `integer` of
- * its number is that of oprack_scalar_integer(). */
+/* An attribute's value, which borrows `text` and `items`. A value that a pack receives has the kind
+ * that the schema states, and its `number.integer` equals oprack_scalar_integer(number). */
 typedef struct oprack_value {
   oprack_kind kind;
   oprack_dtype dtype;

@@ -37,7 +37,8 @@ constexpr bool is_float_dtype(oprack_dtype dtype) {
 }
 constexpr bool is_complex_dtype(oprack_dtype dtype) { return dtype.code == OPRACK_CODE_COMPLEX; }
 
-// Whether a word of a schema's list, a name or a class such as `float`, stands for the dtype.
+// Whether a word of a schema's dtype list, which is a name or a class such as `float`, covers the
+// dtype.
 constexpr bool stands_for(std::string_view word, const NamedDtype& named) {
   return word == "any" || word == named.name || word == named.long_name ||
          (word == "integer" && is_integer_dtype(named.dtype)) ||
@@ -51,7 +52,7 @@ constexpr oprack_dtype real_dtype(oprack_dtype dtype) {
   return {OPRACK_CODE_FLOAT, static_cast<uint8_t>(dtype.bits / 2), dtype.lanes};
 }
 
-// The complex dtype with such parts; a dtype that has none is returned as it is.
+// The complex dtype whose parts have this dtype. If there is none, the dtype is returned as it is.
 constexpr oprack_dtype complex_dtype(oprack_dtype dtype) {
   if (dtype.code != OPRACK_CODE_FLOAT || dtype.bits > 64) return dtype;
   return {OPRACK_CODE_COMPLEX, static_cast<uint8_t>(dtype.bits * 2), dtype.lanes};
@@ -82,7 +83,7 @@ inline constexpr oprack_dtype dtype_of = [] {
 
 }  // namespace oprack::sdk
 
-// Global, as the struct is, so that argument-dependent lookup finds it.
+// This is in the global namespace, like oprack_dtype, so that argument-dependent lookup finds it.
 inline std::string to_text(oprack_dtype dtype) {
   for (const auto& named : oprack::sdk::named_dtypes) {
     if (named.dtype == dtype) return named.name;

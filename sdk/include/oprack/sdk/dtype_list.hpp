@@ -6,7 +6,7 @@
 
 namespace oprack::sdk {
 
-// As stands_for(), in any case.
+// Like stands_for(), but ignores letter case.
 inline bool covers(std::string_view word, const NamedDtype& named) {
   return stands_for(lower_case(word), named);
 }

@@ -60,7 +60,7 @@ template <class T>
 inline constexpr bool is_integer = is_signed_integer<T> || is_unsigned_integer<T>;
 template <class T>
 inline constexpr bool is_half = is_one_of<T, f16, bf16>;
-/// Real floating point.
+/// Whether `T` is a real floating-point type.
 template <class T>
 inline constexpr bool is_float = is_one_of<T, f16, bf16, f32, f64>;
 template <class T>
@@ -119,7 +119,7 @@ inline constexpr T highest = static_cast<T>(~u64{0} >> (64 - 8 * sizeof(T) + is_
 template <class T>
 inline constexpr T lowest = static_cast<T>(~highest<T>);
 
-/// A stored value as its compute type. Exact.
+/// Converts a stored value to its compute type, exactly.
 template <class T>
 OPRACK_HOST_DEVICE inline compute_t<T> widen(T x) {
   if constexpr (is_half<T>) {
@@ -160,13 +160,15 @@ OPRACK_HOST_DEVICE inline To saturate(From x) {
   return x < past_highest ? static_cast<To>(x) : To{0};
 }
 
-/// `x` as a float that rounds to f16 and bf16 as `x` itself does.
+/// Converts `x` to a float without double rounding: the result rounds to the same f16 or bf16 as
+/// `x` does.
 template <class From>
 OPRACK_HOST_DEVICE inline f32 before_half(From x) {
   if constexpr (is_same<From, f32> || sizeof(From) <= 2) {
     return static_cast<f32>(x);
   } else if constexpr (is_integer<From> && sizeof(From) == 8) {
-    // Past 2^53 the low bits matter only as "something is there", so one of them stands for all.
+    // Past 2^53, the low bits matter only for breaking ties, so they are folded into one sticky
+    // bit.
     const bool is_long = x >> 53 != 0 && x >> 53 != static_cast<From>(-1);
     if (is_long && (x & 0xfff) != 0) x = (x & ~From{0xfff}) | 0x800;
     return round_to_odd(static_cast<f64>(x));

@@ -24,14 +24,14 @@
 #include "oprack/sdk/formula/operator.hpp"
 #endif
 
-// Defines the operator `name` by a type from OPRACK_FUNCTION, whose code all its users share. The
-// rest are the fields of FormulaOptions.
+// Defines the operator `name` from a type that OPRACK_FUNCTION declared. Operators that use the
+// same type share its compiled code. The other arguments are the fields of FormulaOptions.
 #define OPRACK_FORMULA_OF(name, Function, ...) OPRACK_DETAIL_FORMULA(name, Function, __VA_ARGS__)
 
-// The same, by `function`.
+// Defines the operator `name` from `function`.
 #define OPRACK_FORMULA_AS(name, function, ...)      \
   OPRACK_FUNCTION(oprack_formula_##name, function); \
   OPRACK_FORMULA_OF(name, oprack_formula_##name, __VA_ARGS__)
 
-// The same, for a function that has the operator's name: the pack's own, or one of the SDK's.
+// Defines the operator `name` from the function of the same name, in the pack or in the SDK.
 #define OPRACK_FORMULA(name, ...) OPRACK_FORMULA_AS(name, name, __VA_ARGS__)

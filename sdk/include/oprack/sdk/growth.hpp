@@ -6,7 +6,8 @@
 
 namespace oprack::sdk {
 
-// A copy at this version's size: fields that the writer lacked are zero, and unknown ones are cut.
+// Returns a copy at this version's size. Fields that the writer lacked are zero, and fields that
+// this version lacks are dropped.
 template <class Struct>
 Struct at_current_size(const Struct* given) {
   Struct copy{};

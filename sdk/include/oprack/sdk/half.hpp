@@ -40,7 +40,7 @@ OPRACK_HOST_DEVICE inline To reinterpret(From from) {
   return to;
 }
 
-/// Exact.
+/// The conversion is exact.
 OPRACK_HOST_DEVICE inline float to_float(f16 x) {
 #if OPRACK_ON_DEVICE
   float wide;
@@ -55,7 +55,7 @@ OPRACK_HOST_DEVICE inline float to_float(f16 x) {
 #endif
 }
 
-/// Exact.
+/// The conversion is exact.
 OPRACK_HOST_DEVICE inline float to_float(bf16 x) {
   return reinterpret<float>(static_cast<unsigned>(x.bits) << 16);
 }
@@ -72,7 +72,7 @@ OPRACK_HOST_DEVICE inline f16 to_f16(float x) {
   unsigned narrow = (magnitude - (112U << 23) + 0x0fffU + (magnitude >> 13 & 1U)) >> 13;
   if (magnitude >= 143U << 23) narrow = 0x7c00U;
   if (magnitude > 0x7f800000U) narrow = 0x7e00U | (magnitude >> 13 & 0x03ffU);
-  // The last place of 0.5 is that of a subnormal f16, so this addition does the rounding.
+  // One ULP of 0.5 equals the spacing of subnormal f16 values, so adding 0.5 does the rounding.
   if (magnitude < 113U << 23) {
     narrow = reinterpret<unsigned>(reinterpret<float>(magnitude) + 0.5F) & 0x07ffU;
   }

@@ -1,4 +1,4 @@
-// The services that the core lends to a pack.
+// The services that the core offers to a pack.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,7 @@
 
 namespace oprack::sdk {
 
-// Cheap to copy. A plan may keep it.
+// A Host is cheap to copy, and a plan may keep one.
 class Host {
  public:
   explicit Host(const oprack_host& raw) : raw_(&raw) {}
@@ -33,8 +33,9 @@ class Host {
     return *static_cast<const Table*>(table);
   }
 
-  // Into how many tasks to cut `work`, if one needs `least_work` to be worth waking a thread.
-  // Several for each thread even out their speeds, and each thread then gets as many.
+  // Returns the number of tasks to cut `work` into, given that a task needs `least_work` to be
+  // worth waking a thread. Each thread gets up to eight tasks, which balances the load, and all get
+  // the same number.
   int64_t task_count(int64_t work, int64_t least_work) const {
     const int64_t threads = thread_count();
     const int64_t tasks = threads > 1 ? std::clamp<int64_t>(work / least_work, 1, 8 * threads) : 1;
@@ -51,7 +52,7 @@ class Host {
     checked(raw_->parallel_for, raw_, count, run, &task);
   }
 
-  // Device memory for a plan to keep, filled from `contents` if that is given.
+  // Allocates device memory for a plan to keep, and fills it from `contents` if that is given.
   std::shared_ptr<void> allocate(uint64_t bytes, const void* contents = nullptr) const {
     void* address = nullptr;
     checked(raw_->allocate, raw_, bytes, &address);

@@ -53,7 +53,8 @@ class Launch {
   const oprack_scalar& scalar(int index) const { return raw_->scalars[index]; }
   void* stream() const { return raw_->stream; }
 
-  // For CPU kernels, from any task. The lowest index is the one that the user sees.
+  // Reports bad data from any task of a CPU kernel. The user sees the lowest index that was
+  // reported.
   void report_data_error(int64_t index) const {
     const std::atomic_ref<int64_t> report(*raw_->report);
     const int64_t mine = raw_->report_tag | index;
@@ -79,7 +80,7 @@ struct KernelOptions {
 
 namespace detail {
 
-// A descriptor that still lacks its functions.
+// Returns a descriptor whose function pointers are still null.
 constexpr oprack_kernel kernel_with(const KernelOptions& options) {
   oprack_kernel kernel{};
   kernel.struct_size = sizeof kernel;

@@ -1,4 +1,4 @@
-// Questions about layouts, and ways to make them.
+// Functions that inspect and build layouts.
 #pragma once
 
 #include <algorithm>
@@ -27,14 +27,15 @@ inline int64_t stride(const Layout& layout, int axis) {
   return layout.strides[axis < 0 ? axis + layout.rank : axis];
 }
 
-// The number of elements; or of matrices, say, when the last two axes are skipped.
+// The number of elements. With `skipped_axes`, the number of rows (1) or matrices (2).
 inline int64_t element_count(const Layout& layout, int skipped_axes = 0) {
   int64_t count = 1;
   for (int axis = 0; axis < layout.rank - skipped_axes; ++axis) count *= layout.shape[axis];
   return count;
 }
 
-// Where the element (or matrix) lies that is `index`th in row-major order, in elements.
+// The offset, in elements, of element number `index` in row-major order. With `skipped_axes`, the
+// offset of that row (1) or matrix (2).
 inline int64_t offset_of(const Layout& layout, int64_t index, int skipped_axes = 0) {
   int64_t offset = 0;
   for (int axis = layout.rank - skipped_axes - 1; axis > 0; --axis) {

@@ -1,4 +1,4 @@
-// The strided loop that several operands share, with as few axes as it can have.
+// The strided loop that several operands share, with its axes merged wherever the strides allow.
 #pragma once
 
 #include <array>
@@ -23,7 +23,7 @@ struct Loop {
     return product;
   }
 
-  // Where iteration `index` lies in an operand.
+  // The offset, in elements, of iteration `index` in an operand.
   int64_t offset(size_t operand, int64_t index) const {
     int64_t sum = 0;
     for (int axis = rank - 1; axis > 0; --axis) {

@@ -15,7 +15,7 @@ constexpr oprack_named_value attribute(const char* name, const char* text) {
 
 class NestedPlan {
  public:
-  // `reserved_bytes` is the part of the outer workspace that this plan may not count on.
+  // `reserved_bytes` is the part of the workspace limit that the outer kernel keeps for itself.
   NestedPlan(const Request& outer, const char* op, std::initializer_list<const Layout*> inputs,
              std::initializer_list<const Layout*> outputs,
              std::initializer_list<oprack_named_value> attributes = {}, uint64_t reserved_bytes = 0)

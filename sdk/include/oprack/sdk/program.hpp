@@ -11,7 +11,8 @@
 
 namespace oprack::sdk {
 
-// Its inputs, outputs and scalars are the launch's, in order, less any input that was left out.
+// A program's inputs, outputs and scalars are those of the launch, in order, without the inputs
+// that were left out.
 class Program {
  public:
   struct Value {
@@ -26,7 +27,7 @@ class Program {
     return {count(inputs_) - 1, layout.dtype};
   }
 
-  // The sub-kernel must outlive the process's plans, as a constant does.
+  // The sub-kernel must outlive every plan, so make it a constant.
   Value apply(const oprack_subkernel& subkernel, const std::vector<Value>& inputs,
               int32_t first_scalar = 0) {
     if (count(inputs) != subkernel.input_count) {
@@ -43,7 +44,7 @@ class Program {
     results_.push_back(result.index);
   }
 
-  // Calls `use` with the program in the ABI's form, which is lent for that call.
+  // Calls `use` with the program in the ABI's form, which is valid only during that call.
   template <class Use>
   void lend(Use use) const {
     std::vector<oprack_step> steps = steps_;
@@ -87,7 +88,8 @@ struct ProgramPlan {
   int spread_inputs;  // from inputs_with_gaps()
 };
 
-// The number of inputs if one was left out before another that was given; else 0.
+// Returns the number of inputs if an absent input comes before a given one, so that a launch must
+// close the gap. Otherwise returns 0.
 inline int inputs_with_gaps(const Arguments& arguments) {
   for (int i = 1; i < arguments.input_count(); ++i) {
     if (arguments.has_input(i) && !arguments.has_input(i - 1)) return arguments.input_count();

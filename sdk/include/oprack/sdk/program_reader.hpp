@@ -15,8 +15,8 @@ struct CheckedStep {
   std::vector<int32_t> inputs;
 };
 
-// Every count, value number, dtype and shape in it is consistent. Whether a sub-kernel has code
-// for the device is left to the device.
+// A program whose counts, value numbers, dtypes and shapes are consistent. The device must still
+// check that each sub-kernel has code for it.
 struct CheckedProgram {
   std::vector<Layout> inputs;
   std::vector<Layout> outputs;

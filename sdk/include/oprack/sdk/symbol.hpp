@@ -7,7 +7,8 @@
 
 namespace oprack::sdk {
 
-// Declines the request if the library, which messages call `title`, lacks the function.
+// Declines the request if the library lacks the function. `title` is the library's name in the
+// message.
 template <class Function>
 Function* find_symbol(void* library, const char* title, const char* name) {
   void* address = dlsym(library, name);

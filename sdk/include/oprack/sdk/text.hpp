@@ -18,7 +18,7 @@ constexpr std::string_view trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
 }
 
-// Every piece between separators, empty ones too.
+// Returns every piece between separators, including empty ones.
 inline std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
   for (size_t start = 0; start <= text.size();) {
@@ -29,7 +29,7 @@ inline std::vector<std::string_view> split(std::string_view text, char separator
   return pieces;
 }
 
-// The pieces that are not blank, trimmed.
+// Returns the pieces that are not blank, trimmed.
 inline std::vector<std::string_view> words(std::string_view text, char separator = ' ') {
   std::vector<std::string_view> pieces;
   for (const std::string_view piece : split(text, separator)) {
@@ -54,7 +54,7 @@ bool contains(const Items& items, const Item& item) {
   return std::find(std::begin(items), std::end(items), item) != std::end(items);
 }
 
-// ASCII alone, whatever the host's locale.
+// Changes only ASCII letters, whatever the host's locale.
 constexpr char lower_case(char letter) {
   return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
 }
@@ -64,7 +64,7 @@ inline std::string lower_case(std::string_view text) {
   return lowered;
 }
 
-// The number of letters to add, drop, change or swap, ignoring case.
+// The Damerau-Levenshtein distance, ignoring case.
 inline size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> older(b.size() + 1), previous(b.size() + 1), row(b.size() + 1);
   std::iota(row.begin(), row.end(), size_t{0});

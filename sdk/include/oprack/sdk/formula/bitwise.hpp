@@ -15,7 +15,7 @@ struct Bits128 {
   u64 high;
 };
 
-// What the function sees of an element of that many bytes.
+// The type in which the function receives an element of `size` bytes.
 template <int size>
 using bits_t = conditional_t<size == 16, Bits128, unsigned_t<char[size]>>;
 
@@ -44,7 +44,8 @@ OPRACK_INLINE Bits bits_at(const void* elements, int64_t index) {
   return bits;
 }
 
-// A piece at a time, which lets the compiler vectorise although the output may be an input.
+// Works through a small buffer, so that the compiler can vectorise although the output may alias an
+// input.
 template <class Function, class Out, class... In, int... input>
 OPRACK_INLINE void run_on_bits(const void* const* inputs, void* output, int64_t count,
                                Indices<input...> /*places*/) {
@@ -81,7 +82,8 @@ inline constexpr DeviceName bitwise_name = DeviceName::of("apply_to_bits", type_
 
 #ifndef OPRACK_DEVICE_SOURCE
 
-// `Function`, from OPRACK_FUNCTION, on the bits of elements of the types `In`.
+// The sub-kernel that applies `Function`, from OPRACK_FUNCTION, to the bits of elements of the
+// types `In`.
 template <class Function, class Out, class... In>
 inline constexpr oprack_subkernel bitwise_subkernel_of = [] {
   using namespace detail;

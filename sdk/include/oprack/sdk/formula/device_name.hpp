@@ -19,7 +19,7 @@ struct DeviceName {
   char text[256] = {};
   size_t size = 0;
 
-  // Leaves out unnamed namespaces, which lookup sees through.
+  // Appends a piece of a name, without its unnamed namespaces, which name lookup does not need.
   constexpr DeviceName& add(std::string_view piece) {
     while (!piece.empty()) {
       if (piece.starts_with("{anonymous}") || piece.starts_with("(anonymous namespace)")) {
@@ -43,7 +43,7 @@ struct DeviceName {
     return *this;
   }
 
-  // `function<arguments...>`.
+  // Builds the text `function<arguments...>`.
   template <class First, class... Rest>
   static constexpr DeviceName of(std::string_view function, First first, Rest... rest) {
     DeviceName name;

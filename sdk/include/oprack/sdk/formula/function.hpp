@@ -18,13 +18,14 @@ namespace oprack::sdk {
 template <class S>
 struct stored {};
 
-// In place of vec<f32>, a predicate may take f16 or bf16 inputs as their bits: twice the lanes.
+// A predicate may take f16 or bf16 inputs as raw bits in place of vec<f32>, which doubles the
+// number of lanes.
 template <class S>
 struct half_bits {
   vec<u16> bits;
 };
 
-// A launch-time scalar with all its digits. Laid out as oprack_scalar.
+// A launch-time scalar at full precision. It has the layout of oprack_scalar.
 struct Scalar {
   f64 real;
   f64 imag;
@@ -81,8 +82,8 @@ constexpr auto stored_result() {
   }
 }
 
-// A function's type may have a member `Parameter<S>`, which it then takes in place of each Scalar.
-// It is made from the Scalar ahead of the loop.
+// If a function's type has a member `Parameter<S>`, the function takes that type in place of each
+// Scalar. The parameter is built from the Scalar once, before the loop.
 template <class Function, class S>
 auto whole_scalar() {
   if constexpr (requires { typename Function::template Parameter<S>; }) {
@@ -134,13 +135,14 @@ struct Application<Function, S, Indices<input...>, Indices<scalar...>> {
     }
   }
 
-  // Named only for its type.
+  // This is never called. Only its return type is used.
   static auto result() { return stored_result<decltype(at(nullptr, 0, nullptr)), S>(); }
 
   // `count` is a multiple of the lanes.
   OPRACK_INLINE static void run(const void* const* inputs, void* output,
                                 [[maybe_unused]] const Scalar* scalars, i64 count) {
-    // Local copies, which a store to the output cannot change.
+    // Local copies let the compiler assume that a store to the output does not change these
+    // pointers.
     const void* const from[] = {inputs[input]...};
     const Parameter parameters[] = {parameter(scalars[scalar])..., Parameter{}};
     auto* const to = static_cast<decltype(result())*>(output);

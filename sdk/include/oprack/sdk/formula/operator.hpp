@@ -16,8 +16,8 @@ struct FormulaInput {
   const char* help = "";
 };
 
-// It may change between launches. It must suit the dtype: real for a real one, and whole for an
-// integer one. If the output's dtype is not the inputs', it is any real number.
+// A number that may change between launches. It must be real for a real dtype, and whole for an
+// integer dtype. If the output's dtype differs from the inputs', it may be any real number.
 struct FormulaScalar {
   const char* name = nullptr;
   const char* help = "";
@@ -28,13 +28,14 @@ struct FormulaScalar {
 struct FormulaOptions {
   const char* summary = "";
   const char* details = nullptr;
-  // As in a schema. Inputs share a dtype, but a real one may stand beside its complex one.
+  // The accepted dtypes, as a schema lists them. All inputs have the same dtype, except that real
+  // and complex inputs of one precision may be mixed.
   const char* dtypes = "float";
   FormulaInput inputs[OPRACK_MAX_OPERANDS] = {};
   FormulaScalar scalars[OPRACK_MAX_OPERANDS] = {};
   const char* output = "the result for each element";
 
-  // These save compile time.
+  // The fields below share code between dtypes, which saves compile time.
   const char* unchanged = "";  // those of `dtypes` whose result is a copy of the first input
   const char* widened = "";    // those of f16, bf16 and c32 that use the code of f32 or c64
   bool ignores_sign = false;   // signed integers use the code of unsigned ones
@@ -133,14 +134,15 @@ inline const char* output_rule(const Subkernels& subkernels) {
 
 #else
 
-// By the dtype that they give. A template, so that only a pack that needs them compiles them.
+// The conversions from real to complex, indexed by the result's dtype. This is a template so that
+// only a pack that needs them compiles them.
 template <class = void>
 inline constexpr Subkernels real_to_complex{[]<class S>(S) -> const oprack_subkernel* {
   if constexpr (is_complex<S>) return &conversion_of<real_t<S>, S>;
   return nullptr;
 }};
 
-// To and from the compute dtype, by the half-precision one.
+// The conversions between one half-precision dtype and its compute dtype.
 struct HalfConversions {
   const oprack_subkernel* widen = nullptr;
   const oprack_subkernel* narrow = nullptr;

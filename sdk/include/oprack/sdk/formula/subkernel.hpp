@@ -65,7 +65,7 @@ constexpr oprack_subkernel signature() {
 
 }  // namespace detail
 
-// `Function`, from OPRACK_FUNCTION, on inputs of element type `S`.
+// The sub-kernel that applies `Function`, from OPRACK_FUNCTION, to inputs of element type `S`.
 template <class Function, class S, int input_count, int scalar_count = 0>
 inline constexpr oprack_subkernel subkernel_of = [] {
   using namespace detail;
@@ -117,7 +117,8 @@ struct SubkernelMaker {
 
 }  // namespace detail
 
-// Null for a dtype that is not in the set, or that the function does not take.
+// The sub-kernels of a function, by dtype. An entry is null if the dtype is not in the set or the
+// function does not accept it.
 template <class Function, DtypeSet dtypes, int input_count, int scalar_count = 0>
 inline constexpr Subkernels subkernels_of{
     detail::SubkernelMaker<Function, dtypes, input_count, scalar_count>{}};

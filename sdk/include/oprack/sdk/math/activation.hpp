@@ -25,7 +25,7 @@ OPRACK_INLINE vec<T> silu(vec<T> x) {
   using namespace detail;
   const vec<T> negative = at_least(-abs(x), -exp_limit<T>);
   const auto e = exp_parts(negative);
-  // Scaled last, because e^x turns subnormal before x e^x does.
+  // The power of two is applied last, because e^x becomes subnormal before x e^x does.
   const vec<T> product = times_exp2(fma(negative, e.excess, negative), e.shifted_n);
   return select(x < 0, product, x) / (1 + e.value());
 }

@@ -17,12 +17,12 @@ OPRACK_INLINE complex_vec<T> over_i(complex_vec<T> z) {
   return {z.im, -z.re};
 }
 
-/// Past this, 1 is lost beside a number.
+/// Adding 1 to a number of at least this magnitude does not change it.
 template <class T>
 inline constexpr T dwarfs_one = by_precision<T>(0x1p24, 0x1p53);
 
-/// e^x as e^rest times two factors, because it can overflow where e^x sin(y) does not.
-/// If `rest` is not x, it is still so large that cosh and sinh of it are both e^rest / 2.
+/// Splits e^x into e^rest and two factors, because e^x can overflow where e^x sin(y) does not. If
+/// `rest` differs from x, it is still large enough that its cosh and sinh both equal e^rest / 2.
 template <class T>
 struct FactoredExp {
   vec<T> rest;
@@ -37,8 +37,8 @@ struct FactoredExp {
   }
 };
 
-/// `z` with its parts stretched by the two factors. A zero part stays zero, even where its factor
-/// is infinite or NaN.
+/// Multiplies each part of `z` by its own factor. A zero part stays zero, even if its factor is
+/// infinite or NaN.
 template <class T>
 OPRACK_INLINE complex_vec<T> stretch(complex_vec<T> z, vec<T> re_factor, vec<T> im_factor) {
   return {z.re * select(z.re == 0, copysign(1, re_factor), re_factor),
@@ -64,7 +64,8 @@ OPRACK_INLINE vec<T> expm1_of_asinh(vec<T> a) {
   return a + square / (1 + sqrt(1 + square));
 }
 
-/// Whether |z| dwarfs 1. An infinite part does, even beside NaN.
+/// Whether 1 is negligible beside |z|. This holds if either part is infinite, even when the other
+/// is NaN.
 template <class T>
 OPRACK_INLINE mask<T> is_far(complex_vec<T> z) {
   return abs(z.re) > dwarfs_one<T> || abs(z.im) > dwarfs_one<T>;
@@ -78,7 +79,7 @@ inline complex_vec<T> hyperbolic(complex_vec<T> z, bool even) {
   const vec<T> c = cosh(x);
   const vec<T> s = sinh(x);
   complex_vec<T> unit = cis(z.im);
-  // With no angle to go by, an infinite or zero factor still decides the size of its part.
+  // Where the angle is NaN, an infinite or zero factor still decides the magnitude of its part.
   const auto lost = is_nan(unit.re);
   unit.re = select(lost && (is_inf(x) || (even ? c : s) == 0), 1, unit.re);
   unit.im = select(lost && (even ? s : c) == 0, 1, unit.im);

@@ -83,8 +83,8 @@ OPRACK_INLINE vec<T> erfc_tail(vec<T> q) {
 
 }  // namespace detail
 
-/// 1 - erf(x). The C library's and CUDA's are more than 4 ULP out, so they serve only where the
-/// result is `Stored` in half precision.
+/// 1 - erf(x). The versions in the C library and in CUDA have errors above 4 ULP, so they are used
+/// only when the result is `Stored` in half precision.
 template <class Stored = void, Real T>
 OPRACK_INLINE vec<T> erfc(vec<T> x) {
   using namespace detail;
@@ -94,7 +94,8 @@ OPRACK_INLINE vec<T> erfc(vec<T> x) {
   const vec<T> a = at_most(abs(x), by_precision<T>(10.5, 27.5));
   const vec<T> square = a * a;
   const auto bell = exp_parts(-square, fma(-a, a, square));
-  // One division gives two quotients. `slip` is the relative error of the one that must be precise.
+  // One division yields both quotients. `slip` is the relative error of the quotient that must be
+  // precise.
   const vec<T> twice = a + a;
   const vec<T> inverse = 1 / ((1 + twice) * (a + erfc_middle<T>));
   const vec<T> ratio = inverse * (a + erfc_middle<T>);

@@ -16,7 +16,7 @@ template <Real T>
 OPRACK_INLINE vec<T> expm1(vec<T> x) {
   using namespace detail;
   const auto e = exp_parts(at_least(at_most(x, by_precision<T>(89, 710)), -40));
-  // Halved, because 2^n can overflow where the result does not.
+  // This uses 2^(n - 1), because 2^n can overflow where the result does not.
   const vec<T> half = normal_exp2(e.shifted_n - 1);
   return select(abs(x) < 0x1p-54, x, 2 * fma(half, e.excess, half - 0.5));
 }
@@ -31,7 +31,8 @@ struct LogParts {
   vec<T> s;
   vec<T> w;
 
-  /// `f_plus_two` is a parameter, because the caller may have it sooner.
+  /// The caller passes `f_plus_two`, because it can often compute that with a shorter dependency
+  /// chain.
   OPRACK_INLINE LogParts(vec<T> exponent, vec<T> excess, vec<T> f_plus_two)
       : k(exponent), f(excess), s(f / f_plus_two) {
     // log(1 + f) = 2 s + s^3 tail, and 2 s = f - s f keeps s's error out of the leading term.
@@ -44,7 +45,7 @@ struct LogParts {
   OPRACK_INLINE vec<T> natural() const { return fma(k, ln2, f + fma(s, w, k * ln2_low<T>)); }
 };
 
-/// `y` where x is positive and finite; elsewhere the logarithm that C99 gives x.
+/// Returns `y` where x is positive and finite, and C99's special value of log(x) elsewhere.
 template <class T>
 OPRACK_INLINE vec<T> with_special_logarithms(vec<T> y, vec<T> x) {
   const vec<T> special = select(x == 0, -infinity<T>(), select(x < 0, not_a_number<T>(), x));
@@ -90,7 +91,7 @@ OPRACK_INLINE vec<T> log1p(vec<T> x) {
 
 namespace detail {
 
-/// e^a / 2 for a >= 0, which is finite a little further than e^a.
+/// e^a / 2 for a >= 0. It stays finite for slightly larger a than e^a does.
 template <class T>
 OPRACK_INLINE vec<T> half_exp(vec<T> a) {
   const auto e = exp_parts(at_most(a, exp_limit<T>));

@@ -1,4 +1,4 @@
-// Takes floats apart into a power of two and a remainder, and puts them together again.
+// Range reduction: splits floats into a power of two and a remainder, and recombines them.
 #pragma once
 
 #include "oprack/sdk/math/polynomials.hpp"
@@ -8,7 +8,7 @@ namespace oprack::sdk::detail {
 inline constexpr f64 pi = 3.141592653589793;
 inline constexpr f64 ln2 = 0.6931471805599453;
 
-/// What rounding pi/2 and ln(2) to `T` leaves out.
+/// The rounding errors of pi/2 and ln(2) in `T`.
 template <class T>
 inline constexpr T half_pi_low = by_precision<T>(-4.371138828673793e-08, 6.123233995736766e-17);
 template <class T>
@@ -37,14 +37,15 @@ OPRACK_INLINE vec<T> clamp_magnitude(vec<T> x, T limit) {
   return at_least(at_most(x, limit), -limit);
 }
 
-/// 2^n, which must be a normal number.
+/// Returns 2^n. The result must be a normal number.
 template <class T>
 OPRACK_INLINE vec<T> normal_exp2(vec<T> shifted_n) {
   const auto n = bits_as<unsigned_t<T>>(shifted_n);
   return bits_as<T>(shift_left<fraction_bits<T>>(n) + bits_of_one<T>);
 }
 
-/// x 2^n, which overflows and underflows as one multiplication would, though 2^n itself might.
+/// x 2^n, like ldexp. It overflows or underflows only if the product does, even where 2^n alone
+/// would.
 template <class T>
 OPRACK_INLINE vec<T> times_exp2(vec<T> x, vec<T> shifted_n) {
 #if OPRACK_AVX512
@@ -86,7 +87,7 @@ struct Split {
   vec<T> mantissa;
 };
 
-/// For positive normal numbers.
+/// Splits a positive normal number.
 template <class T>
 OPRACK_INLINE Split<T> split_normal(vec<T> x) {
   using Bits = unsigned_t<T>;
@@ -98,7 +99,7 @@ OPRACK_INLINE Split<T> split_normal(vec<T> x) {
           bits_as<T>((bits & fraction_mask) + root_half)};
 }
 
-/// For positive finite numbers.
+/// Splits a positive finite number, which may be subnormal.
 template <class T>
 OPRACK_INLINE Split<T> split(vec<T> x) {
   const auto subnormal = x < smallest_normal<T>;

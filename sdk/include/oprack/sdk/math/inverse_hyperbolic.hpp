@@ -9,7 +9,7 @@ namespace oprack::sdk {
 
 namespace detail {
 
-/// log(1 + excess), or log(2 a) where a dwarfs 1 and `excess` may have overflowed.
+/// log(1 + excess). Where a is so large that `excess` may have overflowed, it is log(2 a) instead.
 template <class T>
 OPRACK_INLINE vec<T> log1p_or_log_of_twice(vec<T> excess, vec<T> a) {
   const auto far = a > dwarfs_one<T>;

@@ -33,8 +33,8 @@ OPRACK_INLINE vec<T> horner_by_fours(vec<T> x, vec<T> square, f64 c0, f64 c1, f6
   }
 }
 
-/// `c0 + c1 x + c2 x^2 + ...`. Pairs or fours shorten the chain of dependent operations; the last
-/// step is plain Horner, which rounds the leading term only once.
+/// `c0 + c1 x + c2 x^2 + ...`. Estrin's scheme shortens the chain of dependent operations. The last
+/// step is Horner's, so that the leading term is rounded only once.
 template <class T, class... Rest>
 OPRACK_INLINE vec<T> polynomial(vec<T> x, f64 c0, Rest... rest) {
   if constexpr (sizeof...(rest) < 10) {

@@ -9,7 +9,8 @@ namespace detail {
 // Each `positive_pow` is a^y for finite y and finite a > 0. Before its last rounding it is within
 // a quarter of a ULP or so, which makes it exact wherever the true power is representable.
 
-/// For operands and a result of type `Half`, whose few bits and small range need little work.
+/// The power for operands and a result of type `Half`, whose low precision and small range allow
+/// short polynomials.
 template <class Half, class T>
 OPRACK_INLINE vec<T> positive_pow_half(vec<T> a, vec<T> y) {
   constexpr bool small_range = is_same<Half, f16>;
@@ -50,7 +51,7 @@ requires is_same<T, f32> OPRACK_INLINE vec<T> positive_pow(vec<T> a, vec<T> y) {
   const auto upper = [&](vec<T> x) {
     return from_raw<f64>(simd::PromoteTo(wide, simd::UpperHalf(half, x.raw)));
   };
-  // The halves take turns, which keeps more independent work in the processor's view.
+  // The work on the two halves is interleaved, for more instruction-level parallelism.
   const vec<f64> t_lower = scaled_log2(lower(y), lower(k), lower(mantissa));
   const vec<f64> t_upper = scaled_log2(upper(y), upper(k), upper(mantissa));
   const auto first = simd::DemoteTo(half, short_exp2(t_lower).raw);
@@ -68,7 +69,7 @@ struct Twofold {
   vec<T> low;
 };
 
-/// Exact, where `large` is 0 or has at least the exponent of `small`.
+/// Fast2Sum. It is exact if `large` is 0 or its exponent is at least that of `small`.
 template <class T>
 OPRACK_INLINE Twofold<T> exact_sum(vec<T> large, operand<T> small) {
   const vec<T> high = large + small;
@@ -154,7 +155,8 @@ OPRACK_INLINE vec<T> with_special_cases(vec<T> power, vec<T> x, vec<T> y) {
 template <class Stored = void, Real T>
 OPRACK_INLINE vec<T> pow(vec<T> x, operand<T> y) {
 #if !OPRACK_SIMD && !OPRACK_ON_DEVICE
-  // Such a CPU may lack FMA. CUDA's pow is passed over because it does not promise exact powers.
+  // A CPU without SIMD may lack FMA, so it uses the C library. CUDA's pow is not used, because it
+  // does not promise exact powers.
   return ::pow(x.raw, y.raw);
 #else
   if constexpr (is_half<Stored>) {

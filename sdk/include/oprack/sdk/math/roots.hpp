@@ -18,7 +18,8 @@ OPRACK_FROM_LIBRARY(cbrt)
 
 #else
 
-/// Exact for a cube. The C library's is not, and is almost 4 ULP out in f64.
+/// The cube root, which is exact for a perfect cube. The C library's is not, and its error
+/// approaches 4 ULP in f64.
 template <Real T>
 OPRACK_INLINE vec<T> cbrt(vec<T> x) {
   using namespace detail;

@@ -1,4 +1,5 @@
-// The real functions that C also has: ours on SIMD registers, the platform's on one scalar.
+// Chooses the standard real functions: the SDK's own on SIMD registers, and the platform's on
+// scalars.
 #pragma once
 
 #include "oprack/sdk/vec.hpp"

@@ -8,7 +8,8 @@
 
 namespace oprack::sdk::detail {
 
-/// Each column fills two registers. An index counts modulo their lanes.
+/// A lookup table in which each column fills two registers. An index is taken modulo their total
+/// number of lanes.
 template <class T, int width>
 struct Table {
   static constexpr int length = 2 * vec<T>::lanes;
@@ -35,8 +36,9 @@ struct Table {
   }
 };
 
-/// Row i serves the mantissas nearest to i / steps. It holds about steps / i, and that number's
-/// negated logarithm. The first was moved until the second was exact to 0.004 ULP.
+/// Row i covers the mantissas nearest to i / steps. It holds a value near steps / i, and the
+/// negated logarithm of that value. As in Gal's accurate tables, the value was chosen so that its
+/// logarithm is within 0.004 ULP of a float.
 template <class T>
 struct LogTable;
 
@@ -119,7 +121,8 @@ OPRACK_INLINE vec<f64> exponent_of(vec<f64> x) {
   return from_raw<f64>({_mm512_getexp_pd(x.raw.raw)});
 }
 
-/// From 0.75 up to 1.5. It is 1 for either zero and for infinity, and NaN below zero.
+/// The mantissa, scaled to lie from 0.75 up to 1.5. It is 1 for zero and infinity, and NaN for a
+/// negative number.
 template <class T>
 OPRACK_INLINE vec<T> mantissa_of(vec<T> x) {
   constexpr auto signs =
@@ -144,8 +147,8 @@ OPRACK_INLINE vec<T> log_by_table(vec<T> x) {
   return fma(k, ln2, LogTable<T>::rows.at(index, 1) + rest);
 }
 
-/// An index is a float's exponent and the first two bits of its fraction. This one, just below
-/// 1/16, serves all smaller numbers too.
+/// An index is a float's exponent and the first two bits of its fraction. The first row starts just
+/// below 1/16, and also covers all smaller numbers.
 inline constexpr int first_tanh_index = ((exponent_bias<f32> - 4) << 2) - 1;
 
 /// Each row holds a point near its middle whose tanh is nearly exact, and a minimax polynomial in

@@ -6,8 +6,8 @@
 namespace oprack::sdk {
 namespace detail {
 
-/// Up to here, three terms of pi/2 reduce an angle accurately. Larger angles are rare, and go to
-/// the C library one lane at a time.
+/// Up to this magnitude, Cody-Waite reduction with three terms of pi/2 is accurate. Larger angles
+/// are rare, and go to the C library one lane at a time.
 template <class T>
 inline constexpr T reduction_limit = by_precision<T>(0x1p16, 0x1p30);
 
@@ -33,7 +33,7 @@ OPRACK_INLINE vec<T> folded_asin(vec<T> a) {
   return fma(s * z, asin_tail(z), s);
 }
 
-/// `quarters` right angles, less `angle`. `quarters` is 1 or 2.
+/// `quarters` pi / 2 - `angle`, where `quarters` is 1 or 2.
 template <class T>
 OPRACK_INLINE vec<T> right_angles_less(f64 quarters, vec<T> angle) {
   return quarters * pi / 2 - angle + quarters * half_pi_low<T>;

@@ -7,7 +7,8 @@
 #define OPRACK_INLINE __attribute__((always_inline)) inline
 #endif
 
-// Highway serves only instruction sets with exact f16 conversion and FMA, which math/ relies on.
+// Highway is used only on instruction sets that have exact f16 conversion and FMA, which math/
+// relies on.
 #if defined(OPRACK_DEVICE_SOURCE)
 #define OPRACK_SIMD 0
 #elif defined(__AVX2__) && defined(__FMA__) && defined(__F16C__) && defined(__BMI2__)

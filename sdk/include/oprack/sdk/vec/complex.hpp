@@ -8,8 +8,8 @@ namespace oprack::sdk {
 template <class T>
 using complex_vec = vec<complex<T>>;
 
-/// A number or a `vec<T>`. Arithmetic with one does not give it an imaginary part, so an infinite
-/// part on the other side meets no zero.
+/// A real number or a real `vec<T>`. It is not promoted to complex, so an infinite part of the
+/// other operand is never multiplied by an imaginary zero.
 template <class X, class T>
 concept RealOperand = Number<X> || is_same<X, vec<T>>;
 
@@ -141,7 +141,8 @@ OPRACK_INLINE mask<T> is_extreme(vec<T> magnitude) {
          magnitude < by_precision<T>(0x1p-100, 0x1p-960);
 }
 
-/// A power of four that takes an extreme magnitude out of harm's way; 1 for any other.
+/// A power of four that scales an extreme magnitude into the safe range. It is 1 for any other
+/// magnitude.
 template <class T>
 OPRACK_INLINE vec<T> safe_scale(vec<T> magnitude) {
   return select(is_extreme(magnitude), select(magnitude > 1, 0x1p-4, 0x1p60), 1);

@@ -5,7 +5,7 @@
 
 namespace oprack::sdk {
 
-/// What comparisons give. `&&` and `||` evaluate both sides.
+/// The result of a comparison. Its `&&` and `||` do not short-circuit.
 template <class T>
 struct mask {
   using Backend = detail::Backend<T>;
@@ -32,7 +32,8 @@ inline constexpr bool is_mask = false;
 template <class T>
 inline constexpr bool is_mask<mask<T>> = true;
 
-/// For skipping work that no lane needs. A lane's result must not depend on the answer.
+/// Whether any lane is true. Use it only to skip work that no lane needs: a lane's result must not
+/// depend on the answer.
 template <class T>
 OPRACK_INLINE bool any(mask<T> m) {
   return detail::Backend<T>::any(m.raw);

@@ -194,7 +194,7 @@ OPRACK_INLINE vec<T> ceil(vec<T> x) {
   return x;
 }
 
-/// Halves go to the even neighbour, as in NumPy and unlike C's `round`.
+/// Rounds ties to even, as NumPy does and C's `round` does not.
 template <Ordered T>
 OPRACK_INLINE vec<T> round(vec<T> x) {
   if constexpr (is_float<T>) x.raw = vec<T>::Backend::round(x.raw);
@@ -270,7 +270,7 @@ OPRACK_INLINE vec<T> at_least(vec<T> x, operand<T> limit) {
 
 }  // namespace detail
 
-/// NaN if either is NaN.
+/// The result is NaN if either operand is NaN.
 template <Ordered T>
 OPRACK_INLINE vec<T> min(vec<T> a, operand<T> b) {
   return select(b == b, detail::at_most(a, b), b);
@@ -280,7 +280,7 @@ OPRACK_INLINE vec<T> min(N a, vec<T> b) {
   return min(vec<T>(a), b);
 }
 
-/// NaN if either is NaN.
+/// The result is NaN if either operand is NaN.
 template <Ordered T>
 OPRACK_INLINE vec<T> max(vec<T> a, operand<T> b) {
   return select(b == b, detail::at_least(a, b), b);

@@ -35,7 +35,7 @@ struct Backend {
   using Mask = simd::Mask<Tag>;
   static constexpr int lanes = sizeof(Raw) / sizeof(T);
 
-  /// As many lanes, of another type.
+  /// The tag for the same number of lanes of another type.
   template <class Lane>
   using As = simd::Rebind<Lane, Tag>;
 
