@@ -1,4 +1,4 @@
-// Measures what the processor can do at best, and prints it as a number. bench/run starts it.
+// Measures the processor's peak arithmetic rate or memory bandwidth for bench/run, and prints it.
 //
 //   bench_limits arithmetic THREADS     f32 operations a second
 //   bench_limits memory THREADS BYTES   bytes a second, over a buffer of that size
@@ -32,7 +32,7 @@ using Words8 [[gnu::vector_size(32)]] = uint32_t;
 
 thread_local volatile float sink;
 
-// Twelve independent sums cover the latency of every multiply-add unit.
+// Twelve independent accumulators hide the latency of the FMA units.
 constexpr int sums = 12;
 constexpr int64_t rounds = 1 << 20;
 
@@ -51,7 +51,7 @@ template <class Vector>
   return 2.0 * lanes * sums * rounds;
 }
 
-// Several streams at once keep more misses in flight than one does.
+// Reading several streams at once keeps more cache misses in flight.
 template <class Vector>
 [[gnu::always_inline]] inline double read(const char* bytes, size_t count) {
   constexpr int lanes = sizeof(Vector) / sizeof(uint32_t);
@@ -72,7 +72,7 @@ double copy(char* bytes, size_t count) {
 }
 
 #ifdef __x86_64__
-// Stores that pass the caches by go on beside the loads, so together they can beat either alone.
+// Non-temporal stores overlap with loads, so the mix can beat pure reading or pure writing.
 [[gnu::target("avx2")]] double read_and_stream(char* bytes, size_t count) {
   auto* vectors = reinterpret_cast<__m256i*>(bytes);
   const size_t length = count / (6 * sizeof(__m256i)) * 2;
@@ -114,7 +114,7 @@ Loops widest_loops() {
           {[](char* at, size_t n) { return read<Words4>(at, n); }, copy}};
 }
 
-// The best rate of `work`, which all threads run together, and which returns how much it did.
+// Runs `work` on all threads at once and returns the best rate. `work` returns the amount it did.
 double best_rate(int threads, const std::function<double(int)>& work) {
   constexpr auto long_enough = std::chrono::milliseconds(70);
   constexpr auto shortest_sample = std::chrono::milliseconds(3);

@@ -182,7 +182,7 @@ struct Contender {
     }
   }
 
-  // Notes the geometric mean of the cases' median times.
+  // Records the geometric mean of the cases' median times.
   void take_turn(const std::vector<Gemm>& cases) {
     // Each call multiplies c by beta, so a longer batch could overflow.
     constexpr int batch = 16;
@@ -214,7 +214,7 @@ void time_gemms(const Runtime& runtime, const char* library, const std::string& 
                      [&](const Gemm& gemm) { return one_shot_call(runtime, gemm); });
   Contender openblas("OpenBLAS", cases, [&](const Gemm& gemm) { return peer_call(symbol, gemm); });
   for (int round = 0; round < 25; ++round) {
-    // OpenBLAS's threads still spin, for as long as bench/run lets them. Waiting asleep would
+    // Wait until OpenBLAS's idle threads stop spinning. This busy-waits, because sleeping would
     // leave the core slow for the next turn.
     for (const auto end = Clock::now() + std::chrono::milliseconds(25); Clock::now() < end;) {
     }

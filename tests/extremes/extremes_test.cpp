@@ -1,4 +1,4 @@
-// The packs' kernels at the highest rank, past the device's memory, and past 32-bit offsets.
+// Tests kernels at the highest rank, beyond the device's memory, and beyond 32-bit offsets.
 #include <cstdlib>
 
 #include "oprack/sdk/layout.hpp"
@@ -26,7 +26,7 @@ TEST_CASE("a batch of vectors has 15 axes that do not merge") {
   check_close(read(runtime().call("blas.dot", {ones, x})), sums);
 }
 
-// Its plan would fill more memory than there is, though the result alone would fit.
+// Checks the refusal of a call whose result would fit in memory, but whose plan would not.
 void check_too_large(Device target, const char* op, List<Descriptor> inputs,
                      Attributes attributes) {
   check_fails([&] { const Plan plan(Operation(runtime(), op, inputs, {}, attributes), target); },
@@ -58,7 +58,7 @@ TEST_CASE("a workspace limit leaves a convolution of any size to the direct kern
 
 TEST_CASE("the CPU refuses a transform whose chirp passes its memory") {
   const Device cpu = runtime().device();
-  // The factor 67 calls for a chirp. The result takes an eighth of the memory.
+  // The factor 67 needs Bluestein's algorithm. The result takes an eighth of the memory.
   const int64_t n = static_cast<int64_t>(cpu.info().memory_bytes) / 64 / 67 * 67;
   check_too_large(cpu, "signal.fft", {Descriptor(OPRACK_C64, {1})}, {{"n", n}});
 }
@@ -79,8 +79,8 @@ TEST_CASE("gemm on CUDA declines a grid or a copy whose size would overflow" *
 
 using Action = std::function<Tensor(const Tensor& batch)>;
 
-// Three matrices of f32 repeat until they pass 2^31 elements. At both ends of that batch, the
-// results must be those of the three alone, to the rounding of sums of n terms in another order.
+// Repeats three f32 matrices until the batch exceeds 2^31 elements. The results at both ends must
+// match those of the three matrices alone, up to the rounding error of a sum of n terms.
 void check_huge_batches(int64_t n, std::initializer_list<std::pair<const char*, Action>> actions) {
   const auto order = static_cast<double>(n);
   // The diagonal dominates, so every factorisation is stable.
@@ -122,7 +122,7 @@ std::pair<const char*, Action> with_vectors(const char* op) {
   return {op, [op](const Tensor& x) { return runtime().call(op, {x, first_rows(x)}); }};
 }
 
-// It takes up to 36 GB.
+// This test needs up to 36 GB of device memory.
 TEST_CASE("batches of more than 2^31 elements on CUDA" *
           doctest::skip(!is_on_cuda() || !is_set_to("OPRACK_TEST_SLOW", "1"))) {
   if (device().info().memory_bytes < uint64_t{40} << 30) {

@@ -1,5 +1,5 @@
-// Holds real functions to their stated bounds and to C99's special values. Those that are operators
-// of the math pack are tested there, on every device.
+// Checks real functions against their stated error bounds and C99's special values. Functions that
+// are also operators of the math pack are tested with that pack, on every device.
 #include "sdk/samples.hpp"
 
 namespace oprack::test {
@@ -35,7 +35,7 @@ Exact reference_pow(Exact x, Exact y) { return std::pow(x, y); }
 // The limit at -inf is -0.
 Exact gated(Exact x, Exact gate) { return x == -inf ? -0.0L : x * gate; }
 
-// erfc's argument is rounded, and erfc magnifies that by x^2: a first-order term takes it back.
+// erfc magnifies the rounding error of its argument by x^2, so a first-order term corrects it.
 Exact reference_gelu(Exact x, Exact /*unused*/) {
   const Exact root = std::sqrt(0.5L);
   const Exact root_low = std::fma(-root, root, 0.5L) / (2 * root);

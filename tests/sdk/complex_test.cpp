@@ -1,4 +1,4 @@
-// Holds complex arithmetic to its stated bounds and to the special values of C99 Annex G.
+// Checks complex arithmetic against its stated error bounds and the special values of C99 Annex G.
 #include <array>
 
 #include "sdk/samples.hpp"
@@ -92,7 +92,7 @@ TEST_CASE_TEMPLATE("complex arithmetic is exact on small and special values", T,
   check_rows<T>("conj", {{P(1, -2), P(), P(1, 2)}});
 }
 
-// It magnifies the rounding of its own steps, so the bound grows with the condition number.
+// pow magnifies its intermediate rounding errors, so the bound grows with the condition number.
 TEST_CASE_TEMPLATE("complex pow keeps its bound", T, f32, f64) {
   Points x;
   Points y;

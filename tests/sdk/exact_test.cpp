@@ -1,4 +1,4 @@
-// Everything about vec<T> that has one right answer: integers, comparisons, rounding and casts.
+// Tests the operations of vec<T> that have exact results: integers, comparisons, rounding, casts.
 #include <cstring>
 
 #include "sdk/reference.hpp"
@@ -19,7 +19,7 @@ struct Type {
   Exact (*read)(const char*);
   void (*write)(char*, Exact);
 
-  // The rules of a cast, for one part.
+  // Applies the rules of a cast to a real number, or to one part of a complex number.
   Exact cast(Exact x, Kind from) const {
     if (kind == truth) return x != 0;
     if (kind == floating) return format.round(x);
@@ -60,7 +60,7 @@ std::vector<Type> describe_all() {
   return {describe<Stored>()...};
 }
 
-// Limits of every type, and ties of every format with their nearest neighbours in the others.
+// The limits of every type, each format's rounding ties, and the ties' neighbours in other formats.
 Values awkward_values() {
   Values values = {nan, inf, 0, 0.4L, 65504, 65519.999999L, 65520, 1e300L, 1e-300L};
   for (const int exponent : {-150, -134, -133, -25, -24, -15, 0,  6,  7,  8,  14,
@@ -171,7 +171,7 @@ const struct {
     {"is_finite", [](Exact x, Exact) { return std::isfinite(x); }},
 };
 
-// Every pair of some values, as the two operands of a function.
+// The Cartesian product of a list of values with itself, as the two operands of a function.
 template <class T>
 struct Grid {
   std::vector<T> x;
@@ -217,7 +217,7 @@ TEST_CASE("any non-zero byte is true") {
   grid.check("mul", [](Exact a, Exact b) { return a * b; });
 }
 
-// Products are taken modulo 2^64, which every narrower type's wrapping divides.
+// A product modulo 2^64 has the right low bits for every narrower type.
 Wide product(Wide a, Wide b) { return static_cast<u64>(a) * static_cast<u64>(b); }
 
 Wide power(Wide base, Wide exponent) {

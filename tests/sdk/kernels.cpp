@@ -1,5 +1,5 @@
-// Uses no inline function of the standard library: the linker could hand this file's copy, with
-// its instruction set, to code that runs before the processor has been checked.
+// This file must use no inline function of the standard library. The linker could pick this file's
+// copy, built for a newer instruction set, for code that runs before the processor is checked.
 #include "sdk/kernels.hpp"
 
 #include <cstring>

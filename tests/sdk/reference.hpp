@@ -14,7 +14,7 @@
 
 namespace oprack::test {
 
-// It holds every value of every real element type, with 11 bits or more to spare beyond f64.
+// This type holds every value of every real element type, and has at least 11 more bits than f64.
 using Exact = long double;
 using Values = std::vector<Exact>;
 
@@ -54,7 +54,7 @@ inline constexpr Format format_of = is_same<T, f16>    ? Format{11, 15}
                                     : is_same<T, f32>  ? Format{24, 127}
                                                        : Format{53, 1023};
 
-// Equal, down to the sign of zero; or both NaN.
+// True if the values are equal, including the sign of zero, or if both are NaN.
 inline bool is_identical(Exact a, Exact b) {
   return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
 }
@@ -65,7 +65,7 @@ inline std::string show(Exact x) {
   return text;
 }
 
-// SplitMix64: the same draws with every standard library.
+// The SplitMix64 generator, whose output does not depend on the standard library.
 class Draws {
  public:
   u64 bits() {
@@ -76,7 +76,7 @@ class Draws {
   }
   Exact between(Exact low, Exact high) { return low + (high - low) * 0x1p-64L * bits(); }
   Exact sign() { return bits() % 2 == 0 ? 1 : -1; }
-  // Of either sign, with an exponent drawn evenly from `low` to `high`.
+  // Returns a number of either sign, whose exponent is uniform from `low` to `high`.
   Exact scaled(int low, int high) {
     const int exponent = low + static_cast<int>(bits() % (high - low + 1));
     const Exact mantissa = between(1, 2);
@@ -90,7 +90,7 @@ class Draws {
   u64 state_ = 0;
 };
 
-// How many draws a test takes of each kind.
+// The number of random inputs of each kind that a test uses.
 inline int draw_count() { return wants_slow_tests() ? 50000 : 2000; }
 
 inline Values special_values(Format format) {
@@ -123,7 +123,7 @@ std::vector<Stored> evaluate(const char* name, const std::vector<Stored>& x,
   return out;
 }
 
-// Remembers the largest error, and where it was.
+// Tracks the largest error and the inputs that caused it.
 struct Worst {
   Exact error = 0;
   std::string where;

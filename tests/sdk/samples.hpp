@@ -1,4 +1,4 @@
-// Real and complex inputs that search a function's whole range, and the error of a result.
+// Generates real and complex inputs over a function's whole domain, and measures errors.
 #pragma once
 
 #include <complex>
@@ -17,14 +17,14 @@ struct Pairs {
   }
 };
 
-// In units of the last place. A zero must be exact, and every sign right.
+// Returns the error in ULPs. A zero must be exact, and the sign must be right.
 inline Exact error_of(Format format, Exact got, Exact want) {
   const bool wrong_sign = !std::isnan(want) && std::signbit(got) != std::signbit(want);
   const bool missed_zero = want == 0 && got != 0;
   return wrong_sign || missed_zero ? inf : format.error(got, want, want);
 }
 
-// These two take `count` draws of each kind.
+// The next two functions draw `count` inputs of each kind.
 inline Pairs single_inputs(Format format, int count) {
   Pairs inputs;
   Draws draws;

@@ -1,4 +1,4 @@
-// Replaces every form of operator new, since a sanitizer has its own of any that is left out.
+// Replaces every form of operator new, because a sanitizer would supply any form that is left out.
 #include "support/allocations.hpp"
 
 #include <malloc.h>
@@ -18,7 +18,7 @@ std::atomic<int64_t> live_blocks = 0;
 std::atomic<int64_t> live_bytes = 0;
 std::atomic<bool (*)()> refusal = nullptr;
 
-// Relaxed, so that counting hides no race from the thread sanitizer.
+// Relaxed ordering adds no synchronisation that could hide a race from the thread sanitizer.
 void add(std::atomic<int64_t>& count, int64_t change) {
   count.fetch_add(change, std::memory_order_relaxed);
 }

@@ -1,5 +1,5 @@
-// Counts operator new, and can make it fail. A program that wants it lists allocations.cpp among
-// its sources. It covers the core and the packs too, as they share the operator with the program.
+// Counts calls of operator new, and can make them fail. To use it, add allocations.cpp to a test's
+// sources. The core and the packs share the program's operator new, so they are counted too.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ struct HeapUse {
 };
 HeapUse heap_use();
 
-// An allocation fails whenever `refuses` returns true. Null ends that.
+// An allocation fails whenever `refuses` returns true. Pass null to stop refusing.
 void refuse_allocations(bool (*refuses)());
 
 }  // namespace oprack::test

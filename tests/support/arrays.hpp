@@ -15,7 +15,7 @@ using Shape = std::vector<int64_t>;
 // Row-major values of one dtype.
 class Array {
  public:
-  // With no values it holds zeros, and with one it repeats that. Each is rounded to the dtype.
+  // No values give zeros, and a single value fills the array. Values are rounded to the dtype.
   Array(Dtype dtype, Shape shape, const std::vector<Number>& values = {});
 
   Dtype dtype() const { return dtype_; }
@@ -25,7 +25,7 @@ class Array {
   void set(int64_t index, Number value);
   std::vector<Number> values() const;
 
-  // For exact bits, and integers past 2^53.
+  // Raw access, for exact bits and for integers above 2^53.
   template <class T>
   T* data() {
     return reinterpret_cast<T*>(bytes_.data());
@@ -42,7 +42,7 @@ class Array {
   std::vector<char> bytes_;
 };
 
-// Each part is drawn on its own. A seed gives the same values with every standard library.
+// Real and imaginary parts are independent. The values do not depend on the standard library.
 Array uniform_array(Dtype dtype, const Shape& shape, uint64_t seed, double low = -1,
                     double high = 1);
 Array normal_array(Dtype dtype, const Shape& shape, uint64_t seed);
@@ -60,11 +60,11 @@ inline constexpr Order all_orders[] = {Order::row_major, Order::column_major, Or
                                        Order::shifted,   Order::padded,       Order::gapped,
                                        Order::backwards};
 
-// A tensor on the device under test, amid guard bytes.
+// A tensor on the device under test, surrounded by guard bytes.
 class Placed {
  public:
   explicit Placed(const Array& values, Order order = Order::row_major);
-  // For an output. It is filled with bytes that read as NaN, so an unwritten element shows.
+  // Makes an output, filled with bytes that read as NaN so that an unwritten element is caught.
   Placed(Dtype dtype, const Shape& shape, Order order = Order::row_major);
 
   const Tensor& tensor() const { return tensor_; }
@@ -86,7 +86,7 @@ Array read(const Tensor& tensor);
 double epsilon_of(Dtype dtype);
 
 // Checks |got - want| <= atol + rtol |want| for each element, and names the first that fails.
-// NaN must meet NaN, and an infinity the same infinity.
+// NaN matches only NaN, and an infinity matches only the same infinity.
 bool check_close(const Array& got, const std::vector<Number>& want, double rtol = 0,
                  double atol = 0);
 

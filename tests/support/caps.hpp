@@ -1,4 +1,4 @@
-// Shows that something is quick and small with no clock: it runs in a child process, under caps.
+// Bounds an action's time and memory without timing it, by running it in a child under rlimits.
 #pragma once
 
 #include <sys/resource.h>
@@ -17,7 +17,7 @@ namespace oprack::test {
 
 inline bool is_sanitized() { return __asan_init != nullptr || __tsan_init != nullptr; }
 
-// A sanitizer maps memory as it pleases, so under one only time is capped, and more loosely.
+// A sanitizer reserves vast address ranges, so it gets no memory limit and a looser time limit.
 inline void cap_this_process(rlim_t more_mebibytes, rlim_t seconds) {
   const auto cap = [](auto resource, rlim_t most) {
     const rlimit limit{most, most};
@@ -30,8 +30,8 @@ inline void cap_this_process(rlim_t more_mebibytes, rlim_t seconds) {
   cap(RLIMIT_CORE, 0);
 }
 
-// Gives "done", or the message of the error that `action` throws, or how the child died.
-// `action` may not use doctest, nor an accelerator.
+// Returns "done", or the message of the error that `action` throws, or how the child died.
+// `action` must not use doctest or an accelerator.
 inline std::string outcome_under_caps(const std::function<void()>& action,
                                       rlim_t more_mebibytes = 64, rlim_t seconds = 10) {
   int ends[2] = {};

@@ -1,4 +1,4 @@
-// Watches a device's memory, and lends it a host's allocator.
+// Measures a device's memory use, and supplies a host allocator for tests.
 #pragma once
 
 #include <atomic>
