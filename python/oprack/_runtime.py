@@ -78,7 +78,6 @@ def trim() -> None:
 
     Later calls plan again, and fused functions are traced again.
     """
-    _native.drop_traces()
     _native.trim()
 
 

@@ -7,6 +7,7 @@
 namespace oprack::python {
 
 using internal::Key;
+using internal::LruCache;
 
 inline void add_operand(Key& key, const Operand& operand) {
   key.add_layout(operand.kind == Kind::absent ? nullptr : &operand.layout);
@@ -19,22 +20,11 @@ inline internal::CacheBudget& plan_budget() {
   return budget;
 }
 
-// A cache of small values that hold Python objects. Use it only with the GIL.
-template <class Value>
-class Cache : public internal::LruCache<Value> {
- public:
-  explicit Cache(size_t capacity) : internal::LruCache<Value>(budget(), capacity) {}
-
-  void add(const Key& key, std::shared_ptr<Value> value) {
-    constexpr uint64_t typical_bytes = 16 << 10;
-    internal::LruCache<Value>::add(key, std::move(value), typical_bytes);
-  }
-
- private:
-  static internal::CacheBudget& budget() {
-    static auto& shared = *new internal::CacheBudget(256 << 20);
-    return shared;
-  }
-};
+// The caches whose values hold Python objects, such as traces, share this budget. Destroying such a
+// value needs the GIL, and so does every use of these caches.
+inline internal::CacheBudget& object_budget() {
+  static auto& budget = *new internal::CacheBudget(128 << 20, 4);
+  return budget;
+}
 
 }  // namespace oprack::python

@@ -8,6 +8,7 @@ namespace oprack::python {
 namespace {
 
 constexpr size_t most_uploaded_numbers = 256;
+constexpr uint64_t uploaded_number_bytes = 1024;  // a tensor object, and PyTorch's smallest block
 
 struct UploadedNumber {
   nb::object tensor;
@@ -138,7 +139,7 @@ void Frame::place_number(Operand& number) {
       oprack_stream_is_capturing(stream_handle())) {
     return upload_to_pytorch(*pytorch_, number);
   }
-  static auto& kept = *new Cache<UploadedNumber>(most_uploaded_numbers);
+  static auto& kept = *new LruCache<UploadedNumber>(object_budget(), most_uploaded_numbers);
   Key key;
   key.add_pointer(stream_);
   add_operand(key, number);
@@ -149,7 +150,8 @@ void Frame::place_number(Operand& number) {
     return;
   }
   upload_to_pytorch(*pytorch_, number);
-  kept.add(key, std::make_shared<UploadedNumber>(UploadedNumber{number.substitute, number.data}));
+  kept.add(key, std::make_shared<UploadedNumber>(UploadedNumber{number.substitute, number.data}),
+           uploaded_number_bytes);
 }
 
 void Frame::allocate(Operand& output, const Layout& layout) {

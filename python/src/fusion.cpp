@@ -12,12 +12,6 @@
 namespace oprack::python {
 namespace {
 
-// The traces of all functions share this budget. They hold Python objects, so it needs the GIL.
-internal::CacheBudget& trace_budget() {
-  static auto& budget = *new internal::CacheBudget(256 << 20, 4);
-  return budget;
-}
-
 // The addresses from a tensor's lowest byte to one past its highest.
 std::pair<intptr_t, intptr_t> extent_in_memory(const Operand& operand) {
   const Layout& layout = operand.layout;
@@ -246,7 +240,7 @@ class FusedCallee : public Callee {
       : name_(std::move(name)),
         parameters_(std::move(parameters)),
         parameter_names_(texts_in(parameters_)),
-        programs_(trace_budget(), capacity) {}
+        programs_(object_budget(), capacity) {}
 
   size_t cache_size() const override { return programs_.size(); }
 
@@ -341,7 +335,7 @@ class FusedCallee : public Callee {
   const std::string name_;
   const nb::tuple parameters_;
   const std::vector<const char*> parameter_names_;
-  internal::LruCache<Program> programs_;
+  LruCache<Program> programs_;
   // A weak reference to the last type whose objects were keyed by address, such as that of `self`.
   nb::object object_type_;
 };
@@ -349,7 +343,6 @@ class FusedCallee : public Callee {
 }  // namespace
 
 void define_fusion(nb::module_& module) {
-  module.def("drop_traces", [] { trace_budget().clear(); });
   module.def("attach_fused", [](nb::handle callable, const char* name, const nb::tuple& parameters,
                                 size_t capacity) {
     attach(callable, std::make_shared<FusedCallee>(name, parameters, capacity));

@@ -2,6 +2,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "cache.hpp"
 #include "callable.hpp"
 #include "operand.hpp"
 
@@ -83,6 +84,7 @@ void rescan() {
 
 void trim() {
   const Runtime& own = runtime();
+  object_budget().clear();
   const WithoutGil unlocked;
   own.trim();
 }

@@ -235,7 +235,7 @@ class OperatorCallee : public Callee {
 
   const Signature signature_;
   const Routing routing_;
-  internal::LruCache<const Planned> plans_{plan_budget(), most_plans};
+  LruCache<const Planned> plans_{plan_budget(), most_plans};
 };
 
 // Infers shapes: takes (dtype, shape) pairs in place of tensors, and returns such a pair for each

@@ -36,7 +36,17 @@ def fused_shapes():
         assert doubled_sum(np.broadcast_to(1.0, length)) == 2 * length
 
 
-@pytest.mark.parametrize("calls", [windows, fused_shapes])
+@oprack.fuse
+def plus_ones(x):
+    return x + np.ones(x.shape)
+
+
+def fused_constants():
+    for length in range(1_000_000, 1_064_000, 1000):
+        assert plus_ones(np.broadcast_to(1.0, length))[-1] == 2
+
+
+@pytest.mark.parametrize("calls", [transforms, windows, fused_shapes, fused_constants])
 def test_ever_new_sizes_keep_bounded_memory_which_trim_gives_back(calls):
     oprack.trim()
     before = resident_bytes()

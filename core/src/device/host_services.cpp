@@ -13,6 +13,22 @@ Context& context_of(const oprack_host* host) { return device_of(host).context();
 
 }  // namespace
 
+void PlanningTally::add(const void* owner, uint64_t bytes) {
+  // An estimate that is too low is better than failing after the allocation has succeeded.
+  oprack_error ignored;
+  if (innermost_) sdk::guard(&ignored, [&] { innermost_->bytes_by_owner_[owner] = bytes; });
+}
+
+void PlanningTally::remove(const void* owner) noexcept {
+  if (innermost_) innermost_->bytes_by_owner_.erase(owner);
+}
+
+uint64_t PlanningTally::bytes() const {
+  uint64_t total = 0;
+  for (const auto& [owner, bytes] : bytes_by_owner_) total += bytes;
+  return total;
+}
+
 oprack_host host_services(Device& device) {
   oprack_host table{};
   table.struct_size = sizeof table;
@@ -41,10 +57,11 @@ oprack_host host_services(Device& device) {
   table.allocate = [](const oprack_host* host, uint64_t bytes, void** memory, oprack_error* error) {
     return sdk::guard(error, [&] {
       *memory = device_of(host).memory().allocate_by_address(bytes);
-      PlanningTally::add(bytes);
+      PlanningTally::add(*memory, bytes);
     });
   };
   table.free = [](const oprack_host* host, void* memory) {
+    PlanningTally::remove(memory);
     oprack_error error;
     if (sdk::guard(&error, [&] { device_of(host).memory().free_by_address(memory); }) !=
         OPRACK_OK) {

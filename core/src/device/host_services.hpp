@@ -1,6 +1,7 @@
 // The table of services that the core lends to packs and drivers.
 #pragma once
 
+#include <map>
 #include <utility>
 
 #include "oprack/abi/host.h"
@@ -21,15 +22,15 @@ class PlanningTally {
   PlanningTally& operator=(const PlanningTally&) = delete;
   ~PlanningTally() { innermost_ = outer_; }
 
-  static void add(uint64_t bytes) {
-    if (innermost_) innermost_->bytes_ += bytes;
-  }
-  uint64_t bytes() const { return bytes_; }
+  // `owner` is a block or a nested plan. One that is freed while planning does not count.
+  static void add(const void* owner, uint64_t bytes);
+  static void remove(const void* owner) noexcept;
+  uint64_t bytes() const;
 
  private:
   static inline thread_local PlanningTally* innermost_ = nullptr;
   PlanningTally* outer_;
-  uint64_t bytes_ = 0;
+  std::map<const void*, uint64_t> bytes_by_owner_;
 };
 
 // A table that offers only `setting`. The CPU's driver opens with it, before any device exists.

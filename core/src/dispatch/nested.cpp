@@ -58,7 +58,7 @@ void plan_nested(Device& device, const oprack_nested_request* given, oprack_plan
     call.set_attributes(request.attributes, request.attribute_count);
   });
   auto plan = make_plan(*registry, device, call, {.workspace_limit = request.workspace_limit});
-  PlanningTally::add(plan->held_bytes());
+  PlanningTally::add(plan.get(), plan->held_bytes());
   planned.workspace_bytes = plan->workspace_bytes();
   planned.plan = plan.release();
 }
@@ -76,7 +76,11 @@ NestedCalls nested_call_services() {
       static_cast<const Plan*>(planned)->execute_nested(sdk::at_current_size(given));
     });
   };
-  return {plan, launch, [](void* planned) { delete static_cast<Plan*>(planned); }};
+  const auto destroy = [](void* planned) {
+    PlanningTally::remove(planned);
+    delete static_cast<Plan*>(planned);
+  };
+  return {plan, launch, destroy};
 }
 
 }  // namespace oprack::core

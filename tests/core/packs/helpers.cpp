@@ -73,6 +73,7 @@ class Table {
   explicit Table(const Request& request) {
     const int64_t bytes = request.integer("bytes");
     const std::string_view home = request.text("home");
+    request.host().allocate(bytes);  // a temporary, which the plan does not keep
     if (home == "device") on_device_ = request.host().allocate(bytes);
     if (home == "member") member_.assign(bytes, 1);
     if (home == "nested") {
