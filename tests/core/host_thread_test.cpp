@@ -65,7 +65,7 @@ TEST_CASE("a runtime starts, plans and runs large calls on a stack of 64 KiB") {
 
     for (const Tensor& input : {x, x.slice(1, 0, side, 2)}) {
       const Operation sum(owner, "elementwise.reduce", {input}, {}, {{"modes", "ij->j"}});
-      for (const uint64_t limit : {OPRACK_NO_WORKSPACE_LIMIT, uint64_t{64} << 10}) {
+      for (const uint64_t limit : {OPRACK_NO_WORKSPACE_LIMIT, uint64_t{0}}) {
         if (limit != OPRACK_NO_WORKSPACE_LIMIT && !device().is_cpu()) continue;
         const Tensor sums(x.device(), OPRACK_F32, {input.shape()[1]});
         Plan(sum, x.device(), {.workspace_limit = limit}).execute({input.data()}, {sums.data()});

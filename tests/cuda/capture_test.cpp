@@ -146,31 +146,64 @@ TEST_SUITE("gpu") {
   }
 
   TEST_CASE("planning, allocating, copying and freeing leave a capture intact") {
-    const auto busy_work = [] {
-      const Runtime other({.settings = {"cache_dir=" + scratch_folder()}});
-      const Device gpu = other.device("cuda");
-      const Tensor a = filled(gpu, {200, 200}, 1);
-      CHECK(is_all(other.call("blas.gemm", {a, a}, {}, {.kernel = "cublas"}), 200));
-      CHECK(is_all(CompiledGraph(doublings(other), gpu).run({a})[0], 256));
-      const Plan patient(Operation(other, "blas.gemm", {a, a}), gpu, {OPRACK_SEARCH_PATIENT});
-      other.call("signal.hann", {}, {{"n", 1000}}, {.out = {filled(gpu, {1000}, 0)}});
-      other.trim();
-      runtime().trim();
+    std::optional<Runtime> other;
+    Tensor a;
+    const auto gemm = [&](const char* kernel) {
+      CHECK(is_all(other->call("blas.gemm", {a, a}, {}, {.kernel = kernel}), 200));
     };
+    const std::pair<const char*, std::function<void()>> steps[] = {
+        {"opening",
+         [&] {
+           other.emplace(Options{.settings = {"cache_dir=" + scratch_folder()}}).device("cuda");
+         }},
+        {"copying",
+         [&] {
+           a = filled(other->device("cuda"), {200, 200}, 1);
+         }},
+        {"a compiled kernel", [&] { gemm("general"); }},
+        {"cuBLASLt", [&] { gemm("cublas"); }},
+        {"a graph",
+         [&] {
+           const CompiledGraph compiled(doublings(*other), a.device());
+           const auto y = compiled.prepare({a});
+           compiled.run_into({a}, y);
+           CHECK(is_all(y[0], 256));
+         }},
+        {"a patient search",
+         [&] {
+           Plan(Operation(*other, "blas.gemm", {a, a}), a.device(), {OPRACK_SEARCH_PATIENT});
+         }},
+        {"a table",
+         [&] {
+           other->call("signal.hann", {}, {{"n", 99}}, {.out = {filled(a.device(), {99}, 0)}});
+         }},
+        {"trimming",
+         [&] {
+           other->trim();
+           runtime().trim();
+         }},
+        {"closing", [&] {
+           a = {};
+           other.reset();
+         }}};
     const Tensor x = filled(device(), {100}, 1);
     for (const unsigned flags : {cudaStreamNonBlocking, cudaStreamDefault}) {
-      const Captured captured(
-          device(),
-          [&](const Stream& stream) {
-            runtime().call("elementwise.add", {x, x}, {}, {{x}, &stream});
-            std::thread([&] { CHECK_NOTHROW(busy_work()); }).join();
-            busy_work();
-            runtime().call("elementwise.add", {x, x}, {}, {{x}, &stream});
-          },
-          flags);
-      captured.run();
+      for (const bool is_other_thread : {true, false}) {
+        for (const auto& step : steps) {
+          INFO(std::string(step.first), "; flags ", flags, "; other thread ", is_other_thread);
+          const OwnStream own(flags);
+          const Stream stream(device(), own.native);
+          CHECK_CUDA(cudaStreamBeginCapture(own.native, cudaStreamCaptureModeGlobal));
+          runtime().call("elementwise.add", {x, x}, {}, {{x}, &stream});
+          const auto run = [&] { CHECK_NOTHROW(step.second()); };
+          is_other_thread ? std::thread(run).join() : run();
+          cudaGraph_t graph = nullptr;
+          CHECK(cudaStreamEndCapture(own.native, &graph) == cudaSuccess);
+          if (graph) cudaGraphDestroy(graph);
+        }
+      }
     }
-    CHECK(is_all(x, 16));
+    CHECK(is_all(x, 1));
   }
 
   TEST_CASE("what a capture cannot hold is refused, and the capture goes on") {
@@ -246,6 +279,7 @@ TEST_SUITE("reset") {
     const auto y = compiled.prepare({x});
     const auto add = [&] { runtime().call("elementwise.add", {x, x}, {}, {{x}, &stream}); };
     add();
+    CHECK_CUDA(cudaSetDevice(0));  // CUDA's runtime resets only a device that it has used
     CHECK_CUDA(cudaDeviceReset());
     check_fails(add, OPRACK_DEVICE_ERROR, {"cudaDeviceReset"});
 

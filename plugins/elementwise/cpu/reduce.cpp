@@ -19,14 +19,18 @@ class Reduce {
     tasks_ = host_.task_count(bytes, task_bytes);
     choose_axes();
     const int64_t most_tasks = tasks_;
-    // Narrower tiles need less scratch memory, so they can do without a workspace.
+    // Within a tight workspace limit, give up splitting tiles among tasks, and then narrow the
+    // tiles until their scratch memory fits on the stack.
     for (int64_t limit = tile_bytes; limit >= functions_.value_size; limit /= 2) {
       tasks_ = most_tasks;
       choose_leaves(limit);
-      parts_ = tiles_ < tasks_ ? std::min(sdk::ceil_div(tasks_, tiles_), leaves_) : 1;
-      tasks_ = std::min(tasks_, tiles_ * parts_);
-      lay_out_scratch();
-      if (is_scratch_on_stack() || workspace_bytes() <= request.workspace_limit()) break;
+      for (const int64_t parts :
+           {sdk::ceil_div(most_tasks, std::max<int64_t>(tiles_, 1)), int64_t{1}}) {
+        parts_ = std::max<int64_t>(std::min(parts, leaves_), 1);
+        tasks_ = std::min(most_tasks, tiles_ * parts_);
+        lay_out_scratch();
+        if (workspace_bytes() <= request.workspace_limit()) return;
+      }
     }
   }
 

@@ -1,6 +1,7 @@
 // Opens cuBLASLt, and plans and launches its matrix products.
 #include "cuda/gemm/cublas.hpp"
 
+#include <map>
 #include <numeric>
 
 #include "cuda/common/device_function.hpp"
@@ -15,7 +16,6 @@ namespace oprack::blas::cuda {
 struct CublasLibrary {
   void* shared_object;
   OPRACK_CUBLAS_FUNCTION(create, cublasLtCreate);
-  OPRACK_CUBLAS_FUNCTION(destroy, cublasLtDestroy);
   OPRACK_CUBLAS_FUNCTION(status_text, cublasLtGetStatusString);
   OPRACK_CUBLAS_FUNCTION(init_product, cublasLtMatmulDescInit_internal);
   OPRACK_CUBLAS_FUNCTION(set_product, cublasLtMatmulDescSetAttribute);
@@ -30,7 +30,6 @@ struct CublasLibrary {
   explicit CublasLibrary(void* opened) : shared_object(opened) { expect(create(&handle)); }
   CublasLibrary(const CublasLibrary&) = delete;
   CublasLibrary& operator=(const CublasLibrary&) = delete;
-  ~CublasLibrary() { destroy(handle); }
 
   // By default a failure declines the request, so that planning goes on to the next kernel.
   void expect(cublasStatus_t status, oprack_status otherwise = OPRACK_UNSUPPORTED) const {
@@ -44,15 +43,28 @@ struct CublasLibrary {
   }
 };
 
+// Each CUDA context has one handle, which all runtimes share and which is never destroyed.
+// cublasLtDestroy synchronises the device, and so would invalidate any capture in progress.
 std::shared_ptr<const CublasLibrary> Cublas::library() {
   const std::lock_guard lock(mutex_);
-  if (!library_) {
+  if (library_) return library_;
+  const auto open = [&](const char* name, int major) {
     void* opened = nullptr;
-    sdk::checked(host_.extension<oprack_cuda>(OPRACK_CUDA_EXTENSION).open_library, "cublasLt",
-                 CUBLAS_VER_MAJOR, &opened);
-    library_ = std::make_shared<const CublasLibrary>(opened);
-  }
-  return library_;
+    sdk::checked(host_.extension<oprack_cuda>(OPRACK_CUDA_EXTENSION).open_library, name, major,
+                 &opened);
+    return opened;
+  };
+  using ContextId = unsigned long long;
+  ContextId context = 0;
+  sdk::find_symbol<int(void*, ContextId*)>(open("cuda", 1), "CUDA", "cuCtxGetId")(nullptr,
+                                                                                  &context);
+
+  static std::mutex shared_mutex;
+  static auto& by_context = *new std::map<ContextId, std::shared_ptr<const CublasLibrary>>;
+  const std::lock_guard shared_lock(shared_mutex);
+  auto& shared = by_context[context];
+  if (!shared) shared = std::make_shared<const CublasLibrary>(open("cublasLt", CUBLAS_VER_MAJOR));
+  return library_ = shared;
 }
 
 namespace {
