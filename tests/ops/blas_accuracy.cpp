@@ -158,7 +158,8 @@ double residual(const Matrix& left, const Matrix& right) {
   return largest_of(r);
 }
 
-// The bounds that docs/blas.md gives for a x - I and x a - I.
+// The bounds for a x - I and x a - I. Each side is compared with LAPACK's residuals on that side,
+// which is stricter than docs/blas.md.
 struct ResidualBounds {
   double right, left;
 
