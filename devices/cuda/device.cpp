@@ -51,7 +51,10 @@ void* PrimaryContext::enter() const {
   const Api& cuda = api();
   unsigned long long id = 0;
   const CUresult found = cuda.context_id(context_, &id);
-  if (found != CUDA_ERROR_DEINITIALIZED && (found != CUDA_SUCCESS || id != id_)) [[unlikely]] {
+  // Any other failure, as after a fork or at exit, is left for the next call to report.
+  const bool is_gone = found == CUDA_ERROR_CONTEXT_IS_DESTROYED ||
+                       found == CUDA_ERROR_INVALID_CONTEXT || found == CUDA_ERROR_INVALID_VALUE;
+  if (is_gone || (found == CUDA_SUCCESS && id != id_)) [[unlikely]] {
     sdk::fail(OPRACK_DEVICE_ERROR,
               "the GPU was reset, as by cudaDeviceReset, which destroyed this runtime's memory, "
               "streams and kernels there; create a new runtime");

@@ -169,6 +169,14 @@ TEST_CASE("trimming drops every plan that the host does not rely on") {
   CHECK(calls == 4);
 }
 
+TEST_CASE("a kernel that runs out of memory has returned before the cached plans are dropped") {
+  const Runtime owner = probe_runtime();
+  const int64_t first = table_plan(owner, 1, mebibyte, "device");
+  check_fails([&] { table_plan(owner, 1, int64_t{1} << 50, "guarded"); }, OPRACK_OUT_OF_MEMORY,
+              {"cpu"});
+  CHECK(table_plan(owner, 1, mebibyte, "device") != first);
+}
+
 TEST_CASE("trimmed memory leaves the resident set") {
   if (is_sanitized()) return;  // a sanitizer quarantines freed memory
   const Runtime owner = probe_runtime();

@@ -226,6 +226,22 @@ TEST_SUITE("gpu") {
     CHECK(is_all(x, 2));
   }
 
+  TEST_CASE("a wait that is refused during a capture keeps an earlier data error") {
+    const Tensor zero = filled(device(), {1, 1}, 0);
+    const Tensor out = zero.to(device());
+    const Plan plan(Operation(runtime(), "blas.inverse", {zero}), device());
+    const OwnStream own;
+    const Stream stream(device(), own.native);
+    plan.execute({zero.data()}, {out.data()}, {.stream = &stream});
+    CHECK_CUDA(cudaStreamSynchronize(own.native));
+    CHECK_CUDA(cudaStreamBeginCapture(own.native, cudaStreamCaptureModeGlobal));
+    check_fails([&] { stream.synchronize(); }, OPRACK_INVALID_ARGUMENT, {"being captured"});
+    cudaGraph_t graph = nullptr;
+    CHECK_CUDA(cudaStreamEndCapture(own.native, &graph));
+    CHECK_CUDA(cudaGraphDestroy(graph));
+    check_fails([&] { stream.synchronize(); }, OPRACK_DATA_ERROR, {"blas.inverse"});
+  }
+
   TEST_CASE("each replay of a captured plan reports its bad data") {
     const Tensor zero = filled(device(), {1, 1}, 0);
     const Tensor out = zero.to(device());

@@ -26,6 +26,8 @@ class PlanningTally {
   static void add(const void* owner, uint64_t bytes);
   static void remove(const void* owner) noexcept;
   uint64_t bytes() const;
+  // Whether this thread is inside a kernel's `supports` or `plan`.
+  static bool is_active() { return innermost_ != nullptr; }
 
  private:
   static inline thread_local PlanningTally* innermost_ = nullptr;

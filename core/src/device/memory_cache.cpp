@@ -1,5 +1,5 @@
-// Keeps freed blocks by size class. A loop that repeats its sizes always hits, and may keep up to
-// `limit()`. A program whose sizes keep changing misses, and each miss releases stale blocks.
+// Keeps freed blocks by size class. A loop that repeats a few sizes always hits, and may keep up to
+// `limit()`. A program that goes through many sizes misses, and each miss releases stale blocks.
 #include "device/memory_cache.hpp"
 
 #include <malloc.h>
@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "device/context.hpp"
+#include "device/host_services.hpp"
 #include "oprack/sdk/growth.hpp"
 
 namespace oprack::core {
@@ -156,7 +157,11 @@ void MemoryCache::release_idle() noexcept {
 }
 
 void MemoryCache::empty(Cache cache) noexcept {
-  if (cache == Cache::plans_and_blocks) device_.context().drop_caches();
+  // A kernel that is planning may hold a lock that the destructors of its other plans take. So its
+  // allocation fails, and the planner then drops the plans and asks the kernel again.
+  if (cache == Cache::plans_and_blocks && !PlanningTally::is_active()) {
+    device_.context().drop_caches();
+  }
   device_.wait_quietly();
   release_idle();
 }

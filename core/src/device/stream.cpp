@@ -194,6 +194,11 @@ void Stream::wait_quietly() noexcept {
 }
 
 void Stream::synchronize() {
+  if (may_report_ || is_report_captured_) {
+    // Refuse a capturing stream here, because a failure further down discards the report.
+    const std::lock_guard lock(mutex_);
+    if (!is_out_of_reach()) check_may_wait();
+  }
   if (!may_report_.exchange(false) && !is_report_captured_) return wait();
   const auto read_report = [&] {
     try {

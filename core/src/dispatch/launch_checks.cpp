@@ -4,7 +4,6 @@
 #include <cfloat>
 #include <cmath>
 
-#include "oprack/call_rules.h"
 #include "oprack/sdk/text.hpp"
 
 namespace oprack::core {

@@ -73,6 +73,7 @@ class Table {
   explicit Table(const Request& request) {
     const int64_t bytes = request.integer("bytes");
     const std::string_view home = request.text("home");
+    if (home == "guarded") allocate_undisturbed(request.host(), bytes);
     request.host().allocate(bytes);  // a temporary, which the plan does not keep
     if (home == "device") on_device_ = request.host().allocate(bytes);
     if (home == "member") member_.assign(bytes, 1);
@@ -81,11 +82,25 @@ class Table {
                                 {attribute("bytes", std::to_string(bytes).c_str())}));
     }
   }
+  ~Table() { ++destroyed_count; }
+
   uint64_t held_bytes() const { return member_.size(); }
   void launch(const Launch& launch) const { *launch.output<int64_t>() = number_; }
 
  private:
+  // Stands for a kernel that allocates under a lock which its destructor takes too.
+  static void allocate_undisturbed(const Host& host, int64_t bytes) {
+    const int64_t before = destroyed_count;
+    try {
+      host.allocate(bytes);
+    } catch (const Error&) {
+      if (destroyed_count == before) throw;
+      fail(OPRACK_PACK_ERROR, "a plan was destroyed during an allocation");
+    }
+  }
+
   static inline std::atomic<int64_t> plan_count = 0;
+  static inline std::atomic<int64_t> destroyed_count = 0;
 
   int64_t number_ = plan_count++;
   std::shared_ptr<void> on_device_;
