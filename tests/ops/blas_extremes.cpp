@@ -162,6 +162,21 @@ TEST_CASE("accuracy: badly scaled and nearly singular matrices still invert") {
   }
 }
 
+TEST_CASE("accuracy: NaN below a zero gives NaN, and is not reported as singular") {
+  const Matrix corner = square(2, {0, 1, std::numeric_limits<double>::quiet_NaN(), 1});
+  const auto check = [](const std::vector<Array>& got) {
+    CHECK(count_regular(got[1]) == copies);
+    CHECK(std::ranges::all_of(got[0].values(), [](Number x) { return std::isnan(std::norm(x)); }));
+  };
+  for (const Dtype dtype : blas_dtypes) {
+    for (const auto& [n, first] : places) {
+      const Array a = embedded(dtype, n, first, corner);
+      check_call({"blas.inverse_ex", {a}}, check);
+      check_call({"blas.solve_ex", {a, Array(dtype, {n, 1}, {1})}}, check);
+    }
+  }
+}
+
 struct Range {
   double largest, least_normal, least;
 

@@ -86,6 +86,31 @@ TEST_CASE("asum, nrm2, iamax and dot: long sums and large batches" * doctest::te
                    20'001);
 }
 
+TEST_CASE("long strided sums run on the CPU without a workspace" * doctest::test_suite("large")) {
+  if (!device().is_cpu()) return;
+  // Each element is 1 or 3, so every sum is exact.
+  const auto check = [](const char* op, const std::vector<Shape>& shapes, double want) {
+    INFO(std::string(op));
+    std::vector<Placed> placed;
+    std::vector<Descriptor> descriptors;
+    std::vector<const void*> inputs;
+    for (const Shape& shape : shapes) {
+      const Array values(OPRACK_C128, shape, {inputs.empty() ? 3.0 : 1.0});
+      const Order order = shape.size() > 1 ? Order::column_major : Order::gapped;
+      const Tensor tensor = placed.emplace_back(values, order);
+      descriptors.emplace_back(tensor);
+      inputs.push_back(tensor.data());
+    }
+    const Placed out(shapes.size() > 1 ? OPRACK_C128 : OPRACK_F64, {shapes[0][0]});
+    const Operation operation(runtime(), op, descriptors, {out.tensor()});
+    Plan(operation, device(), {.workspace_limit = 0}).execute(inputs, {out.tensor().data()});
+    check_close(out.read(), std::vector<Number>(shapes[0][0], want));
+  };
+  check("blas.asum", {{32, 20'000}}, 60'000);
+  check("blas.dot", {{16, 20'000}, {20'000}}, 60'000);
+  check("blas.gemv", {{500, 600}, {600}}, 1800);
+}
+
 TEST_CASE("dot: a long sum repeats its bits" * doctest::test_suite("large")) {
   const Placed x(normal_array(OPRACK_F32, {1 << 20}, 1)), y(normal_array(OPRACK_F32, {1 << 20}, 2));
   runs_here([&] {

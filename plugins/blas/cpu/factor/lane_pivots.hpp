@@ -92,7 +92,7 @@ class LanePivots {
   }
 
   // Clears the largest candidates for as long as they are only rounding error, since a row of
-  // smaller scale may hold a true pivot. A lane that is left with 0 is singular.
+  // smaller scale may hold a true pivot. A lane that is left with only zeros is singular.
   template <class Stored>
   [[gnu::noinline]] V search_carefully(LaneView<T> a, int64_t k, Stored stored) {
     for (;;) {
@@ -103,7 +103,8 @@ class LanePivots {
         const auto row = static_cast<int64_t>(found.row[lane]);
         const T pivot = a(row, k).lane(lane);
         if (is_zero(pivot)) {
-          info_[lane] = static_cast<Real>(k + 1);
+          const auto read = [&](int64_t i) { return a(i, k).lane(lane); };
+          if (are_all_zero(k, n_, read)) info_[lane] = static_cast<Real>(k + 1);
         } else if (is_rounding_error(pivot, read_element<T>(stored(lane), origin(row, lane), k))) {
           a(row, k).set_lane(lane, T{});
           has_cleared = true;

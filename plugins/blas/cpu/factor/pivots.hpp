@@ -17,6 +17,14 @@ bool is_rounding_error(T pivot, T given) {
   return magnitude < bound;
 }
 
+// Whether `read(row)` is 0 for each row in [first, end). The searches pass over NaN, so their
+// finding 0 does not prove this.
+template <class Read>
+[[gnu::noinline]] bool are_all_zero(int64_t first, int64_t end, Read read) {
+  while (first < end && is_zero(read(first))) ++first;
+  return first == end;
+}
+
 // Cholesky's test, for real scalars or vectors. NaN fails it.
 template <class T, class Value>
 OPRACK_INLINE auto is_positive_pivot(Value pivot, Value given) {

@@ -16,7 +16,7 @@ class RowSwaps {
 
   // `input` must keep its values until the last pivot is chosen.
   RowSwaps(const Matrix& input, int64_t n, int32_t* scratch)
-      : input_(input), partners_(scratch), origins_(scratch + n) {
+      : input_(input), n_(n), partners_(scratch), origins_(scratch + n) {
     std::iota(origins_, origins_ + n, 0);
   }
 
@@ -34,7 +34,8 @@ class RowSwaps {
     for (;;) {
       const int64_t row = find_largest();
       const T pivot = read(row);
-      if (info_ == 0 && is_zero(pivot)) info_ = static_cast<int32_t>(k + 1);
+      if (info_ == 0 && is_zero(pivot) && are_all_zero(k, n_, read))
+        info_ = static_cast<int32_t>(k + 1);
       if (info_ == 0 && is_rounding_error(pivot, given(origins_[row], k))) {
         clear(row);
         continue;
@@ -65,6 +66,7 @@ class RowSwaps {
   }
 
   Matrix input_;
+  int64_t n_;
   int32_t* partners_;  // the row that was swapped with each row
   int32_t* origins_;
   int32_t info_ = 0;

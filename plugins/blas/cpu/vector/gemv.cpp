@@ -25,14 +25,19 @@ class BandedGemv {
     band_ = piece_length(p.m, round_up(ceil_div(p.m, tallest), round), 8);
     bands_ = ceil_div(p.m, band_);
     const double band_cost = cost / static_cast<double>(bands_);
-    if (!splits_rows) team_ = team_for(request.host(), count * bands_, band_cost);
-    share_ = piece_length(p.n, team_.size(), line_bytes);
-    sdk::WorkspaceLayout scratch(line_bytes);
-    scratch.add<T>(band_);
-    terms_offset_ = scratch.add<T>(share_ > block_ ? band_ : 0);
-    x_offset_ = scratch.add<T>(p.x_stride == 1 ? 0 : std::min(share_, block_));
-    share_bytes_ = scratch.bytes();
-    schedule_ = Schedule(team_, count * bands_, band_cost, team_.size() * share_bytes_);
+    // Under a low workspace limit the team shrinks, until its scratch memory fits the stack.
+    int64_t most_threads = splits_rows ? 1 : threads;
+    do {
+      team_ = team_for(request.host(), count * bands_, band_cost, most_threads);
+      share_ = piece_length(p.n, team_.size(), line_bytes);
+      sdk::WorkspaceLayout scratch(line_bytes);
+      scratch.add<T>(band_);
+      terms_offset_ = scratch.add<T>(share_ > block_ ? band_ : 0);
+      x_offset_ = scratch.add<T>(p.x_stride == 1 ? 0 : std::min(share_, block_));
+      share_bytes_ = scratch.bytes();
+      schedule_ = Schedule(team_, count * bands_, band_cost, team_.size() * share_bytes_);
+      most_threads = team_.size() / 2;
+    } while (most_threads > 0 && workspace_bytes() > request.workspace_limit());
   }
 
   uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }

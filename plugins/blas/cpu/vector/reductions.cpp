@@ -213,24 +213,12 @@ class Reduction {
       : problem_(request), steps_(steps), team_(request.host()), schedule_(request.host()) {
     auto& p = problem_;
     if (p.n <= 1) p.x_stride = p.y_stride = 1;
-    const int64_t size = sdk::size_of(p.dtype);
-    const bool is_dense = p.x_stride == 1 && p.y_stride == 1;
-    piece_ = (is_dense ? dense_piece_bytes : gathered_piece_bytes) / size;
     inner_ = p.batch.rank > 0 ? p.batch.shape[p.batch.rank - 1] : 1;
-    const int64_t buffers = is_dense ? 0 : request.input_count();
-    together_ = is_dense && p.n > piece_ ? 1 : std::min(buffers > 1 ? group / 2 : group, inner_);
-    groups_ = ceil_div(inner_, together_);
-    const int64_t items = p.batch.count() / inner_ * groups_;
-    const double cost = cost_of_reading<char>(
-        together_ * request.input_count() * (is_dense ? 1 : 4), p.n * size + 2 * line_bytes);
-    team_ = team_for(request.host(), items, cost);
-    share_ = piece_length(p.n, team_.size(), piece_);
-    const auto halvings = static_cast<int64_t>(std::bit_width<uint64_t>(share_ / piece_));
-    sdk::WorkspaceLayout scratch(line_bytes);
-    scratch.add(buffers * together_ * gathered_piece_bytes);
-    results_offset_ = scratch.add<Partial>((halvings + 1) * together_);
-    share_bytes_ = scratch.bytes();
-    schedule_ = Schedule(team_, items, cost, team_.size() * share_bytes_);
+    // Under a low workspace limit the groups shrink, and then the team, until they fit the stack.
+    divide(request, group, request.host().thread_count());
+    while (workspace_bytes() > request.workspace_limit()) {
+      divide(request, ceil_div(together_, 2), together_ > 1 ? team_.size() : team_.size() / 2);
+    }
   }
 
   uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
@@ -264,6 +252,30 @@ class Reduction {
   }
 
  private:
+  // Plans groups of at most `most_vectors`, and a team of at most `most_threads` for each group.
+  void divide(const sdk::Request& request, int64_t most_vectors, int64_t most_threads) {
+    const auto& p = problem_;
+    const int64_t size = sdk::size_of(p.dtype);
+    const bool is_dense = p.x_stride == 1 && p.y_stride == 1;
+    piece_ = (is_dense ? dense_piece_bytes : gathered_piece_bytes) / size;
+    const int64_t buffers = is_dense ? 0 : request.input_count();
+    together_ = is_dense && p.n > piece_
+                    ? 1
+                    : std::min({buffers > 1 ? group / 2 : group, most_vectors, inner_});
+    groups_ = ceil_div(inner_, together_);
+    const int64_t items = p.batch.count() / inner_ * groups_;
+    const double cost = cost_of_reading<char>(
+        together_ * request.input_count() * (is_dense ? 1 : 4), p.n * size + 2 * line_bytes);
+    team_ = team_for(request.host(), items, cost, most_threads);
+    share_ = piece_length(p.n, team_.size(), piece_);
+    const auto halvings = static_cast<int64_t>(std::bit_width<uint64_t>(share_ / piece_));
+    sdk::WorkspaceLayout scratch(line_bytes);
+    scratch.add(buffers * together_ * gathered_piece_bytes);
+    results_offset_ = scratch.add<Partial>((halvings + 1) * together_);
+    share_bytes_ = scratch.bytes();
+    schedule_ = Schedule(team_, items, cost, team_.size() * share_bytes_);
+  }
+
   // The stride from one vector of a group to the next.
   int64_t step(int operand) const {
     const sdk::Loop& batch = problem_.batch;

@@ -188,19 +188,20 @@ class Inverter {
   }
 
   // Makes the unused row with the largest |re| + |im| the kth pivot row, as LAPACK does. A
-  // candidate that is only rounding error is set to 0 before it can win.
+  // candidate that is only rounding error is set to 0 before it can win. The first NaN wins.
   OPRACK_CORE int32_t choose_pivot(Local column, Local original, int32_t k) const {
     int32_t best = k;
     float best_size = 0;
     for (int32_t i = k; i < given_.n; ++i) {
       const int32_t candidate = peek<int32_t>(row_order, i);
       const float size = size_of(element(column, candidate));
-      if (!(size > best_size)) continue;
+      if (size <= best_size) continue;
       if (size < pivot_threshold(element(original, candidate))) {
         set_element(column, candidate, 0);
       } else {
         best = i;
         best_size = size;
+        if (!(size > 0)) break;
       }
     }
     const int32_t row = peek<int32_t>(row_order, best);
