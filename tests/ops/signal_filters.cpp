@@ -197,6 +197,56 @@ TEST_CASE("small taps are not drowned by large ones") {
   check_each_result(normal_array(OPRACK_C64, {2, 700}, 2), delay, "valid");
 }
 
+// Random signs through a pure delay have the largest errors beside their peaks, and the small
+// samples are about as small as any whose results can be left to the FFT.
+TEST_CASE("the error bound holds in a very long segment" * doctest::test_suite("large") *
+          doctest::skip(is_testing("npu"))) {
+  constexpr int64_t taps = 300'001;
+  Array x = normal_array(OPRACK_F64, {700'000}, 1);
+  for (int64_t i = 0; i < x.size(); ++i) {
+    x.set(i, std::copysign(i % 11 == 0 ? 0.98e-3 : 1, x[i].real()));
+  }
+  Array delay(OPRACK_F64, {taps});
+  delay.set(taps / 2, 1);
+  std::vector<Number> want(x.size() - taps + 1);
+  for (int64_t i = 0; i < std::ssize(want); ++i) want[i] = x[i + taps / 2];
+  const SignalCall call{"convolve", {{"mode", "valid"}}};
+  check_close(call({x, delay}, OPRACK_F64, {std::ssize(want)}).value(), want,
+              8192 * epsilon_of(OPRACK_F64));
+}
+
+// Sets to 0 all but the first `kept` of every `period` values, counting from `offset`.
+Array gated(Array x, int64_t period, int64_t kept, int64_t offset) {
+  for (int64_t i = 0; i < x.size(); ++i) {
+    if ((i + period - offset) % period >= kept) x.set(i, 0);
+  }
+  return x;
+}
+
+TEST_CASE("sparse and zero-padded operands keep every nonzero term") {
+  for (const Dtype dtype : {OPRACK_F32, OPRACK_C128}) {
+    // The spike makes the other results of its segment doubtful.
+    const auto with_spike = [](Array x) {
+      x.set(7, 1e9);
+      return x;
+    };
+    const Array x = normal_array(dtype, {2, 2300}, 1);
+    const Array y = normal_array(dtype, {2, many_taps}, 2);
+    const Array pulses = with_spike(gated(x, 900, 150, 30));
+    check_each_result(pulses, y);
+    check_each_result(with_spike(gated(x, 97, 1, 0)), y, "same");
+    check_each_result(pulses, gated(y, 390, 120, 50));
+    check_each_result(with_spike(x), gated(y, 133, 1, 0), "valid");
+    check_each_result(pulses, gated(y, 57, 2, 0), "same");
+
+    Array infinite = y;
+    infinite.set(100, std::numeric_limits<double>::infinity());
+    check_each_result(pulses, infinite);
+  }
+  check_each_result(gated(normal_array(OPRACK_C64, {1, 9000}, 3), 2900, 3, 5),
+                    gated(normal_array(OPRACK_C64, {1, many_taps}, 4), 5, 2, 0));
+}
+
 TEST_CASE("convolve refuses an empty input") {
   const Placed x(Array(OPRACK_F32, {4}));
   const Placed y(Array(OPRACK_F32, {2, 0}));

@@ -101,11 +101,6 @@ class Capture {
   void* native_ = nullptr;
 };
 
-bool is_on_cuda() {
-  const char* name = std::getenv("OPRACK_TEST_DEVICE");
-  return name != nullptr && std::string_view(name) == "cuda";
-}
-
 Plan plan_of(const char* op, const std::vector<Descriptor>& inputs) {
   return {Operation(runtime(), op, inputs), device()};
 }
@@ -123,7 +118,7 @@ bool works_during_capture(bool is_blocking, const std::function<void()>& action)
 }
 
 TEST_CASE("planning an FFT under CUDA graph capture leaves the capture intact" *
-          doctest::skip(!is_on_cuda())) {
+          doctest::skip(!is_testing("cuda"))) {
   // The first plan loads cuFFT. The odd lengths use the two versions of Bluestein's algorithm.
   for (const bool is_blocking : {false, true}) {
     for (const int64_t n : {4096, 3000, 1009, 20011}) {
@@ -154,7 +149,7 @@ TEST_CASE("planning an FFT under CUDA graph capture leaves the capture intact" *
 }
 
 TEST_CASE("an FFT may be planned or freed while another thread captures" *
-          doctest::skip(!is_on_cuda())) {
+          doctest::skip(!is_testing("cuda"))) {
   for (const bool is_blocking : {false, true}) {
     for (const int64_t n : {4096, 404, 508, 1009, 100003}) {
       INFO("n ", n, is_blocking ? " on a blocking stream" : "");

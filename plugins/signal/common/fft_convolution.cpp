@@ -97,6 +97,7 @@ class FftConvolution : public Pipeline {
                   .lead = lead_,
                   .step = step_,
                   .bins = sdk::extent(responses, -1),
+                  .error_ratio = Repair::error_ratio_of(length_),
                   .batch_rank = batch.rank,
                   .batch_shape = {},
                   .filter_strides = {}};

@@ -40,9 +40,17 @@ struct Repair {
   int64_t lead;    // the number of results that are dropped from the start of a segment
   int64_t step;    // the number of results that are kept after those
   int64_t bins;
+  float error_ratio;  // from `error_ratio_of`
   int batch_rank;
   int64_t batch_shape[OPRACK_MAX_RANK];
   int64_t filter_strides[OPRACK_MAX_RANK];  // counted in filters, and 0 where the batch shares one
+
+  // A segment's largest error, as a fraction of 2^13 epsilon times the sum in `threshold`. It grows
+  // with the logarithm of the length. The worst data known, random signs through a pure delay,
+  // reach about three quarters of it.
+  static float error_ratio_of(int64_t length) {
+    return std::max(std::log2(static_cast<float>(length)) / 3, 4.0F) / 8192;
+  }
 
   OPRACK_HOST_DEVICE int64_t padded_length() const { return (segments - 1) * step + length; }
 
@@ -73,9 +81,10 @@ struct Repair {
   template <class T>
   OPRACK_HOST_DEVICE T threshold(T sample_peak, T response_peak, T result_peak) const {
     if (result_peak == 0 && (sample_peak == 0 || response_peak == 0)) return 0;
-    // The error is taken to be 4 epsilon times the sum below; `floor` accounts for underflow.
+    // `floor` accounts for underflow.
     const T floor = static_cast<T>(length) * static_cast<T>(sizeof(T) == 4 ? FLT_MIN : DBL_MIN);
-    const T least = ((sample_peak + floor) * (response_peak + floor) + result_peak + floor) / 2048;
+    const T least =
+        ((sample_peak + floor) * (response_peak + floor) + result_peak + floor) * error_ratio;
     return least + (least - least);  // turns an infinity into NaN
   }
 };

@@ -3,9 +3,8 @@
 //
 // - A real transform of odd length packs two rows into one complex transform, so a NaN or a large
 //   value in one row spoils the other. Such a transform runs as a complex one instead.
-// - It does not scale, so its sums can overflow where the scaled results would not. A scaled
-// transform
-//   is scaled while it is copied in. Transforms of tiny values are scaled afterwards instead.
+// - It does not scale, so its sums can overflow where the scaled results would not. So the
+//   copy of the input applies the scale. A transform of tiny values is scaled afterwards instead.
 // - Its Bluestein's algorithm is unsafe, so cuda/fft/chirp.hpp takes the lengths that need one.
 #include <optional>
 
