@@ -27,6 +27,7 @@ struct Parts {
   PyObject* new_empty;  // these two are the names of methods
   PyObject* new_full;
   PyObject* empty_like;
+  PyObject* empty_on_cpu;
   PyObject* to_dlpack;
   PyObject* is_grad_enabled;
   PyObject* dispatch_depth;
@@ -111,6 +112,7 @@ void use_pytorch(const nb::dict& parts) {
            interned("new_empty"),
            interned("new_full"),
            part("empty_like"),
+           part("empty_on_cpu"),
            part("to_dlpack"),
            part("is_grad_enabled"),
            part("dispatch_depth"),
@@ -164,6 +166,12 @@ bool read_pytorch(PyObject* object, Operand& operand, bool may_drop_gradient) {
 }
 
 void make_pytorch(const Operand& like, const Layout& layout, Operand& operand) {
+  // Inductor's allocator skips the dispatcher, and so takes half the time of the forms below.
+  if (like.device == cpu() && is_pytorch_type(like.object()) && sdk::element_count(layout) > 0) {
+    return adopt(call_python(torch.empty_on_cpu, tuple_of(sdk::shape_of(layout)),
+                             tuple_of(sdk::strides_of(layout)), pytorch_dtype(layout.dtype)),
+                 operand);
+  }
   // empty_like parses its arguments more quickly than new_empty.
   if (layout.dtype == like.layout.dtype && is_pytorch_type(like.object()) &&
       std::ranges::equal(sdk::shape_of(layout), sdk::shape_of(like.layout)) &&
