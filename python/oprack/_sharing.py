@@ -13,12 +13,11 @@ DLPACK_CUDA_MANAGED = 13
 # Values of DLPack's `stream` argument. NO_STREAM leaves all ordering to the consumer.
 NO_STREAM = -1
 LEGACY_STREAM = 1
-PER_THREAD_STREAM = 2
 
 
 def needing_events(cuda_streams: list[int]) -> list[int]:
-    """Leaves out CUDA's default streams, which the driver orders with oprack's default stream."""
-    return [stream for stream in cuda_streams if stream > PER_THREAD_STREAM]
+    """Leaves out CUDA's legacy stream, the only one that the driver orders with oprack's own."""
+    return [stream for stream in cuda_streams if stream > LEGACY_STREAM]
 
 
 def current_streams(kind: str, index: int) -> list[int]:
@@ -68,7 +67,7 @@ class DlpackLender(Lender):
     def __init__(self, array: Any, label: str, is_written: bool) -> None:
         self._array = array
         self._has_known_stream = is_instance(array, "cupy", "ndarray")
-        self._is_export_fresh = True
+        self._is_export_fresh = True  # The first `prepare` follows this export at once.
         self._stream: dict[str, int] = {}
         device_type, index = array.__dlpack_device__()
         if self._has_known_stream:

@@ -121,7 +121,11 @@ void Frame::note(const Operand& operand) {
 void Frame::find_stream() {
   if (device() == cpu()) return;
   if (pytorch_) stream_ = &pytorch_stream(*pytorch_, passing_stream_);
-  if (has_tensor_) other_streams_.find(device(), stream_, title_);
+  if (!has_tensor_) return;
+  other_streams_.find(device(), stream_, title_);
+  // This cannot wait for the launch. Uploading a number or a plan's tables may reuse memory that
+  // was exported, and that the consumer's queued work still reads.
+  other_streams_.precede(stream_handle());
 }
 
 void Frame::check_may_wait() const {
@@ -188,7 +192,8 @@ void Frame::prepare_other_libraries() {
   }
   // No call into PyTorch may follow this one, as its launch could be overtaken by ours.
   if (pytorch_) drain_pytorch_queue(*pytorch_);
-  other_streams_.precede(stream_handle());
+  // A lender's new export has ordered only the default stream after its library's work.
+  if (must_wait_ && stream_) other_streams_.precede(stream_handle());
 }
 
 nb::object Frame::after_launch(bool as_tuple) {

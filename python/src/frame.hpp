@@ -37,6 +37,7 @@ class Frame {
 
   // Call the remaining functions only after every operand has been added.
   oprack_device* device() const { return first_ ? first_->device : cpu(); }
+  // Also makes the stream wait for other libraries' work, so call it before planning.
   void find_stream();
   // Null for the device's default stream.
   const Stream* stream() const { return stream_; }

@@ -181,6 +181,7 @@ class OperatorCallee : public Callee {
     for (size_t i = 0; i < frame.size(); ++i) add_operand(key, frame[i]);
     AttributeValues attributes(signature_.name.c_str(), signature_.default_scalars);
     signature_.read_attributes(slots, attributes, key);
+    frame.find_stream();
     std::shared_ptr<const Planned> planned = plans_.find(key);
     if (!planned) [[unlikely]] {
       planned = plan(frame, attributes);
@@ -212,7 +213,6 @@ class OperatorCallee : public Callee {
 
   void launch(const Planned& planned, Frame& frame, const oprack_scalar* scalars) const {
     const oprack_schema& schema = signature_.schema;
-    frame.find_stream();
     if (schema.data_error) frame.check_may_wait();
     const void* inputs[OPRACK_MAX_OPERANDS];
     void* outputs[OPRACK_MAX_OPERANDS];

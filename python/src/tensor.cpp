@@ -93,7 +93,7 @@ Handle share(nb::handle object) {
   handle.has_lender = true;
   handle.is_read_only |= nb::cast<bool>(call_python(nb::getattr(handle.owner, "is_read_only")));
   // The data was made on a stream that may no longer be the current one when the handle is used.
-  follow_other_streams(handle.tensor.device());
+  follow_writers(handle);
   return handle;
 }
 

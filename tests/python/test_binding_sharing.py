@@ -179,7 +179,8 @@ def test_an_array_of_an_unknown_library_is_ordered_and_released(share):
     array = Counting(oprack.Tensor(np.ones(3, "f4")).to("npu"))
     shared, is_alive = share(array), weakref.ref(array)
     results = [elementwise.neg(shared) for _ in range(3)]
-    assert Counting.exports == 3
+    # A Tensor's own export may be long past, so it does not serve for the first call.
+    assert Counting.exports == 3 + (shared is not array)
     del array, shared
     assert is_alive() is None
     assert_same(results[-1].numpy(), -np.ones(3, "f4"))

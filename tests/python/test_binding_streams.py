@@ -45,12 +45,14 @@ def test_cupy_on_a_non_blocking_stream(call, is_shared, slow_side, cupy):
             assert y.copy().tolist() == result.numpy().tolist() == [-value] * 8
 
 
-def test_cupy_on_the_per_thread_stream(cupy):
+@pytest.mark.parametrize("slow_side", ["cupy", "oprack"])
+def test_cupy_on_the_per_thread_stream(slow_side, cupy):
+    """The driver orders this stream with the legacy stream, but not with oprack's own."""
     with cupy.cuda.Stream.ptds:
         x = cupy.zeros(8, "f4")
         for value in (1, 2, 3):
+            delay(cupy.cuda.Stream.ptds if slow_side == "cupy" else None)
             x.fill(value)
-            delay(None)
             result = elementwise.neg(x)
             x.fill(99)
             assert cupy.from_dlpack(result).tolist() == [-value] * 8
