@@ -56,6 +56,13 @@ def _instructions(code: CodeType) -> Iterator[_Instruction]:
     """The instructions, in a form that is the same in every version of Python."""
     listed = list(dis.get_instructions(code))
     ends = [each.offset for each in listed[1:]] + [len(code.co_code)]
+    cells = code.co_cellvars + code.co_freevars
+
+    def on_variable(name: str, variable: str, effect: int, offsets: range) -> _Instruction:
+        # From Python 3.13, LOAD_FAST also loads a cell itself, to build a closure.
+        is_closure = name == "LOAD_FAST" and variable in cells
+        return _Instruction("LOAD_CLOSURE" if is_closure else name, variable, effect, offsets)
+
     effect = 0
     for each, end in zip(listed, ends):
         name, offsets = each.opname.replace("_BORROW", ""), range(each.offset, end)
@@ -63,8 +70,10 @@ def _instructions(code: CodeType) -> Iterator[_Instruction]:
         if name in _IGNORED:
             continue
         if name in ("LOAD_FAST_LOAD_FAST", "STORE_FAST_LOAD_FAST"):
-            yield _Instruction(name.removesuffix("_LOAD_FAST"), each.argval[0], effect - 1, offsets)
-            yield _Instruction("LOAD_FAST", each.argval[1], 1, offsets)
+            yield on_variable(name.removesuffix("_LOAD_FAST"), each.argval[0], effect - 1, offsets)
+            yield on_variable("LOAD_FAST", each.argval[1], 1, offsets)
+        elif name == "LOAD_FAST":
+            yield on_variable(name, each.argval, effect, offsets)
         elif each.opcode in dis.hasjrel or each.opcode in dis.hasjabs:
             yield _Instruction("JUMP", None, effect, offsets)
         elif name == "BINARY_OP" and each.argrepr == "[]":

@@ -165,7 +165,8 @@ class Fused(_native.Callable):
         # Deciding before the trace spares the function's side effects a second run.
         if found.is_opaque and needs_gradient(found.tensors):
             return self._plain(found.guards + gradient_guards(found.tensors), found.arguments)
-        self._run(trace, traced)
+        with found.watching(trace):
+            self._run(trace, traced)
         guards = found.guards + mode_guards(trace)
         is_guarded = found.are_guarded(trace)
         tensors = found.tensors + trace.captured_tensors

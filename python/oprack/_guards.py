@@ -14,8 +14,9 @@ import enum
 import inspect
 import numbers
 import operator
+import sys
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -69,6 +70,11 @@ class _TensorRead(NamedTuple):
     consumer: range
     is_transposed: bool
 
+    def received(self, trace: Trace[Any]) -> list[int]:
+        """The ids of the outside tensors that the consumer has given to the trace."""
+        sites = ((id(self.code), offset) for offset in self.consumer)
+        return [each for site in sites for each in trace.receipts.get(site, ())]
+
 
 def _package_of(value: object) -> str:
     name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
@@ -88,12 +94,21 @@ def _is_method(value: Any) -> bool:
 def _is_constant(value: object, containers: tuple[type, ...] = (tuple,)) -> bool:
     if isinstance(value, containers):
         return all(_is_constant(item, containers) for item in value)  # type: ignore[attr-defined]
+    if is_instance(value, "numpy", "void"):
+        return False  # A record is a view of its array.
     return (
         value is None
         or isinstance(value, numbers.Number | str | bytes | range | slice | enum.Enum)
         or any(is_instance(value, "numpy", name) for name in ("generic", "dtype"))
         or any(is_instance(value, "torch", name) for name in ("device", "dtype"))
     )
+
+
+def _runs_python_code(constant: object, path: list[Access]) -> bool:
+    """Whether the path begins with a method or property, as of an enum or a named tuple."""
+    if not path or not path[0].is_attribute:
+        return False
+    return isinstance(inspect.getattr_static(constant, path[0].key, None), FunctionType | property)
 
 
 def _is_pure(value: object) -> bool:
@@ -157,6 +172,47 @@ class Dependencies:
     def tensors(self) -> list[Any]:
         return [read.tensor for read in self._tensor_reads]
 
+    @contextlib.contextmanager
+    def watching(self, trace: Trace[Any]) -> Iterator[None]:
+        """Checks that every run of an outside tensor's consumer gives a tensor to the trace.
+
+        One such run is not enough: `scale(x) / scale(1)[0]` runs one instruction on a traced value
+        and on a number. The check needs `sys.settrace`. If a debugger holds that, nothing is checked
+        and the function is traced on every call.
+        """
+        if self.is_opaque or not self._tensor_reads or sys.gettrace():
+            self.is_opaque |= bool(self._tensor_reads)
+            yield
+            return
+        consumers = {(id(read.code), read.consumer.start): read for read in self._tensor_reads}
+        codes = {code for code, _ in consumers}
+        counts: dict[tuple[int, int], int] = {}  # Of receipts, before the instruction's last run.
+
+        def check(site: tuple[int, int]) -> None:
+            count = len(consumers[site].received(trace))
+            self.is_opaque |= counts.get(site) == count
+            counts[site] = count
+
+        def on_event(frame: Any, event: str, _: object) -> Any:
+            if id(frame.f_code) not in codes:
+                return None
+            if event == "call":
+                # Naming this function here would make a cycle, which would keep the tensors alive.
+                frame.f_trace, frame.f_trace_opcodes = sys.gettrace(), True
+            elif event == "opcode" and (site := (id(frame.f_code), frame.f_lasti)) in consumers:
+                check(site)
+            return frame.f_trace
+
+        # Python 3.12 reports opcodes only if some frame has asked for them before `settrace`.
+        sys._getframe().f_trace_opcodes = True
+        sys.settrace(on_event)
+        try:
+            yield
+        finally:
+            sys.settrace(None)
+        for site in consumers:
+            check(site)
+
     def are_guarded(self, trace: Trace[Any]) -> bool:
         """Whether the guards cover all that the trace depends on.
 
@@ -164,13 +220,12 @@ class Dependencies:
         """
         if self.is_opaque or trace.has_tensor_attribute:
             return False
-        receipts = trace.receipts
         explained = set()
-        for tensor, code, consumer, is_transposed in self._tensor_reads:
-            received = [each for at in consumer for each in receipts.get((id(code), at), ())]
-            if not (received if is_transposed else id(tensor) in received):
+        for read in self._tensor_reads:
+            received = read.received(trace)
+            if not (received if read.is_transposed else id(read.tensor) in received):
                 return False
-            explained.update(received if is_transposed else [id(tensor)])
+            explained.update(received if read.is_transposed else [id(read.tensor)])
         # Beside outside tensors, any other tensor may have been computed from them.
         return not explained or explained.issuperset(trace.captured)
 
@@ -282,7 +337,7 @@ class Dependencies:
     def _follow(self, value: Any, read: Read, summary: Summary) -> None:
         """Guards each step of the read's path from `value`, and judges what it arrives at."""
         path = read.path
-        while not _is_constant(value):
+        while not _is_constant(value) or _runs_python_code(value, path):
             if not path and read.target:
                 return self._assign(value, read, summary)
             if is_tensor(value):

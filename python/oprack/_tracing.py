@@ -200,6 +200,9 @@ class Trace(Generic[V]):
 
     def copy(self, of: V) -> V:
         """A value with memory of its own. It needs no step, as nothing overwrites a name."""
+        if of._memory.is_input:
+            # The copy may be read after an update, which must then not be written in place.
+            self.loop_shapes.add(None)
         return self._value_type(self, self.read(of, "x")._name, of._spec, of._library)
 
     def update(self, target: V, result: V) -> None:

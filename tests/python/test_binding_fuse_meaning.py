@@ -212,6 +212,17 @@ def test_updates_beside_other_reads(function, dtype):
     np.testing.assert_array_equal(fused, plain)
 
 
+def test_a_copy_keeps_the_old_values_in_a_graph_of_several_kernels():
+    @oprack.fuse(options="fusion=0")
+    def step(p):
+        old = +p
+        p += 1
+        return old * 2
+
+    p = np.ones(2)
+    assert (step(p).tolist(), p.tolist()) == ([2, 2], [2, 2])
+
+
 def test_updates_with_out_and_on_oprack_tensors():
     increase, p, out = oprack.fuse(lambda p: operator.iadd(p, 1) * 2), np.zeros(2), np.zeros(2)
     assert increase(p, out=out) is out

@@ -1,8 +1,10 @@
 """A fused function sees changes to whatever it reads besides its tensor arguments."""
 
+import enum
 import gc
 import operator
 import random
+import sys
 import weakref
 
 import numpy as np
@@ -33,6 +35,13 @@ def uses_of(w):
             x = x @ v + layer.bias
         return x
 
+    def on_a_number_too(x):
+        for factor in (2.0, x):
+            y = factor * w
+            if factor is not x:
+                corner = y[1, 1]
+        return y * corner
+
     table, layers = {"w": w}, [Filter(w), Filter(w)]
     return [
         (lambda x: x @ w + w * x - (w - x) / 2, True),
@@ -51,6 +60,8 @@ def uses_of(w):
         (lambda x: sum(x * v * v[0, 0] for v in table.values()), False),
         (lambda x: x * blas.gemm(w, w), False),
         (through_alias, False),
+        (lambda x: helper(x) * helper(1.0)[1, 1], False),
+        (on_a_number_too, False),
     ]
 
 
@@ -109,6 +120,33 @@ def test_variables_that_are_rebound(monkeypatch):
     monkeypatch.delitem(globals(), "GAIN")
     with pytest.raises(NameError, match="GAIN"):
         fused(X)
+
+
+def test_values_that_only_look_constant(monkeypatch):
+    class Mode(enum.Enum):
+        LOUD = 1
+
+        def gain(self):
+            return GAIN
+
+    records = np.zeros(1, [("gain", "f8")])
+    record = records[0]
+    functions = [lambda x: x * Mode.LOUD.gain(), lambda x: x * record["gain"]]
+    for fused in map(oprack.fuse, functions):
+        for records["gain"] in (2, 3):
+            monkeypatch.setitem(globals(), "GAIN", records["gain"].item())
+            assert_same(fused(X), X * GAIN)
+
+
+def test_a_debugger_keeps_its_trace_function():
+    fused, seen = oprack.fuse(lambda x: x * X), []
+    previous = sys.gettrace()
+    sys.settrace(debugger := lambda frame, *_: seen.append(frame.f_code))
+    try:
+        assert_same(fused(X), X * X)
+        assert sys.gettrace() is debugger and fused.__wrapped__.__code__ in seen
+    finally:
+        sys.settrace(previous)
 
 
 def test_a_list_that_changes():
