@@ -24,7 +24,7 @@ class TopK {
   uint64_t workspace_bytes() const { return rows_.workspace_bytes(); }
 
   void launch(const Launch& launch) const {
-    rows_.for_each(launch, [&](int64_t row, int64_t* places) {
+    rows_.for_each(launch, [&](RowIndex row, int64_t* places) {
       select(x_.row(launch, row), values_.row(launch, row), indices_.row(launch, row), places);
     });
   }

@@ -43,11 +43,11 @@ class Reverse {
 
   void launch(const Launch& launch) const {
     const auto gain = static_cast<T>(gain_.value(launch).real);
-    rows_.for_each(launch, [&](int64_t row, T* copy) {
+    rows_.for_each(launch, [&](RowIndex row, T* copy) {
       const Row<const T> x = x_.row(launch, row);
       for (int64_t i = 0; i < x.size; ++i) copy[i] = x[i];
       for (int64_t i = 0; i < x.size; ++i) y_.row(launch, row)[i] = gain * copy[x.size - 1 - i];
-      sums_.element(launch, row) = std::accumulate(copy, copy + x.size, T{});
+      sums_.row(launch, row)[0] = std::accumulate(copy, copy + x.size, T{});
     });
   }
 

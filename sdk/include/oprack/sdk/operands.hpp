@@ -19,6 +19,12 @@ struct Row {
   T& operator[](int64_t index) const { return first[index * stride]; }
 };
 
+// One iteration of a loop over the leading `loop_rank` axes, counted in row-major order.
+struct RowIndex {
+  int64_t number;
+  int loop_rank;
+};
+
 // An input if `T` is const, and an output if not. Use it through `In` and `Out`.
 template <class T>
 class TypedOperand {
@@ -42,14 +48,15 @@ class TypedOperand {
     }
   }
 
-  // Rows are counted in row-major order over every axis but the last.
-  Row<T> row(const Launch& launch, int64_t index) const {
-    return {data(launch) + offset_of(layout_, index, 1), extent(layout_, -1), stride(layout_, -1)};
-  }
-
-  // For an operand that has one element for each row, such as the sums of the rows.
-  T& element(const Launch& launch, int64_t index) const {
-    return data(launch)[offset_of(layout_, index)];
+  // An operand that has only loop axes, such as the sums of the rows, gives a row of one element.
+  Row<T> row(const Launch& launch, RowIndex index) const {
+    const int core_rank = layout_.rank - index.loop_rank;
+    if (core_rank != 0 && core_rank != 1) {
+      fail(OPRACK_PACK_ERROR, "the pack reads rows of an operand with ", core_rank, " core axes");
+    }
+    T* const first = data(launch) + offset_of(layout_, index.number, core_rank);
+    if (core_rank == 0) return {first, 1, 0};
+    return {first, extent(layout_, -1), stride(layout_, -1)};
   }
 
  private:

@@ -15,6 +15,7 @@ class RowLoop {
   // elements of scratch memory, and takes about as long as `passes` copies of it would.
   RowLoop(const Request& request, const Layout& rows, int64_t scratch_count = 0, int64_t passes = 1)
       : count_(element_count(rows, 1)),
+        loop_rank_(rows.rank - 1),
         team_(request.host(), std::min(std::max<int64_t>(count_, 1),
                                        request.host().task_count(element_count(rows) * passes,
                                                                  Team::least_task_work))),
@@ -24,17 +25,18 @@ class RowLoop {
   // The kernel returns this as its own `workspace_bytes`.
   uint64_t workspace_bytes() const { return team_.size() * scratch_bytes_; }
 
-  // Calls `body(row, scratch)` for the index of each row.
+  // Calls `body(row, scratch)` with the RowIndex of each row.
   template <class Body>
   void for_each(const Launch& launch, Body body) const {
     team_.share(count_, [&](int64_t begin, int64_t end, int slot) {
       auto* const scratch = array_at<Scratch>(launch.workspace(), slot * scratch_bytes_);
-      for (int64_t row = begin; row < end; ++row) body(row, scratch);
+      for (int64_t row = begin; row < end; ++row) body(RowIndex{row, loop_rank_}, scratch);
     });
   }
 
  private:
   int64_t count_;
+  int loop_rank_;
   Team team_;
   int64_t scratch_bytes_;
 };
