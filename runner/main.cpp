@@ -1,4 +1,7 @@
 // The oprack command: finds the subcommand, starts a runtime, and turns errors into exit statuses.
+#include <cstdlib>
+#include <filesystem>
+
 #include "commands/command.hpp"
 #include "terminal/output.hpp"
 
@@ -79,10 +82,23 @@ const Command& find_command(const std::vector<Command>& commands, const std::str
               hint.empty() ? "; the commands are " + sdk::join(names) : hint);
 }
 
+// The core only warns of such a folder, and would run the installed packs in its place.
+void check_pack_folders(const Options& options) {
+  for (std::string folder : options.pack_paths) {
+    if (folder == "~" || folder.starts_with("~/")) {
+      folder.replace(0, 1, sdk::or_empty(std::getenv("HOME")));
+    }
+    std::error_code problem;
+    const std::filesystem::directory_iterator entries(folder, problem);
+    if (problem) wrong_usage("--pack-path: cannot search ", folder, ": ", problem.message());
+  }
+}
+
 // A bad setting is wrong usage only if it comes from the command line. To find out, the runtime is
 // started again without the command line's settings.
 Runtime start_runtime(const CommandLine& line) {
   Options options = runtime_options(line);
+  check_pack_folders(options);
   try {
     return Runtime(options);
   } catch (const Error& error) {

@@ -3,7 +3,6 @@
 
 #include <unistd.h>
 
-#include "oprack/call_rules.h"
 #include "terminal/output.hpp"
 
 namespace oprack::runner {
@@ -54,10 +53,6 @@ void check_usage(const Call& call, const Named& named) {
   if (oprack_call_check_arguments(&schema, inputs, attributes) != OPRACK_OK) {
     wrong_usage(call.op, ": ", oprack_last_error());
   }
-}
-
-oprack_call_input form_of(const std::string& text) {
-  return detail::result_of<oprack_call_input>(oprack_call_input_parse, text.c_str());
 }
 
 // A bit for each attribute that is a number written as a float.
@@ -165,6 +160,10 @@ PreparedCall prepare(const Call& call, Device device, const CommandLine& line,
                                    prepared.outputs().front().dtype()));
   });
   return prepared;
+}
+
+oprack_call_input form_of(const std::string& text) {
+  return detail::result_of<oprack_call_input>(oprack_call_input_parse, text.c_str());
 }
 
 std::vector<Tensor> read_tensors(std::vector<TensorArgument> arguments, const oprack_schema* schema,

@@ -3,6 +3,7 @@
 
 #include "call/call.hpp"
 #include "commands/command.hpp"
+#include "oprack/call_rules.h"
 
 namespace oprack::runner {
 
@@ -43,6 +44,9 @@ struct TensorArgument {
   std::string label;  // for messages
   std::string text;   // empty if the tensor is left out
 };
+
+// Whether a tensor's text is numbers with no dtype, and of which kind.
+oprack_call_input form_of(const std::string& text);
 
 // Reads the tensors onto the CPU. Literals get their dtypes from oprack_call_number_dtype(), for
 // which `schema` may be null.

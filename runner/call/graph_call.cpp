@@ -40,10 +40,11 @@ GraphCall::GraphCall(const CommandLine& line, const Runtime& runtime, Device dev
     if (given && given.mapped().empty()) wrong_usage(file_, ": ", name, " has no value");
     tensors.push_back({sdk::concat(file_, ": ", name), given ? given.mapped() : ""});
   }
-  inputs_ = read_tensors(std::move(tensors), nullptr, seed_from(line), runtime);
+  inputs_ = read_tensors(tensors, nullptr, seed_from(line), runtime);
   try {
     prepare();
   } catch (const Error& error) {
+    if (error.status() == OPRACK_INVALID_DTYPE && prepare_widened(tensors)) return;
     // The core's message names the step that needs the missing argument.
     if (!is_complete) wrong_usage(error.what());
     throw;
@@ -78,7 +79,30 @@ Graph GraphCall::load() const {
   return graph;
 }
 
+bool GraphCall::prepare_widened(const std::vector<TensorArgument>& arguments) {
+  for (const Dtype real : {OPRACK_F64, OPRACK_I64}) {
+    try {
+      for (size_t i = 0; i < arguments.size(); ++i) {
+        const std::string& text = arguments[i].text;
+        if (text.empty()) return false;
+        const oprack_call_input form = form_of(text);
+        if (form.form == OPRACK_INPUT_TENSOR) return false;
+        if (form.form == OPRACK_INPUT_FLOAT && real == OPRACK_I64) return false;
+        const Dtype dtype = sdk::is_complex_dtype(form.dtype) ? Dtype{OPRACK_C128} : real;
+        inputs_[i] = parse_tensor(runtime_.device(), text, {.literal_dtype = dtype});
+      }
+      prepare();
+      return true;
+    } catch (const Error&) {
+      continue;  // If no dtype fits, the caller reports the error for the default one.
+    }
+  }
+  return false;
+}
+
 void GraphCall::prepare() {
+  attributes_.clear();
+  placed_.clear();
   for (const auto& [name, value] : parameters_) attributes_.emplace_back(name.c_str(), value);
   for (const Tensor& input : inputs_) placed_.push_back(placed_on(device_, input));
   outputs_ = compiled_.prepare(placed_, {attributes_, &stream_});

@@ -38,6 +38,9 @@ class GraphCall {
   GraphCall(const GraphCall& like, const Graph& graph);
   Graph load() const;
   void prepare();
+  // If all the inputs are numbers with no dtype, tries them in 64 bits, which typed constants may
+  // need. Returns whether the graph is then prepared.
+  bool prepare_widened(const std::vector<TensorArgument>& arguments);
 
   const Runtime& runtime_;
   Device device_;

@@ -109,6 +109,23 @@ TEST_CASE("a folder that the user names wins over a newer version from a later s
   unsetenv("XDG_DATA_HOME");
 }
 
+TEST_CASE("a broken pack that the user names is not replaced by an installed one") {
+  const fs::path folder = install("answer_1", fs::path(scratch_folder()) / "answer");
+  const std::string installed = "installed_pack_path=" + built_pack("answer_2").string();
+  SUBCASE("no manifest") { fs::remove(folder / "pack.toml"); }
+  SUBCASE("an empty manifest") { fs::resize_file(folder / "pack.toml", 0); }
+  SUBCASE("no library") {
+    fs::remove(library_in(folder));
+    CHECK(answer_of(Runtime(isolated({folder}, {.settings = {installed, "pin=answer@1.2"}}))) == 2);
+  }
+  for (const fs::path& named : {folder, folder.parent_path()}) {
+    const Runtime owner(isolated({named}, {.settings = {installed}}));
+    check_fails([&] { answer_of(owner); }, OPRACK_NOT_FOUND, {"half-copied"});
+    CHECK_HOLDS(why_skipped(owner, 1), "comes first");
+  }
+  CHECK(answer_of(Runtime(isolated({folder, built_pack("answer_2")}))) == 2);
+}
+
 TEST_CASE("a folder that cannot be read gives the cause") {
   const fs::path root = scratch_folder();
   const fs::path folder = install("answer_1", root / "answer");

@@ -52,6 +52,20 @@ class GraphTest(RunnerTest):
         self.assertEqual(self.call("scale.toml 0.5 1,3:i32"), "y: f32 2\n[0.5, 1.5]\n")
         self.assertIn("gain times counts", self.oprack("explain scale.toml 0.5 1,3:i32"))
 
+    @cpu_only
+    def test_numbers_widen_to_meet_typed_constants(self) -> None:
+        for dtype in ("f32", "i64", "f64"):
+            (self.folder / "f.toml").write_text(
+                f'inputs = ["x", "y"]\noutputs = "z"\nconstants.two = "2:{dtype}"\nstep = [\n'
+                '{op = "elementwise.mul", inputs = ["y", "two"], output = "p"},\n'
+                '{op = "elementwise.sub", inputs = ["x", "p"], output = "z"}]'
+            )
+            self.call("f.toml 10 1 -o z.npy --check")
+            self.assertEqual(self.load("z.npy").item(), 8)
+        self.call("f.toml 0.1 0 -o z.npy")
+        self.assertEqual(self.load("z.npy").item(), 0.1)
+        self.assert_fails("run f.toml 10:f32 1", 1, "x is f32 and y is f64")
+
     def test_bench_and_profiling(self) -> None:
         line = f"super_kernel.toml rand:f16:1024 rand:f16:1024 --device {DEVICE}"
         result = self.json(f"bench {line} --time 0 --repeats 3")

@@ -35,6 +35,12 @@ class ListTest(RunnerTest):
         self.assertEqual(skipped, {"math", "broken"})
         self.assert_holds(self.oprack("list packs --pack-path packs"), "skipped: ", "taken from")
 
+    def test_an_installed_pack_never_stands_in_for_a_named_one(self) -> None:
+        self.assert_fails("run math.sin 0 --pack-path mistyped", 2, "mistyped", "No such file")
+        shutil.copytree(BUILD / "lib/oprack/packs/math", self.folder / "packs/math")
+        next((self.folder / "packs/math").glob("*.so")).unlink()
+        self.assert_fails("run math.sin 0 --pack-path packs", 1, "packs/math", "half-copied")
+
     def test_deleting_a_pack_removes_just_its_operators(self) -> None:
         everything = self.operators()
         (self.folder / "bin").mkdir()

@@ -34,7 +34,8 @@ bool has_libraries(const fs::path& folder) {
                      [](const fs::path& entry) { return entry.extension() == ".so"; });
 }
 
-// A subfolder that cannot be read, or has only libraries, is listed so that the cause is reported.
+// A folder that has only libraries, or a subfolder that cannot be read, is listed so that the cause
+// is reported.
 std::vector<fs::path> pack_folders_in(const fs::path& folder, std::error_code& problem) {
   const fs::file_type own = manifest_type(folder);
   if (own != fs::file_type::not_found && own != fs::file_type::none) return {folder};
@@ -42,6 +43,7 @@ std::vector<fs::path> pack_folders_in(const fs::path& folder, std::error_code& p
   std::erase_if(found, [](const fs::path& at) {
     return manifest_type(at) == fs::file_type::not_found && !has_libraries(at);
   });
+  if (found.empty() && has_libraries(folder)) return {folder};
   return found;
 }
 
@@ -85,15 +87,15 @@ void skip_losers(std::vector<Pack>& packs, const std::vector<Source>& sources) {
   }
 }
 
-// A user who names a broken pack would otherwise run an installed copy without knowing it.
-void report_replaced_packs(const std::vector<Pack>& packs, const std::vector<Source>& sources,
-                           const std::vector<size_t>& broken, const Log& log) {
+// A user who names a broken pack would otherwise run a later source's copy without knowing it.
+void skip_replacements(std::vector<Pack>& packs, const std::vector<Source>& sources,
+                       const std::vector<size_t>& broken) {
   for (const size_t i : broken) {
     for (size_t j = i + 1; j < packs.size(); ++j) {
       if (packs[j].name != packs[i].name || !packs[j].skipped.empty() || sources[j] == sources[i])
         continue;
-      log.write(OPRACK_LOG_WARNING, "the pack in ", packs[j].folder.native(),
-                " is used in place of ", packs[i].folder.native(), ", because ", packs[i].skipped);
+      packs[j].skipped = sdk::concat("the copy in ", packs[i].folder.string(),
+                                     " comes first on the pack path, although it cannot be used");
     }
   }
 }
@@ -124,8 +126,10 @@ Discovery discover_packs(const Settings& settings, const Log& log) {
          problem ? std::vector<fs::path>() : pack_folders_in(real_folder, problem)) {
       if (!seen.insert(at).second) continue;
       Pack& pack = found.packs.emplace_back(read_pack(at, log));
-      if (!pack.skipped.empty()) broken.push_back(sources.size());
-      if (pack.skipped.empty()) pack.skipped = exclusion(pack, settings);
+      // A version that the settings exclude would not have run, even if it were whole.
+      std::string excluded = pack.version.empty() ? "" : exclusion(pack, settings);
+      if (!pack.skipped.empty() && excluded.empty()) broken.push_back(sources.size());
+      if (pack.skipped.empty()) pack.skipped = std::move(excluded);
       sources.push_back(source);
     }
     const bool is_named = source != Source::installation;
@@ -138,8 +142,8 @@ Discovery discover_packs(const Settings& settings, const Log& log) {
     log.write(is_named || !real_folder.empty() ? OPRACK_LOG_WARNING : OPRACK_LOG_INFO,
               found.problems.back());
   }
+  skip_replacements(found.packs, sources, broken);
   skip_losers(found.packs, sources);
-  report_replaced_packs(found.packs, sources, broken, log);
   report_absent_packs(found.packs, settings, log);
   for (const Pack& pack : found.packs) {
     log.write(pack.skipped.empty() ? OPRACK_LOG_DEBUG : OPRACK_LOG_INFO, "pack ", pack.name, " in ",
