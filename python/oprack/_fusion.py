@@ -20,7 +20,7 @@ from oprack import _native, _tracing, _values
 from oprack._dtypes import Spec
 from oprack._guards import Dependencies, Guard
 from oprack._program import Program, References, program_of
-from oprack._pytorch_guards import gradient_guards, is_under_autocast, mode_guards, needs_gradient
+from oprack._pytorch_guards import gradient_guards, mode_guards, needs_gradient
 from oprack._tensor import Tensor
 from oprack._traced import Traced
 from oprack._tracing import Trace
@@ -90,12 +90,15 @@ class Fused(_native.Callable):
             keywords = sorted(kwargs, key=lambda name: order.get(name, last))
             values = (*traced[0], *(traced[1][name] for name in keywords))
             inputs = [value._name for value in values if isinstance(value, Traced)]
-            self._run(trace, traced)
+            with Dependencies(self._function, *traced, on_death=lambda _: None).watching(trace):
+                self._run(trace, traced)
             self._write(Path(path), trace, inputs)
 
     def _write(self, path: Path, trace: Trace[Traced], inputs: list[str]) -> None:
         if trace.updated:
             raise TypeError(f"{self.__name__} updates an argument, which a graph file cannot do")
+        if mode := trace.unfollowed_mode:
+            raise TypeError(f"{self.__name__} runs under {mode}, which a graph file cannot follow")
         program_of(trace, self._options)  # The core checks the graph before any file is written.
         files = {}
         for tensor, value, _ in trace.captured.values():
@@ -170,7 +173,7 @@ class Fused(_native.Callable):
         guards = found.guards + mode_guards(trace)
         is_guarded = found.are_guarded(trace)
         tensors = found.tensors + trace.captured_tensors
-        if is_under_autocast(trace) or (not is_guarded and needs_gradient(tensors)):
+        if trace.unfollowed_mode or (not is_guarded and needs_gradient(tensors)):
             return self._plain(guards + gradient_guards(tensors), found.arguments)
         program = program_of(trace, self._options)
         if not is_guarded:
@@ -185,7 +188,7 @@ class Fused(_native.Callable):
         arguments = self._references[previous].arguments
         self._run(trace, traced)
         tensors = trace.captured_tensors
-        if is_under_autocast(trace) or needs_gradient(tensors):
+        if trace.unfollowed_mode or needs_gradient(tensors):
             return self._plain(mode_guards(trace) + gradient_guards(tensors), arguments)
         program = program_of(trace, self._options, previous)
         if program.graph is previous.graph:
@@ -197,10 +200,11 @@ class Fused(_native.Callable):
         return program, program
 
     def _divert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Runs the plain function: inside another trace, or when PyTorch must see each step."""
+        """Runs the plain function: inside another trace, or when the library must see each step."""
         if kwargs.pop("out", None) is not None:
             raise TypeError(
-                f"{self.__name__}: out= cannot be used with traced values, gradients or autocast"
+                f"{self.__name__}: out= cannot be used with traced values, gradients, autocast "
+                "or numpy.errstate"
             )
         result = self._function(*args, **kwargs)
         return tuple(result) if isinstance(result, list) else result
@@ -321,9 +325,26 @@ class Graph:
                 f"({', '.join(self.parameters)}), but was given {len(args)} by position and "
                 f"({', '.join(kwargs)}) by name"
             )
-        inputs = (kwargs[name] for name in self.inputs[len(args) :])
-        texts = (_tracing.value_text(kwargs[name], title, name) for name in self.parameters)
-        return self._runner(*args, *inputs, *texts, out=out)
+        inputs = (*args, *(kwargs[name] for name in self.inputs[len(args) :]))
+        texts = [_tracing.value_text(kwargs[name], title, name) for name in self.parameters]
+        if inputs and not hasattr(inputs[0], "__dlpack__") and all(map(_values.is_number, inputs)):
+            return self._call_on_numbers(inputs, texts, out)
+        return self._runner(*inputs, *texts, out=out)
+
+    def _call_on_numbers(self, numbers: Sequence[Any], texts: list[str], out: Any) -> Any:
+        """The numbers share their natural dtype, which widens to f64 if the steps refuse it."""
+        import numpy
+
+        def call(dtype: Any) -> Any:
+            return self._runner(*(numpy.array(x, dtype) for x in numbers), *texts, out=out)
+
+        natural = numpy.result_type(*numbers)
+        try:
+            return call(natural)
+        except TypeError:
+            if natural == (wide := numpy.result_type(natural, numpy.float64)):
+                raise
+        return call(wide)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Graph, (self.path,)

@@ -21,7 +21,7 @@ from functools import partial
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from oprack import _bytecode, _native
+from oprack import _bytecode, _native, _refusals
 from oprack._bytecode import Access, Read, Summary
 from oprack._dtypes import is_instance
 from oprack._operator import Operator
@@ -174,13 +174,14 @@ class Dependencies:
 
     @contextlib.contextmanager
     def watching(self, trace: Trace[Any]) -> Iterator[None]:
-        """Checks that every run of an outside tensor's consumer gives a tensor to the trace.
+        """Watches the function run, for `_refusals` and to check its reads of outside tensors.
 
-        One such run is not enough: `scale(x) / scale(1)[0]` runs one instruction on a traced value
-        and on a number. The check needs `sys.settrace`. If a debugger holds that, nothing is checked
-        and the function is traced on every call.
+        Every run of such a tensor's consumer must give a tensor to the trace. One run is not
+        enough: `scale(x) / scale(1)[0]` runs one instruction on a traced value and on a number.
+        The check needs `sys.settrace`. If a debugger holds that, nothing is checked, and a function
+        that reads an outside tensor is traced on every call.
         """
-        if self.is_opaque or not self._tensor_reads or sys.gettrace():
+        if sys.gettrace():
             self.is_opaque |= bool(self._tensor_reads)
             yield
             return
@@ -193,12 +194,13 @@ class Dependencies:
             self.is_opaque |= counts.get(site) == count
             counts[site] = count
 
-        def on_event(frame: Any, event: str, _: object) -> Any:
-            if id(frame.f_code) not in codes:
+        def on_event(frame: Any, event: str, argument: object) -> Any:
+            if not _refusals.is_users_frame(frame):
                 return None
+            _refusals.note_event(trace, frame, event, argument)
             if event == "call":
                 # Naming this function here would make a cycle, which would keep the tensors alive.
-                frame.f_trace, frame.f_trace_opcodes = sys.gettrace(), True
+                frame.f_trace, frame.f_trace_opcodes = sys.gettrace(), id(frame.f_code) in codes
             elif event == "opcode" and (site := (id(frame.f_code), frame.f_lasti)) in consumers:
                 check(site)
             return frame.f_trace
@@ -209,7 +211,10 @@ class Dependencies:
         try:
             yield
         finally:
-            sys.settrace(None)
+            if sys.gettrace() is on_event:
+                sys.settrace(None)
+            else:  # The function has started a debugger.
+                self.is_opaque |= bool(self._tensor_reads)
         for site in consumers:
             check(site)
 
@@ -328,11 +333,11 @@ class Dependencies:
                 shared = {name: variables[name] for name in inner.co_freevars if name in variables}
                 self._visit_code(inner, function, shared)
 
-    def _global(self, function: FunctionType, name: str) -> object:
+    def _global(self, function: Any, name: str) -> object:
         if name in function.__globals__:
             return self._fetch(function.__globals__, Access(False, name))
         self.guards.append(Guard(partial(operator.contains, function.__globals__, name), False))
-        return function.__builtins__[name]  # type: ignore[attr-defined]
+        return function.__builtins__[name]
 
     def _follow(self, value: Any, read: Read, summary: Summary) -> None:
         """Guards each step of the read's path from `value`, and judges what it arrives at."""

@@ -26,7 +26,7 @@ class References:
 class Program:
     """What the extension needs to run one kind of call; see python/src/fusion.cpp."""
 
-    graph: _native.Graph | None  # None if PyTorch must run the plain function.
+    graph: _native.Graph | None  # None if the plain function must run.
     tensors: Sequence[str] = ()  # The graph's names for the tensor arguments, then for `captured`.
     outputs: Sequence[str] = ()  # Names for messages: the results, then the updated arguments.
     gives_tuple: bool = False

@@ -36,15 +36,15 @@ def library_of(tensor: object) -> Library:
     return Library.OTHER if hasattr(tensor, "__iadd__") else Library.IMMUTABLE
 
 
-def array_type(library: Library) -> Any:
-    """The library's array class. NumPy's serves for the libraries that imitate it."""
+def may_have_attribute(library: Library, name: str) -> bool:
+    """Whether the library's arrays have the attribute. Those of an unknown library may have any."""
     if library is Library.OPRACK:
-        return Tensor
+        return hasattr(Tensor, name)
     if library is Library.TORCH:
-        return sys.modules["torch"].Tensor
+        return hasattr(sys.modules["torch"].Tensor, name)
     import numpy
 
-    return numpy.ndarray
+    return library is not Library.NUMPY or hasattr(numpy.ndarray, name)
 
 
 def is_whole(dtype: str) -> bool:

@@ -3,6 +3,8 @@
 import pkgutil
 import re
 import sys
+import weakref
+from functools import partial
 from typing import Any
 
 import torch
@@ -48,6 +50,9 @@ require(
     "torch._C._len_torch_dispatch_stack",
     "torch._is_functional_tensor",
     "torch.Tensor._is_zerotensor",
+    "torch.Tensor._lazy_clone",
+    "torch.UntypedStorage._share_fd_cpu_",
+    "torch.UntypedStorage._share_filename_cpu_",
     "torch.autograd.forward_ad._current_level",
     "torch.utils._python_dispatch._is_in_torch_dispatch_mode",
 )
@@ -144,6 +149,45 @@ def current_stream(tensor: Any) -> tuple[int, bool]:
     return _current_stream(tensor)[1:]
 
 
+class _ExportedStorage:
+    """Keeps a CPU storage's present memory alive, for the views that hold its address.
+
+    PyTorch moves that memory to resize it, or to share it between processes. It refuses to resize a
+    storage that has had a NumPy view. Sharing goes through two methods of the storage object, which
+    are overridden while this object lives.
+    """
+
+    _MOVES = ("_share_fd_cpu_", "_share_filename_cpu_")
+
+    def __init__(self, storage: Any) -> None:
+        self._storage = storage
+        self._old_memory: list[Any] = []
+        for name in self._MOVES:
+            setattr(storage, name, partial(type(self)._move, weakref.proxy(self), name))
+        self._bytes = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
+        self._bytes.numpy()
+
+    def __del__(self) -> None:
+        for name in self._MOVES:
+            vars(self._storage).pop(name, None)
+
+    def _move(self, name: str) -> Any:
+        try:
+            # A copy-on-write clone copies nothing, and is a second owner of the allocation.
+            owners = [] if self._storage.is_shared() else [self._bytes._lazy_clone()]
+        except RuntimeError as error:
+            raise RuntimeError(
+                "this storage cannot move to shared memory, as an oprack.Tensor has exported its "
+                "address; delete that Tensor and its views, or share a clone"
+            ) from error
+        result = getattr(type(self._storage), name)(self._storage)
+        self._old_memory += owners
+        return result
+
+
+_exported: weakref.WeakValueDictionary[int, _ExportedStorage] = weakref.WeakValueDictionary()
+
+
 class TensorLender(Lender):
     """The PyTorch tensor behind an oprack.Tensor.
 
@@ -156,8 +200,16 @@ class TensorLender(Lender):
         self._alias = tensor.detach()
         self._storage = self._alias.untyped_storage()
         self._storage_bytes = self._storage.nbytes()
+        self._export: _ExportedStorage | None = None
+        # A tensor that needs a gradient already was shared under no_grad, which acts as detach().
+        self._watched = self._alias if tensor.requires_grad else tensor
 
     def address(self) -> int:
+        if self._watched.requires_grad and torch.is_grad_enabled():
+            raise TypeError(
+                "oprack.Tensor: the PyTorch tensor that it shares needs a gradient, which would be "
+                "lost; give it a plain tensor, such as data.detach()"
+            )
         if self._storage.nbytes() < self._storage_bytes:
             raise ValueError("oprack.Tensor: the PyTorch storage that it shares has been shrunk")
         address: int = self._alias.data_ptr()
@@ -175,9 +227,9 @@ class TensorLender(Lender):
         torch.autograd.graph.increment_version(self._alias)
 
     def note_export(self) -> None:
-        # PyTorch refuses to resize a storage that has had a NumPy view.
-        if self._alias.device.type == "cpu" and self._storage.resizable():
-            self._alias.new_empty(0, dtype=torch.uint8).set_(self._storage).numpy()
+        if self._export is None and self._alias.device.type == "cpu":
+            key = id(self._storage)
+            self._export = _exported[key] = _exported.get(key) or _ExportedStorage(self._storage)
 
 
 def empty(spec: Spec, device: Any) -> Any:

@@ -21,13 +21,6 @@ def gradient_guards(tensors: Iterable[Any]) -> list[Guard]:
     return [Guard(partial(getattr, x, "requires_grad"), x.requires_grad) for x in leaves]
 
 
-def is_under_autocast(trace: Trace[Any]) -> bool:
-    """Whether autocast would change the dtype of a step of the plain function."""
-    return trace.depends_on_autocast and sys.modules["torch"].is_autocast_enabled(
-        trace.pytorch_device_type
-    )
-
-
 def mode_guards(trace: Trace[Any]) -> list[Guard]:
     if not trace.pytorch_device_type:
         return []

@@ -4,18 +4,20 @@ Each gives what it would give on the array that the value stands for, or raises 
 have strict dtype rules, so promotion inserts casts.
 """
 
+import functools
 import math
 import operator
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar, cast
 
-from oprack import _operator, _promotion, _values
+from oprack import _operator, _promotion, _refusals, _values
 from oprack._dtypes import is_instance
 from oprack._promotion import Library, is_whole, real_part
 from oprack._tracing import Value
 
 _Function = Callable[[Any, Any], Any]
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 _OPERATORS: dict[_Function, str] = {
     operator.add: "elementwise.add",
@@ -38,6 +40,20 @@ _OPERATORS: dict[_Function, str] = {
 _LOGICAL = (operator.and_, operator.or_, operator.xor)
 _SCALING = (operator.mul, operator.truediv)
 _NORMAL_F16 = (2.0**-14, 65504.0)
+
+
+def _refusing(method: _Method) -> _Method:
+    """Makes the method's errors fail the trace, since the real array might not raise them."""
+
+    @functools.wraps(method)
+    def wrapper(self: Value, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return method(self, *args, **kwargs)
+        except Exception as error:
+            self._trace.refuse(error)
+            raise
+
+    return cast(_Method, wrapper)
 
 
 def _apply(name: str, *args: Any) -> "Traced":
@@ -117,7 +133,10 @@ def _combine(function: _Function, left: Any, right: Any) -> "Traced":
         raise TypeError(f"{trace.title}: // is traced for integers only, not for {dtype}")
     if library is Library.TORCH:
         is_reciprocal = function is operator.truediv and not isinstance(operands[0], Traced)
-        trace.depends_on_autocast |= is_reciprocal or function in (operator.matmul, operator.pow)
+        if is_reciprocal or function in (operator.matmul, operator.pow):
+            trace.depends_on_autocast = True
+            if sys.modules["torch"].is_autocast_enabled(trace.pytorch_device_type):
+                trace.unfollowed_mode = "torch.autocast"
         if dtype == "f16" and _needs_f32(function, operands, trace.title):
             wide = (_converted(x, "f32", False) for x in operands)
             return _cast(_apply(_OPERATORS[function], *wide), dtype)
@@ -145,9 +164,9 @@ def _update(function: _Function, target: "Traced", other: object) -> "Traced":
 def _methods(function: _Function) -> Any:
     """The forward, reflected and in-place methods for a binary operator."""
     return (
-        lambda self, other: _combine(function, self, other),
-        lambda self, other: _combine(function, other, self),
-        lambda self, other: _update(function, self, other),
+        _refusing(lambda self, other: _combine(function, self, other)),
+        _refusing(lambda self, other: _combine(function, other, self)),
+        _refusing(lambda self, other: _update(function, self, other)),
     )
 
 
@@ -191,14 +210,17 @@ class Traced(Value):
         _methods(comparison)[0] for comparison in _promotion.COMPARISONS
     )
 
+    @_refusing
     def __invert__(self) -> "Traced":
         if self._spec.dtype != "bool":
             raise TypeError(f"{self._trace.title}: ~ is traced for bool only, not {self.dtype}")
         return _apply("elementwise.logical_not", self)
 
+    @_refusing
     def __neg__(self) -> "Traced":
         return _apply("elementwise.neg", self)
 
+    @_refusing
     def __pos__(self) -> "Traced":
         if self._library is Library.TORCH:
             return self
@@ -206,6 +228,7 @@ class Traced(Value):
         copy._is_scalar = self._library is Library.NUMPY and not self.shape
         return copy
 
+    @_refusing
     def __abs__(self) -> "Traced":
         return _apply("elementwise.abs", self)
 
@@ -214,6 +237,7 @@ class Traced(Value):
         view._is_scalar = self._is_scalar and not view.shape
         return view
 
+    @_refusing
     def permute(self, *axes: int) -> "Traced":
         """Axis i of the view is axis axes[i] of this value."""
         order = [axis + self.ndim if axis < 0 else axis for axis in axes]
@@ -229,6 +253,7 @@ class Traced(Value):
     def mT(self) -> "Traced":
         return self.permute(*range(self.ndim - 2), -1, -2)
 
+    @_refusing
     def reshape(self, *shape: Any) -> "Traced":
         """A view, so the call fails if the strides would need a copy. One extent may be -1."""
         extents = list(shape[0] if len(shape) == 1 and isinstance(shape[0], Iterable) else shape)
@@ -240,6 +265,7 @@ class Traced(Value):
             raise ValueError(f"a tensor of shape {self.shape} cannot be reshaped to {shape}")
         return self._view("view.reshape", extents, shape=extents)
 
+    @_refusing
     def __getitem__(self, index: Any) -> "Traced":
         parts = list(index) if isinstance(index, tuple) else [index]
         for at, part in enumerate(parts):
@@ -258,9 +284,11 @@ class Traced(Value):
                 view = view._view("view.slice", shape, axis=axis, **given)
         return view
 
+    @_refusing
     def __setitem__(self, index: object, value: object) -> NoReturn:
         raise TypeError(f"{self._trace.title}: assignment to a slice cannot be traced")
 
+    @_refusing
     def _refuse_value(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError(
             f"a traced value has no data while {self._trace.title} is traced, so only oprack's "
@@ -271,22 +299,24 @@ class Traced(Value):
 
     def __getattr__(self, name: str) -> NoReturn:
         """An AttributeError would make `hasattr` deny what the real array has."""
-        if not name.startswith("_") and hasattr(_promotion.array_type(self._library), name):
-            raise TypeError(f"{self._trace.title}: .{name} cannot be traced; use oprack.ops")
+        caller = sys._getframe(1)
+        # Libraries probe for private names, so those are refused only if the user spells them out.
+        spelled = (*caller.f_code.co_names, *caller.f_code.co_consts)
+        is_asked = not name.startswith("_") or (
+            _refusals.is_users_frame(caller) and name in spelled
+        )
+        if is_asked and _promotion.may_have_attribute(self._library, name):
+            message = f"{self._trace.title}: .{name} cannot be traced; use oprack.ops"
+            raise self._trace.refuse(TypeError(message))
         raise AttributeError(f"a traced value has no attribute {name!r}")
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """`isinstance` reads this before it answers False, which is wrong for an array class."""
         caller = sys._getframe(1)
-        names = caller.f_code.co_names
-        asks_for_array = "isinstance" in names and ("ndarray" in names or "Tensor" in names)
         is_ours = caller.f_globals.get("__package__") in ("oprack", "oprack.torch")
-        if asks_for_array and "Traced" not in names and not is_ours:
-            raise TypeError(
-                f"{self._trace.title}: a traced value is not an array or tensor, so isinstance "
-                "would mislead; test for oprack.Traced too"
-            )
+        if not is_ours and _refusals.asks_for_array(caller.f_code, "isinstance", "__class__"):
+            raise self._trace.refuse(_refusals.misleading(self._trace.title, "isinstance"))
         return Traced
 
     @classmethod

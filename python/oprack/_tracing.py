@@ -62,6 +62,7 @@ class Value(_values.Diverting):
 
 
 V = TypeVar("V", bound=Value)
+E = TypeVar("E", bound=Exception)
 
 
 class Captured(NamedTuple):
@@ -91,6 +92,16 @@ def _calling_site() -> tuple[int, int]:
     return id(frame.f_code), frame.f_lasti
 
 
+def _records_gradients() -> bool:
+    return "torch" in sys.modules and bool(sys.modules["torch"].is_grad_enabled())
+
+
+def _numpy_traps() -> set[str]:
+    """The floating-point errors on which NumPy's arithmetic raises or calls a handler."""
+    modes = sys.modules["numpy"].geterr() if "numpy" in sys.modules else {}
+    return {error for error, mode in modes.items() if mode in ("raise", "call", "log")}
+
+
 class Trace(Generic[V]):
     """`checks_arrays` detects writes to captured NumPy arrays, at the cost of reading them."""
 
@@ -108,17 +119,29 @@ class Trace(Generic[V]):
         self.can_meet_bad_data = False
         self.has_tensor_attribute = False
         self.depends_on_autocast = False
+        # Names a mode that was on at some step and that only the plain function can follow.
+        self.unfollowed_mode = ""
+        self.refusal: Exception | None = None  # The first error that only tracing causes.
         self.pytorch_device_type = ""  # Empty if no input is a PyTorch tensor.
         self.loop_shapes: set[tuple[int, ...] | None] = set()  # None for a step not elementwise.
         self.element_count = 0
         self._value_type = value_type
         self._checks_arrays = checks_arrays
         self._names: set[str] = set()
+        self._caller_records_gradients = _records_gradients()
+        self._caller_traps = _numpy_traps()
 
     def close(self) -> None:
         """Breaks the reference cycles with the values, so that tensors are freed at once."""
         self.is_open = False
         self.inputs, self.captured, self.outputs = [], {}, []
+        self.refusal = None
+
+    def refuse(self, error: E) -> E:
+        """Returns the error, and makes the trace fail even if the function catches it."""
+        if self.is_open and self.refusal is None:
+            self.refusal = error
+        return error
 
     @property
     def captured_tensors(self) -> list[Any]:
@@ -138,7 +161,9 @@ class Trace(Generic[V]):
     def add_input(self, name: str, tensor: Any, label: str) -> V:
         """Makes a traced value for a tensor or a Spec. Error messages call it `label`."""
         if is_instance(tensor, "numpy", "matrix"):
-            raise TypeError(f"{self.title}: {label} is a numpy.matrix; numpy.asarray converts it")
+            raise self.refuse(
+                TypeError(f"{self.title}: {label} is a numpy.matrix; numpy.asarray converts it")
+            )
         if isinstance(tensor, Spec):
             spec = tensor = _values.plain_spec(tensor, self.title, label)
         else:
@@ -170,10 +195,11 @@ class Trace(Generic[V]):
                 self.captured[id(tensor)] = Captured(tensor, value, self._fingerprint(tensor))
             tensor = self.captured[id(tensor)].value
         if tensor._version != tensor._memory.version:
-            raise TypeError(
+            message = (
                 f"{self.title}: a value is read after its memory was updated through another "
                 "view, which cannot be traced; write y = y + 1 in place of y += 1"
             )
+            raise self.refuse(TypeError(message))
         result: V = tensor
         return result
 
@@ -185,6 +211,10 @@ class Trace(Generic[V]):
         attributes: dict[str, str],
         library: Library,
     ) -> tuple[V, ...]:
+        if library is Library.NUMPY and _numpy_traps() - self._caller_traps:
+            self.unfollowed_mode = "numpy.errstate"
+        if library is Library.TORCH and _records_gradients() > self._caller_records_gradients:
+            self.unfollowed_mode = "torch.enable_grad"
         results = tuple(self._new_value(op.partition(".")[2], spec, library) for spec in specs)
         names = tuple(result._name for result in results)
         self.steps.append(Step(op, tuple(inputs), names, attributes))
@@ -220,7 +250,8 @@ class Trace(Generic[V]):
         schema = op.schema
         out = list(op.__signature__.parameters)[len(schema.inputs) + len(schema.attributes)]
         if arguments.pop(out, None) is not None:
-            raise TypeError(f"{op.name}: out= has no meaning within {self.title}, which is fused")
+            message = f"{op.name}: out= has no meaning within {self.title}, which is fused"
+            raise self.refuse(TypeError(message))
         keywords = [python_name(operand.name) for operand in schema.inputs]
         tensors = {
             keyword: self.read(value, f"{keyword} of {op.name}")
@@ -263,6 +294,11 @@ class Trace(Generic[V]):
 
     def finish(self, result: object) -> None:
         """Takes the function's result, which may be None if it has updated an argument."""
+        if self.refusal:
+            raise TypeError(
+                f"{self.title} cannot be traced, as it would differ from the plain function "
+                f"after this: {self.refusal}"
+            ) from self.refusal
         self.updated = [at for at, (_, value) in enumerate(self.inputs) if value._version]
         self.gives_tuple = isinstance(result, tuple | list)
         results = list(result) if isinstance(result, tuple | list) else [result]

@@ -126,5 +126,10 @@ def fixed_argument(value: object) -> str | bool:
                 return False
             items.append(f"at {id(item)}" if key is True else str(key))
         return f"{type(value).__name__} [{', '.join(items)}]"
+    if isinstance(value, dict | set):
+        raise TypeError(
+            f"a fused function cannot take a {type(value).__name__}, whose contents may change "
+            "between calls; pass its items as separate arguments"
+        )
     is_symbolic = is_instance(value, "torch", "SymInt") or is_instance(value, "torch", "SymFloat")
-    return not (is_tensor(value) or is_symbolic or isinstance(value, Diverting | dict | set))
+    return not (is_tensor(value) or is_symbolic or isinstance(value, Diverting))

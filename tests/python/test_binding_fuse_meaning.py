@@ -297,5 +297,8 @@ def test_a_saved_file_keeps_the_order_of_the_arguments(tmp_path):
     for args, kwargs in (([spec] * 3, {}), ([], {"y": spec, "unused": spec, "x": spec})):
         fused.save(path, *args, **kwargs)
         assert oprack.Graph(path)(np.array(10.0), np.array(0.0), np.array(1.0)) == 8
+        assert_same(oprack.Graph(path)(10, 0, y=1), np.array(8.0))
+    fused.save(path, *[Spec("i64", ())] * 3)
+    assert_same(oprack.Graph(path)(10, 0, 1), np.array(8))
     with pytest.raises(TypeError, match="updates an argument"):
         oprack.fuse(lambda x: operator.iadd(x, 1)).save(path, spec)

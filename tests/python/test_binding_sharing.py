@@ -101,6 +101,47 @@ def test_an_exported_view_stops_pytorch_from_resizing(export, dtype):
     assert view.tolist() == [1, 1, 1]
 
 
+@pytest.mark.parametrize("export", [np.asarray, torch.from_dlpack])
+@pytest.mark.parametrize(
+    "move", [torch.Tensor.share_memory_, lambda x: x.untyped_storage()._share_filename_cpu_()]
+)
+def test_an_exported_view_outlives_a_move_to_shared_memory(export, move):
+    x = torch.arange(1000.0)
+    brief, view = export(oprack.Tensor(x)), export(oprack.Tensor(x))
+    del brief
+    move(x)
+    move(x.fill_(2))
+    reusing_freed_memory = [torch.full((1000,), -1.0) for _ in range(50)]
+    assert view.tolist() == list(range(1000))
+    assert x.is_shared() and x.tolist() == [2] * 1000
+    del view, reusing_freed_memory
+    assert not vars(x.untyped_storage())
+
+
+def test_memory_that_cannot_be_kept_is_not_moved_under_a_view():
+    x = torch.from_numpy(np.ones(3))
+    view = oprack.Tensor(x).numpy()
+    with pytest.raises(RuntimeError, match="cannot move to shared memory"):
+        x.share_memory_()
+    del view
+    assert x.share_memory_().tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("part", [lambda x: x, lambda x: x[:]])
+def test_a_shared_tensor_that_comes_to_need_a_gradient_is_refused(part, device):
+    x = torch.ones(3, device=device)
+    shared, detached = oprack.Tensor(part(x)), oprack.Tensor(x.detach())
+    negate(shared)
+    x.requires_grad_()
+    for use in (elementwise.neg, negate, lambda t: elementwise.neg(detached, out=t), oprack.Tensor):
+        with pytest.raises(TypeError, match="needs a gradient, which would be lost"):
+            use(shared)
+    with torch.no_grad():
+        assert elementwise.neg(shared).numpy().tolist() == [-1, -1, -1]
+        detached_too = oprack.Tensor(x)
+    assert elementwise.add(detached, detached_too).numpy().tolist() == [2, 2, 2]
+
+
 @pytest.mark.parametrize("part", [lambda x: x, lambda x: x[1:].view(np.recarray)[::2]])
 def test_numpy_cannot_resize_shared_memory(part):
     x = np.ones(5)
