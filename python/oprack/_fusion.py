@@ -230,9 +230,11 @@ class _Method:
 
     def __init__(self, fused: Fused, instance: object) -> None:
         self.__func__, self.__self__ = fused, instance
+        self._bound = fused, instance  # Dynamo in PyTorch 2.11 cannot read the two names above.
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.__func__(self.__self__, *args, **kwargs)
+        fused, instance = self._bound
+        return fused(instance, *args, **kwargs)
 
     def save(self, path: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
         self.__func__.save(path, self.__self__, *args, **kwargs)

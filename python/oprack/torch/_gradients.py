@@ -32,8 +32,8 @@ def nan_where_failed(x: Tensor, info: Tensor | None) -> Tensor:
     """Fills with NaN each matrix whose `info` is not 0, as its values are otherwise arbitrary."""
     if info is None:
         return x
-    nan = complex(torch.nan, torch.nan) if x.is_complex() else torch.nan
-    return x.masked_fill((info != 0)[..., None, None], nan)
+    # A product makes both parts NaN. PyTorch 2.11 cannot compile a complex NaN constant.
+    return torch.where((info != 0)[..., None, None], x.detach() * torch.nan, x)
 
 
 def solve(a: Tensor, b: Tensor, values: Values) -> Tensor:
