@@ -1,5 +1,6 @@
 // inverse, solve, cholesky and trsm on singular, nearly singular, tiny and huge matrices. The exact
 // answers are known, and every kernel of the device must find them.
+#include <cstdlib>
 #include <random>
 
 #include "ops/blas_family.hpp"
@@ -257,6 +258,129 @@ TEST_CASE("accuracy: inverse and cholesky work at both ends of the range") {
                  4 * least);
       check_call({"blas.cholesky", {diagonal_matrices(dtype, n, squares)}, {}, 0},
                  diagonal_matrices(dtype, n, roots).values(), 4 * epsilon_of(dtype));
+    }
+  }
+}
+
+Number scaled(Number x, int exponent) {
+  return {std::ldexp(x.real(), exponent), std::ldexp(x.imag(), exponent)};
+}
+
+// Checks inverse and solve on a well-conditioned matrix a whose columns are scaled by 2^-most, 1
+// and 2^most in turn. With the scaling undone, the result must invert a, so a small row cannot
+// hide.
+void check_scaled_columns(Dtype dtype, int most) {
+  // The batch has every order of the three scales, and every fourth matrix is left ordinary.
+  const auto exponent = [most](int64_t column, int64_t matrix) {
+    if (matrix % 4 == 3) return 0;
+    return static_cast<int>((column + matrix) % 3 - 1) * (matrix < 4 ? most : -most);
+  };
+  for (const int64_t n : {2, 3, 11, 30, 70}) {
+    for (const int64_t band : {int64_t{1}, n}) {
+      CAPTURE(band);
+      // The parts are multiples of 2^-10 below 2, so they scale exactly.
+      const Array noise = normal_array(dtype, {n, n}, n);
+      const auto rounded = [&](double part) {
+        return std::round(std::clamp(part, -2.0, 2.0) * 128 / std::sqrt(n)) / 1024;
+      };
+      Matrix a(n, n);
+      for (int64_t at = 0; at < n * n; ++at) {
+        if (std::abs(at / n - at % n) > band) continue;
+        a.values[at] = Number(rounded(noise[at].real()), rounded(noise[at].imag()));
+        if (at / n == at % n) a.values[at] += scalar_for(dtype, 1.5, 0.5);
+      }
+      Array given(dtype, {copies, n, n});
+      for (int64_t at = 0; at < given.size(); ++at) {
+        const int64_t matrix = at / (n * n), i = at / n % n, j = at % n;
+        given.set(at, scaled(a[i][j], exponent(j, matrix)));
+      }
+      const auto check = [&](const std::vector<Array>& got) {
+        CHECK(count_regular(got[1]) == copies);
+        for (int64_t matrix = 0; matrix < copies; ++matrix) {
+          CAPTURE(matrix);
+          Matrix x(got[0], matrix);
+          for (int64_t i = 0; i < n; ++i) {
+            for (int64_t j = 0; j < n; ++j) x[i][j] = scaled(x[i][j], exponent(i, matrix));
+          }
+          Matrix residual = product(a, x);
+          for (int64_t i = 0; i < n; ++i) residual[i][i] -= 1;
+          const double bound = 32 * epsilon_of(dtype);
+          CHECK(
+              std::ranges::all_of(residual.values, [&](Number r) { return std::abs(r) < bound; }));
+        }
+      };
+      check_call({"blas.inverse_ex", {given}, {}, 0}, check);
+      check_call({"blas.solve_ex", {given, identities(dtype, n)}, {}, 1}, check);
+    }
+  }
+}
+
+int greatest_exponent(Dtype dtype) { return std::ilogb(Range(dtype).largest); }
+
+TEST_CASE("accuracy: columns may differ in scale by more than the range of the dtype") {
+  for (const Dtype dtype : blas_dtypes) {
+    check_scaled_columns(dtype, greatest_exponent(dtype) - 16);
+  }
+}
+
+// Checks each element of the results of inverse and solve, with `a` at each of the places.
+void check_inverts(Dtype dtype, const Matrix& a, const Matrix& x) {
+  for (const auto& [n, first] : places) {
+    const Array matrices = embedded(dtype, n, first, a);
+    const std::vector<Number> want = embedded(dtype, n, first, x).values();
+    const double rtol = 16 * epsilon_of(dtype), atol = Range(dtype).least;
+    check_call({"blas.inverse", {matrices}, {}, 0}, want, rtol, atol);
+    check_call({"blas.solve", {matrices, identities(dtype, n)}, {}, 1}, want, rtol, atol);
+  }
+}
+
+// The rows are scaled by 2^exponent and 2^-exponent.
+void check_scaled_rows(Dtype dtype, int exponent) {
+  const double up = std::ldexp(1, exponent), down = 1 / up;
+  check_inverts(dtype, square(2, {up, 2 * up, 3 * down, 4 * down}),
+                square(2, {-2 * down, up, 1.5 * down, -up / 2}));
+  check_inverts(dtype, square(2, {up, 2 * up, 4 * down, 0}),
+                square(2, {0, up / 4, down / 2, -up / 8}));
+  check_inverts(dtype, square(2, {down, 2 * down, 0, up}), square(2, {up, -2 * down, 0, down}));
+  check_inverts(dtype, square(3, {up, up, 0, down, 2 * down, down, 0, down, 2 * down}),
+                square(3, {3 * down, -2 * up, up, -2 * down, 2 * up, -up, down, -up, up}));
+  for (const auto& [n, first] : places) {
+    const std::vector<Number> second(copies, static_cast<double>(first + 2));
+    check_info(embedded(dtype, n, first, square(2, {up, 5 * up, 3 * down, 15 * down})),
+               [&](const Array& info) { check_close(info, second); });
+  }
+}
+
+TEST_CASE("accuracy: rows may differ in scale by 1e30, or 1e290 in double precision") {
+  for (const Dtype dtype : blas_dtypes) {
+    check_scaled_rows(dtype, sdk::real_dtype(dtype) == OPRACK_F32 ? 50 : 482);
+  }
+}
+
+// This runs before the runtime exists, so that doctest can report a test as skipped.
+bool is_accelerator() {
+  const char* name = std::getenv("OPRACK_TEST_DEVICE");
+  return name && !std::string_view(name).starts_with("cpu");
+}
+
+// Other devices have only the range of LAPACK's gesv, as docs/blas.md says.
+TEST_CASE("accuracy: on the CPU, rows may have any scale, and elimination may overflow" *
+          doctest::skip(is_accelerator())) {
+  for (const Dtype dtype : blas_dtypes) {
+    check_scaled_rows(dtype, greatest_exponent(dtype) - 16);
+    const double huge = std::ldexp(1.5, greatest_exponent(dtype)), half = 0.5 / huge;
+    check_inverts(dtype, square(2, {huge, huge, -huge, huge}),
+                  square(2, {half, -half, half, half}));
+  }
+}
+
+TEST_CASE("accuracy: a huge element above ordinary pivots does not overflow") {
+  for (const Dtype dtype : blas_dtypes) {
+    const double huge = std::ldexp(1, greatest_exponent(dtype) - 20), up = 0x1p30, down = 1 / up;
+    for (const auto& [n, first] : places) {
+      check_call(
+          {"blas.inverse", {embedded(dtype, n, first, square(2, {down, huge, 0, up}))}, {}, 0},
+          embedded(dtype, n, first, square(2, {up, -huge, 0, down})).values());
     }
   }
 }

@@ -7,9 +7,12 @@
 // Let the panel's diagonal block be L U. The update must apply inv(L) and then inv(U). Multiplying
 // by the explicit inverse of L U takes the same work, but the residual a x - I then grows with the
 // condition number of that block.
+//
+// An overflow spreads along its row to all later columns, so the last column reveals it.
 #pragma once
 
 #include "cpu/common/split.hpp"
+#include "cpu/factor/wide_lu.hpp"
 
 namespace oprack::blas {
 
@@ -46,6 +49,19 @@ class InverseBatch : public InverseProblem {
   }
   Matrix output(const sdk::Launch& launch, int64_t index) const {
     return {launch.output(), out, batch.offset(out_operand, index)};
+  }
+
+  // Inverts one matrix of extreme range, and returns its status.
+  template <class T>
+  [[gnu::noinline]] int32_t invert_widely(const sdk::Launch& launch, int64_t index,
+                                          char* scratch) const {
+    const WideLu<T> lu(input(launch, index), n, scratch);
+    const Matrix inverse = output(launch, index);
+    for (int64_t j = 0; j < n; ++j) {
+      lu.solve([&](int64_t i) { return i == j ? one<T> : T{}; },
+               [&](int64_t i, T x) { scatter(&x, 1, 1, 1, inverse.from(i, j)); });
+    }
+    return lu.info();
   }
 };
 

@@ -205,7 +205,8 @@ class BlockedInverse {
     sources_offset_ = scratch.add<int64_t>(n);
     packed_size_ = panels_size<T>(block_, chunk_);
     packed_offset_ = scratch.add<T>(packed_size_ * team_.workers());
-    schedule_ = Schedule(team_, count, cost, scratch.bytes());
+    schedule_ = Schedule(team_, count, cost,
+                         std::max<int64_t>(scratch.bytes(), WideLu<T>::scratch_bytes(n)));
   }
 
   uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
@@ -222,6 +223,11 @@ class BlockedInverse {
         gather<T>(a.from(0, columns.begin), n, columns.size(), {copy.data, copy.row_stride});
       });
       eliminate(work, array_at<T>(scratch, packed_offset_));
+      for (int64_t i = 0; i < n; ++i) work.swaps.note_overflow(work.matrix.from(i, n - 1)(0, 0));
+      if (work.swaps.is_extreme()) {
+        return report_info(problem_, launch, index,
+                           problem_.invert_widely<T>(launch, index, scratch));
+      }
       write(work, problem_.output(launch, index), scratch);
       report_info(problem_, launch, index, work.swaps.info());
     });

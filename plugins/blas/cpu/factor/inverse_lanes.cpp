@@ -34,7 +34,8 @@ class InverseInLanes {
     lower_offset_ = scratch.add<Lower>(uses_strips_ ? 1 : 0);
     stage_offset_ = scratch.add<T>(reads_in_place_ ? 0 : group * n * round_up(n, lanes<T>));
     const auto cost = static_cast<double>((n + 8) * n * n * parts<T> + 100);
-    schedule_ = Schedule(request.host(), ceil_div(count_, group), cost, scratch.bytes());
+    schedule_ = Schedule(request.host(), ceil_div(count_, group), cost,
+                         std::max<int64_t>(scratch.bytes(), WideLu<T>::scratch_bytes(n)));
   }
 
   uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
@@ -58,7 +59,13 @@ class InverseInLanes {
       } else {
         invert(matrices, pivots, inputs, upcoming);
       }
-      write(launch, first, count, stage, matrices, pivots);
+      for (int64_t i = 0; i < problem_.n; ++i) {
+        pivots.note_overflow(matrices[i * stride_ + problem_.n - 1]);
+      }
+      if (const uint32_t extreme = pivots.extreme_lanes(inputs)) [[unlikely]] {
+        return finish_with_extremes(launch, first, count, extreme, scratch, pivots);
+      }
+      write(launch, first, {0, count}, stage, matrices, pivots);
       const V info = pivots.info();
       for (int64_t lane = 0; lane < count; ++lane) {
         report_info(problem_, launch, first + lane, static_cast<int32_t>(info[lane]));
@@ -278,17 +285,17 @@ class InverseInLanes {
     }
   }
 
-  // Writes the inverses, and undoes the row swaps by permuting their columns. It goes row by row,
-  // so that each cache line of the group is fetched once for all lanes. It is not inlined, to keep
-  // its table off the stack while read() runs.
-  [[gnu::noinline]] void write(const sdk::Launch& launch, int64_t first, int64_t count, T* stage,
+  // Writes the inverses of some lanes, and undoes the row swaps by permuting their columns. It
+  // goes row by row, so that each cache line of the group is fetched once for all lanes. It is not
+  // inlined, to keep its table off the stack while read() runs.
+  [[gnu::noinline]] void write(const sdk::Launch& launch, int64_t first, Span chosen, T* stage,
                                const Split<T>* matrices, const LanePivots<T>& pivots) const {
     const int64_t n = problem_.n;
     const bool rounds = problem_.out.dtype != sdk::dtype_of<T>;
     const int64_t row_stride = rounds ? n : problem_.out.row_stride;
     const int64_t column_stride = rounds ? 1 : problem_.out.column_stride;
     T* columns[group][largest_size];
-    for (int64_t lane = 0; lane < count; ++lane) {
+    for (int64_t lane = chosen.begin; lane < chosen.end; ++lane) {
       T* const target =
           rounds ? stage + lane * n * n : problem_.output(launch, first + lane).template as<T>();
       for (int64_t j = 0; j < n; ++j) {
@@ -297,13 +304,30 @@ class InverseInLanes {
     }
     for (int64_t i = 0; i < n; ++i) {
       const Split<T>* const row = matrices + i * stride_;
-      for (int64_t lane = 0; lane < count; ++lane) {
+      for (int64_t lane = chosen.begin; lane < chosen.end; ++lane) {
 #pragma GCC unroll 4
         for (int64_t j = 0; j < n; ++j) columns[lane][j][i * row_stride] = row[j].lane(lane);
       }
     }
-    for (int64_t lane = 0; rounds && lane < count; ++lane) {
+    for (int64_t lane = chosen.begin; rounds && lane < chosen.end; ++lane) {
       scatter(stage + lane * n * n, n, n, n, problem_.output(launch, first + lane));
+    }
+  }
+
+  // Writes the ordinary lanes first, because inverting the others again reuses the scratch memory.
+  [[gnu::noinline]] void finish_with_extremes(const sdk::Launch& launch, int64_t first,
+                                              int64_t count, uint32_t extreme, char* scratch,
+                                              const LanePivots<T>& pivots) const {
+    for (int64_t lane = 0; lane < count; ++lane) {
+      if (extreme >> lane & 1) continue;
+      write(launch, first, {lane, lane + 1}, array_at<T>(scratch, stage_offset_),
+            array_at<Split<T>>(scratch, 0), pivots);
+    }
+    const V info = pivots.info();
+    for (int64_t lane = 0; lane < count; ++lane) {
+      report_info(problem_, launch, first + lane,
+                  extreme >> lane & 1 ? problem_.invert_widely<T>(launch, first + lane, scratch)
+                                      : static_cast<int32_t>(info[lane]));
     }
   }
 

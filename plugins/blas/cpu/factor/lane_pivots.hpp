@@ -9,7 +9,7 @@
 #include <bit>
 
 #include "cpu/common/split.hpp"
-#include "cpu/factor/pivots.hpp"
+#include "cpu/factor/wide_lu.hpp"
 
 namespace oprack::blas {
 
@@ -60,11 +60,12 @@ class LanePivots {
   template <class Stored, class Exchange>
   OPRACK_INLINE Swap swap_in(const LaneView<T>& a, int64_t k, const Stored& stored,
                              const Exchange& exchange) {
-    const PivotSearch<T> found = search(a, k);
-    Swap swap{found.row, 0};
+    PivotSearch<T> found = search(a, k);
     if (any_lane(found.magnitude <= suspect_)) [[unlikely]] {
-      swap.row = search_carefully(a, k, stored);
+      found = search_carefully(a, k, stored);
     }
+    range_.include(found.magnitude);
+    Swap swap{found.row, 0};
     for (int64_t lane = 0; lane < lanes<Real>; ++lane) {
       swap.others |= uint64_t{1} << static_cast<int>(swap.row[lane]);
     }
@@ -74,6 +75,21 @@ class LanePivots {
       exchange(chosen, i);
     });
     return swap;
+  }
+
+  OPRACK_INLINE void note_overflow(const Split<T>& x) { range_.note_overflow(x.magnitude()); }
+
+  // After elimination, gives the set of lanes whose work WideLu must repeat.
+  template <class Stored>
+  OPRACK_INLINE uint32_t extreme_lanes(const Stored& stored) const {
+    const auto is_extreme = range_.is_extreme();
+    uint32_t chosen = 0;
+    if (any_lane(is_extreme)) [[unlikely]] {
+      for (int64_t lane = 0; lane < count_; ++lane) {
+        if (is_extreme[lane] && WideLu<T>::is_needed(stored(lane), n_)) chosen |= 1U << lane;
+      }
+    }
+    return chosen;
   }
 
  private:
@@ -94,7 +110,7 @@ class LanePivots {
   // Clears the largest candidates for as long as they are only rounding error, since a row of
   // smaller scale may hold a true pivot. A lane that is left with only zeros is singular.
   template <class Stored>
-  [[gnu::noinline]] V search_carefully(LaneView<T> a, int64_t k, Stored stored) {
+  [[gnu::noinline]] PivotSearch<T> search_carefully(LaneView<T> a, int64_t k, Stored stored) {
     for (;;) {
       const PivotSearch<T> found = search(a, k);
       bool has_cleared = false;
@@ -110,13 +126,14 @@ class LanePivots {
           has_cleared = true;
         }
       }
-      if (!has_cleared) return found.row;
+      if (!has_cleared) return found;
     }
   }
 
   int64_t n_, count_;
   V suspect_;  // a pivot above this magnitude cannot be only rounding error
   V info_{};
+  MagnitudeRange<Real, V> range_;
   Split<Real> origins_[largest];
 };
 

@@ -1,4 +1,5 @@
-// The tests of ops/pivot.hpp for a pivot that is only rounding error, and the search for a pivot.
+// The tests of ops/pivot.hpp for a pivot that is only rounding error, the search for a pivot,
+// and the test for pivots of extreme range.
 #pragma once
 
 #include "cpu/common/numbers.hpp"
@@ -42,6 +43,36 @@ struct PivotSearch {
     row = other_magnitude > magnitude ? other_row : row;
     magnitude = larger(other_magnitude, magnitude);
   }
+};
+
+// The least and greatest of some magnitudes, as scalars or in each lane. wide_lu.hpp gives its use.
+template <class Real, class Value = Real>
+class MagnitudeRange {
+ public:
+  // NaN counts as 0, which is extreme.
+  OPRACK_INLINE void include(Value magnitude) {
+    magnitude = larger(magnitude, Value{});
+    least_ = magnitude < least_ ? magnitude : least_;
+    most_ = larger(magnitude, most_);
+  }
+  // Makes the range extreme if the magnitude is infinite or NaN.
+  OPRACK_INLINE void note_overflow(Value magnitude) {
+    least_ = magnitude <= Limits::max() ? least_ : Value{};
+  }
+
+  // Whether the magnitudes span over half of the positive exponents, or come within a significand's
+  // length of either end of the normal range.
+  OPRACK_INLINE auto is_extreme() const {
+    constexpr Real widest = sizeof(Real) == 4 ? 0x1p64 : 0x1p512;
+    constexpr Real floor = Limits::min() / Limits::epsilon();
+    return (least_ < floor) | (most_ > 1 / floor) | (most_ > least_ * widest);
+  }
+
+ private:
+  using Limits = std::numeric_limits<Real>;
+
+  Value least_ = Value{} + Limits::infinity();
+  Value most_{};
 };
 
 }  // namespace oprack::blas

@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "cpu/factor/pivots.hpp"
+#include "cpu/factor/wide_lu.hpp"
 #include "cpu/triangular/sweep.hpp"
 
 namespace oprack::blas {
@@ -40,11 +40,16 @@ class RowSwaps {
         clear(row);
         continue;
       }
+      range_.include(magnitude_of(pivot));
       partners_[k] = static_cast<int32_t>(row);
       std::swap(origins_[k], origins_[row]);
       return row;
     }
   }
+
+  void note_overflow(T x) { range_.note_overflow(magnitude_of(x)); }
+  // After elimination, tells whether WideLu must repeat the work.
+  bool is_extreme() const { return range_.is_extreme() && WideLu<T>::is_needed(input_, n_); }
 
   // Applies the swaps of the columns `done` to `rows`, which begin at row 0.
   void apply(Span done, const Rows<T>& rows) const {
@@ -60,6 +65,10 @@ class RowSwaps {
   }
 
  private:
+  static real_t<T> magnitude_of(T x) {
+    return std::abs(reals(&x)[0]) + (is_complex<T> ? std::abs(reals(&x)[parts<T> - 1]) : 0);
+  }
+
   OPRACK_INLINE T given(int64_t row, int64_t column) const {
     if (input_.dtype != sdk::dtype_of<T>) return read_element<T>(input_, row, column);
     return input_.as<T>()[row * input_.row_stride + column * input_.column_stride];
@@ -70,6 +79,7 @@ class RowSwaps {
   int32_t* partners_;  // the row that was swapped with each row
   int32_t* origins_;
   int32_t info_ = 0;
+  MagnitudeRange<real_t<T>> range_;
 };
 
 }  // namespace oprack::blas

@@ -183,7 +183,8 @@ class BlockedSolve {
     swaps_offset_ = scratch.add<int32_t>(RowSwaps<T>::scratch_size(n));
     strip_offset_ = scratch.add<T>(Columns<T>::scratch_size(n));
     own_offset_ = scratch.add<T>(own_size_ * team.workers());
-    schedule_ = Schedule(team, problem_.batch.count(), blocking_.cost, scratch.bytes());
+    schedule_ = Schedule(team, problem_.batch.count(), blocking_.cost,
+                         std::max<int64_t>(scratch.bytes(), WideLu<T>::scratch_bytes(n)));
   }
 
   uint64_t workspace_bytes() const { return schedule_.workspace_bytes(); }
@@ -195,15 +196,21 @@ class BlockedSolve {
       LuFactors<T> work{p.n, slabs_.in(array_at<T>(scratch, 0)),
                         RowSwaps<T>(a, p.n, array_at<int32_t>(scratch, swaps_offset_)),
                         array_at<T>(scratch, strip_offset_)};
+      int32_t info = 0;
       if (p.n > 0) {
-        copy_in(a, {launch.input(p.b_input), p.b, p.batch.offset(p.b_operand, index)}, work.matrix);
+        const auto b = view_of<T>(launch.input(p.b_input), p.b, p.batch.offset(p.b_operand, index));
+        const auto out = view_of<T>(launch.output(), p.out, p.batch.offset(p.out_operand, index));
+        copy_in(a, b.untyped(), work.matrix);
         T* const own = array_at<T>(scratch, own_offset_);
         eliminate(work, own);
-        substitute(work, view_of<T>(launch.output(), p.out, p.batch.offset(p.out_operand, index)),
-                   own);
+        if (work.swaps.is_extreme()) {
+          info = solve_widely(a, b, out, scratch);
+        } else {
+          substitute(work, out, own);
+          info = work.swaps.info();
+        }
       }
-      for (int64_t i = 0; i < joined_; ++i)
-        report_info(given_, launch, index * joined_ + i, work.swaps.info());
+      for (int64_t i = 0; i < joined_; ++i) report_info(given_, launch, index * joined_ + i, info);
     });
   }
 
@@ -278,6 +285,14 @@ class BlockedSolve {
         put(x.data, x.stride, n, x.width, out.from(0, piece.begin));
       }
     });
+  }
+
+  int32_t solve_widely(const Matrix& a, const View<T>& b, const View<T>& out, char* scratch) const {
+    const WideLu<T> lu(a, problem_.n, scratch);
+    for (int64_t j = 0; j < problem_.r; ++j) {
+      lu.solve([&](int64_t i) { return b(i, j); }, [&](int64_t i, T x) { out(i, j) = x; });
+    }
+    return lu.info();
   }
 
   SolveProblem given_, problem_;  // before and after join_columns()

@@ -6,6 +6,10 @@
 // steps in the unified buffer, and then streams the other panels through and applies the steps one
 // by one. So the rounding errors are those of the unblocked algorithm. Rows never move during
 // elimination; a last pass applies the permutation.
+//
+// Dividing a row by its pivot would form ratios between columns, which overflow or underflow when
+// the columns differ greatly in scale. So a step divides the row only by the pivot's significand,
+// and the last pass divides it by the remaining power of two, the row's unit.
 #include "../../ops/pivot.hpp"
 #include "arguments.hpp"
 #include "oprack/sdk/pto/device/vector.hpp"
@@ -23,7 +27,8 @@ constexpr Local indices = row_order + vector_bytes;
 constexpr Local other_part = indices + vector_bytes;  // 1, 0, 3, 2, ...
 constexpr Local signs = other_part + vector_bytes;    // -1, 1, -1, 1, ...
 constexpr Local turned = signs + vector_bytes;
-constexpr Local outcome = turned + vector_bytes;
+constexpr Local units = turned + vector_bytes;  // for each lane of a column
+constexpr Local outcome = units + vector_bytes;
 
 struct Complex {
   float re;
@@ -38,15 +43,20 @@ OPRACK_CORE float pivot_threshold(Complex original) {
   return size_of({original.re * pivot_tolerance<float>, original.im * pivot_tolerance<float>});
 }
 
-// Returns r, the conjugate of z times a power of two, for dividing as x / z = (x r) / (z r). The
-// product z r is real, and neither product overflows or underflows unless the quotient does.
-OPRACK_CORE Complex rotation_for(Complex z) {
+// The greatest power of two up to the larger part of z, clamped to the normal numbers.
+OPRACK_CORE float unit_of(Complex z) {
   constexpr int32_t exponent_mask = 0x7f800000;
   constexpr int32_t least_normal = 0x00800000;
   const int32_t re = __builtin_bit_cast(int32_t, z.re) & exponent_mask;
   const int32_t im = __builtin_bit_cast(int32_t, z.im) & exponent_mask;
-  const int32_t larger = re > im ? re : im;
-  const auto unit = __builtin_bit_cast(float, larger > least_normal ? larger : least_normal);
+  const int32_t larger = least(re > im ? re : im, exponent_mask - least_normal);
+  return __builtin_bit_cast(float, larger > least_normal ? larger : least_normal);
+}
+
+// Returns r, the conjugate of z times a power of two, for dividing as x / z = (x r) / (z r). The
+// product z r is real, and neither product overflows or underflows unless the quotient does.
+OPRACK_CORE Complex rotation_for(Complex z) {
+  const float unit = unit_of(z);
   const float divisor = 8 * least(unit, 1.0F);
   return {z.re / unit / divisor, -z.im / unit / divisor};
 }
@@ -175,8 +185,12 @@ class Inverter {
       const int32_t row = choose_pivot(column, column_at(steps, step), k);
       const Complex pivot = element(column, row);
       if (info_ == 0 && size_of(pivot) == 0) info_ = k + 1;
-      // v is -column / pivot, but 1 / pivot in the pivot's row.
-      set_element(column, row, -1);
+      // v is -column / pivot, but unit / pivot in the pivot's row.
+      const float unit = unit_of(pivot);
+      set_element(column, row, -unit);
+      for (int32_t part = 0; part < given_.parts; ++part) {
+        poke<float>(units, given_.parts * row + part, unit);
+      }
       hand_over<PIPE_S, PIPE_V>();
       make_step(step, column, pivot);
       // Replace the column with a unit vector, which the step then turns into v.
@@ -251,7 +265,8 @@ class Inverter {
     }
   }
 
-  // With pivot rows p, element (k, p[j]) of the inverse is element (p[k], j) here.
+  // With pivot rows p, element (k, p[j]) of the inverse is element (p[k], j) here, over that
+  // row's unit.
   OPRACK_CORE void store_in_order(int32_t slot, int64_t matrix, int32_t panel) {
     if (panel == 0) {
       hand_over<PIPE_V, PIPE_S>();
@@ -262,7 +277,8 @@ class Inverter {
       hand_over<PIPE_S, PIPE_V>();
     }
     for (int32_t i = 0; i < columns_in(panel); ++i) {
-      gather(column_at(steps, i), column_at(slot * panel_bytes, i), lanes_, indices, lanes_);
+      divide(turned, column_at(slot * panel_bytes, i), units, lanes_);
+      gather(column_at(steps, i), turned, lanes_, indices, lanes_);
     }
     hand_over<PIPE_V, PIPE_MTE3>(slot);
     for (int32_t i = 0; i < columns_in(panel); ++i) {
