@@ -89,9 +89,10 @@ Comparison compare_values(const HostValues& got, const HostValues& want,
 
 std::string Comparison::report() const {
   if (is_close() && unconfirmed > 0) {
-    return sdk::concat(
-        "no digit can be confirmed in ", unconfirmed, " of ", counted(count, "element"),
-        ", as the call is too ill-conditioned for its dtype", worst.empty() ? "" : "\n  ", worst);
+    return sdk::concat("no digit can be confirmed in ", unconfirmed, " of ",
+                       counted(count, "element"),
+                       ", as the call is too ill-conditioned or badly scaled for its dtype",
+                       worst.empty() ? "" : "\n  ", worst);
   }
   if (worst.empty()) return sdk::concat(counted(count, "element"), ", all equal");
   if (is_close()) return sdk::concat(counted(count, "element"), ", all close\n  ", worst);

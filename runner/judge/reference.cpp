@@ -132,6 +132,31 @@ Tolerance plain_tolerance(const Call& call, Dtype dtype, double rtol, double ato
   return tolerance;
 }
 
+// An error above this fraction of the largest magnitude nearby leaves no digit certain.
+constexpr double no_digit = 0.1;
+
+// Counts the elements of one n x n matrix that lie in a row or column with no certain digit.
+int64_t count_in_lost_lines(const HostValues& got, const HostValues& want, int64_t start, int64_t n,
+                            double underflow) {
+  const auto count_lost = [&](int64_t across, int64_t along) {
+    int64_t lost = 0;
+    for (int64_t line = 0; line < n; ++line) {
+      double size = 0, error = 0;
+      for (int64_t place = 0; place < n; ++place) {
+        const int64_t i = start + line * across + place * along;
+        const double difference = magnitude(got[i] - want[i]);
+        if (!std::isfinite(difference)) continue;
+        size = std::max(size, magnitude(want[i]));
+        error = std::max(error, difference - underflow);
+      }
+      lost += size > 0 && error > no_digit * size;
+    }
+    return lost;
+  };
+  const int64_t rows = count_lost(n, 1), columns = count_lost(1, n);
+  return (rows + columns) * n - rows * columns;
+}
+
 }  // namespace
 
 Reference::Reference(const Runtime& runtime, const Call& call)
@@ -211,15 +236,18 @@ void Reference::count_unconfirmed(Comparison& comparison, const Tensor& got, int
   while (doubts_reference && probes_ < least_probes) probe_sensitivity();
   // Unless sensitivity widened the tolerance, closeness confirms the digits.
   const bool doubts_errors = !scales.empty() && probes_ > 0;
-  if (!doubts_reference && !doubts_errors) return;
+  // Scaling a matrix's rows and columns scales those of its inverse or factor. A bound for the
+  // whole result then says nothing about its small rows and columns.
+  const auto core = core_shape(*call_.schema->outputs[output], got);
+  const bool doubts_lines = !scales.empty() && inputs.size() == 1 && is_square(inputs[0]) &&
+                            core.size() == 2 && core[0] == core[1];
+  if (!doubts_reference && !doubts_errors && !doubts_lines) return;
   if (is_near_data_error_) {
     comparison.differing = 0;
     comparison.unconfirmed = comparison.count;
     return;
   }
 
-  // An error above this fraction of a block's largest magnitude leaves no digit certain.
-  constexpr double no_digit = 0.1;
   const HostValues values(got);
   const HostValues want(results_[output]);
   const std::vector<double>& moves = sensitivity_[output];
@@ -237,7 +265,11 @@ void Reference::count_unconfirmed(Comparison& comparison, const Tensor& got, int
     // A reference of exact zeros has no digits to lose.
     if (doubts_reference && size > 0 && !moves.empty())
       error = std::max(error, moves[start / block]);
-    if (error > no_digit * size) comparison.unconfirmed += block;
+    if (error > no_digit * size) {
+      comparison.unconfirmed += block;
+    } else if (doubts_lines) {
+      comparison.unconfirmed += count_in_lost_lines(values, want, start, core[0], underflow);
+    }
   }
 }
 

@@ -1,4 +1,6 @@
 // A pack with planted faults, which `oprack run --check` and `oprack doctor` must find.
+#include <cmath>
+
 #include "oprack/sdk/kernel.hpp"
 #include "oprack/sdk/schema.hpp"
 
@@ -18,6 +20,7 @@ OPRACK_OPERATOR(invert, schema) {
 
 namespace {
 
+template <bool drops_small_elements>
 class Invert {
  public:
   explicit Invert(const Request& request) : dtype_(request.input(0).dtype) {
@@ -38,6 +41,9 @@ class Invert {
       out[1] = -a[1] / determinant;
       out[2] = -a[2] / determinant;
       out[3] = a[0] / determinant;
+      for (int i = 0; drops_small_elements && i < 4; ++i) {
+        if (std::abs(out[i]) < 1e-20) out[i] = 0;
+      }
     });
   }
 
@@ -82,7 +88,8 @@ class Square {
 
 }  // namespace
 
-OPRACK_KERNEL(Invert, .op = "flawed.invert", .name = "cofactors");
+OPRACK_KERNEL(Invert<false>, .op = "flawed.invert", .name = "cofactors", .priority = 1);
+OPRACK_KERNEL(Invert<true>, .op = "flawed.invert", .name = "drops_small_elements");
 OPRACK_KERNEL(Square<Flaw::none>, .op = "flawed.square", .name = "right", .priority = 1);
 OPRACK_KERNEL(Square<Flaw::skips_an_element>, .op = "flawed.square", .name = "skips_an_element");
 OPRACK_KERNEL(Square<Flaw::drops_a_term>, .op = "flawed.square", .name = "drops_a_term");

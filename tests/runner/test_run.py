@@ -292,6 +292,14 @@ class CheckTest(RunnerTest):
                     self.assert_holds(printed, "no digit can be confirmed", "check FAILED")
             self.call(f"{line} [[0.1,0.7],[0.3,2.1]]:f64 --rtol 1e-9", 3)
 
+    def test_a_wrong_row_or_column_does_not_hide_beside_a_large_one(self) -> None:
+        for matrix in ("[[2e23,1e-23],[4e23,3e-23]]", "[[1e23,2e23],[3e-23,4e-23]]"):
+            with self.subTest(matrix=matrix):
+                line = f"flawed.invert {matrix} --check {FLAWED}"
+                self.assertIn("check passed", self.call(line))
+                printed = self.call(f"{line} --kernel drops_small_elements", 3)
+                self.assert_holds(printed, "no digit can be confirmed in 2 of 4", "check FAILED")
+
     def test_exact_cancellation_passes(self) -> None:
         for dtype in ("f32", "f64"):
             self.call(f"elementwise.sub 1,2:{dtype} 1,2 --check")
