@@ -58,6 +58,9 @@ def memory_floor(size: int, bench: Bench) -> Floor:
     return Floor(gpu_seconds(Contender("copy", lambda: torch.neg(source, out=copy))), "memory")
 
 
-def floor_of(case: Case, kernel: str, bench: Bench) -> Floor:
+def floor_of(case: Case, kernel: str, bench: Bench) -> Floor | None:
+    """Returns None for a GPU row so small that its time is mostly the launch."""
+    if bench.device == "cuda" and case.operand_bytes < 1 << 20:
+        return None
     floors = memory_floor(case.operand_bytes, bench), arithmetic_floor(case, kernel, bench)
     return max(floors, key=lambda floor: floor.seconds)

@@ -79,10 +79,10 @@ typedef struct oprack_graph_call {
   oprack_stream* stream;
 } oprack_graph_call;
 
-/* Plans for the call's layouts if they are new, and queues the work. With a known layout and all
- * outputs given, it allocates nothing. Runs of one compiled graph share their intermediates, so
- * they take turns. A data error is reported at the stream's next synchronisation, which on the CPU
- * is now. */
+/* Plans for the call's layouts if they are new, and queues the work. It allocates nothing if all
+ * outputs are given and the plan is still cached or pinned. Runs of one compiled graph share their
+ * intermediates, so they take turns. A data error is reported at the stream's next synchronisation,
+ * which on the CPU is now. */
 OPRACK_API oprack_status oprack_compiled_graph_run(oprack_compiled_graph* compiled,
                                                    const oprack_graph_call* call);
 /* Does everything that a run does, except launch. */

@@ -80,8 +80,9 @@ OPRACK_API const oprack_layout* oprack_plan_output(const oprack_plan* plan, int3
 OPRACK_API oprack_status oprack_plan_execute(const oprack_plan* plan, const void* const* inputs,
                                              void* const* outputs, const oprack_scalar* scalars,
                                              void* workspace, oprack_stream* stream);
-/* The same, with the promises of oprack_invoke(), for a host that caches plans itself: it waits for
- * a data error if the operator can meet one, and a graph that captures it keeps the plan alive. */
+/* Like oprack_plan_execute(), but it also waits for a data error if the operator can meet one, as
+ * oprack_invoke() does. It suits a host that caches plans itself. With either function, a graph
+ * that captures the launch keeps the plan alive. */
 OPRACK_API oprack_status oprack_plan_invoke(const oprack_plan* plan, const void* const* inputs,
                                             void* const* outputs, const oprack_scalar* scalars,
                                             void* workspace, oprack_stream* stream);

@@ -29,8 +29,8 @@ enum {
 };
 
 /* Zero it and set `struct_size`. A field that is set wins over the environment, which wins over the
- * configuration file. The runtime copies everything; `user` pointers must outlive all its handles.
- */
+ * configuration file. The runtime copies everything. `user` pointers must outlive all its handles,
+ * and any device graph that has captured its work. */
 typedef struct oprack_options {
   uint32_t struct_size;
   uint32_t flags;

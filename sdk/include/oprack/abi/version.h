@@ -18,7 +18,8 @@
 
 /* Whether the struct at `pointer` is long enough to hold `field`. */
 #define OPRACK_HAS_FIELD(type, pointer, field) \
-  ((pointer)->struct_size >= offsetof(type, field) + sizeof(((type*)0)->field))
+  ((pointer)->struct_size >=                   \
+   offsetof(type, field) + sizeof(((type*)0)->field)) /* NOLINT(bugprone-sizeof-expression) */
 
 #ifdef __cplusplus
 #define OPRACK_EXPORT extern "C" __attribute__((visibility("default")))
