@@ -8,7 +8,8 @@ endif()
 file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS cpu/*.cpp)
 oprack_add_pack(blas ABI 2
   SUMMARY "Batched linear algebra: BLAS, solvers and inverses"
-  OPS ops/schemas.cpp ops/family_schemas.cpp
+  OPS ops/schemas.cpp ops/family_schemas.cpp ops/matrix_derivatives.cpp
+    ops/vector_derivatives.cpp
   FORMULAS ops/formulas.hpp
   PROGRAMS ops/programs.cpp
   CPU ${cpu_sources})

@@ -7,7 +7,8 @@ endif()
 
 oprack_add_pack(elementwise ABI 2
   SUMMARY "Arithmetic, comparisons, casts, permutations and reductions"
-  OPS ops/schemas.cpp ops/steps.cpp ops/reduce_schema.cpp
+  OPS ops/schemas.cpp ops/steps.cpp ops/reduce_schema.cpp ops/basics.cpp ops/composites.cpp
+    ops/derivatives.cpp ops/reduce_derivative.cpp
   CPU cpu/reduce.cpp
   FORMULAS ops/arithmetic.cpp ops/comparisons.cpp ops/functions.hpp
   PROGRAMS ops/conversions.cpp ops/programs.cpp ops/steps.cpp)

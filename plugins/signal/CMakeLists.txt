@@ -12,7 +12,7 @@ endif()
 
 oprack_add_pack(signal ABI 2
   SUMMARY "Fourier transforms, convolution and windows"
-  OPS ops/schemas.cpp
+  OPS ops/schemas.cpp ops/derivatives.cpp
   CPU cpu/copy.cpp cpu/convolve/direct.cpp cpu/convolve/repair.cpp cpu/fft/complex_fft.cpp
     cpu/fft/lane_fft.cpp cpu/fft/pass.cpp cpu/fft/row_fft.cpp cpu/fft/stages.cpp)
 

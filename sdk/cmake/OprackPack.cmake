@@ -3,11 +3,12 @@ include(GNUInstallDirs)
 include(${CMAKE_CURRENT_LIST_DIR}/OprackVariants.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/OprackCuda.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/OprackFormulas.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/OprackGraphs.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/OprackPto.cmake)
 
 # oprack_add_pack(<name> [VERSION <x.y.z>] [SUMMARY <text>] [ABI <oldest needed>]
 #                 [OUTPUT_DIRECTORY <folder of packs>] [NO_INSTALL]
-#                 [FORMULAS <source>...] [PROGRAMS <source>...] [FUSION none]
+#                 [FORMULAS <source>...] [PROGRAMS <source>...] [FUSION none] [GRAPHS <file>...]
 #                 [OPS <source>...] [CPU <source>...] [CUDA <source>...] [NPU <source>...])
 #
 # FUSION none keeps the formulas' text out of the pack. They then run on the CPU alone, and never
@@ -15,13 +16,15 @@ include(${CMAKE_CURRENT_LIST_DIR}/OprackPto.cmake)
 # FORMULAS holds elementwise operators (oprack/sdk/formula.hpp), and PROGRAMS holds kernels that
 # chain the functions of FORMULAS (oprack/sdk/program.hpp). Both serve the CPU and CUDA, and need no
 # CUDA toolkit. With OPRACK_CUDA off they serve the CPU alone.
-# OPS holds schemas. CPU is built once for each instruction set, and CUDA only if oprack_find_cuda()
+# GRAPHS holds graph files, each of which becomes the operator of its name.
+# OPS holds schemas, composites and derivative rules.
+# CPU is built once for each instruction set, and CUDA only if oprack_find_cuda()
 # found the toolkit. The target <name>_pack builds the whole folder, and <name>_options is an
 # interface library whose settings reach every library of the pack. With no build type, the pack is
 # compiled as in Release.
 function(oprack_add_pack pack)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "NO_INSTALL" "VERSION;SUMMARY;ABI;OUTPUT_DIRECTORY;FUSION"
-    "FORMULAS;PROGRAMS;OPS;CPU;CUDA;NPU")
+    "FORMULAS;PROGRAMS;GRAPHS;OPS;CPU;CUDA;NPU")
   if(ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "oprack_add_pack: unknown arguments: ${ARG_UNPARSED_ARGUMENTS}")
   endif()
@@ -33,6 +36,9 @@ function(oprack_add_pack pack)
   endif()
   _oprack_default(ARG_VERSION "${PROJECT_VERSION}" 0.1.0)
   _oprack_default(ARG_ABI 1)
+  if(ARG_GRAPHS AND ARG_ABI LESS 2)
+    set(ARG_ABI 2)
+  endif()
   _oprack_default(ARG_OUTPUT_DIRECTORY "${OPRACK_PACK_OUTPUT_DIRECTORY}" ${CMAKE_BINARY_DIR}/packs)
   set(folder ${ARG_OUTPUT_DIRECTORY}/${pack})
 
@@ -59,6 +65,9 @@ function(oprack_add_pack pack)
     set(ARG_CUDA)
   endif()
 
+  foreach(graph IN LISTS ARG_GRAPHS)
+    _oprack_add_graph(${pack} "${graph}" "${folder}" ARG_OPS)
+  endforeach()
   if(ARG_OPS OR ARG_FORMULAS)
     oprack_add_library(${pack} ops SOURCES ${ARG_OPS} ${ARG_FORMULAS})
     target_compile_definitions(${pack}_ops PRIVATE OPRACK_ROLE_SCHEMAS)

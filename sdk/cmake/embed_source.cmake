@@ -2,10 +2,8 @@
 file(READ ${INPUT} text)
 # The preprocessor passes pragmas on, and they are meant for the host's compiler.
 string(REGEX REPLACE "(^|\n)[ \t]*#[^\n]*" "" text "${text}")
-# Characters, because compilers limit the length of a string literal.
-string(HEX "${text}" digits)
-string(REGEX REPLACE "(..)" "'\\\\x\\1'," characters "${digits}")
-string(REPLACE "'\\x0a'," "'\\n',\n" characters "${characters}")
+include(${CMAKE_CURRENT_LIST_DIR}/characters.cmake)
+_oprack_characters(characters "${text}")
 file(WRITE ${OUTPUT} "// Written by oprack_add_pack().
 namespace oprack::sdk::detail {
 extern const char device_source[] = {

@@ -14,6 +14,8 @@
 #include <set>
 #include <span>
 
+#include "oprack/abi/compose.h"
+#include "oprack/abi/derivative.h"
 #include "oprack/abi/library.h"
 #include "oprack/internal/file_replacement.hpp"
 #include "oprack/internal/hash.hpp"
@@ -104,6 +106,21 @@ std::string library_table(const oprack_library& library, const fs::path& file) {
                 line("needs", library.needs), library.driver ? "driver = true\n" : "");
 }
 
+// Lists the extensions that each operator offers, so that a host finds them with no library open.
+std::string schema_extensions(const oprack_library& library) {
+  std::string text;
+  for (const oprack_schema* given : std::span(library.schemas, library.schema_count)) {
+    const oprack_schema schema = at_current_size(given);
+    std::vector<std::string_view> offered;
+    for (const char* name : {OPRACK_COMPOSE_EXTENSION, OPRACK_GRAPH_EXTENSION,
+                             OPRACK_DERIVATIVE_EXTENSION, OPRACK_BASICS_EXTENSION}) {
+      if (schema.extension && schema.extension(name)) offered.emplace_back(name);
+    }
+    text += line(toml_string(or_empty(schema.name)).c_str(), join(offered, " ").c_str());
+  }
+  return text;
+}
+
 // Returns the library's table of the manifest. It also adds to `served` each pack whose operators
 // the library has kernels for.
 std::string contents_table(const oprack_library& library, const fs::path& file,
@@ -126,6 +143,9 @@ std::string contents_table(const oprack_library& library, const fs::path& file,
       text += concat(toml_string(or_empty(schema->name)), " = ",
                      toml_string(or_empty(schema->summary)), "\n");
     }
+  }
+  if (const std::string offered = schema_extensions(library); !offered.empty()) {
+    text += concat("\n[", table, ".extensions.schemas]\n", offered);
   }
   return text;
 }

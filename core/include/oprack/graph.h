@@ -15,9 +15,9 @@ typedef struct oprack_graph_step {
   int32_t input_count;
   int32_t output_count;
   int32_t attribute_count;
-  const char* op;                       /* or view.slice, view.reshape or view.transpose */
+  const char* op;                       /* or a view, such as view.slice */
   const char* const* inputs;            /* an optional one is null, "", or left off the end */
-  const char* const* outputs;           /* one for each of the operator's */
+  const char* const* outputs;           /* likewise for one that is not wanted */
   const oprack_named_value* attributes; /* the text "$name" stands for a parameter of each run */
   const char* options;                  /* for this step alone; may be null */
 } oprack_graph_step;
@@ -40,6 +40,26 @@ OPRACK_API oprack_status oprack_graph_add_output(oprack_graph* graph, const char
 /* Sets options, such as "split-mode=1:early-start=0". Keys that the text does not name keep their
  * values. */
 OPRACK_API oprack_status oprack_graph_set_options(oprack_graph* graph, const char* options);
+
+/* A snapshot of a graph. Since ABI 2. */
+typedef struct oprack_graph_contents {
+  uint32_t struct_size;
+  int32_t input_count;
+  int32_t output_count;
+  int32_t parameter_count;
+  int32_t constant_count;
+  int32_t step_count;
+  const char* const* inputs;
+  const char* const* outputs;
+  const char* const* parameters;
+  const char* const* constant_names;
+  const oprack_tensor* const* constants;
+  const oprack_graph_step* const* steps; /* in topological order */
+} oprack_graph_contents;
+
+OPRACK_API oprack_status oprack_graph_read(const oprack_graph* graph,
+                                           const oprack_graph_contents** contents);
+OPRACK_API void oprack_graph_contents_release(const oprack_graph_contents* contents);
 
 /* Checks the names and orders the steps. It copies what it needs of the graph. Kernels are planned
  * when the shapes are known, by the first call that prepares or runs it. */
@@ -104,7 +124,9 @@ enum {
 
 typedef struct oprack_step_report {
   uint32_t struct_size;
-  int32_t number; /* from 1, as added; 0 for a copy that the graph adds to fill an output */
+  /* From 1, as added; 0 for a copy that the graph adds to fill an output. The steps of a composite
+   * follow it, and have its number. */
+  int32_t number;
   int32_t launch; /* from 0; -1 if it is idle */
   oprack_step_position position;
   const oprack_graph_step* step; /* an input that is left out is "" */

@@ -9,6 +9,9 @@ typedef struct oprack_invoke_options {
   uint32_t struct_size;
   oprack_stream* stream;
   const char* kernel; /* forces a kernel; see oprack_preference_set_kernel() */
+  /* Bit i leaves out output i, which the schema must mark as optional. Its entry must be null, and
+   * stays null. Since ABI 2. */
+  uint64_t omitted_outputs;
 } oprack_invoke_options;
 
 /* Runs `op` on the device that holds the tensors.

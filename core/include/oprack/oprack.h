@@ -14,6 +14,7 @@
 #include "oprack/call_rules.h"
 #include "oprack/catalog.h"
 #include "oprack/device.h"
+#include "oprack/gradient.h"
 #include "oprack/graph.h"
 #include "oprack/interop.h"
 #include "oprack/invoke.h"

@@ -33,10 +33,19 @@ OPRACK_API oprack_status oprack_operation_set_attribute(oprack_operation* operat
 OPRACK_API oprack_status oprack_operation_set_modes(oprack_operation* operation,
                                                     const char* operand, const int32_t* labels,
                                                     int32_t label_count);
+/* Leaves out an output that the schema marks as optional. Its pointer at launch is ignored. Since
+ * ABI 2. */
+OPRACK_API oprack_status oprack_operation_omit_output(oprack_operation* operation,
+                                                      const char* output);
 /* Checks the shapes and dtypes, and gives the layout of one output. It needs no device or kernel.
  */
 OPRACK_API oprack_status oprack_operation_infer(const oprack_operation* operation, int32_t index,
                                                 oprack_layout* output);
+/* Gives the extents of one output as expressions, for a host that has symbolic shapes. The text has
+ * the form of the schema's `axes`, and replaces them for this call's attributes and ranks. It is
+ * OPRACK_UNSUPPORTED if the schema has no expressions for that output. Since ABI 2. */
+OPRACK_API oprack_status oprack_operation_output_axes(const oprack_operation* operation,
+                                                      int32_t index, oprack_axes_text* axes);
 OPRACK_API void oprack_operation_release(oprack_operation* operation);
 
 typedef int32_t oprack_search;

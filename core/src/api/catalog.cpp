@@ -119,7 +119,7 @@ class Catalog : public oprack_catalog {
     for (const auto& [name, op] : registry_->operators()) {
       oprack_operator_info info{
           sizeof info, name.c_str(), op.library->pack.c_str(), op.summary.c_str(), 0, 0,
-          nullptr,     nullptr};
+          nullptr,     nullptr,      op.extensions.c_str()};
       std::vector<const char*> kinds;
       for (const std::string& kind : op.device_kinds()) kinds.push_back(keep_text(kind));
       std::vector<const oprack_kernel_info*> kernels;

@@ -1,6 +1,8 @@
 // The C API: graphs.
 #include "api/handles.hpp"
 #include "graph/compiled_graph.hpp"
+#include "graph/contents.hpp"
+#include "graph/gradient.hpp"
 #include "graph/report.hpp"
 #include "oprack/sdk/growth.hpp"
 
@@ -82,6 +84,25 @@ oprack_status oprack_graph_add_output(oprack_graph* graph, const char* name) {
 oprack_status oprack_graph_set_options(oprack_graph* graph, const char* options) {
   return api_call(
       [&] { required(graph, "graph")->graph.options.set(required(options, "options")); });
+}
+
+oprack_status oprack_graph_read(const oprack_graph* graph, const oprack_graph_contents** contents) {
+  return api_result(contents,
+                    [&] { return graph::read_contents(required(graph, "graph")->graph); });
+}
+
+void oprack_graph_contents_release(const oprack_graph_contents* contents) {
+  graph::release_contents(contents);
+}
+
+oprack_status oprack_graph_gradient(const oprack_graph* graph,
+                                    const oprack_gradient_request* request,
+                                    oprack_graph** gradient) {
+  return api_result(gradient, [&] {
+    const graph::Graph& forward = required(graph, "graph")->graph;
+    graph::Graph backward = graph::gradient_of(forward, read_struct(request, "request"));
+    return new oprack_graph{graph->context, std::move(backward)};
+  });
 }
 
 oprack_status oprack_graph_compile(const oprack_graph* graph, oprack_device* handle,

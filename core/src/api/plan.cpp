@@ -3,6 +3,7 @@
 
 #include "api/handles.hpp"
 #include "dispatch/planner.hpp"
+#include "dispatch/shape_rules.hpp"
 #include "oprack/cache.h"
 #include "oprack/sdk/text.hpp"
 #include "pack/mode_labels.hpp"
@@ -70,6 +71,17 @@ Call with_modes(const oprack_operation& operation) {
   return call;
 }
 
+// Also checks that the operator has that output.
+Binding binding_for(const oprack_operation* operation, int32_t output) {
+  const Schema& schema = *required(operation, "operation")->call.schema;
+  return naming(schema, [&] {
+    if (output < 0 || output >= schema.raw.output_count) {
+      sdk::invalid_argument("it has no output number ", output);
+    }
+    return core::bind(with_modes(*operation), true);
+  });
+}
+
 }  // namespace
 
 oprack_status oprack_descriptor_create(oprack_dtype dtype, int32_t rank, const int64_t* shape,
@@ -132,15 +144,39 @@ oprack_status oprack_operation_set_modes(oprack_operation* operation, const char
   });
 }
 
+oprack_status oprack_operation_omit_output(oprack_operation* operation, const char* output) {
+  return api_call([&] {
+    Call& call = required(operation, "operation")->call;
+    naming(*call.schema, [&] {
+      const auto all = operand_names(*call.schema);
+      const auto names = std::span(all).last(call.outputs.size());
+      const auto found = std::ranges::find(names, std::string_view(required(output, "output")));
+      if (found == names.end()) {
+        sdk::invalid_argument("there is no output '", output, "' (it has ", sdk::join(names), ")");
+      }
+      call.omit_output(found - names.begin());
+    });
+  });
+}
+
 oprack_status oprack_operation_infer(const oprack_operation* operation, int32_t index,
                                      oprack_layout* output) {
-  return api_result(output, [&] {
-    const Schema& schema = *required(operation, "operation")->call.schema;
-    return naming(schema, [&] {
-      if (index < 0 || index >= schema.raw.output_count) {
-        sdk::invalid_argument("it has no output number ", index);
+  return api_result(output, [&] { return binding_for(operation, index).output(index); });
+}
+
+oprack_status oprack_operation_output_axes(const oprack_operation* operation, int32_t index,
+                                           oprack_axes_text* axes) {
+  return api_result(axes, [&] {
+    Call call = binding_for(operation, index).call;
+    call.inputs = operation->call.inputs;
+    return naming(*call.schema, [&] {
+      const std::optional<std::string> text = output_axes(call, index);
+      oprack_axes_text result{};
+      if (!text || text->size() >= sizeof result.text) {
+        sdk::unsupported("its schema has no expressions for the axes of that output");
       }
-      return core::bind(with_modes(*operation), true).output(index);
+      text->copy(result.text, text->size());
+      return result;
     });
   });
 }

@@ -73,10 +73,11 @@ oprack_status oprack_invoke(oprack_runtime* runtime, const char* op,
   return api_call([&] {
     Runtime& context = context_of(runtime);
     const oprack_invoke_options options = read_options(given_options);
-    invoke(context, context.plans,
-           {required(op, "op"), required_list(inputs, input_count, "inputs"),
-            required_list(outputs, output_count, "outputs"),
-            required_list(attributes, attribute_count, "attributes"),
-            stream_or_null(options.stream), sdk::or_empty(options.kernel)});
+    invoke(
+        context, context.plans,
+        {required(op, "op"), required_list(inputs, input_count, "inputs"),
+         required_list(outputs, output_count, "outputs"),
+         required_list(attributes, attribute_count, "attributes"), stream_or_null(options.stream),
+         sdk::or_empty(options.kernel), options.omitted_outputs});
   });
 }

@@ -15,6 +15,10 @@
 
 namespace oprack::core {
 
+struct Binding;
+class KernelPlan;
+struct Call;
+
 // The host services with which one operator's kernel calls another operator.
 struct NestedCalls {
   decltype(oprack_host::plan_nested) plan;
@@ -37,6 +41,10 @@ class Context : public std::enable_shared_from_this<Context> {
   void set_trim_callback(void (*drop)(void*), void* user);
   // Drops the caches, and gives the cached memory of every open device back to its driver.
   void trim();
+
+  // Plans a call as the steps of its composite. `given` is the call before it was bound.
+  virtual KernelPlan plan_composite(const Registry& registry, Device& device, const Call& given,
+                                    const Binding& binding) = 0;
 
   const Settings settings;
   const Log log;

@@ -31,10 +31,13 @@ void complete_arguments(Binding& binding) {
 }
 
 void run_own_rule(Call& call) {
-  if (!call.schema->raw.infer) return;
+  const Schema& schema = *call.schema;
+  if (!schema.raw.infer && !schema.infer_by_steps) return;
   Layout* outputs[OPRACK_MAX_OPERANDS] = {};
   for (size_t i = 0; i < call.outputs.size(); ++i) outputs[i] = &call.outputs[i].value();
-  sdk::checked(call.schema->raw.infer, ArgumentView(call).get(), +outputs);
+  const ArgumentView arguments(call);
+  if (schema.infer_by_steps) return schema.infer_by_steps(*arguments.get(), outputs);
+  sdk::checked(schema.raw.infer, arguments.get(), +outputs);
 }
 
 Layout final_output(const char* name, const Layout& inferred, const std::optional<Layout>& given) {
@@ -69,8 +72,10 @@ void settle_alignment(Layout& layout, const char* name, bool is_on_cpu) {
 }  // namespace
 
 bool Binding::is_empty() const {
-  return std::ranges::all_of(call.outputs,
-                             [](const auto& out) { return sdk::element_count(*out) == 0; });
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    if (!call.omits(i) && sdk::element_count(output(i)) > 0) return false;
+  }
+  return true;
 }
 
 Binding bind(const Call& given, bool is_on_cpu) {
@@ -78,6 +83,7 @@ Binding bind(const Call& given, bool is_on_cpu) {
   Call& call = binding.call;
   const Schema& schema = binding.schema();
   complete_arguments(binding);
+  call.omitted_outputs = 0;  // the schema's rules see every output
 
   const std::vector<oprack_dtype> dtypes = output_dtypes(call);
   const Shapes shapes = match_shapes(call);
@@ -85,6 +91,7 @@ Binding bind(const Call& given, bool is_on_cpu) {
     call.outputs[i].emplace(shapes.outputs[i]).dtype = dtypes[i];
   }
   run_own_rule(call);
+  call.omitted_outputs = given.omitted_outputs;
 
   call.inputs = shapes.inputs;
   for (size_t i = 0; i < call.inputs.size(); ++i) {

@@ -33,6 +33,15 @@ void Call::set_attributes(const oprack_named_value* values, int32_t count) {
   }
 }
 
+void Call::omit_output(size_t index) {
+  if (index >= outputs.size()) sdk::invalid_argument("it has no output number ", index);
+  const OperandRule& rule = schema->outputs[index];
+  if (!rule.is_optional())
+    sdk::invalid_argument("the output ", rule.raw.name, " cannot be omitted");
+  if (outputs[index]) sdk::invalid_argument(rule.raw.name, " is both given and omitted");
+  omitted_outputs |= 1U << index;
+}
+
 ArgumentView::ArgumentView(const Call& call)
     : arguments_{sizeof(oprack_arguments),
                  call.schema->raw.input_count,
@@ -46,7 +55,7 @@ ArgumentView::ArgumentView(const Call& call)
     if (const auto& input = call.inputs[i]) inputs_[i] = &*input;
   }
   for (size_t i = 0; i < call.outputs.size(); ++i) {
-    if (const auto& output = call.outputs[i]) outputs_[i] = &*output;
+    if (const auto& output = call.outputs[i]; output && !call.omits(i)) outputs_[i] = &*output;
   }
   for (size_t i = 0; i < call.attributes.size(); ++i) {
     const auto& attribute = call.attributes[i];

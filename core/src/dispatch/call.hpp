@@ -23,11 +23,15 @@ struct Call {
   void set_attribute(const char* name, const oprack_value& value);
   // Also throws if an attribute is given twice.
   void set_attributes(const oprack_named_value* values, int32_t count);
+  // Throws unless the schema marks that output as optional.
+  void omit_output(size_t index);
+  bool omits(size_t output) const { return (omitted_outputs >> output & 1) != 0; }
 
   const Schema* schema;
   std::vector<std::optional<Layout>> inputs;
   std::vector<std::optional<Layout>> outputs;
   std::vector<std::optional<AttributeValue>> attributes;
+  uint32_t omitted_outputs = 0;  // a bit for each; its layout is still inferred
 };
 
 // Presents a call to a pack in the ABI's form. The call must outlive the view.

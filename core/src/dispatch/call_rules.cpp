@@ -67,6 +67,7 @@ void check_arguments(const oprack_schema& schema, GivenArguments given, oprack_s
 
 oprack_dtype number_dtype(const oprack_schema* schema, std::span<const oprack_call_input> inputs,
                           size_t index) {
+  if (schema && (schema->flags & OPRACK_SCHEMA_IS_GRAPH)) schema = nullptr;
   const oprack_call_input& own = inputs[index];
   const oprack_call_input* leader = &own;
   bool are_integers = true;

@@ -32,6 +32,7 @@ std::optional<oprack_dtype> common_dtype(const Call& call) {
     if (!input) continue;
     const OperandRule& rule = call.schema->inputs[i];
     check_accepted(rule, input->dtype);
+    if (call.schema->has_flag(OPRACK_SCHEMA_IS_GRAPH)) continue;
     const Leader own{rule.raw.name, input->dtype};
     Leader& leader = leaders.emplace(rule.raw.dtype_group, own).first->second;
     if (own.dtype == leader.dtype) continue;
@@ -51,6 +52,9 @@ std::optional<oprack_dtype> common_dtype(const Call& call) {
 
 std::vector<oprack_dtype> output_dtypes(const Call& call) {
   const std::optional<oprack_dtype> common = common_dtype(call);
+  if (call.schema->has_flag(OPRACK_SCHEMA_IS_GRAPH)) {
+    return std::vector<oprack_dtype>(call.outputs.size());  // its steps will give them
+  }
   std::vector<oprack_dtype> dtypes;
   for (const OperandRule& output : call.schema->outputs) {
     const std::string_view rule = output.raw.dtypes;

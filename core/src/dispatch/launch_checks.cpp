@@ -49,19 +49,20 @@ bool computes_in_f32(const Binding& binding) {
 LaunchChecks::LaunchChecks(const Binding& binding, const oprack_kernel* kernel)
     : binding_(binding) {
   const Schema& schema = binding.schema();
-  const auto gather = [](const auto& layouts, const std::vector<OperandRule>& rules) {
+  const auto gather = [](const auto& layouts, const std::vector<OperandRule>& rules,
+                         uint32_t omitted) {
     std::vector<Operand> operands;
     for (int i = 0; i < std::ssize(layouts); ++i) {
       const std::optional<Layout>& layout = layouts[i];
-      if (!layout || sdk::element_count(*layout) == 0) continue;
+      if (!layout || (omitted >> i & 1) != 0 || sdk::element_count(*layout) == 0) continue;
       operands.push_back(
           {rules[i].raw.name, &*layout, i, byte_range(*layout), layout->alignment - uintptr_t{1}});
     }
     return operands;
   };
   if (kernel) {
-    inputs_ = gather(binding.call.inputs, schema.inputs);
-    outputs_ = gather(binding.call.outputs, schema.outputs);
+    inputs_ = gather(binding.call.inputs, schema.inputs, 0);
+    outputs_ = gather(binding.call.outputs, schema.outputs, binding.call.omitted_outputs);
     for (const Operand& output : outputs_) {
       for (Operand& input : inputs_) {
         if (has_same_offsets(*input.layout, *output.layout) &&

@@ -3,30 +3,13 @@
 
 #include "base/out_of_memory.hpp"
 #include "device/host_services.hpp"
+#include "dispatch/nesting.hpp"
 #include "dispatch/planner.hpp"
 #include "oprack/sdk/growth.hpp"
 #include "oprack/sdk/text.hpp"
 
 namespace oprack::core {
 namespace {
-
-// Limits the depth of nesting, so that a cycle of operators is an error and not a stack overflow.
-class Nesting {
- public:
-  Nesting() {
-    constexpr int depth_limit = 16;
-    if (depth_ == depth_limit) {
-      sdk::fail(OPRACK_PACK_ERROR, "operators call each other more than ", depth_limit, " deep");
-    }
-    ++depth_;
-  }
-  Nesting(const Nesting&) = delete;
-  Nesting& operator=(const Nesting&) = delete;
-  ~Nesting() { --depth_; }
-
- private:
-  static inline thread_local int depth_ = 0;
-};
 
 void read_layouts(std::vector<std::optional<Layout>>& into, const Layout* const* given,
                   int32_t count) {
@@ -40,7 +23,6 @@ void read_layouts(std::vector<std::optional<Layout>>& into, const Layout* const*
 }
 
 void plan_nested(Device& device, const oprack_nested_request* given, oprack_planned& planned) {
-  const Nesting nesting;
   const oprack_nested_request request = sdk::at_current_size(given);
   const auto registry = device.context().registry();
   const Schema* schema = nullptr;
@@ -57,6 +39,7 @@ void plan_nested(Device& device, const oprack_nested_request* given, oprack_plan
     read_layouts(call.outputs, request.outputs, request.output_count);
     call.set_attributes(request.attributes, request.attribute_count);
   });
+  const Nesting nesting(call);
   auto plan = make_plan(*registry, device, call, {.workspace_limit = request.workspace_limit});
   PlanningTally::add(plan.get(), plan->held_bytes());
   planned.workspace_bytes = plan->workspace_bytes();

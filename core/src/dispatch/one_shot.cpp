@@ -1,6 +1,8 @@
 // The one-shot path. A repeated call whose outputs are given allocates nothing but a workspace.
 #include "dispatch/one_shot.hpp"
 
+#include <bit>
+
 #include "device/context.hpp"
 #include "dispatch/planner.hpp"
 #include "oprack/sdk/text.hpp"
@@ -33,6 +35,9 @@ class Invocation {
     for (size_t i = 0; i < request_.outputs.size(); ++i) {
       if (request_.outputs[i]) call.outputs[i] = request_.outputs[i]->value.layout;
     }
+    for (uint64_t rest = request_.omitted_outputs; rest != 0; rest &= rest - 1) {
+      call.omit_output(std::countr_zero(rest));
+    }
     call.set_attributes(request_.attributes.data(),
                         static_cast<int32_t>(request_.attributes.size()));
     return make_plan(registry, *device_, call, {.kernel = std::string(request_.kernel)});
@@ -57,6 +62,10 @@ class Invocation {
     try {
       for (; ready < request_.outputs.size(); ++ready) {
         oprack_tensor* given = request_.outputs[ready];
+        if (plan.binding().call.omits(ready)) {
+          outputs[ready] = made[ready] = nullptr;
+          continue;
+        }
         made[ready] = given ? given
                             : make_handle(allocate_tensor(*device_, plan.binding().output(ready),
                                                           is_capturing ? nullptr : &stream));
@@ -110,6 +119,7 @@ class Invocation {
     key_.add(schema_.id);
     key_.add_pointer(device_);
     key_.add_text(request_.kernel);
+    key_.add(request_.omitted_outputs);
     key_.add(request_.inputs.size());
     for (const oprack_tensor* input : request_.inputs) add_tensor(input);
     for (const oprack_tensor* output : request_.outputs) add_tensor(output);

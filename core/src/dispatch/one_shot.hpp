@@ -16,6 +16,7 @@ struct OneShot {
   std::span<const oprack_named_value> attributes;
   Stream* stream;
   std::string_view kernel;
+  uint64_t omitted_outputs;  // a bit for each
 };
 
 void invoke(Context& context, PlanCache& cache, const OneShot& request);

@@ -22,7 +22,8 @@ Plan::Plan(Device& device, Binding binding, KernelPlan kernel_plan)
       binding_(std::move(binding)),
       kernel_plan_(std::move(kernel_plan)),
       checks_(binding_, kernel_plan_.kernel()),
-      can_report_(binding_.schema().raw.data_error && kernel_plan_.kernel()),
+      can_report_((binding_.schema().raw.data_error && kernel_plan_.kernel()) ||
+                  kernel_plan_.has_reporting_step()),
       report_tag_(report_tag(binding_.schema())) {}
 
 void Plan::launch(const Operands& operands, void* stream, int64_t* report, int64_t tag) const {
@@ -51,8 +52,15 @@ void Plan::launch(const Operands& operands, void* stream, int64_t* report, int64
     sdk::invalid_argument("the workspace must be aligned to 256 bytes");
   }
 
-  const oprack_launch given{sizeof(oprack_launch), inputs, operands.outputs, scalars,
-                            operands.workspace,    stream, report,           tag};
+  oprack_launch given{sizeof(oprack_launch), inputs, operands.outputs, scalars,
+                      operands.workspace,    stream, report,           tag};
+  void* outputs[OPRACK_MAX_OPERANDS];
+  if (const Call& call = binding_.call; call.omitted_outputs != 0) [[unlikely]] {
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      outputs[i] = call.omits(i) ? nullptr : operands.outputs[i];
+    }
+    given.outputs = outputs;
+  }
   try {
     sdk::checked(kernel_plan_.kernel()->launch, kernel_plan_.get(), &given);
   } catch (const sdk::Error&) {

@@ -12,13 +12,18 @@ class KernelPlan {
   // A call whose outputs are empty needs no kernel.
   KernelPlan() = default;
   KernelPlan(Device& device, const oprack_kernel& kernel, std::string name,
-             const oprack_planned& planned) noexcept
-      : device_(&device), kernel_(&kernel), name_(std::move(name)), planned_(planned) {}
+             const oprack_planned& planned, bool has_reporting_step = false) noexcept
+      : device_(&device),
+        kernel_(&kernel),
+        name_(std::move(name)),
+        planned_(planned),
+        has_reporting_step_(has_reporting_step) {}
   KernelPlan(KernelPlan&& other) noexcept
       : device_(other.device_),
         kernel_(std::exchange(other.kernel_, nullptr)),
         name_(std::move(other.name_)),
-        planned_(other.planned_) {}
+        planned_(other.planned_),
+        has_reporting_step_(other.has_reporting_step_) {}
   KernelPlan& operator=(KernelPlan&&) = delete;
   ~KernelPlan();
 
@@ -27,12 +32,15 @@ class KernelPlan {
   const void* get() const { return planned_.plan; }
   uint64_t workspace_bytes() const { return planned_.workspace_bytes; }
   uint64_t held_bytes() const { return planned_.held_bytes; }
+  // Whether it is a composite with a step that can meet a data error.
+  bool has_reporting_step() const { return has_reporting_step_; }
 
  private:
   Device* device_ = nullptr;
   const oprack_kernel* kernel_ = nullptr;
   std::string name_;
   oprack_planned planned_{};
+  bool has_reporting_step_ = false;
 };
 
 struct Operands {

@@ -38,8 +38,7 @@ class DefaultFloatingPointMode {
 };
 
 // Whether each part of `wanted` is a part of the kernel's full name, in that order.
-bool is_named(const KernelEntry& kernel, std::string_view wanted) {
-  const std::string name = kernel.full_name();
+bool is_named(std::string_view name, std::string_view wanted) {
   const auto parts = sdk::split(name, '.');
   auto next = parts.begin();
   for (const std::string_view part : sdk::words(wanted, '.')) {
@@ -47,6 +46,10 @@ bool is_named(const KernelEntry& kernel, std::string_view wanted) {
     if (next++ == parts.end()) return false;
   }
   return true;
+}
+
+std::string composite_name(const OperatorEntry& op) {
+  return sdk::concat(op.library->pack, ".", composite_kernel);
 }
 
 class Search {
@@ -76,6 +79,24 @@ class Search {
     return plans.empty() ? nullptr : fastest_of(std::move(plans));
   }
 
+  // Also tries the operator's composite. `given` is the call before it was bound.
+  std::unique_ptr<Plan> run_or_compose(const Registry& registry, const Call& given) {
+    if (auto plan = run()) return plan;
+    if (!binding_.schema().is_composite() || !is_named(composite_name(op_), preference_.kernel)) {
+      return nullptr;
+    }
+    try {
+      return within_limit(device_.context().plan_composite(registry, device_, given, binding_));
+    } catch (const sdk::Error& error) {
+      if (error.status() != OPRACK_UNSUPPORTED) throw;
+      std::string_view cause = error.what();
+      const std::string prefix = binding_.schema().name + ": ";
+      if (cause.starts_with(prefix)) cause.remove_prefix(prefix.size());
+      note_refusal(composite_name(op_), std::string(cause));
+      return nullptr;
+    }
+  }
+
   std::optional<FusableKernel> find_fusable() {
     for (const LibraryManifest* library : libraries()) {
       for (const auto& [entry, kernel] : kernels_in(*library)) {
@@ -101,7 +122,8 @@ class Search {
   }
 
   bool is_wanted(const KernelEntry& entry) const {
-    return entry.library->device == device_.info().kind && is_named(entry, preference_.kernel);
+    return entry.library->device == device_.info().kind &&
+           is_named(entry.full_name(), preference_.kernel);
   }
 
   std::vector<const LibraryManifest*> libraries() const {
@@ -190,9 +212,12 @@ class Search {
     }
     if (status != OPRACK_OK) sdk::fail(status, +error.message);
 
-    KernelPlan kernel_plan(device_, kernel, std::move(name), planned);
-    if (planned.workspace_bytes > preference_.workspace_limit) {
-      note_refusal(kernel_plan.name(), sdk::concat("it needs ", planned.workspace_bytes,
+    return within_limit(KernelPlan(device_, kernel, std::move(name), planned));
+  }
+
+  std::unique_ptr<Plan> within_limit(KernelPlan kernel_plan) {
+    if (kernel_plan.workspace_bytes() > preference_.workspace_limit) {
+      note_refusal(kernel_plan.name(), sdk::concat("it needs ", kernel_plan.workspace_bytes(),
                                                    " bytes of workspace, and the limit is ",
                                                    preference_.workspace_limit));
       return nullptr;
@@ -217,24 +242,28 @@ class Search {
   std::vector<std::string> refusals_;
 };
 
-void check_forced_kernel(const OperatorEntry& op, const Device& device, const std::string& wanted) {
+void check_forced_kernel(const OperatorEntry& op, const Schema& schema, const Device& device,
+                         const std::string& wanted) {
   std::vector<std::string> names;
   for (const KernelEntry& entry : op.kernels) {
-    if (entry.library->device != device.info().kind) continue;
-    if (is_named(entry, wanted)) return;
-    names.push_back(entry.full_name());
+    if (entry.library->device == device.info().kind) names.push_back(entry.full_name());
   }
+  if (schema.is_composite()) names.push_back(composite_name(op));
+  if (std::ranges::any_of(names, [&](const auto& name) { return is_named(name, wanted); })) return;
   sdk::fail(OPRACK_NOT_FOUND, "there is no kernel '", wanted, "' for ", device.name(),
             " (there are ", names.empty() ? "none" : sdk::join(names), ")");
 }
 
 // Names the CPU if it would take the call; other drivers are not started just for a message.
-std::string other_devices(const OperatorEntry& op, const Device& device, const Call& call) {
+std::string other_devices(const Registry& registry, const OperatorEntry& op, const Device& device,
+                          const Call& call) {
   Device& cpu = device.context().devices.cpu();
   bool cpu_can = false;
   oprack_error ignored;
-  sdk::guard(&ignored,
-             [&] { cpu_can = &cpu != &device && Search(op, cpu, bind(call, true), {}).run(); });
+  sdk::guard(&ignored, [&] {
+    cpu_can =
+        &cpu != &device && Search(op, cpu, bind(call, true), {}).run_or_compose(registry, call);
+  });
   if (cpu_can) return "; the device cpu can run it";
   std::vector<std::string> kinds = op.device_kinds();
   std::erase_if(
@@ -252,11 +281,12 @@ std::unique_ptr<Plan> make_plan(const Registry& registry, Device& device, const 
   return naming(schema, [&] {
     const OperatorEntry& op = registry.find(schema.name);
     Binding binding = bind(call, device.is_cpu());
-    if (!preference.kernel.empty()) check_forced_kernel(op, device, preference.kernel);
+    if (!preference.kernel.empty()) check_forced_kernel(op, schema, device, preference.kernel);
     if (binding.is_empty()) return std::make_unique<Plan>(device, std::move(binding), KernelPlan());
 
     Search search(op, device, binding, preference);
-    if (auto plan = device.memory().making_room([&] { return search.run(); })) {
+    if (auto plan =
+            device.memory().making_room([&] { return search.run_or_compose(registry, call); })) {
       device.context().log.write(OPRACK_LOG_DEBUG, schema.name, " on ", device.name(), ": planned ",
                                  plan->kernel_name(), " with ", plan->workspace_bytes(),
                                  " bytes of workspace");
@@ -265,8 +295,16 @@ std::unique_ptr<Plan> make_plan(const Registry& registry, Device& device, const 
     const auto& refusals = search.refusals();
     sdk::unsupported("no kernel on ", device.name(), " takes this call (",
                      refusals.empty() ? "none is installed" : sdk::join(refusals, "; "), ")",
-                     other_devices(op, device, call));
+                     other_devices(registry, op, device, call));
   });
+}
+
+std::unique_ptr<Plan> find_kernel(const Registry& registry, Device& device,
+                                  const Binding& binding) {
+  const DefaultFloatingPointMode mode;
+  const Preference any;
+  Search search(registry.find(binding.schema().name), device, binding, any);
+  return device.memory().making_room([&] { return search.run(); });
 }
 
 std::optional<FusableKernel> find_fusable(const Registry& registry, Device& device,

@@ -8,6 +8,7 @@
 
 #include <map>
 
+#include "oprack/internal/extents.hpp"
 #include "oprack/sdk/text.hpp"
 #include "pack/mode_labels.hpp"
 
@@ -37,8 +38,15 @@ struct LoopShape {
   std::vector<int64_t> extents;
 };
 
-std::map<std::string_view, Extent> match_named_axes(const std::vector<Operand>& inputs) {
-  std::map<std::string_view, Extent> named;
+using NamedAxes = std::map<std::string_view, Extent>;
+
+[[noreturn]] void refuse_axes(const Operand& input) {
+  sdk::invalid_argument(input.text(), ", but must be [..., ",
+                        sdk::join(internal::split_axes(input.rule->raw.axes)), "]");
+}
+
+NamedAxes match_named_axes(const std::vector<Operand>& inputs) {
+  NamedAxes named;
   for (const Operand& input : inputs) {
     if (input.loop_rank() < 0) {
       sdk::invalid_argument(input.text(), ", but must have at least ", input.rule->core_rank(),
@@ -52,13 +60,48 @@ std::map<std::string_view, Extent> match_named_axes(const std::vector<Operand>& 
         sdk::invalid_argument(first.source->text(), " and ", input.text(), ", so they differ in ",
                               axis.name, " (", first.length, " and ", own.length, ")");
       }
-      if (first.length != own.length || (axis.extent >= 0 && axis.extent != own.length)) {
-        sdk::invalid_argument(input.text(), ", but must be [..., ",
-                              sdk::join(sdk::words(input.rule->raw.axes, ',')), "]");
-      }
+      if (first.length != own.length) refuse_axes(input);
     }
   }
   return named;
+}
+
+// The value of a name in an extent's expression. It is unknown if its argument is left out.
+internal::Extent look_up(const Call& call, const NamedAxes& named, std::string_view name,
+                         std::optional<int64_t> index) {
+  const auto item = [&](std::span<const int64_t> items) {
+    const int64_t at = index.value_or(0);
+    if (at < -std::ssize(items) || at >= std::ssize(items)) {
+      sdk::invalid_argument("an output's shape needs ", name, "[", at, "], which does not exist");
+    }
+    return items[at < 0 ? at + std::ssize(items) : at];
+  };
+  if (name.starts_with('$')) {
+    const auto& value = call.attributes[call.schema->attribute_index(name.substr(1))];
+    if (!value) return {};
+    return index ? item(value->items()) : value->view().number.integer;
+  }
+  for (size_t i = 0; index && i < call.inputs.size(); ++i) {
+    const auto& layout = call.inputs[i];
+    if (layout && name == call.schema->inputs[i].raw.name) return item(sdk::shape_of(*layout));
+  }
+  const auto known = named.find(name);
+  return index || known == named.end() ? internal::Extent() : known->second.length;
+}
+
+internal::Extent extent_of(const Axis& axis, const Call& call, const NamedAxes& named) {
+  if (!axis.name.empty()) return look_up(call, named, axis.name, std::nullopt);
+  if (axis.expression.empty()) return {};
+  return internal::evaluate_extent(
+      axis.expression, [&](auto name, auto index) { return look_up(call, named, name, index); });
+}
+
+void check_expressions(const Operand& input, const Call& call, const NamedAxes& named) {
+  int position = input.loop_rank();
+  for (const Axis& axis : input.rule->axes.value()) {
+    const int64_t length = input.layout->shape[position++];
+    if (extent_of(axis, call, named).value_or(length) != length) refuse_axes(input);
+  }
 }
 
 // NumPy's broadcasting. Each axis is labelled with its position in the loop, or -1 if its extent is
@@ -179,7 +222,41 @@ Layout lined_up(const Operand& input, const LoopShape& loop) {
   return layout;
 }
 
+// An extent that the schema leaves to `infer` is -1, and so is an unknown rank.
+Layout output_shape(const Call& call, int index, const NamedAxes& named, const LoopShape& loop) {
+  const OperandRule& rule = call.schema->outputs[index];
+  const std::optional<std::string> text = output_axes(call, index);
+  OperandRule stated{rule.raw, text ? read_axes(*text) : std::vector<Axis>()};
+  if (rule.axes && rule.core_rank() != stated.core_rank()) {
+    sdk::fail(OPRACK_PACK_ERROR, "the axes '", text.value_or(""), "' of ", rule.raw.name,
+              " do not have the rank of '", rule.raw.axes, "'");
+  }
+  Layout output = along_loop(rule.axes ? loop : LoopShape(), stated);
+  int position = output.rank - stated.core_rank();
+  for (const Axis& axis : stated.axes.value()) {
+    const internal::Extent extent = extent_of(axis, call, named);
+    if (extent && *extent < 0) {
+      sdk::invalid_argument("the extent ", axis.expression, " of ", rule.raw.name, " is ", *extent,
+                            ", but must not be negative");
+    }
+    output.shape[position++] = extent.value_or(-1);
+  }
+  if (!text) output.rank = -1;
+  return output;
+}
+
 }  // namespace
+
+std::optional<std::string> output_axes(const Call& call, int index) {
+  const Schema& schema = *call.schema;
+  if (const auto rule = schema.extension<oprack_axes>(OPRACK_AXES_EXTENSION).output_axes) {
+    oprack_axes_text axes{};
+    sdk::checked(rule, ArgumentView(call).get(), index, &axes);
+    return std::string(axes.text, strnlen(axes.text, sizeof axes.text));
+  }
+  const char* text = schema.outputs[index].raw.axes;
+  return text ? std::optional<std::string>(text) : std::nullopt;
+}
 
 Shapes match_shapes(const Call& call) {
   const Schema& schema = *call.schema;
@@ -189,6 +266,7 @@ Shapes match_shapes(const Call& call) {
     if (given && schema.inputs[i].axes) inputs.push_back({&schema.inputs[i], &*given, i});
   }
   const auto named = match_named_axes(inputs);
+  for (const Operand& input : inputs) check_expressions(input, call, named);
   const auto* modes = schema.has_flag(OPRACK_SCHEMA_ALIGNS_BY_MODES)
                           ? &call.attributes[schema.modes_index]
                           : nullptr;
@@ -198,17 +276,8 @@ Shapes match_shapes(const Call& call) {
 
   Shapes shapes{call.inputs, {}};
   for (const Operand& input : inputs) shapes.inputs[input.index] = lined_up(input, loop);
-  for (const OperandRule& rule : schema.outputs) {
-    Layout& output = shapes.outputs.emplace_back(along_loop(loop, rule));
-    if (!rule.axes) {
-      output.rank = -1;
-      continue;
-    }
-    size_t position = loop.extents.size();
-    for (const Axis& axis : *rule.axes) {
-      const auto known = named.find(axis.name);
-      output.shape[position++] = known == named.end() ? axis.extent : known->second.length;
-    }
+  for (int i = 0; i < schema.raw.output_count; ++i) {
+    shapes.outputs.push_back(output_shape(call, i, named, loop));
   }
   return shapes;
 }

@@ -12,4 +12,8 @@ struct Shapes {
 
 Shapes match_shapes(const Call& call);
 
+// The `axes` of an output for this call, whose defaults must be filled in. It is empty if the
+// schema leaves the whole shape to `infer`.
+std::optional<std::string> output_axes(const Call& call, int index);
+
 }  // namespace oprack::core

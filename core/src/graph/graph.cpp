@@ -35,17 +35,17 @@ std::string checked_name(const char* given, const char* what) {
 void read_operands(Step& step, const oprack_graph_step& given) {
   const Schema& schema = step.schema();
   Call::check_counts(schema, given.input_count, given.output_count);
-  if (given.output_count != schema.raw.output_count) {
-    sdk::invalid_argument("it needs a name for each output, so ", schema.outputs.size(),
-                          " and not ", given.output_count);
-  }
   for (const char* name : required_list(given.inputs, given.input_count, "inputs")) {
     step.inputs.push_back(sdk::or_empty(name).empty() ? "" : checked_name(name, "an input"));
   }
   step.inputs.resize(schema.inputs.size());
   for (const char* name : required_list(given.outputs, given.output_count, "outputs")) {
-    step.outputs.push_back(checked_name(name, "an output"));
+    step.outputs.push_back(sdk::or_empty(name).empty() ? "" : checked_name(name, "an output"));
   }
+  if (std::ranges::all_of(step.outputs, &std::string::empty)) {
+    sdk::invalid_argument("it needs a name for at least one output");
+  }
+  step.outputs.resize(schema.outputs.size());
 }
 
 bool has_attribute(const Step& step, std::string_view name) {
@@ -87,15 +87,22 @@ void add_port(std::map<std::string, Port>& ports, const std::string& kind, const
 
 }  // namespace
 
-Graph::Graph(Context& owner) : context(owner), registry(owner.registry()) {}
+const Schema& step_schema(Context& context, const Registry& registry, std::string_view op) {
+  const Schema* view = find_view(op);
+  return view ? *view : context.libraries.schema(registry, op);
+}
+
+Graph::Graph(Context& owner) : Graph(owner, owner.registry()) {}
+
+Graph::Graph(Context& owner, std::shared_ptr<const Registry> scan)
+    : context(owner), registry(std::move(scan)) {}
 
 void Graph::add_step(const oprack_graph_step& given, const std::string& line) {
   const int number = static_cast<int>(steps.size()) + 1;
   const std::string place = sdk::concat(line, line.empty() ? "" : ", ", "step ", number);
   const Schema* schema = at_place(place, [&] {
     check_room(steps.size(), most_steps, "steps");
-    const Schema* view = find_view(required(given.op, "op"));
-    return view ? view : &context.libraries.schema(*registry, given.op);
+    return &step_schema(context, *registry, required(given.op, "op"));
   });
 
   Step step{number, place, Call(*schema)};

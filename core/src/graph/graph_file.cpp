@@ -111,8 +111,12 @@ void read_constants(Graph& graph, const toml::table& table) {
 }  // namespace
 
 Graph read_graph_file(Context& context, const std::string& path) {
-  const toml::table file = read_toml(path);
-  check_keys(file, {"summary", "options", "inputs", "outputs", "constants", "step"},
+  return read_graph_text(context, read_toml_text(path), path);
+}
+
+Graph read_graph_text(Context& context, std::string_view source, const std::string& path) {
+  const toml::table file = parse_toml(source, path);
+  check_keys(file, {"summary", "options", "inputs", "outputs", "axes", "constants", "step"},
              "a graph file");
   Graph graph(context);
   graph.file = path;
@@ -127,6 +131,11 @@ Graph read_graph_file(Context& context, const std::string& path) {
   }
   if (const toml::node* constants = file.get("constants")) {
     read_constants(graph, table_of(*constants, "constants"));
+  }
+  if (const toml::node* axes = file.get("axes")) {
+    for (const auto& [name, text] : table_of(*axes, "axes")) {
+      graph.axes.emplace(name.str(), text_of(text, sdk::concat("the axes of ", name.str())));
+    }
   }
   const toml::node* inputs = file.get("inputs");
   for (const char* name : names_of(inputs, "inputs"))

@@ -1,57 +1,58 @@
 // Binds a graph's steps to the layouts of one call.
 //
 // The first pass infers every layout in topological order and records where each tensor lives; a
-// view only narrows the place of its input. The second pass gives each step that must run a
-// pointwise program, which can fuse, or else a plan of its own.
+// view only narrows the place of its input. A composite that no kernel takes is replaced there by
+// its own steps, which can then fuse with the graph's. The second pass gives every other step that
+// must run its kernel.
 #include "graph/nodes.hpp"
 
 #include "dispatch/call_rules.hpp"
+#include "dispatch/nesting.hpp"
 #include "dispatch/planner.hpp"
+#include "graph/kernel_choice.hpp"
+#include "graph/rules.hpp"
 #include "graph/view_steps.hpp"
-#include "io/tensor_text.hpp"
 
 namespace oprack::core::graph {
 namespace {
 
 using Kind = Storage::Kind;
 
-Layout without_unit_axes(const Layout& given) {
-  Layout layout = given;
-  layout.rank = 0;
-  for (int axis = 0; axis < given.rank; ++axis) {
-    if (given.shape[axis] == 1) continue;
-    layout.shape[layout.rank] = given.shape[axis];
-    layout.strides[layout.rank++] = given.strides[axis];
-  }
-  return layout;
-}
+// The tensors of one flow: the graph itself, or the steps of a composite in it.
+struct Scope {
+  struct Conversion {
+    Tensor tensor;
+    Place place;
+  };
+
+  explicit Scope(const Flow& of)
+      : flow(of), values(of.names.size()), output_indices(of.names.size(), none) {}
+
+  const Flow& flow;
+  std::vector<Place> values;
+  std::vector<int> output_indices;             // by value: which of the graph's outputs it is
+  std::multimap<int, Conversion> conversions;  // of literals, by value
+};
 
 class Binder {
  public:
-  Binder(const Flow& flow, const Signature& signature)
-      : flow_(flow),
-        signature_(signature),
-        values_(flow.names.size()),
-        output_indices_(flow.names.size(), none) {
-    for (int index = 0; index < std::ssize(flow.outputs); ++index) {
-      output_indices_[flow.outputs[index]] = index;
-    }
-    for (int value = 0; value < std::ssize(flow.constants); ++value) {
-      values_[value] = add_constant(value, flow.constants[value].tensor);
-    }
-    for (int index = 0; index < std::ssize(flow.inputs); ++index) {
-      const int value = flow.inputs[index];
-      values_[value] = add_storage(
-          {Kind::input, flow.names[value], signature.inputs[index]->value.layout, index});
-    }
-  }
+  Binder(const Flow& flow, const Signature& signature) : flow_(flow), signature_(signature) {}
 
   Dataflow run() && {
-    for (const FlowStep& step : flow_.steps) step.explaining([&] { add_node(step); });
+    Scope scope(flow_);
+    for (int index = 0; index < std::ssize(flow_.outputs); ++index) {
+      scope.output_indices[flow_.outputs[index]] = index;
+    }
+    for (int index = 0; index < std::ssize(flow_.inputs); ++index) {
+      const int value = flow_.inputs[index];
+      scope.values[value] = add_storage(
+          {Kind::input, flow_.names[value], signature_.inputs[index]->value.layout, index});
+    }
+    bind_scope(scope);
     for (int index = 0; index < std::ssize(made_.nodes); ++index) {
       Node& node = made_.nodes[index];
       if (node.is_idle) continue;
-      node.step->explaining([&] { choose_kernel(node); });
+      node.step->explaining([&] { choice_.choose(node); });
       for (const Place& read : node.reads) {
         if (read.storage != none) made_.storages[read.storage].readers.push_back(index);
       }
@@ -60,75 +61,69 @@ class Binder {
   }
 
  private:
-  struct Conversion {
-    Tensor tensor;
-    Place place;
-  };
+  void bind_scope(Scope& scope) {
+    for (int value = 0; value < std::ssize(scope.flow.constants); ++value) {
+      scope.values[value] = add_constant(scope, value, scope.flow.constants[value].tensor);
+    }
+    for (const SortedStep& step : scope.flow.steps) {
+      Node node{&step, step.call};
+      std::optional<Nesting> nesting;
+      const Flow* steps = step.explaining([&] { return bind_node(scope, node, nesting); });
+      if (steps) {
+        bind_expansion(scope, std::move(node), *steps);
+      } else {
+        made_.nodes.push_back(std::move(node));
+      }
+    }
+  }
 
   Place add_storage(Storage storage) {
     made_.storages.push_back(std::move(storage));
     return {static_cast<int>(made_.storages.size()) - 1, 0, made_.storages.back().layout};
   }
 
-  Place add_constant(int value, const Tensor& tensor) {
-    return add_storage({Kind::constant, flow_.names[value], tensor.layout, none, tensor.data});
-  }
-
-  bool is_constant(int value) const { return value != none && value < std::ssize(flow_.constants); }
-  oprack_call_input form_of(int value) const {
-    if (value == none) return {OPRACK_INPUT_ABSENT, {}};
-    return {is_constant(value) ? flow_.constants[value].form : OPRACK_INPUT_TENSOR,
-            values_[value].layout.dtype};
-  }
-
-  // The dtype in which a step reads one of its inputs, which only a literal can change.
-  oprack_dtype dtype_as_read(const FlowStep& step, size_t input) const {
-    const oprack_call_input own = form_of(step.reads[input]);
-    if (own.form == OPRACK_INPUT_TENSOR) return own.dtype;
-    std::vector<oprack_call_input> forms(step.reads.size());
-    std::ranges::transform(step.reads, forms.begin(), [&](int value) { return form_of(value); });
-    return number_dtype(&step.schema().raw, forms, input);
+  Place add_constant(const Scope& scope, int value, const Tensor& tensor) {
+    return add_storage({Kind::constant, scope.flow.names[value], tensor.layout, none, tensor.data});
   }
 
   // A literal is read once for each dtype, however many steps use it.
-  const Conversion& converted(int value, oprack_dtype dtype) {
-    for (auto [known, end] = conversions_.equal_range(value); known != end; ++known) {
+  const Scope::Conversion& converted(Scope& scope, int value, oprack_dtype dtype) {
+    for (auto [known, end] = scope.conversions.equal_range(value); known != end; ++known) {
       if (known->second.tensor.layout.dtype == dtype) return known->second;
     }
-    const Tensor tensor = at_place("the constant " + flow_.names[value], [&] {
-      const oprack_parse_options options{sizeof options, dtype, 0, 0, nullptr};
-      return io::tensor_from_text(flow_.device, flow_.constants[value].literal, options);
-    });
-    return conversions_.emplace(value, Conversion{tensor, add_constant(value, tensor)})->second;
+    const Tensor tensor = scope.flow.literal_as(value, dtype, flow_.device);
+    const Scope::Conversion made{tensor, add_constant(scope, value, tensor)};
+    return scope.conversions.emplace(value, made)->second;
   }
 
-  void add_read(Node& node, size_t input) {
+  void add_read(Scope& scope, Node& node, size_t input) {
     const int value = node.step->reads[input];
-    Place& read = node.reads.emplace_back(value == none ? Place() : values_[value]);
+    Place& read = node.reads.emplace_back(value == none ? Place() : scope.values[value]);
     std::optional<Tensor>& constant = node.constants.emplace_back();
     if (value == none) return;
-    if (is_constant(value)) constant = flow_.constants[value].tensor;
-    if (const oprack_dtype dtype = dtype_as_read(*node.step, input); dtype != read.layout.dtype) {
-      const Conversion& conversion = converted(value, dtype);
+    if (scope.flow.is_constant(value)) constant = scope.flow.constants[value].tensor;
+    const oprack_dtype dtype = scope.flow.dtype_as_read(
+        *node.step, input, [&](int other) { return scope.values[other].layout.dtype; });
+    if (dtype != read.layout.dtype) {
+      const Scope::Conversion& conversion = converted(scope, value, dtype);
       constant = conversion.tensor;
       read = conversion.place;
     }
     node.call.inputs[input] = read.layout;
   }
 
-  void add_write(Node& node, int value, const Layout& layout) {
-    const int index = output_indices_[value];
-    values_[value] =
-        add_storage({index == none ? Kind::intermediate : Kind::output, flow_.names[value], layout,
-                     index, nullptr, static_cast<int>(made_.nodes.size()) - 1});
-    node.writes.push_back(values_[value]);
-    node.results.push_back(layout);
+  // The node must be the next one to be added.
+  Place add_write(Node& node, const std::string& name, int output_index, const Layout& layout) {
+    const Kind kind = output_index == none ? Kind::intermediate : Kind::output;
+    const int maker = static_cast<int>(made_.nodes.size());
+    return node.writes.emplace_back(
+        add_storage({kind, name, layout, output_index, nullptr, maker}));
   }
 
-  void add_node(const FlowStep& step) {
-    made_.nodes.push_back({&step, step.call});
-    Node& node = made_.nodes.back();
-    for (size_t input = 0; input < step.reads.size(); ++input) add_read(node, input);
+  // Returns the steps of a composite that no kernel takes, which `nesting` then encloses.
+  const Flow* bind_node(Scope& scope, Node& node, std::optional<Nesting>& nesting) {
+    const SortedStep& step = *node.step;
+    for (size_t input = 0; input < step.reads.size(); ++input) add_read(scope, node, input);
     for (const Step::Parameter& parameter : step.parameters) {
       const AttributeRule& rule = step.schema().attributes[parameter.attribute];
       if (rule.scalar_index >= 0) continue;
@@ -136,31 +131,118 @@ class Binder {
                               *signature_.parameters[flow_.parameter_index(parameter.name)]);
     }
     for (size_t output = 0; output < step.writes.size(); ++output) {
-      const int index = output_indices_[step.writes[output]];
-      if (index == none || !signature_.outputs[index]) continue;
-      node.call.outputs[output] = signature_.outputs[index]->value.layout;
+      const int index = scope.output_indices[step.writes[output]];
+      if (index != none && signature_.outputs[index]) {
+        node.call.outputs[output] = signature_.outputs[index]->value.layout;
+      } else if (step.is_needed && !scope.flow.is_needed[step.writes[output]] &&
+                 step.schema().outputs[output].is_optional()) {
+        node.call.omit_output(output);
+      }
     }
 
-    if (is_view(step.schema())) return bind_view(node);
+    if (is_view(step.schema())) {
+      bind_view(scope, node);
+      return nullptr;
+    }
     &step.schema() == &copy_schema() ? bind_copy(node) : bind_operator(node);
+    if (step.is_needed && node.binding && step.schema().is_composite() &&
+        !node.binding->is_empty() && !choice_.find_kernel(node)) {
+      nesting.emplace(node.call);
+      if (const Flow* steps = try_expanding(scope, node)) return steps;
+      nesting.reset();
+    }
+    for (size_t output = 0; output < step.writes.size(); ++output) {
+      const int value = step.writes[output];
+      const Layout& layout = node.results[output];
+      scope.values[value] =
+          node.call.omits(output)
+              ? Place{none, 0, layout}
+              : add_write(node, scope.flow.names[value], scope.output_indices[value], layout);
+    }
     if (!step.is_needed) {
       node.reason = "no output depends on it";
     } else if (bytes_in(node.writes) == 0) {
       node.reason = "its results are empty";
     }
     node.is_idle = !node.reason.empty();
+    return nullptr;
   }
 
-  void bind_view(Node& node) {
+  // Returns null if the composite declines the call. Planning then says why nothing takes it.
+  const Flow* try_expanding(const Scope& scope, const Node& node) {
+    Step wanted = *node.step;
+    for (size_t i = 0; i < wanted.outputs.size(); ++i) {
+      if (!scope.flow.is_needed[node.step->writes[i]]) wanted.outputs[i].clear();
+    }
+    try {
+      const Graph graph = expand(flow_.device.context(), *flow_.registry, wanted, node.call);
+      Flow& steps = made_.expansions.emplace_back(graph, flow_.device);
+      for (SortedStep& step : steps.steps) {
+        step.number = wanted.number;
+        step.place = wanted.place + (wanted.place.empty() ? "" : ": ") + wanted.schema().name;
+        step.options = wanted.options;
+      }
+      return &steps;
+    } catch (const sdk::Error& error) {
+      if (error.status() != OPRACK_UNSUPPORTED) throw;
+      return nullptr;
+    }
+  }
+
+  void bind_expansion(Scope& outer, Node node, const Flow& steps) {
+    Scope inner(steps);
+    auto input = steps.inputs.begin();
+    for (size_t i = 0; i < node.reads.size(); ++i) {
+      if (node.step->reads[i] != none) inner.values[*input++] = node.reads[i];
+    }
+    std::vector<std::pair<int, int>> results;  // each as an outer value and an inner one
+    for (size_t i = 0; i < node.results.size(); ++i) {
+      const int value = node.step->writes[i];
+      outer.values[value] = {none, 0, node.results[i]};
+      if (!outer.flow.is_needed[value]) continue;
+      results.emplace_back(value, steps.outputs[results.size()]);
+      inner.output_indices[results.back().second] = outer.output_indices[value];
+    }
+    node.is_idle = true;
+    node.kernel = sdk::concat(pack_of(node.step->schema().name), ".", composite_kernel);
+    node.reason = "it runs as the steps that follow it";
+    node.step->explaining(
+        [&] { node.program_checks = std::make_unique<LaunchChecks>(*node.binding, nullptr); });
+    made_.nodes.push_back(std::move(node));
+    bind_scope(inner);
+    for (const auto& [value, result] : results) outer.values[value] = inner.values[result];
+  }
+
+  void bind_view(Scope& scope, Node& node) {
+    Place whole = node.reads.front();
+    if (needs_copy(node.call)) {
+      whole = packed_copy(*node.step, whole);
+      node.call.inputs.front() = whole.layout;
+    }
     const View view = apply_view(node.call);
-    const Place& whole = node.reads.front();
-    values_[node.step->writes.front()] = {whole.storage, whole.offset + view.offset, view.layout};
+    scope.values[node.step->writes.front()] = {whole.storage, whole.offset + view.offset,
+                                               view.layout};
     node.results.push_back(view.layout);
     node.is_idle = true;
     node.reason = "a view copies nothing";
   }
 
-  void bind_copy(Node& node) {
+  // Adds a node that copies the input of a step into row-major order.
+  Place packed_copy(const SortedStep& reader, const Place& from) {
+    const std::string& name = reader.inputs.front();
+    SortedStep& step = made_.copies.emplace_back(
+        SortedStep{{reader.number, reader.place, Call(copy_schema()), {name}, {name}}});
+    step.options = reader.options;
+    Node node{&step, step.call, {}, {std::nullopt}, {from}};
+    bind_copy(node);
+    const Place to = add_write(node, name, none, node.results.front());
+    node.is_idle = !reader.is_needed;
+    if (node.is_idle) node.reason = "no output depends on it";
+    made_.nodes.push_back(std::move(node));
+    return to;
+  }
+
+  static void bind_copy(Node& node) {
     const Layout& from = node.reads.front().layout;
     Layout to =
         node.call.outputs.front().value_or(sdk::packed_layout(from.dtype, sdk::shape_of(from)));
@@ -172,10 +254,10 @@ class Binder {
     if (may_repeat_elements(to)) {
       sdk::invalid_argument(name, " repeats elements, so it cannot be written");
     }
-    add_write(node, node.step->writes.front(), to);
+    node.results.push_back(to);
   }
 
-  void bind_operator(Node& node) {
+  void bind_operator(Node& node) const {
     node.binding = std::make_unique<Binding>(bind(node.call, flow_.device.is_cpu()));
     const Schema& schema = node.step->schema();
     for (const auto& [name, value] : node.step->attributes) {
@@ -184,73 +266,13 @@ class Binder {
       check_attribute_text(schema.attributes[schema.attribute_index(name)].raw, value.view(),
                            node.binding->output(0).dtype);
     }
-    for (size_t output = 0; output < node.step->writes.size(); ++output) {
-      add_write(node, node.step->writes[output], node.binding->output(output));
-    }
-  }
-
-  // Empty if the step may fuse.
-  std::string reason_to_stand_alone(const FlowStep& step) const {
-    const auto value = [&](Option option) { return step.options.value(option, flow_.options); };
-    if (value(Option::fusion) == 0) return "it has fusion=0";
-    if (value(Option::debug_sync_all) == 1) return "it has debug-sync-all=1";
-    if (value(Option::profiling) == 1) return "it has profiling=1";
-    return engine_ ? "" : flow_.device.name() + " does not fuse kernels";
-  }
-
-  void choose_kernel(Node& node) const {
-    node.reason = reason_to_stand_alone(*node.step);
-    node.may_fuse = node.reason.empty();
-    if (!node.binding) return choose_copy(node);
-    const bool wants_program = engine_ && node.step->options.value(Option::fusion, flow_.options);
-    if (auto found = wants_program ? find_fusable(*flow_.registry, flow_.device, *node.binding)
-                                   : std::nullopt) {
-      node.kernel = found->name;
-      node.program_checks = std::make_unique<LaunchChecks>(*node.binding, found->kernel);
-      return take_program(node, std::move(found->program));
-    }
-    node.plan = make_plan(*flow_.registry, flow_.device, node.call, {});
-    node.kernel = node.plan->kernel_name();
-    if (std::exchange(node.may_fuse, false)) node.reason = "its kernel has no fusable form";
-  }
-
-  void choose_copy(Node& node) const {
-    const Layout& from = node.reads.front().layout;
-    const Layout& to = node.writes.front().layout;
-    node.kernel = "copy";
-    if (engine_) return take_program(node, {{from}, {to}, {}, {0}, {from.dtype}});
-    if (has_same_offsets(from, to) && is_dense(to)) return;
-    sdk::unsupported("the output ", node.step->outputs.front(), " is a strided view, which ",
-                     flow_.device.name(), " cannot copy; let an operator make the output from it");
-  }
-
-  static void take_program(Node& node, sdk::CheckedProgram program) {
-    std::erase_if(node.reads, [](const Place& read) { return read.storage == none; });
-    bool fits =
-        program.inputs.size() <= node.reads.size() && program.outputs.size() == node.writes.size();
-    for (const sdk::CheckedStep& step : program.steps) {
-      fits &= step.subkernel.scalar_count <= node.step->schema().scalar_count - step.first_scalar;
-    }
-    if (!fits) {
-      sdk::fail(OPRACK_PACK_ERROR, "the program of ", node.kernel,
-                " does not match the call's operands and scalars");
-    }
-    node.reads.resize(program.inputs.size());
-    for (size_t i = 0; i < node.reads.size(); ++i) {
-      node.reads[i].layout = without_unit_axes(program.inputs[i]);
-    }
-    for (size_t i = 0; i < node.writes.size(); ++i) {
-      node.writes[i].layout = without_unit_axes(program.outputs[i]);
-    }
-    node.program = std::move(program);
+    for (size_t i = 0; i < schema.outputs.size(); ++i)
+      node.results.push_back(node.binding->output(i));
   }
 
   const Flow& flow_;
   const Signature& signature_;
-  const oprack_pointwise* const engine_ = engine_of(flow_.device);
-  std::vector<Place> values_;
-  std::vector<int> output_indices_;             // by value
-  std::multimap<int, Conversion> conversions_;  // by value
+  const KernelChoice choice_{flow_};
   Dataflow made_;
 };
 

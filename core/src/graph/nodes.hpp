@@ -1,6 +1,8 @@
 // A graph's steps bound to the layouts of one call, each with its kernel or its fusable program.
 #pragma once
 
+#include <list>
+
 #include "dispatch/plan.hpp"
 #include "graph/flow.hpp"
 #include "oprack/sdk/program_reader.hpp"
@@ -29,7 +31,7 @@ struct Storage {
 
 // Some elements of a storage.
 struct Place {
-  int storage = none;  // `none` for an input that is left out
+  int storage = none;  // `none` for an operand that is left out
   int64_t offset = 0;  // in bytes
   Layout layout = {};
 
@@ -39,17 +41,18 @@ struct Place {
   }
 };
 
-// A bound step. It is idle, has a pointwise program, has a plan, or is a plain copy of bytes.
+// A bound step. It is idle, as a composite whose steps follow it is. Or it has a pointwise
+// program, has a plan, or is a plain copy of bytes.
 struct Node {
   // Null for a copy.
   const LaunchChecks* checks() const { return plan ? &plan->checks() : program_checks.get(); }
 
-  const FlowStep* step;
+  const SortedStep* step;
   Call call;
   std::vector<Layout> results = {};
   std::vector<std::optional<Tensor>> constants = {};  // by input
   // The operands as the kernel sees them. For a program they have the loop's shape without its axes
-  // of extent 1, and absent inputs are dropped.
+  // of extent 1, and absent inputs are dropped. Omitted outputs are always dropped.
   std::vector<Place> reads = {};
   std::vector<Place> writes = {};
 
@@ -64,11 +67,13 @@ struct Node {
 };
 
 struct Dataflow {
+  // The steps that are not the graph's own: those of composites, and copies for reshapes.
+  std::list<Flow> expansions;
+  std::list<SortedStep> copies;
   std::vector<Storage> storages;
-  std::vector<Node> nodes;  // by step
+  std::vector<Node> nodes;  // in topological order
 };
 
-// All steps are checked before any kernel is planned.
 Dataflow bind_steps(const Flow& flow, const Signature& signature);
 
 // The device's pointwise engine, or null.

@@ -18,12 +18,12 @@ Player::Player(std::shared_ptr<const Flow> flow, const Signature& signature)
       device_(flow_->device),
       schedule_(*flow_, signature),
       overlap_check_(schedule_),
+      can_report_(schedule_.can_report()),
       bases_(schedule_.zero_base() + 2),
       scalars_(schedule_.scalars) {
   find_parameters(signature);
   for (const Launch& launch : schedule_.launches) {
     stopwatches_.push_back(launch.is_timed ? std::make_unique<Stopwatch>(device_) : nullptr);
-    can_report_ |= schedule_.leader(launch).step->schema().raw.data_error != nullptr;
   }
   const auto* replay =
       static_cast<const oprack_replay*>(device_.extension(OPRACK_REPLAY_EXTENSION));
@@ -31,15 +31,16 @@ Player::Player(std::shared_ptr<const Flow> flow, const Signature& signature)
 }
 
 void Player::find_parameters(const Signature& signature) {
-  for (int node = 0; node < std::ssize(flow_->steps); ++node) {
-    const FlowStep& step = flow_->steps[node];
+  const std::vector<Node>& nodes = schedule_.dataflow.nodes;
+  for (int node = 0; node < std::ssize(nodes); ++node) {
+    const SortedStep& step = *nodes[node].step;
     for (const Step::Parameter& parameter : step.parameters) {
       const int index = flow_->parameter_index(parameter.name);
       const AttributeRule& rule = step.schema().attributes[parameter.attribute];
       if (rule.scalar_index < 0) {
         planned_parameters_.emplace_back(index, GivenValue(*signature.parameters[index]));
       } else if (schedule_.first_scalars[node] != none) {
-        scalar_uses_.push_back({index, node, &rule});
+        scalar_uses_.push_back({index, node, &rule, parameter.map});
       }
     }
   }
@@ -47,12 +48,9 @@ void Player::find_parameters(const Signature& signature) {
 
 // A single launch is faster without a recording.
 bool Player::is_recordable() const {
-  const auto only_queues = [&](const Launch& launch) {
-    const Plan* plan = schedule_.leader(launch).plan.get();
-    const uint32_t flags = plan ? plan->kernel()->flags : uint32_t{OPRACK_KERNEL_CAPTURABLE};
-    return (flags & OPRACK_KERNEL_CAPTURABLE) && !launch.waits && !launch.is_timed;
-  };
+  const auto only_queues = [](const Launch& launch) { return !launch.waits && !launch.is_timed; };
   return schedule_.launches.size() > 1 && !device_.context().launches_block &&
+         (schedule_.kernel_flags() & OPRACK_KERNEL_CAPTURABLE) &&
          std::ranges::all_of(schedule_.launches, only_queues);
 }
 
@@ -71,18 +69,8 @@ bool Player::is_for(const Signature& signature) const {
 }
 
 uint64_t Player::held_bytes() const {
-  uint64_t bytes = 0;
-  for (const Node& node : schedule_.dataflow.nodes) {
-    bytes += node.plan ? node.plan->held_bytes() : Plan::bookkeeping_bytes;
-  }
-  return bytes + (recordings_ ? Recordings::most_bytes(schedule_.launches.size()) : 0);
-}
-
-bool Player::may_wait() const {
-  return std::ranges::any_of(schedule_.launches, [&](const Launch& launch) {
-    const Plan* plan = schedule_.leader(launch).plan.get();
-    return plan && (plan->kernel()->flags & OPRACK_KERNEL_WAITS);
-  });
+  return schedule_.held_bytes() +
+         (recordings_ ? Recordings::most_bytes(schedule_.launches.size()) : 0);
 }
 
 void Player::load(const Signature& call, void* workspace, const Stream& stream) {
@@ -90,7 +78,7 @@ void Player::load(const Signature& call, void* workspace, const Stream& stream) 
   for (const ScalarUse& use : scalar_uses_) {
     nodes[use.node].step->explaining([&] {
       scalars_[schedule_.first_scalars[use.node] + use.rule->scalar_index] =
-          number_for(use.rule->raw, *call.parameters[use.parameter]);
+          use.map(number_for(use.rule->raw, *call.parameters[use.parameter]));
       check_attribute_text(use.rule->raw, *call.parameters[use.parameter],
                            nodes[use.node].results.front().dtype);
     });
@@ -113,27 +101,7 @@ void Player::load(const Signature& call, void* workspace, const Stream& stream) 
 }
 
 void Player::queue(const Launch& launch, void* stream, int64_t* report) const {
-  const void* inputs[OPRACK_MAX_OPERANDS] = {};
-  void* outputs[OPRACK_MAX_OPERANDS] = {};
-  for (size_t i = 0; i < launch.inputs.size(); ++i) inputs[i] = pointer_to(launch.inputs[i]);
-  for (size_t i = 0; i < launch.outputs.size(); ++i) outputs[i] = pointer_to(launch.outputs[i]);
-  const Node& node = schedule_.leader(launch);
-  const oprack_launch given{sizeof given,
-                            inputs,
-                            outputs,
-                            scalars_.data() + launch.first_scalar,
-                            pointer_to(launch.scratch),
-                            stream,
-                            report,
-                            report_tag(node.step->schema())};
-  if (launch.planned) return sdk::checked(schedule_.engine.launch, launch.planned->get(), &given);
-  if (node.plan) return node.plan->execute_nested(given);
-  if (outputs[0] == inputs[0]) return;
-  const ByteRange range = byte_range(node.writes.front().layout);
-  sdk::checked(device_.driver().copy, device_.handle(),
-               static_cast<char*>(outputs[0]) + range.begin,
-               static_cast<const char*>(inputs[0]) + range.begin, range.size(),
-               OPRACK_COPY_ON_DEVICE, stream);
+  schedule_.queue(launch, bases_.data(), scalars_.data() + launch.first_scalar, stream, report);
 }
 
 Recordings::Call Player::loaded_call() {

@@ -17,7 +17,7 @@ class Player {
   uint64_t held_bytes() const;
   bool can_report() const { return can_report_; }
   // Whether some kernel waits for the device, so that the host cannot capture a run.
-  bool may_wait() const;
+  bool may_wait() const { return schedule_.kernel_flags() & OPRACK_KERNEL_WAITS; }
 
   // Checks a call's parameters and tensors, and keeps them for play(). Every output must be given.
   void load(const Signature& call, void* workspace, const Stream& stream);
@@ -35,6 +35,7 @@ class Player {
     int parameter;
     int node;
     const AttributeRule* rule;
+    ScalarMap map;
   };
   struct Stopwatch {
     explicit Stopwatch(Device& device) : start(device), end(device) {}
@@ -48,9 +49,6 @@ class Player {
   Recordings::Call loaded_call();
   void play_launch(size_t index, Stream& stream, bool may_wait);
   void queue(const Launch& launch, void* stream, int64_t* report) const;
-  void* pointer_to(const Address& address) const {
-    return reinterpret_cast<void*>(bases_[address.base] + address.offset);
-  }
 
   const std::shared_ptr<const Flow> flow_;
   Device& device_;
@@ -58,7 +56,7 @@ class Player {
   OverlapCheck overlap_check_;
   std::vector<std::pair<int, GivenValue>> planned_parameters_;
   std::vector<ScalarUse> scalar_uses_;
-  bool can_report_ = false;
+  const bool can_report_;
 
   std::vector<uintptr_t> bases_;  // the base addresses, and then the stream's report word
   std::vector<oprack_scalar> scalars_;

@@ -2,46 +2,20 @@
 #include "graph/report.hpp"
 
 #include "device/context.hpp"
+#include "graph/contents.hpp"
 
 namespace oprack::core::graph {
 namespace {
 
-std::vector<const char*> texts_of(const std::vector<std::string>& strings) {
-  std::vector<const char*> texts;
-  texts.reserve(strings.size());
-  for (const std::string& each : strings) texts.push_back(each.c_str());
-  return texts;
-}
-
-template <class Items>
-int32_t count_of(const Items& items) {
-  return static_cast<int32_t>(items.size());
-}
-
 class StepReport : public oprack_step_report {
  public:
-  explicit StepReport(const Node& node)
-      : oprack_step_report{},
-        input_names_(texts_of(node.step->inputs)),
-        output_names_(texts_of(node.step->outputs)) {
-    for (const auto& [name, value] : node.step->attributes) {
-      attributes_.push_back({name.c_str(), value.view()});
-    }
+  explicit StepReport(const Node& node) : oprack_step_report{}, given_(*node.step) {
     for (const Layout& result : node.results) results_.push_back(&result);
     for (const std::optional<Tensor>& constant : node.constants) {
       owners_.emplace_back(nullptr, oprack_tensor_release);
       if (constant) owners_.back().reset(make_handle(*constant));
       constants_.push_back(owners_.back().get());
     }
-    given_ = {sizeof given_,
-              count_of(input_names_),
-              count_of(output_names_),
-              count_of(attributes_),
-              node.step->schema().name.c_str(),
-              input_names_.data(),
-              output_names_.data(),
-              attributes_.data(),
-              node.step->options_text.c_str()};
 
     struct_size = sizeof(oprack_step_report);
     number = node.step->number;
@@ -55,13 +29,10 @@ class StepReport : public oprack_step_report {
   }
 
  private:
-  std::vector<const char*> input_names_;
-  std::vector<const char*> output_names_;
-  std::vector<oprack_named_value> attributes_;
+  StepView given_;
   std::vector<const Layout*> results_;
   std::vector<std::unique_ptr<oprack_tensor, void (*)(oprack_tensor*)>> owners_;
   std::vector<const oprack_tensor*> constants_;
-  oprack_graph_step given_{};
 };
 
 oprack_step_position position_in(const Members& members, int node) {

@@ -24,26 +24,35 @@ Schedule::Schedule(const Flow& of, const Signature& signature)
       dataflow(bind_steps(of, signature)),
       inputs(of.inputs.size()),
       outputs(of.outputs.size()),
-      first_scalars(of.steps.size(), none),
-      launch_of_(of.steps.size(), none) {
+      first_scalars(dataflow.nodes.size(), none),
+      launch_of_(dataflow.nodes.size(), none) {
   for (const Storage& storage : dataflow.storages) {
     if (storage.kind == Kind::input) inputs[storage.index] = &storage;
     if (storage.kind == Kind::output) outputs[storage.index] = &storage;
   }
   for (const Members& members : group_nodes(dataflow)) add_launch(members);
+  // A composite launches nothing itself, but its scalars are checked.
+  for (int node = 0; node < std::ssize(dataflow.nodes); ++node) {
+    if (dataflow.nodes[node].is_idle && dataflow.nodes[node].checks()) add_scalars(node);
+  }
   lay_out_memory();
+}
+
+void Schedule::add_scalars(int node) {
+  first_scalars[node] = static_cast<int>(scalars.size());
+  if (const LaunchChecks* checks = dataflow.nodes[node].checks()) {
+    const auto own = checks->scalars_or_zero();
+    scalars.insert(scalars.end(), own.begin(), own.end());
+  }
 }
 
 void Schedule::add_launch(const Members& members) {
   Launch launch{members, boundary_of(dataflow, members), static_cast<int>(scalars.size())};
   for (const int member : members) {
     launch_of_[member] = static_cast<int>(launches.size());
-    first_scalars[member] = static_cast<int>(scalars.size());
-    if (const LaunchChecks* checks = dataflow.nodes[member].checks()) {
-      const auto own = checks->scalars_or_zero();
-      scalars.insert(scalars.end(), own.begin(), own.end());
-    }
+    add_scalars(member);
   }
+  launch.scalar_count = static_cast<int>(scalars.size()) - launch.first_scalar;
   launch.waits = option_of(launch, Option::debug_sync_all) == 1;
   launch.is_timed = option_of(launch, Option::profiling) == 1;
   if (leader(launch).program) leader(launch).step->explaining([&] { plan_program(launch); });
@@ -113,6 +122,10 @@ void Schedule::lay_out_memory() {
       launch.outputs.push_back(address_of(write));
     }
     const Plan* plan = leader(launch).plan.get();
+    for (size_t i = 0; plan && i < leader(launch).call.outputs.size(); ++i) {
+      if (!leader(launch).call.omits(i)) continue;
+      launch.outputs.insert(launch.outputs.begin() + static_cast<ptrdiff_t>(i), {zero_base(), 0});
+    }
     launch.scratch = {workspace_base(),
                       arena.reserve(plan ? plan->workspace_bytes() : 0, now, now)};
   }
@@ -136,6 +149,59 @@ Sharing Schedule::sharing(const Storage& output, const Storage& input) const {
            (place.offset == 0 && has_same_offsets(place.layout, write.layout));
   });
   return is_same ? Sharing::in_place : Sharing::never;
+}
+
+uint32_t Schedule::kernel_flags() const {
+  uint32_t flags = OPRACK_KERNEL_CAPTURABLE;
+  for (const Launch& launch : launches) {
+    const Plan* plan = leader(launch).plan.get();
+    if (!plan) continue;
+    flags &= plan->kernel()->flags | OPRACK_KERNEL_WAITS;
+    flags |= plan->kernel()->flags & OPRACK_KERNEL_WAITS;
+  }
+  return flags;
+}
+
+bool Schedule::can_report() const {
+  return std::ranges::any_of(launches, [&](const Launch& launch) {
+    return leader(launch).step->schema().raw.data_error != nullptr;
+  });
+}
+
+uint64_t Schedule::held_bytes() const {
+  uint64_t bytes = 0;
+  for (const Node& node : dataflow.nodes) {
+    bytes += node.plan ? node.plan->held_bytes() : Plan::bookkeeping_bytes;
+  }
+  for (const Flow& expansion : dataflow.expansions) bytes += expansion.constant_bytes();
+  return bytes;
+}
+
+void Schedule::queue(const Launch& launch, const uintptr_t* bases, const oprack_scalar* own_scalars,
+                     void* stream, int64_t* report) const {
+  const auto pointer_to = [&](const Address& address) {
+    return reinterpret_cast<void*>(bases[address.base] + address.offset);
+  };
+  const void* from[OPRACK_MAX_OPERANDS] = {};
+  void* to[OPRACK_MAX_OPERANDS] = {};
+  for (size_t i = 0; i < launch.inputs.size(); ++i) from[i] = pointer_to(launch.inputs[i]);
+  for (size_t i = 0; i < launch.outputs.size(); ++i) to[i] = pointer_to(launch.outputs[i]);
+  const Node& node = leader(launch);
+  const oprack_launch given{sizeof given,
+                            from,
+                            to,
+                            own_scalars,
+                            pointer_to(launch.scratch),
+                            stream,
+                            report,
+                            report_tag(node.step->schema())};
+  if (launch.planned) return sdk::checked(engine.launch, launch.planned->get(), &given);
+  if (node.plan) return node.plan->execute_nested(given);
+  if (to[0] == from[0]) return;
+  const ByteRange range = byte_range(node.writes.front().layout);
+  sdk::checked(
+      flow.device.driver().copy, flow.device.handle(), static_cast<char*>(to[0]) + range.begin,
+      static_cast<const char*>(from[0]) + range.begin, range.size(), OPRACK_COPY_ON_DEVICE, stream);
 }
 
 std::string Schedule::source_of(const Launch& launch) const {

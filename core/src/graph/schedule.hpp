@@ -15,6 +15,7 @@ struct Launch {
   Members members;
   Boundary boundary;
   int first_scalar = 0;
+  int scalar_count = 0;
   std::vector<Address> inputs = {};
   std::vector<Address> outputs = {};
   Address scratch = {};
@@ -46,6 +47,14 @@ class Schedule {
   int workspace_base() const { return static_cast<int>(inputs.size() + outputs.size()); }
   int zero_base() const { return workspace_base() + 1; }
   Sharing sharing(const Storage& output, const Storage& input) const;
+  // The flags of a kernel that would run all the launches.
+  uint32_t kernel_flags() const;
+  bool can_report() const;
+  // The memory that the schedule keeps alive, not counting its flow and the workspace.
+  uint64_t held_bytes() const;
+  // Queues one launch. `own_scalars` points to the launch's first scalar.
+  void queue(const Launch& launch, const uintptr_t* bases, const oprack_scalar* own_scalars,
+             void* stream, int64_t* report) const;
   // The generated source of a launch, which is empty if the device generates none.
   std::string source_of(const Launch& launch) const;
 
@@ -61,6 +70,7 @@ class Schedule {
 
  private:
   void add_launch(const Members& members);
+  void add_scalars(int node);
   void plan_program(Launch& launch);
   int option_of(const Launch& launch, Option option) const;
   void lay_out_memory();

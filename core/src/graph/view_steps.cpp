@@ -47,6 +47,10 @@ struct Schemas {
       make_schema("view", "reshape", {attribute("shape", OPRACK_KIND_INTEGER_LIST, 0)});
   Schema transpose = make_schema(
       "view", "transpose", {attribute("axes", OPRACK_KIND_INTEGER_LIST, OPRACK_ARGUMENT_OPTIONAL)});
+  Schema broadcast =
+      make_schema("view", "broadcast", {attribute("shape", OPRACK_KIND_INTEGER_LIST, 0)});
+  Schema diagonal =
+      make_schema("view", "diagonal", {bound("offset"), bound("axis1"), bound("axis2")});
   Schema copy = make_schema("graph", "copy", {});
 };
 
@@ -61,12 +65,16 @@ int32_t as_axis(int64_t number) {
   return static_cast<int32_t>(std::clamp<int64_t>(number, INT32_MIN, INT32_MAX));
 }
 
+int64_t integer_or(const Call& call, const char* name, int64_t by_default) {
+  const auto& value = call.attributes[call.schema->attribute_index(name)];
+  if (!value) return by_default;
+  const oprack_scalar given = value->view().number;
+  return given.real >= 0x1p63 ? INT64_MAX : given.integer;
+}
+
 Tensor sliced(const Tensor& tensor, const Call& call) {
   const auto number = [&](const char* name, int64_t by_default) {
-    const auto& value = call.attributes[call.schema->attribute_index(name)];
-    if (!value) return by_default;
-    const oprack_scalar given = value->view().number;
-    return given.real >= 0x1p63 ? INT64_MAX : given.integer;
+    return integer_or(call, name, by_default);
   };
   const int64_t step = number("step", 1);
   return slice(tensor, as_axis(number("axis", 0)), number("start", step > 0 ? 0 : INT64_MAX),
@@ -85,10 +93,21 @@ Tensor transposed(const Tensor& tensor, const std::optional<AttributeValue>& giv
 
 Tensor viewed(const Tensor& tensor, const Call& call) {
   if (call.schema == &schemas().slice) return sliced(tensor, call);
+  if (call.schema == &schemas().diagonal) {
+    return diagonal(tensor, integer_or(call, "offset", 0), as_axis(integer_or(call, "axis1", 0)),
+                    as_axis(integer_or(call, "axis2", 1)));
+  }
   const std::optional<AttributeValue>& list = call.attributes[0];
   if (call.schema == &schemas().transpose) return transposed(tensor, list);
   if (!list) sdk::invalid_argument("the attribute shape is missing");
-  return reshape(tensor, list->items());
+  return (call.schema == &schemas().reshape ? reshape : broadcast)(tensor, list->items());
+}
+
+// No memory exists yet, so views are taken at a dummy address, from which no offset overflows.
+constexpr uintptr_t origin = uintptr_t{1} << 62;
+
+Tensor stand_in(const Call& call) {
+  return {call.inputs[0].value(), reinterpret_cast<char*>(origin), nullptr, nullptr};
 }
 
 }  // namespace
@@ -96,7 +115,9 @@ Tensor viewed(const Tensor& tensor, const Call& call) {
 const Schema* find_view(std::string_view op) {
   if (!op.starts_with("view.")) return nullptr;
   std::vector<std::string_view> names;
-  for (const Schema* view : {&schemas().slice, &schemas().reshape, &schemas().transpose}) {
+  const Schemas& all = schemas();
+  for (const Schema* view :
+       {&all.slice, &all.reshape, &all.transpose, &all.broadcast, &all.diagonal}) {
     if (view->name == op) return view;
     names.push_back(view->name);
   }
@@ -107,11 +128,14 @@ bool is_view(const Schema& schema) { return schema.name.starts_with("view."); }
 
 const Schema& copy_schema() { return schemas().copy; }
 
+bool needs_copy(const Call& call) {
+  if (call.schema != &schemas().reshape) return false;
+  const std::optional<AttributeValue>& shape = call.attributes[0];
+  return shape && !can_reshape(stand_in(call), shape->items());
+}
+
 View apply_view(const Call& call) {
-  // No memory exists yet, so the view is taken at a dummy address, from which no offset overflows.
-  constexpr uintptr_t origin = uintptr_t{1} << 62;
-  const Tensor view =
-      viewed({call.inputs[0].value(), reinterpret_cast<char*>(origin), nullptr, nullptr}, call);
+  const Tensor view = viewed(stand_in(call), call);
   return {view.layout, static_cast<int64_t>(reinterpret_cast<uintptr_t>(view.data) - origin)};
 }
 

@@ -12,6 +12,9 @@ bool is_view(const Schema& schema);
 // The step that is added to copy a view, an input or a constant into an output.
 const Schema& copy_schema();
 
+// Whether the call is a reshape whose input must first be copied into row-major order.
+bool needs_copy(const Call& call);
+
 struct View {
   Layout layout;
   int64_t offset;  // in bytes, from the first element of the call's input

@@ -160,6 +160,31 @@ oprack_value AttributeValue::view() const {
   return value;
 }
 
+std::string AttributeValue::text(const oprack_attribute& attribute) const {
+  switch (plain_.kind) {
+    case OPRACK_KIND_ENUM: {
+      const std::string_view aliases = sdk::words(attribute.choices)[plain_.number.integer];
+      return std::string(aliases.substr(0, aliases.find('|')));
+    }
+    case OPRACK_KIND_STRING:
+      return text_;
+    case OPRACK_KIND_INTEGER_LIST: {
+      std::vector<std::string> numbers(items_.size());
+      std::ranges::transform(items_, numbers.begin(), [](int64_t n) { return std::to_string(n); });
+      return "[" + sdk::join(numbers, ",") + "]";
+    }
+    case OPRACK_KIND_DTYPE: {
+      const oprack_dtype dtype = plain_.dtype;
+      if (const char* name = dtype_name(dtype)) return name;
+      return sdk::concat(dtype.code, ":", dtype.bits, ":", dtype.lanes);
+    }
+    case OPRACK_KIND_MODES:
+      return modes_text(unflatten_modes(items_));
+    default:
+      return exact_text(plain_.number);
+  }
+}
+
 oprack_scalar number_for(const oprack_attribute& attribute, const oprack_value& given) {
   const bool is_number = given.kind >= OPRACK_KIND_INTEGER && given.kind <= OPRACK_KIND_COMPLEX;
   std::optional<oprack_scalar> number = is_number ? given.number : find_scalar(text_in(given));
@@ -215,6 +240,20 @@ bool is_whole(const oprack_scalar& scalar) {
 std::string scalar_text(const oprack_scalar& scalar) {
   if (scalar.imag == 0) return sdk::concat(scalar.real);
   return sdk::concat(scalar.real, std::signbit(scalar.imag) ? "" : "+", scalar.imag, "j");
+}
+
+std::string exact_text(const oprack_scalar& number) {
+  if (is_whole(number) && (number.real != 0 || !std::signbit(number.real))) {
+    const int64_t whole = oprack_scalar_integer(number);
+    return number.real < 0 ? std::to_string(whole) : std::to_string(static_cast<uint64_t>(whole));
+  }
+  const auto shortest = [](double part) {
+    char digits[32];
+    return std::string(digits, std::to_chars(digits, std::end(digits), part).ptr);
+  };
+  if (number.imag == 0) return shortest(number.real);
+  return sdk::concat(shortest(number.real), std::signbit(number.imag) ? "" : "+",
+                     shortest(number.imag), "j");
 }
 
 std::optional<oprack_dtype> find_dtype(std::string_view name) {

@@ -19,6 +19,8 @@ class AttributeValue {
 
   // Points into this object.
   oprack_value view() const;
+  // Text that reads back as the same value, except that mode labels become other letters.
+  std::string text(const oprack_attribute& attribute) const;
   std::span<const int64_t> items() const { return items_; }
 
  private:
@@ -34,7 +36,9 @@ std::optional<oprack_scalar> find_scalar(std::string_view text);
 // Whether the text is written as an integer: "2" is, but "2.0" and "1e3" are not.
 bool is_integer_text(std::string_view text);
 bool is_whole(const oprack_scalar& scalar);
+// The first function rounds, for messages. The second gives text that reads back exactly.
 std::string scalar_text(const oprack_scalar& scalar);
+std::string exact_text(const oprack_scalar& number);
 
 constexpr bool is_whole_dtype(oprack_dtype dtype) {
   return sdk::is_integer_dtype(dtype) || dtype == OPRACK_BOOL;

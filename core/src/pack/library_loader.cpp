@@ -2,6 +2,7 @@
 #include "pack/library_loader.hpp"
 
 #include "base/out_of_memory.hpp"
+#include "oprack/abi/compose.h"
 #include "oprack/sdk/growth.hpp"
 #include "oprack/sdk/text.hpp"
 #include "pack/shared_object.hpp"
@@ -114,6 +115,12 @@ std::unique_ptr<LoadedLibrary> LibraryLoader::open(const LibraryManifest& manife
 
 const Schema& LibraryLoader::schema(const Registry& registry, std::string_view op) {
   const LibraryManifest& manifest = *registry.find(op).library;
+  const Schema& stated = stated_schema(manifest, op);
+  const bool is_graph = stated.extension<oprack_graph_source>(OPRACK_GRAPH_EXTENSION).text;
+  return is_graph ? read_graph_(stated, manifest) : stated;
+}
+
+const Schema& LibraryLoader::stated_schema(const LibraryManifest& manifest, std::string_view op) {
   try {
     const auto& schemas = load(manifest).schemas;
     const auto found = schemas.find(op.substr(op.find('.') + 1));

@@ -22,7 +22,11 @@ struct LoadedLibrary {
 
 class LibraryLoader {
  public:
+  // Gives the whole schema of an operator that is a graph file, from the stub in its library.
+  using GraphReader = std::function<const Schema&(const Schema& stub, const LibraryManifest&)>;
+
   explicit LibraryLoader(const Log& log) : log_(log) {}
+  void set_graph_reader(GraphReader read) { read_graph_ = std::move(read); }
 
   // Throws OPRACK_PACK_ERROR with the reason.
   const LoadedLibrary& load(const LibraryManifest& manifest);
@@ -35,7 +39,10 @@ class LibraryLoader {
  private:
   std::unique_ptr<LoadedLibrary> open(const LibraryManifest& manifest);
 
+  const Schema& stated_schema(const LibraryManifest& manifest, std::string_view op);
+
   const Log& log_;
+  GraphReader read_graph_;
   std::mutex mutex_;
   std::map<std::filesystem::path, std::unique_ptr<LoadedLibrary>> loaded_;
   std::map<std::filesystem::path, std::string> failures_;

@@ -112,6 +112,11 @@ void read_library_contents(const Pack& pack, LibraryManifest& library, const tom
       library.operators.emplace(op.str(), summary.value_or(""));
     }
   }
+  if (const auto* offered = table["extensions"]["schemas"].as_table()) {
+    for (const auto& [op, names] : *offered) {
+      library.schema_extensions.emplace(op.str(), names.value_or(""));
+    }
+  }
 }
 
 toml::table parse_manifest(const Pack& pack, std::string_view text) {

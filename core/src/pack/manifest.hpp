@@ -34,9 +34,10 @@ struct LibraryManifest {
   std::string variant;
   std::string needs;
   bool is_driver = false;
-  // These two are empty until read_contents().
+  // These are empty until read_contents().
   std::vector<KernelName> kernels;
-  std::map<std::string, std::string> operators;  // summaries, by name without the pack's
+  std::map<std::string, std::string> operators;          // summaries, by name without the pack's
+  std::map<std::string, std::string> schema_extensions;  // their names, by operator
 };
 
 struct Pack {

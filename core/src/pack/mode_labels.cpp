@@ -69,6 +69,23 @@ Modes unflatten_modes(std::span<const int64_t> items) {
   return modes;
 }
 
+std::string modes_text(const Modes& modes) {
+  constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  Labels seen;
+  std::string text;
+  for (size_t operand = 0; operand < modes.size(); ++operand) {
+    if (operand > 0) text += operand + 1 == modes.size() ? "->" : ",";
+    for (const int64_t label : modes[operand]) {
+      if (!sdk::contains(seen, label)) seen.push_back(label);
+      if (seen.size() > letters.size()) {
+        sdk::unsupported("a step has at most ", letters.size(), " mode labels");
+      }
+      text += letters[std::ranges::find(seen, label) - seen.begin()];
+    }
+  }
+  return text;
+}
+
 std::string label_text(int64_t label) {
   return is_letter(label) ? sdk::concat("'", static_cast<char>(label), "'") : sdk::concat(label);
 }

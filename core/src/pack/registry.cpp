@@ -59,7 +59,12 @@ void Registry::index(std::string_view owner) const {
   for (const LibraryManifest* library : libraries) {
     if (library->pack != owner) continue;
     for (const auto& [name, summary] : library->operators) {
-      entries.emplace(library->pack + "." + name, OperatorEntry{library, summary, {}});
+      OperatorEntry entry{library, summary, {}, {}};
+      if (const auto offered = library->schema_extensions.find(name);
+          offered != library->schema_extensions.end()) {
+        entry.extensions = offered->second;
+      }
+      entries.emplace(library->pack + "." + name, std::move(entry));
     }
   }
   // A kernel whose operator is not installed is ignored.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <span>
@@ -23,11 +24,12 @@ struct OperatorEntry {
   const LibraryManifest* library;
   std::string summary;
   std::vector<KernelEntry> kernels;
+  std::string extensions;  // the names of its schema's, with spaces between
 
   std::vector<std::string> device_kinds() const;
 };
 
-class Registry {
+class Registry : public std::enable_shared_from_this<Registry> {
  public:
   Registry(Discovery found, const Log& log);
   Registry(const Registry&) = delete;

@@ -1,10 +1,11 @@
 // Validates the schema that a pack gives, so that later code can rely on it.
 #include "pack/schema.hpp"
 
-#include <charconv>
 #include <set>
 #include <span>
 
+#include "oprack/abi/compose.h"
+#include "oprack/internal/extents.hpp"
 #include "oprack/sdk/dtype.hpp"
 #include "oprack/sdk/dtype_list.hpp"
 #include "oprack/sdk/growth.hpp"
@@ -38,17 +39,7 @@ OperandRule operand_rule(oprack_operand operand, const char* default_dtypes) {
   if (!operand.dtypes) operand.dtypes = default_dtypes;
   OperandRule rule{operand, std::nullopt};
   if (!operand.axes) return rule;
-  rule.axes.emplace();
-  for (const std::string_view word : sdk::words(operand.axes, ',')) {
-    Axis& axis = rule.axes->emplace_back();
-    const char* end = word.data() + word.size();
-    if (is_plain_name(word)) {
-      axis.name = word;
-    } else if (word != "*" &&
-               (std::from_chars(word.data(), end, axis.extent).ptr != end || axis.extent < 0)) {
-      sdk::invalid_argument(operand.name, " has the axis '", word, "'");
-    }
-  }
+  rule.axes = read_axes(operand.axes);
   if (rule.core_rank() > OPRACK_MAX_RANK) sdk::invalid_argument(operand.name, " has too many axes");
   return rule;
 }
@@ -58,6 +49,15 @@ bool is_number(oprack_kind kind) {
 }
 
 }  // namespace
+
+std::vector<Axis> read_axes(std::string_view text) {
+  std::vector<Axis> axes;
+  for (const std::string_view word : internal::split_axes(text)) {
+    Axis& axis = axes.emplace_back();
+    if (word != "*") (is_plain_name(word) ? axis.name : axis.expression) = word;
+  }
+  return axes;
+}
 
 bool accepts(const oprack_operand& input, oprack_dtype dtype) {
   // A class such as `float` covers only the dtypes that this core can name. A pack lists any other
@@ -149,9 +149,46 @@ void Schema::check_references() const {
       parse_dtype(rule);
     }
   }
+  for (const auto* rules : {&inputs, &outputs}) {
+    for (const OperandRule& rule : *rules) {
+      for (const Axis& axis : rule.axes.value_or(std::vector<Axis>())) {
+        if (axis.expression.empty()) continue;
+        const auto fixed = internal::evaluate_extent(axis.expression, [&](auto word, auto index) {
+          check_extent_name(word, index.has_value());
+          return internal::Extent();
+        });
+        if (fixed && *fixed < 0) {
+          sdk::invalid_argument(rule.raw.name, " has the axis '", axis.expression, "'");
+        }
+      }
+    }
+  }
   if (has_flag(OPRACK_SCHEMA_ALIGNS_BY_MODES) && (modes_index < 0 || outputs.size() != 1)) {
     sdk::invalid_argument("to align by modes it needs a modes attribute and one output");
   }
+}
+
+void Schema::check_extent_name(std::string_view word, bool has_index) const {
+  if (word.starts_with('$')) {
+    const AttributeRule& rule = attributes[attribute_index(word.substr(1))];
+    const oprack_kind kind = has_index ? OPRACK_KIND_INTEGER_LIST : OPRACK_KIND_INTEGER;
+    if (rule.raw.kind == kind && rule.scalar_index < 0) return;
+    sdk::invalid_argument("an extent reads ", word, ", which must be ",
+                          has_index ? "a list" : "an integer", " that is fixed at planning");
+  }
+  for (const OperandRule& input : inputs) {
+    if (has_index ? word == input.raw.name
+                  : input.axes && std::ranges::count(*input.axes, word, &Axis::name) > 0) {
+      return;
+    }
+  }
+  sdk::invalid_argument(
+      "an extent reads '", word, "', which is not ",
+      has_index ? "an input" : "an axis of an input; an attribute is written $name");
+}
+
+bool Schema::is_composite() const {
+  return graph || extension<oprack_compose>(OPRACK_COMPOSE_EXTENSION).compose;
 }
 
 int Schema::attribute_index(std::string_view attribute) const {

@@ -1,18 +1,24 @@
 // A schema that has been checked, with its rules parsed.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "oprack/abi/schema.h"
+#include "oprack/sdk/growth.hpp"
 #include "pack/attribute_value.hpp"
 
 namespace oprack::core {
 
+namespace graph {
+class SortedGraph;
+}
+
 struct Axis {
-  std::string_view name;  // empty unless the axis is named
-  int64_t extent = -1;    // -1 unless it is fixed
+  std::string_view name;        // empty unless the axis is named
+  std::string_view expression;  // empty for a name and for `*`
 };
 
 struct OperandRule {
@@ -20,7 +26,11 @@ struct OperandRule {
   std::optional<std::vector<Axis>> axes;
 
   int core_rank() const { return axes ? static_cast<int>(axes->size()) : 0; }
+  bool is_optional() const { return raw.flags & OPRACK_ARGUMENT_OPTIONAL; }
 };
+
+// The axes point into `text`.
+std::vector<Axis> read_axes(std::string_view text);
 
 bool accepts(const oprack_operand& input, oprack_dtype dtype);
 
@@ -42,6 +52,14 @@ class Schema {
   // Throws if there is no such attribute, and suggests a similar name.
   int attribute_index(std::string_view attribute) const;
   bool has_flag(uint32_t flag) const { return raw.flags & flag; }
+  // A copy of the extension's table at this core's size, or an empty one whose members are null.
+  template <class Table>
+  Table extension(const char* wanted) const {
+    const void* table = raw.extension ? raw.extension(wanted) : nullptr;
+    return table ? sdk::at_current_size(static_cast<const Table*>(table)) : Table{};
+  }
+  // Whether the operator can run as steps of other operators.
+  bool is_composite() const;
 
   oprack_schema raw;  // a copy, with every struct widened to this core's size
   std::string name;   // "pack.operator"
@@ -51,10 +69,14 @@ class Schema {
   std::vector<AttributeRule> attributes;
   int scalar_count = 0;
   int modes_index = -1;
+  // These are set for an operator that is a graph file. The graph layer owns the graph.
+  const graph::SortedGraph* graph = nullptr;
+  std::function<void(const oprack_arguments&, oprack_layout* const*)> infer_by_steps;
 
  private:
   void read_attribute(const oprack_attribute& given);
   void check_references() const;
+  void check_extent_name(std::string_view word, bool has_index) const;
 
   std::vector<const oprack_operand*> operand_pointers_;
   std::vector<const oprack_attribute*> attribute_pointers_;

@@ -22,6 +22,45 @@ Tensor with_shape(const Tensor& tensor, std::span<const int64_t> shape) {
   return view;
 }
 
+[[noreturn]] void refuse_reshape(const Tensor& tensor, std::span<const int64_t> shape,
+                                 const char* cause) {
+  sdk::invalid_argument("cannot view ", sdk::shape_text(tensor.layout), " as ",
+                        sdk::shape_text(shape), ": ", cause);
+}
+
+// Empty if the strides would need a copy.
+std::optional<Tensor> try_reshape(const Tensor& tensor, std::span<const int64_t> shape) {
+  const auto refuse = [&](const char* cause) { refuse_reshape(tensor, shape, cause); };
+  const int64_t count = sdk::element_count(tensor.layout);
+  std::vector<int64_t> extents(shape.begin(), shape.end());
+  if (const auto open = std::find(extents.begin(), extents.end(), -1); open != extents.end()) {
+    if (std::count(open, extents.end(), -1) > 1) refuse("only one extent may be -1");
+    *open = 1;
+    const int64_t others = sdk::element_count(with_shape(tensor, extents).layout);
+    if (others == 0) refuse("-1 could stand for any extent");
+    *open = count / others;
+  }
+  Tensor view = with_shape(tensor, extents);
+  if (sdk::element_count(view.layout) != count) refuse("the numbers of elements differ");
+  if (count <= 1) return view;
+
+  // Each new axis must fall within one run of evenly spaced elements.
+  const Layout* old = &tensor.layout;
+  const sdk::Loop runs = sdk::make_loop({&old, 1}, old->rank, sdk::LoopOrder::row_major);
+  int run = runs.rank - 1;
+  int64_t taken = 1;
+  for (int axis = view.layout.rank - 1; axis >= 0; --axis) {
+    if (taken == runs.shape[run] && run > 0) {
+      --run;
+      taken = 1;
+    }
+    view.layout.strides[axis] = runs.strides[0][run] * taken;
+    taken *= extents[axis];
+    if (runs.shape[run] % taken != 0) return std::nullopt;
+  }
+  return view;
+}
+
 }  // namespace
 
 Tensor permute(const Tensor& tensor, std::span<const int32_t> axes) {
@@ -64,37 +103,32 @@ Tensor slice(const Tensor& tensor, int32_t given_axis, int64_t start, int64_t st
 }
 
 Tensor reshape(const Tensor& tensor, std::span<const int64_t> shape) {
-  const auto refuse = [&](const char* cause) {
-    sdk::invalid_argument("cannot view ", sdk::shape_text(tensor.layout), " as ",
-                          sdk::shape_text(shape), ": ", cause);
-  };
-  const int64_t count = sdk::element_count(tensor.layout);
-  std::vector<int64_t> extents(shape.begin(), shape.end());
-  if (const auto open = std::find(extents.begin(), extents.end(), -1); open != extents.end()) {
-    if (std::count(open, extents.end(), -1) > 1) refuse("only one extent may be -1");
-    *open = 1;
-    const int64_t others = sdk::element_count(with_shape(tensor, extents).layout);
-    if (others == 0) refuse("-1 could stand for any extent");
-    *open = count / others;
-  }
-  Tensor view = with_shape(tensor, extents);
-  if (sdk::element_count(view.layout) != count) refuse("the numbers of elements differ");
-  if (count <= 1) return view;
+  std::optional<Tensor> view = try_reshape(tensor, shape);
+  if (!view) refuse_reshape(tensor, shape, "its strides would need a copy");
+  return *view;
+}
 
-  // Each new axis must fall within one run of evenly spaced elements.
-  const Layout* old = &tensor.layout;
-  const sdk::Loop runs = sdk::make_loop({&old, 1}, old->rank, sdk::LoopOrder::row_major);
-  int run = runs.rank - 1;
-  int64_t taken = 1;
-  for (int axis = view.layout.rank - 1; axis >= 0; --axis) {
-    if (taken == runs.shape[run] && run > 0) {
-      --run;
-      taken = 1;
-    }
-    view.layout.strides[axis] = runs.strides[0][run] * taken;
-    taken *= extents[axis];
-    if (runs.shape[run] % taken != 0) refuse("its strides would need a copy");
+bool can_reshape(const Tensor& tensor, std::span<const int64_t> shape) {
+  return try_reshape(tensor, shape).has_value();
+}
+
+Tensor diagonal(const Tensor& tensor, int64_t offset, int32_t first_axis, int32_t second_axis) {
+  const int first = checked_axis(tensor.layout, first_axis);
+  const int second = checked_axis(tensor.layout, second_axis);
+  if (first == second) sdk::invalid_argument("a diagonal needs two different axes");
+  const int64_t skipped = offset == INT64_MIN ? INT64_MAX : std::abs(offset);
+  Tensor view = slice(tensor, offset < 0 ? first : second, skipped, INT64_MAX, 1);
+  const Layout old = view.layout;
+  Layout& layout = view.layout;
+  layout.rank = 0;
+  for (int axis = 0; axis < old.rank; ++axis) {
+    if (axis == first || axis == second) continue;
+    layout.shape[layout.rank] = old.shape[axis];
+    layout.strides[layout.rank++] = old.strides[axis];
   }
+  const int64_t length = std::min(old.shape[first], old.shape[second]);
+  layout.shape[layout.rank] = length;
+  layout.strides[layout.rank++] = length > 1 ? old.strides[first] + old.strides[second] : 1;
   return view;
 }
 

@@ -32,7 +32,11 @@ Schema& add_triangle_attributes(Schema& schema) {
                         "N|nonunit U|unit"));
 }
 
-void infer_gemv(const Arguments& arguments, Outputs outputs) {
+std::string gemv_axes(const Arguments& arguments, int /*output*/) {
+  return arguments.choice<Transpose>("trans") == Transpose::none ? "a[-2]" : "a[-1]";
+}
+
+void check_gemv(const Arguments& arguments, Outputs /*outputs*/) {
   const Layout &a = arguments.input("a"), &x = arguments.input("x");
   const bool transposed = arguments.choice<Transpose>("trans") != Transpose::none;
   const int64_t m = extent(a, transposed ? -1 : -2), n = extent(a, transposed ? -2 : -1);
@@ -45,7 +49,6 @@ void infer_gemv(const Arguments& arguments, Outputs outputs) {
   };
   demand("x", x, n);
   if (arguments.has_input("y")) demand("y", arguments.input("y"), m);
-  outputs[0]->shape[outputs[0]->rank - 1] = m;
 }
 
 void infer_side(const Arguments& arguments, Outputs /*outputs*/) {
@@ -190,7 +193,8 @@ OPRACK_OPERATOR(gemv, schema) {
       .attribute(scalar("alpha", "multiplies the product", "1"))
       .attribute(scalar("beta", "multiplies y", "0"))
       .attribute(trans())
-      .infer<infer_gemv>();
+      .output_axes<gemv_axes>()
+      .infer<check_gemv>();
 }
 
 OPRACK_OPERATOR(ger, schema) {

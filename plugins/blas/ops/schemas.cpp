@@ -38,7 +38,12 @@ std::string hint(const Factor& a, const Factor& b, const Layout* c) {
   return ask(a.flipped().setting() + " and " + b.flipped().setting());
 }
 
-void infer_gemm(const Arguments& arguments, Outputs outputs) {
+std::string gemm_axes(const Arguments& arguments, int /*output*/) {
+  return concat(arguments.choice<Transpose>("trans_a") == Transpose::none ? "a[-2]," : "a[-1],",
+                arguments.choice<Transpose>("trans_b") == Transpose::none ? "b[-1]" : "b[-2]");
+}
+
+void check_gemm(const Arguments& arguments, Outputs /*outputs*/) {
   const auto transposed = [&](const char* attribute) {
     return arguments.choice<Transpose>(attribute) != Transpose::none;
   };
@@ -53,9 +58,6 @@ void infer_gemm(const Arguments& arguments, Outputs outputs) {
     invalid_argument(a.text(), " and ", b.text(), ", so the matrices of c must be ", a.rows(), "x",
                      b.columns(), ", but c is ", shape_text(*c), hint(a, b, c));
   }
-  Layout& out = *outputs[0];
-  out.shape[out.rank - 2] = a.rows();
-  out.shape[out.rank - 1] = b.columns();
 }
 
 Schema& add_inverse_operands(Schema& schema) {
@@ -90,7 +92,8 @@ OPRACK_OPERATOR(gemm, schema) {
       .attribute(choice("trans_b", "op(b): as it is, transposed, or conjugated too", "N", "N T C"))
       .attribute(choice("precision", "whether accuracy may be traded for speed", "default",
                         "default fast"))
-      .infer<infer_gemm>();
+      .output_axes<gemm_axes>()
+      .infer<check_gemm>();
 }
 
 OPRACK_OPERATOR(inverse, schema) {

@@ -4,6 +4,7 @@
 #include "npu/reduce.hpp"
 #include "ops/as_complex.hpp"
 #include "ops/chain.hpp"
+#include "ops/unslice.hpp"
 
 namespace oprack::elementwise::npu {
 namespace {
@@ -95,6 +96,10 @@ void angle(Queue& queue, const Array& out, const Arrays& inputs) {
   queue.call("Atan2", im, real_part(x), out);
 }
 
+void scale_by_factor(Queue& queue, const Array& out, const Arrays& x) {
+  scale(queue, out, x[0], queue.scalar(0));
+}
+
 void from_parts(Queue& queue, const Array& out, const Arrays& parts) {
   queue.call("Complex", parts[0], parts[1], out);
 }
@@ -108,6 +113,8 @@ NPU_KERNEL("mul", Arithmetic<BinaryOp::mul>, "*");
 NPU_KERNEL("div", Arithmetic<BinaryOp::div>, "*");
 NPU_KERNEL("maximum", Arithmetic<BinaryOp::max>, "*");
 NPU_KERNEL("minimum", Arithmetic<BinaryOp::min>, "*");
+NPU_KERNEL("scale", FormulaKernel<scale_by_factor>, "*");
+NPU_KERNEL("unslice", Unslice, nullptr);
 NPU_KERNEL("binary", Chained, "*");
 NPU_KERNEL("trinary", Chained, "*");
 NPU_KERNEL("permute", StepsKernel<copy_or_cast>, "*");

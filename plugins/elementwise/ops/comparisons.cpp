@@ -33,7 +33,7 @@ OPRACK_FUNCTION(LessEqual, less_equal);
                     .details = "It is " with_nan " where either is NaN. -0 equals 0.", \
                     .dtypes = takes,                                                   \
                     .inputs = {{"x", "the left sides"}, {"y", "the right sides"}},     \
-                    .output = "the answer for each pair", __VA_ARGS__)
+                    .output = "the answer for each pair", __VA_ARGS__, .is_recorded = false)
 
 COMPARISON(equal, Equal, "==", "false", "any", .ignores_sign = true);
 COMPARISON(not_equal, NotEqual, "!=", "true", "any", .ignores_sign = true);

@@ -4,6 +4,7 @@
 #include "ops/as_complex.hpp"
 #include "ops/chain.hpp"
 #include "ops/steps.hpp"
+#include "ops/unslice.hpp"
 
 namespace oprack::elementwise {
 namespace {
@@ -131,6 +132,7 @@ OPRACK_PROGRAM_KERNEL(logical_program<LogicalOp::invert>, .op = "elementwise.log
                       .in_place = "*");
 OPRACK_PROGRAM_KERNEL(select_program, .op = "elementwise.select", .in_place = "*");
 OPRACK_PROGRAM_KERNEL(clamp_program, .op = "elementwise.clamp", .in_place = "*");
+OPRACK_KERNEL(Unslice, .op = "elementwise.unslice");
 
 }  // namespace
 }  // namespace oprack::elementwise

@@ -13,6 +13,7 @@ enum class ReduceOp { sum, product, max, min };
 struct SplitAxes {
   sdk::Layout kept;  // in the output's order
   sdk::Layout reduced;
+  std::vector<int> sources;  // for each kept axis, the first axis of x that has its label
 
   explicit SplitAxes(const sdk::Arguments& arguments)
       : kept(sdk::packed_layout(arguments.input(0).dtype, {})), reduced(arguments.input(0)) {
@@ -41,6 +42,8 @@ struct SplitAxes {
     // As in the pack's other operators, identical lists match by position.
     if (std::ranges::equal(of_x, of_output)) {
       kept = x;
+      sources.resize(x.rank);
+      std::iota(sources.begin(), sources.end(), 0);
       return;
     }
     for (const int64_t label : of_output) {
@@ -51,6 +54,7 @@ struct SplitAxes {
         sdk::invalid_argument("the output's mode label ", label_text(label), " is not among x's");
       }
       append(kept, x, of_x, label);
+      sources.push_back(static_cast<int>(std::ranges::find(of_x, label) - of_x.begin()));
     }
     for (int axis = 0; axis < x.rank; ++axis) {
       const int64_t label = of_x[axis];

@@ -5,11 +5,15 @@
 namespace oprack::elementwise {
 namespace {
 
-void infer_reduce(const sdk::Arguments& arguments, sdk::Outputs outputs) {
-  const SplitAxes axes(arguments);
-  outputs[0]->rank = axes.kept.rank;
-  std::copy_n(axes.kept.shape, axes.kept.rank, outputs[0]->shape);
+std::string kept_axes(const sdk::Arguments& arguments, int /*output*/) {
+  std::vector<std::string> extents;
+  for (const int axis : SplitAxes(arguments).sources)
+    extents.push_back(sdk::concat("x[", axis, "]"));
+  return sdk::join(extents, ",");
+}
 
+void check_reduce(const sdk::Arguments& arguments, sdk::Outputs /*outputs*/) {
+  const SplitAxes axes(arguments);
   const auto op = arguments.choice<ReduceOp>("op");
   if (op != ReduceOp::max && op != ReduceOp::min) return;
   const char* name = op == ReduceOp::max ? "max" : "min";
@@ -40,7 +44,8 @@ OPRACK_OPERATOR(reduce, schema) {
       .attribute({"op", "joins the values; max and min take no complex ones", OPRACK_KIND_ENUM,
                   "sum", "sum|add product|prod|mul max|maximum min|minimum"})
       .output({.help = "the result, with the axes that modes gives it", .axes = nullptr})
-      .infer<infer_reduce>();
+      .output_axes<kept_axes>()
+      .infer<check_reduce>();
 }
 
 }  // namespace

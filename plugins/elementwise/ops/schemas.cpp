@@ -3,6 +3,7 @@
 #include "oprack/sdk/text.hpp"
 #include "ops/chain.hpp"
 #include "ops/steps.hpp"
+#include "ops/unslice.hpp"
 
 namespace oprack::elementwise {
 namespace {
@@ -138,6 +139,28 @@ OPRACK_OPERATOR(permute, schema) {
       .input({"x", "the values"})
       .attribute(modes_attribute("axis labels, such as abc->cab; else the order stays"))
       .output({.help = "the same values, bit for bit"});
+}
+
+std::string unsliced_axes(const Arguments& arguments, int /*output*/) {
+  const int axis = Unslicing(arguments).axis;
+  std::vector<std::string> axes(arguments.input("x").rank);
+  for (int i = 0; i < std::ssize(axes); ++i)
+    axes[i] = i == axis ? "$length" : sdk::concat("x[", i, "]");
+  return sdk::join(axes, ",");
+}
+
+OPRACK_OPERATOR(unslice, schema) {
+  schema.summary("Places x among zeros along one axis, which undoes a slice")
+      .details("Element i of x goes to position start + i step. Every such position must exist.")
+      .input({"x", "the values", "any", nullptr})
+      .attribute({"length", "the result's extent along the axis", OPRACK_KIND_INTEGER})
+      .attribute(
+          {"axis", "the axis; a negative one counts from the end", OPRACK_KIND_INTEGER, "-1"})
+      .attribute({"start", "the position of the first element", OPRACK_KIND_INTEGER, "0"})
+      .attribute(
+          {"step", "the distance to the next, which may be negative", OPRACK_KIND_INTEGER, "1"})
+      .output({.help = "the same values, bit for bit, and zeros", .axes = nullptr})
+      .output_axes<unsliced_axes>();
 }
 
 OPRACK_OPERATOR(cast, schema) {

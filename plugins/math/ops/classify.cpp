@@ -93,6 +93,7 @@ OPRACK_FORMULA_OF(nan_to_num, NanToNum, .summary = "x with NaN and infinities re
                   .scalars = {{"nan", "replaces NaN", "0", true},
                               {"posinf", "replaces inf", "1.7976931348623157e308", true},
                               {"neginf", "replaces -inf", "-1.7976931348623157e308", true}},
-                  .output = "the values, with the replacements", .unchanged = "bool integer");
+                  .output = "the values, with the replacements", .unchanged = "bool integer",
+                  .is_recorded = false);
 
 }  // namespace oprack::math

@@ -17,7 +17,7 @@ using namespace oprack::sdk;
   WITHIN(ulps) " A complex result is within " #complex_ulps " ULP of its larger part."
 #define FUNCTION(name, meaning, bounds, takes, widens)                         \
   OPRACK_FORMULA(name, .summary = meaning, .details = bounds, .dtypes = takes, \
-                 .inputs = {{"x", "the arguments"}}, .widened = widens)
+                 .inputs = {{"x", "the arguments"}}, .widened = widens, .is_recorded = false)
 #define REAL_FUNCTION(name, meaning, ulps) FUNCTION(name, meaning, WITHIN(ulps), "float", WIDENED)
 #define COMPLEX_FUNCTION(name, meaning, ulps, complex_ulps) \
   FUNCTION(name, meaning, BOTH_WITHIN(ulps, complex_ulps), "float complex", WIDENED)
@@ -33,7 +33,8 @@ REAL_FUNCTION(log1p, "log(1 + x), accurate near 0", 2);
 // These two functions are so cheap that a conversion step would dominate, so bf16 also has its own
 // code.
 FUNCTION(sqrt, "The square root of x", BOTH_WITHIN(0.5, 3), "float complex", "c32");
-FUNCTION(rsqrt, "1 / sqrt(x)", WITHIN(2), "float", "");
+OPRACK_FORMULA(rsqrt, .summary = "1 / sqrt(x)", .details = WITHIN(2),
+               .inputs = {{"x", "the arguments"}});
 REAL_FUNCTION(cbrt, "The real cube root of x", 1.5);
 
 COMPLEX_FUNCTION(sin, "The sine of x radians", 2, 8);
@@ -58,7 +59,7 @@ vec<T> erf_complement(vec<T> x, stored<S> /*dtype*/) {
 }
 
 OPRACK_FORMULA_AS(erfc, erf_complement, .summary = "1 - erf(x), accurate for large x",
-                  .details = WITHIN(4), .inputs = {{"x", "the arguments"}});
+                  .details = WITHIN(4), .inputs = {{"x", "the arguments"}}, .is_recorded = false);
 
 FUNCTION(sigmoid, "1 / (1 + exp(-x))",
          WITHIN(3) " A complex result r is within 6 ULP of its larger part, times 1 + |r|.",
@@ -66,12 +67,14 @@ FUNCTION(sigmoid, "1 / (1 + exp(-x))",
 
 OPRACK_FORMULA(atan2, .summary = "The angle of the point (x, y)", .details = WITHIN(3),
                .inputs = {{"y", "the ordinates"}, {"x", "the abscissas"}},
-               .output = "the angles, in radians from -pi to pi", .widened = WIDENED);
+               .output = "the angles, in radians from -pi to pi", .widened = WIDENED,
+               .is_recorded = false);
 
 #define ROUNDING(name, meaning)                                                                  \
   OPRACK_FORMULA(name, .summary = meaning, .details = "Exact. A result of 0 has the sign of x.", \
                  .dtypes = "bool integer float", .inputs = {{"x", "the values to round"}},       \
-                 .output = "the whole numbers, in the dtype of x", .unchanged = "integer")
+                 .output = "the whole numbers, in the dtype of x", .unchanged = "integer",       \
+                 .is_recorded = false)
 
 ROUNDING(floor, "x rounded down");
 ROUNDING(ceil, "x rounded up");

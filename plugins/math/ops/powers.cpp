@@ -54,7 +54,8 @@ OPRACK_FORMULA_AS(pow, power, .summary = "x to the power y",
                       "Special values are C99's. Integer powers are exact and wrap; a negative "
                       "integer exponent gives 0, unless the base is 1 or -1.",
                   .dtypes = "integer float complex",
-                  .inputs = {{"x", "the bases"}, {"y", "the exponents"}}, .output = "the powers");
+                  .inputs = {{"x", "the bases"}, {"y", "the exponents"}}, .output = "the powers",
+                  .is_recorded = false);
 
 OPRACK_FORMULA_AS(pows, scalar_power, .summary = "x to one power",
                   .details =
@@ -62,6 +63,6 @@ OPRACK_FORMULA_AS(pows, scalar_power, .summary = "x to one power",
                       "and an integer one need not fit the dtype.",
                   .dtypes = "integer float complex", .inputs = {{"x", "the bases"}},
                   .scalars = {{"exponent", "the power to raise every element to"}},
-                  .output = "the powers");
+                  .output = "the powers", .is_recorded = false);
 
 }  // namespace oprack::math

@@ -10,19 +10,29 @@ namespace {
 using sdk::Arguments;
 using sdk::Outputs;
 
-void take_shape(sdk::Layout& out, const sdk::Layout& x) {
-  out.rank = x.rank;
-  std::copy_n(x.shape, x.rank, out.shape);
+std::vector<std::string> extents_of_x(const Arguments& arguments) {
+  std::vector<std::string> extents(arguments.input("x").rank);
+  for (size_t axis = 0; axis < extents.size(); ++axis) extents[axis] = sdk::concat("x[", axis, "]");
+  return extents;
+}
+
+template <Transform kind>
+std::string transform_axes(const Arguments& arguments, int /*output*/) {
+  std::vector<std::string> extents = extents_of_x(arguments);
+  const std::vector<TransformAxis> axes = transformed_axes(arguments, kind);
+  std::string& last = extents[axes.back().axis];
+  if (kind == Transform::irfft) last = "2*(" + last + "-1)";
+  for (size_t i = 0; arguments.has_attribute("n") && i < axes.size(); ++i) {
+    extents[axes[i].axis] = sdk::concat("$n[", i, "]");
+  }
+  if (kind == Transform::rfft) last += "/2+1";
+  return sdk::join(extents, ",");
 }
 
 template <Transform kind>
 void infer_transform(const Arguments& arguments, Outputs outputs) {
   const sdk::Layout& x = arguments.input("x");
   sdk::Layout& out = *outputs[0];
-  take_shape(out, x);
-  const std::vector<TransformAxis> axes = transformed_axes(arguments, kind);
-  for (const TransformAxis& each : axes) out.shape[each.axis] = each.length;
-  if (kind == Transform::rfft) out.shape[axes.back().axis] = half_spectrum(axes.back().length);
   const oprack_dtype spectrum = x.dtype == OPRACK_BF16 ? OPRACK_C64 : sdk::complex_dtype(x.dtype);
   out.dtype = kind == Transform::irfft ? sdk::real_dtype(x.dtype) : spectrum;
 }
@@ -37,7 +47,8 @@ void define_transform(sdk::Schema& schema, const char* n_help) {
                   "which direction is divided by the number of points; ortho divides both by its "
                   "square root",
                   OPRACK_KIND_ENUM, "backward", "backward ortho forward"})
-      .infer<infer_transform<kind>>();
+      .output_axes<transform_axes<kind>>()
+      .template infer<infer_transform<kind>>();
 }
 
 constexpr const char* padding_help =
@@ -86,9 +97,9 @@ OPRACK_OPERATOR(irfft, schema) {
                                      "but 2 (m - 1) if the last has m bins");
 }
 
-void infer_shift(const Arguments& arguments, Outputs outputs) {
+std::string shift_axes(const Arguments& arguments, int /*output*/) {
   if (arguments.has_attribute("axes")) listed_axes(arguments);
-  take_shape(*outputs[0], arguments.input("x"));
+  return sdk::join(extents_of_x(arguments), ",");
 }
 
 void define_shift(sdk::Schema& schema) {
@@ -98,7 +109,7 @@ void define_shift(sdk::Schema& schema) {
                   .kind = OPRACK_KIND_INTEGER_LIST,
                   .optional = true})
       .output({.help = "the same values, bit for bit", .axes = nullptr})
-      .infer<infer_shift>();
+      .output_axes<shift_axes>();
 }
 
 OPRACK_OPERATOR(fftshift, schema) {
@@ -109,17 +120,16 @@ OPRACK_OPERATOR(ifftshift, schema) {
   define_shift(schema.summary("The inverse of fftshift, which differs from it at odd lengths"));
 }
 
-void infer_convolve(const Arguments& arguments, Outputs outputs) {
-  int64_t lengths[2];
-  for (const int i : {0, 1}) {
-    const char* name = i == 0 ? "x" : "y";
-    lengths[i] = sdk::extent(arguments.input(name), -1);
-    if (lengths[i] >= 1 && lengths[i] <= length_limit) continue;
+std::string convolve_axes(const Arguments& arguments, int /*output*/) {
+  for (const char* name : {"x", "y"}) {
+    const int64_t length = sdk::extent(arguments.input(name), -1);
+    if (length >= 1 && length <= length_limit) continue;
     sdk::invalid_argument(name, " is ", sdk::shape_text(arguments.input(name)),
                           ", but its last axis must hold from 1 to 2^40 values");
   }
   const auto mode = arguments.choice<ConvolveMode>("mode");
-  outputs[0]->shape[outputs[0]->rank - 1] = kept_by(mode, lengths[0], lengths[1]).count;
+  if (mode == ConvolveMode::full) return "n+m-1";
+  return mode == ConvolveMode::same ? "max(n,m)" : "max(n,m)-min(n,m)+1";
 }
 
 OPRACK_OPERATOR(convolve, schema) {
@@ -142,12 +152,15 @@ OPRACK_OPERATOR(convolve, schema) {
                   .choices = "default fast",
                   .since_version = 2})
       .output({.help = "the filtered signals", .axes = "k"})
-      .infer<infer_convolve>();
+      .output_axes<convolve_axes>();
 }
 
-void infer_window(const Arguments& arguments, Outputs outputs) {
+std::string window_axes(const Arguments& arguments, int /*output*/) {
   check_length(arguments.integer("n"), 0);
-  outputs[0]->shape[0] = arguments.integer("n");
+  return "$n";
+}
+
+void infer_window(const Arguments& /*arguments*/, Outputs outputs) {
   if (!sdk::is_float_dtype(outputs[0]->dtype)) {
     sdk::fail(OPRACK_INVALID_DTYPE, "dtype is ", outputs[0]->dtype,
               ", but must be f16, bf16, f32 or f64");
@@ -169,7 +182,8 @@ void define_window(sdk::Schema& schema) {
            "true gives the first n of n + 1 points, for spectral analysis; false is symmetric",
            OPRACK_KIND_ENUM, "false", "false|0 true|1"})
       .attribute({"dtype", "f16, bf16, f32 or f64", OPRACK_KIND_DTYPE, "f32"})
-      .output({.help = "the window", .dtype = "$dtype", .axes = "n"});
+      .output({.help = "the window", .dtype = "$dtype", .axes = "$n"})
+      .output_axes<window_axes>();
 }
 
 OPRACK_OPERATOR(hann, schema) {

@@ -2,9 +2,21 @@
 #pragma once
 
 #include "oprack/cpp/runtime.hpp"
+#include "oprack/gradient.h"
 #include "oprack/graph.h"
 
 namespace oprack {
+
+// The fields are those of oprack_gradient_request. The lists are borrowed.
+struct GradientRequest {
+  List<oprack_named_layout> inputs;
+  List<oprack_gradient_name> given;
+  List<oprack_gradient_name> wanted;
+  List<const char*> saved = {};
+  Attributes parameters = {};
+};
+
+using GraphContents = detail::Owner<const oprack_graph_contents, oprack_graph_contents_release>;
 
 class Graph {
  public:
@@ -45,7 +57,29 @@ class Graph {
     return *this;
   }
 
+  GraphContents read() const {
+    return GraphContents(
+        detail::result_of<const oprack_graph_contents*>(oprack_graph_read, handle()));
+  }
+  // Returns the graph of the vector-Jacobian product.
+  Graph gradient(const GradientRequest& request) const {
+    const oprack_gradient_request raw{sizeof raw,
+                                      request.inputs.count(),
+                                      request.given.count(),
+                                      request.wanted.count(),
+                                      request.saved.count(),
+                                      request.parameters.count(),
+                                      request.inputs.data(),
+                                      request.given.data(),
+                                      request.wanted.data(),
+                                      request.saved.data(),
+                                      request.parameters.data()};
+    return Graph(detail::result_of<oprack_graph*>(oprack_graph_gradient, handle(), &raw));
+  }
+
  private:
+  explicit Graph(oprack_graph* adopted) : handle_(adopted) {}
+
   detail::Owner<oprack_graph, oprack_graph_release> handle_;
 };
 

@@ -44,6 +44,10 @@ class Operation {
     check(oprack_operation_set_modes(handle_.get(), operand, labels.data(), labels.count()));
     return *this;
   }
+  Operation& omit_output(const char* output) {
+    check(oprack_operation_omit_output(handle_.get(), output));
+    return *this;
+  }
 
  private:
   static std::vector<const oprack_descriptor*> handles(List<Descriptor> descriptors) {

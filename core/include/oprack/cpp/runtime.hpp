@@ -25,10 +25,12 @@ struct Options {
 };
 
 struct CallOptions {
-  Tensors out = {};  // tensors to write to; those left out are allocated
-  const Stream* stream = nullptr;
-  const char* kernel = nullptr;
-};
+  Tensors out = {uint64_t omitted_outputs =
+                     0;  // bit i leaves out the optional output i, whose result is empty
+};                       // tensors to write to; those left out are allocated
+const Stream* stream = nullptr;
+const char* kernel = nullptr;
+};  // namespace oprack
 
 using Catalog = detail::Owner<const oprack_catalog, oprack_catalog_release>;
 
@@ -106,7 +108,7 @@ class Runtime {
     for (size_t i = 0; i < options.out.size(); ++i) out[i] = (results[i] = options.out[i]).handle();
     const oprack_invoke_options raw{sizeof(oprack_invoke_options),
                                     options.stream ? options.stream->handle() : nullptr,
-                                    options.kernel};
+                                    options.kernel, options.omitted_outputs};
     check(oprack_invoke(handle(), op, in, inputs.count(), out, static_cast<int32_t>(results.size()),
                         attributes.data(), attributes.count(), &raw));
     for (size_t i = 0; i < results.size(); ++i) {

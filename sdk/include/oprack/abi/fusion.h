@@ -16,9 +16,9 @@ typedef oprack_status (*oprack_program_reader)(void* context, const oprack_progr
 typedef struct oprack_fusion {
   uint32_t struct_size;
   /* Calls `read` once, with a program that gives the same bits as the kernel would. The program's
-   * inputs, outputs and scalars are those of a launch, in order, without the inputs that were left
-   * out. The program may view an operand's memory through another layout. This function compiles
-   * nothing, may return OPRACK_UNSUPPORTED, and may be called from any thread. */
+   * inputs, outputs and scalars are those of a launch, in order, without the operands that were
+   * left out. The program may view an operand's memory through another layout. This function
+   * compiles nothing, may return OPRACK_UNSUPPORTED, and may be called from any thread. */
   oprack_status (*describe)(const oprack_request* request, oprack_program_reader read,
                             void* context, oprack_error* error);
 } oprack_fusion;

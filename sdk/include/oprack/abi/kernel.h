@@ -33,8 +33,8 @@ typedef struct oprack_planned {
  * overlap. */
 typedef struct oprack_launch {
   uint32_t struct_size;
-  const void* const* inputs; /* element (0, 0, ...) of each; null for one left out */
-  void* const* outputs;
+  const void* const* inputs;    /* element (0, 0, ...) of each; null for one left out */
+  void* const* outputs;         /* null for an optional one that is omitted */
   const oprack_scalar* scalars; /* the attributes given at launch, in the schema's order */
   void* workspace;              /* on the device, aligned to 256 bytes, uninitialised */
   void* stream;                 /* the driver's own handle; null on the CPU */

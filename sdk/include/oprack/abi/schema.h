@@ -11,7 +11,8 @@
 #define OPRACK_MAX_ATTRIBUTES 32 /* of one operator */
 
 enum {
-  /* An input or attribute that may be left out, and is then a null pointer. */
+  /* An argument that may be left out, and is then a null pointer. Since ABI 2 this may mark an
+   * output, which the caller may then omit. */
   OPRACK_ARGUMENT_OPTIONAL = 1,
   /* A number that may change between launches of one plan. A launch passes these without a count,
    * so only the first version of a schema may declare them. */
@@ -34,7 +35,10 @@ typedef struct oprack_operand {
   /* The core axes, as in NumPy's gufuncs: the trailing axes that the operator works on. Give names,
    * fixed extents or `*` for any extent, separated by commas, such as "n,n", or "" for an
    * elementwise operand. The axes before them are loop axes, which broadcast. Null leaves the whole
-   * shape to `infer`. */
+   * shape to "axes/1" or `infer`.
+   * Since ABI 2 an extent may be an expression, such as "min(m,n)" or "$k/2+1". It may hold + - *,
+   * / (which rounds down), min, max, parentheses, the names of axes, an input's extent as `x[-1]`,
+   * an integer attribute as `$k`, and an item of a list attribute as `$sizes[0]`. */
   const char* axes;
   /* For an optional input, the attribute that multiplies it. That attribute must be 0 when the
    * input is left out. */
@@ -78,7 +82,10 @@ enum {
   /* A real dtype may stand beside the complex one of its precision, which is then common. */
   OPRACK_SCHEMA_MIXES_REAL_AND_COMPLEX = 1,
   /* The core lines the inputs' loop axes up with the output's by the schema's modes attribute. */
-  OPRACK_SCHEMA_ALIGNS_BY_MODES = 2
+  OPRACK_SCHEMA_ALIGNS_BY_MODES = 2,
+  /* The core sets this for an operator that is a graph file. Its inputs need not share a dtype, and
+   * its steps give the outputs theirs. Since ABI 2. */
+  OPRACK_SCHEMA_IS_GRAPH = 4
 };
 
 typedef struct oprack_schema {
@@ -103,6 +110,25 @@ typedef struct oprack_schema {
    * `outputs` that is still -1, sets the rank where `axes` is null, and may change the dtypes. */
   oprack_status (*infer)(const oprack_arguments* arguments, oprack_layout* const* outputs,
                          oprack_error* error);
+  /* Returns the table of a named extension, which lives as long as the process, or null. May be
+   * null. Since ABI 2. */
+  const void* (*extension)(const char* name);
 } oprack_schema;
+
+/* A schema extension for outputs whose extents depend on a choice, a list or an input's rank. */
+#define OPRACK_AXES_EXTENSION "axes/1"
+
+typedef struct oprack_axes_text {
+  char text[1024];
+} oprack_axes_text;
+
+typedef struct oprack_axes {
+  uint32_t struct_size;
+  /* Writes the `axes` of one output for this call, such as "x[0],x[1]/2+1". If the schema's own
+   * `axes` is null, they are all its axes, and otherwise as many as the schema has. The text must
+   * hold for any extents of the inputs. It runs before `infer`, and sees the same inputs. */
+  oprack_status (*output_axes)(const oprack_arguments* arguments, int32_t output,
+                               oprack_axes_text* axes, oprack_error* error);
+} oprack_axes;
 
 #endif

@@ -64,6 +64,8 @@ class Arguments {
     return *raw_->outputs[output_index(key)];
   }
 
+  const oprack_arguments& raw_arguments() const { return *raw_; }
+
   // False for an optional attribute that was left out, and for one that is given at launch.
   bool has_attribute(ArgumentKey key) const {
     const int index = find(key, &oprack_schema::attributes);

@@ -11,7 +11,7 @@
 
 namespace oprack::sdk {
 
-// A program's inputs, outputs and scalars are those of the launch, in order, without the inputs
+// A program's inputs, outputs and scalars are those of the launch, in order, without the operands
 // that were left out.
 class Program {
  public:
@@ -85,16 +85,18 @@ namespace detail {
 struct ProgramPlan {
   const oprack_pointwise* device;
   void* plan;
-  int spread_inputs;  // from inputs_with_gaps()
+  // The numbers of operands if an absent one comes before a given one, so that a launch must close
+  // the gap. Otherwise both are 0.
+  int spread_inputs = 0;
+  int spread_outputs = 0;
 };
 
-// Returns the number of inputs if an absent input comes before a given one, so that a launch must
-// close the gap. Otherwise returns 0.
-inline int inputs_with_gaps(const Arguments& arguments) {
-  for (int i = 1; i < arguments.input_count(); ++i) {
-    if (arguments.has_input(i) && !arguments.has_input(i - 1)) return arguments.input_count();
+inline bool has_gaps(const Arguments& arguments) {
+  for (int i = 1; i < OPRACK_MAX_OPERANDS; ++i) {
+    if (arguments.has_input(i) && !arguments.has_input(i - 1)) return true;
+    if (arguments.has_output(i) && !arguments.has_output(i - 1)) return true;
   }
-  return 0;
+  return false;
 }
 
 [[gnu::noinline]] inline oprack_status plan_program(ProgramBuilder build,
@@ -104,7 +106,10 @@ inline int inputs_with_gaps(const Arguments& arguments) {
     const Request request(*given);
     auto made = std::make_unique<ProgramPlan>();
     made->device = &request.host().extension<oprack_pointwise>(OPRACK_POINTWISE_EXTENSION);
-    made->spread_inputs = inputs_with_gaps(request);
+    if (has_gaps(request)) {
+      made->spread_inputs = request.input_count();
+      made->spread_outputs = request.output_count();
+    }
     build(request).lend([&](const oprack_program& program) {
       checked(made->device->plan, made->device, &program, &made->plan);
     });
@@ -119,15 +124,20 @@ inline int inputs_with_gaps(const Arguments& arguments) {
   for (int i = 0, kept = 0; i < made.spread_inputs; ++i) {
     if (launch->inputs[i]) inputs[kept++] = launch->inputs[i];
   }
+  void* outputs[OPRACK_MAX_OPERANDS] = {};
+  for (int i = 0, kept = 0; i < made.spread_outputs; ++i) {
+    if (launch->outputs[i]) outputs[kept++] = launch->outputs[i];
+  }
   oprack_launch closed = at_current_size(launch);
   closed.inputs = inputs;
+  closed.outputs = outputs;
   return made.device->launch(made.plan, &closed, error);
 }
 
 inline oprack_status launch_program(const void* plan, const oprack_launch* launch,
                                     oprack_error* error) {
   const auto* made = static_cast<const ProgramPlan*>(plan);
-  if (made->spread_inputs > 0) return launch_without_gaps(*made, launch, error);
+  if (made->spread_outputs > 0) return launch_without_gaps(*made, launch, error);
   return made->device->launch(made->plan, launch, error);
 }
 

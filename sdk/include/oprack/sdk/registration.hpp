@@ -10,6 +10,13 @@ namespace oprack::sdk::detail {
 
 using SchemaGetter = const oprack_schema* (*)();
 
+// An extension that is given to an operator apart from its schema, perhaps in another file.
+struct Attachment {
+  SchemaGetter schema;
+  const char* name;
+  const void* table;
+};
+
 struct Lifecycle {
   decltype(oprack_library::init) init;
   decltype(oprack_library::shutdown) shutdown;
@@ -24,6 +31,15 @@ struct Lifecycle {
 #define OPRACK_DETAIL_REGISTER(section_name, Type, ...)                        \
   [[gnu::used, gnu::retain, gnu::section(section_name)]] constinit static Type \
   OPRACK_DETAIL_UNIQUE(oprack_registered_) = __VA_ARGS__
+
+// Gives the pack's operator `op` an extension. If there is no such operator, linking fails with an
+// undefined reference to oprack_operator_OP.
+#define OPRACK_ATTACH(op, name, table) \
+  OPRACK_DETAIL_ATTACH(OPRACK_DETAIL_UNIQUE(oprack_attachment_), op, name, table)
+#define OPRACK_DETAIL_ATTACH(variable, op, name, table)                                           \
+  extern "C" const oprack_schema* oprack_operator_##op();                                         \
+  static constexpr ::oprack::sdk::detail::Attachment variable{oprack_operator_##op, name, table}; \
+  OPRACK_DETAIL_REGISTER("oprack_attachments", const ::oprack::sdk::detail::Attachment*, &variable)
 
 // Each takes the address of a constant. OPRACK_OPERATOR and OPRACK_KERNEL are built on the first
 // two.

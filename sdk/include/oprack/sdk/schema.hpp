@@ -7,6 +7,16 @@
 #include "oprack/sdk/arguments.hpp"
 #include "oprack/sdk/registration.hpp"
 
+// The linker marks both ends of the section; both are null if nothing is attached.
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+extern "C" [[gnu::weak,
+             gnu::visibility(
+                 "hidden")]] const oprack::sdk::detail::Attachment* __start_oprack_attachments[];
+extern "C"
+    [[gnu::weak, gnu::visibility(
+                     "hidden")]] const oprack::sdk::detail::Attachment* __stop_oprack_attachments[];
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
 namespace oprack::sdk {
 
 struct Input {
@@ -25,6 +35,7 @@ struct Output {
   const char* help = "";
   const char* dtype = "common";
   const char* axes = "";
+  bool optional = false;  // a caller may omit it, so every kernel must test `has_output`
 };
 
 struct Attribute {
@@ -44,10 +55,11 @@ using Outputs = std::span<Layout* const>;
 // Borrows every string, so pass literals.
 class Schema {
  public:
-  Schema(const char* name, void (*define)(Schema&)) {
+  Schema(const char* name, void (*define)(Schema&), const void* (*find_extension)(const char*)) {
     raw_.struct_size = sizeof raw_;
     raw_.version = 1;
     raw_.name = name;
+    raw_.extension = find_extension;
     define(*this);
     raw_.input_count = static_cast<int32_t>(inputs_.size());
     raw_.output_count = static_cast<int32_t>(outputs_.size());
@@ -78,8 +90,9 @@ class Schema {
   }
 
   Schema& output(const Output& out = {}) {
-    outputs_.push_back(&operand_storage_.emplace_back(oprack_operand{
-        sizeof(oprack_operand), 0, out.name, out.help, out.dtype, out.axes, nullptr, 0, 1}));
+    outputs_.push_back(&operand_storage_.emplace_back(
+        oprack_operand{sizeof(oprack_operand), flag(out.optional, OPRACK_ARGUMENT_OPTIONAL),
+                       out.name, out.help, out.dtype, out.axes, nullptr, 0, 1}));
     return *this;
   }
 
@@ -105,6 +118,41 @@ class Schema {
     return *this;
   }
 
+  // `rule` returns the `axes` of an output for one call, and throws to refuse the call.
+  template <std::string (*rule)(const Arguments&, int output)>
+  Schema& output_axes() {
+    static constexpr oprack_axes table{
+        sizeof(oprack_axes), [](const oprack_arguments* arguments, int32_t output,
+                                oprack_axes_text* axes, oprack_error* error) {
+          return guard(error, [&] {
+            const std::string text = rule(Arguments(*arguments), output);
+            if (text.size() >= sizeof axes->text) fail(OPRACK_PACK_ERROR, "its axes are too long");
+            axes->text[text.copy(axes->text, text.size())] = '\0';
+          });
+        }};
+    return extend(OPRACK_AXES_EXTENSION, &table);
+  }
+
+  // The table must live as long as the process.
+  Schema& extend(const char* name, const void* table) {
+    extensions_.emplace_back(name, table);
+    return *this;
+  }
+
+  // An attached extension replaces the schema's own.
+  const void* extension(const char* name) const {
+    for (const auto* attached :
+         std::span(+__start_oprack_attachments, +__stop_oprack_attachments)) {
+      if (attached->schema() == &raw_ && std::string_view(attached->name) == name) {
+        return attached->table;
+      }
+    }
+    for (const auto& [known, table] : extensions_) {
+      if (known == name) return table;
+    }
+    return nullptr;
+  }
+
  private:
   static uint32_t flag(bool wanted, uint32_t bit) { return wanted ? bit : 0; }
 
@@ -120,17 +168,23 @@ class Schema {
   std::vector<const oprack_operand*> inputs_;
   std::vector<const oprack_operand*> outputs_;
   std::vector<const oprack_attribute*> attributes_;
+  std::vector<std::pair<std::string_view, const void*>> extensions_;
 };
 
 }  // namespace oprack::sdk
 
 // Begins a function that fills in `schema`. The schema is never destroyed, because a host may call
 // operators from its own static destructors.
-#define OPRACK_OPERATOR(name, schema)                                                        \
-  static void oprack_define_##name(::oprack::sdk::Schema&);                                  \
-  static const oprack_schema* oprack_schema_of_##name() {                                    \
-    static const auto* const built = new ::oprack::sdk::Schema(#name, oprack_define_##name); \
-    return built->raw();                                                                     \
-  }                                                                                          \
-  OPRACK_REGISTER_SCHEMA(oprack_schema_of_##name);                                           \
+#define OPRACK_OPERATOR(name, schema)                                                    \
+  static void oprack_define_##name(::oprack::sdk::Schema&);                              \
+  static const ::oprack::sdk::Schema& oprack_schema_of_##name() {                        \
+    static const auto* const built = new ::oprack::sdk::Schema(                          \
+        #name, oprack_define_##name,                                                     \
+        [](const char* wanted) { return oprack_schema_of_##name().extension(wanted); }); \
+    return *built;                                                                       \
+  }                                                                                      \
+  extern "C" const oprack_schema* oprack_operator_##name() {                             \
+    return oprack_schema_of_##name().raw();                                              \
+  }                                                                                      \
+  OPRACK_REGISTER_SCHEMA(oprack_operator_##name);                                        \
   static void oprack_define_##name(::oprack::sdk::Schema& schema)

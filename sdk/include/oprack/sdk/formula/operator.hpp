@@ -1,9 +1,10 @@
-// Derives an operator's schema and kernel from its formula.
+// Derives an operator's schema, kernel and steps from its formula.
 #pragma once
 
 #include "oprack/sdk/formula/subkernel.hpp"
 
 #if defined(OPRACK_ROLE_SCHEMAS)
+#include "oprack/sdk/formula/recording.hpp"
 #include "oprack/sdk/schema.hpp"
 #else
 #include "oprack/sdk/program.hpp"
@@ -40,6 +41,10 @@ struct FormulaOptions {
   const char* widened = "";    // those of f16, bf16 and c32 that use the code of f32 or c64
   bool ignores_sign = false;   // signed integers use the code of unsigned ones
   bool swaps_inputs = false;   // the function takes the inputs in reverse order
+
+  // Whether the formula is also recorded as steps of other operators, from which its gradient and
+  // its form on other devices follow. The operators that those steps use set this to false.
+  bool is_recorded = true;
 };
 
 namespace detail {
@@ -132,6 +137,46 @@ inline const char* output_rule(const Subkernels& subkernels) {
   schema.output({.help = options.output, .dtype = rule});
 }
 
+[[gnu::noinline]] inline void compose_formula(const compose::Composite& call,
+                                              const FormulaOptions& options,
+                                              const compose::Recordings& recordings) {
+  std::vector<compose::Array> inputs;
+  oprack_dtype common = call.input(0).dtype();
+  for (int i = 0; i < call.input_count(); ++i) {
+    inputs.push_back(call.input(i));
+    if (is_complex_dtype(inputs.back().dtype())) common = inputs.back().dtype();
+  }
+  if (includes(dtype_set(options.unchanged), common)) return call.set_output(inputs.front());
+  if (options.swaps_inputs) std::ranges::reverse(inputs);
+  const Layout& output = call.output_layout();
+  for (const FormulaScalar& scalar : std::span(options.scalars, count_named(options.scalars))) {
+    inputs.push_back(
+        full(inputs.front(), call.scalar(scalar.name), compute_dtype(common), shape_of(output)));
+  }
+  const bool widens = includes(dtype_set(options.widened), common);
+  const compose::Recording recording = recordings[widens ? compute_dtype(common) : common];
+  call.set_output(
+      cast(replay(recording, inputs, call.input_count(), call.is_for_gradient()), output.dtype));
+}
+
+template <class Function, const FormulaOptions& options>
+void record_formula(const compose::Composite& call) {
+  using This = Formula<Function, options>;
+  compose_formula(
+      call, options,
+      compose::recordings_of<Function, This::computed, This::input_count, This::scalar_count>);
+}
+
+template <class Function, const FormulaOptions& options>
+void add_recording([[maybe_unused]] Schema& schema) {
+#if !defined(OPRACK_FUSION_NONE)
+  if constexpr (options.is_recorded) {
+    schema.extend(OPRACK_COMPOSE_EXTENSION,
+                  &compose::detail::compose_table<record_formula<Function, options>>);
+  }
+#endif
+}
+
 #else
 
 // The conversions from real to complex, indexed by the result's dtype. This is a template so that
@@ -219,6 +264,7 @@ Program build_formula(const Arguments& arguments) {
   OPRACK_OPERATOR(name, schema) {                                                            \
     using This = ::oprack::sdk::detail::Formula<Function, options>;                          \
     ::oprack::sdk::detail::describe_formula(schema, options, This::subkernels, This::mixes); \
+    ::oprack::sdk::detail::add_recording<Function, options>(schema);                         \
   }                                                                                          \
   static_assert(true)
 #else

@@ -112,6 +112,7 @@ OPRACK_INLINE vec<T> abs(complex_vec<T> z) {
 
 template <class T>
 inline complex_vec<T> sqrt(complex_vec<T> z) {
+  OPRACK_RECORD_AS("math.sqrt", z);
   const vec<T> scale = detail::safe_scale(detail::larger_part(z));
   const complex_vec<T> scaled = z * scale;
   const vec<T> root = sqrt(0.5 * (abs(scaled.re) + abs(scaled))) / sqrt(scale);
@@ -123,6 +124,7 @@ inline complex_vec<T> sqrt(complex_vec<T> z) {
 
 template <class T>
 inline complex_vec<T> exp(complex_vec<T> z) {
+  OPRACK_RECORD_AS("math.exp", z);
   const detail::FactoredExp<T> growth(z.re);
   const vec<T> size = exp(growth.rest);
   complex_vec<T> unit = cis(z.im);
@@ -133,21 +135,25 @@ inline complex_vec<T> exp(complex_vec<T> z) {
 
 template <class T>
 inline complex_vec<T> log(complex_vec<T> z) {
+  OPRACK_RECORD_AS("math.log", z);
   return {detail::log_abs(z), atan2(z.im, z.re)};
 }
 
 template <class T>
 OPRACK_INLINE complex_vec<T> sinh(complex_vec<T> z) {
+  OPRACK_RECORD_AS("math.sinh", z);
   return detail::hyperbolic(z, false);
 }
 
 template <class T>
 OPRACK_INLINE complex_vec<T> cosh(complex_vec<T> z) {
+  OPRACK_RECORD_AS("math.cosh", z);
   return detail::hyperbolic(z, true);
 }
 
 template <class T>
 inline complex_vec<T> tanh(complex_vec<T> z) {
+  OPRACK_RECORD_AS("math.tanh", z);
   const complex_vec<T> unit = cis(z.im);
   const vec<T> s = sinh(z.re);
   const vec<T> bottom = fma(s, s, unit.re * unit.re);
@@ -165,16 +171,19 @@ inline complex_vec<T> tanh(complex_vec<T> z) {
 
 template <class T>
 OPRACK_INLINE complex_vec<T> sin(complex_vec<T> z) {
+  OPRACK_RECORD_AS("math.sin", z);
   return detail::over_i(sinh(detail::times_i(z)));
 }
 
 template <class T>
 OPRACK_INLINE complex_vec<T> cos(complex_vec<T> z) {
+  OPRACK_RECORD_AS("math.cos", z);
   return cosh(detail::times_i(z));
 }
 
 template <class T>
 OPRACK_INLINE complex_vec<T> tan(complex_vec<T> z) {
+  OPRACK_RECORD_AS("math.tan", z);
   return detail::over_i(tanh(detail::times_i(z)));
 }
 
@@ -200,16 +209,19 @@ inline complex_vec<T> inverse_circular(complex_vec<T> z, bool cosine) {
 
 template <class T>
 OPRACK_INLINE complex_vec<T> asin(complex_vec<T> z) {
+  OPRACK_RECORD_AS("math.asin", z);
   return detail::inverse_circular(z, false);
 }
 
 template <class T>
 OPRACK_INLINE complex_vec<T> acos(complex_vec<T> z) {
+  OPRACK_RECORD_AS("math.acos", z);
   return detail::inverse_circular(z, true);
 }
 
 template <class T>
 inline complex_vec<T> atanh(complex_vec<T> z) {
+  OPRACK_RECORD_AS("math.atanh", z);
   using namespace detail;
   const vec<T> a = abs(z.re);
   const vec<T> b = abs(z.im);
@@ -228,12 +240,14 @@ inline complex_vec<T> atanh(complex_vec<T> z) {
 
 template <class T>
 OPRACK_INLINE complex_vec<T> atan(complex_vec<T> z) {
+  OPRACK_RECORD_AS("math.atan", z);
   return detail::over_i(atanh(detail::times_i(z)));
 }
 
 /// 1 / (1 + e^-z).
 template <class T>
 inline complex_vec<T> sigmoid(complex_vec<T> z) {
+  OPRACK_RECORD_AS("math.sigmoid", z);
   const auto left = z.re < 0;
   const complex_vec<T> e = exp(select(left, z, -z));
   return select(left, e, 1) / (1 + e);
@@ -243,6 +257,7 @@ inline complex_vec<T> sigmoid(complex_vec<T> z) {
 /// x^0 is 1; and 0^y is 0 where y's real part is positive, else NaN.
 template <class Stored = void, class T>
 inline complex_vec<T> pow(complex_vec<T> x, operand<complex<T>> y) {
+  OPRACK_RECORD_AS("math.pow", x, y);
   const auto whole = y.im == 0 && floor(y.re) == y.re && abs(y.re) < 100;
   complex_vec<T> power = 1;
   if (any(whole)) {

@@ -87,6 +87,7 @@ OPRACK_INLINE vec<T> erfc_tail(vec<T> q) {
 /// only when the result is `Stored` in half precision.
 template <class Stored = void, Real T>
 OPRACK_INLINE vec<T> erfc(vec<T> x) {
+  OPRACK_RECORD_AS("math.erfc", x);
   using namespace detail;
 #if !OPRACK_SIMD
   if constexpr (is_half<Stored>) return ::erfc(x.raw);

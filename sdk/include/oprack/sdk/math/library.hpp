@@ -8,6 +8,7 @@ namespace oprack::sdk {
 #define OPRACK_FROM_LIBRARY(name)       \
   template <Real T>                     \
   OPRACK_INLINE vec<T> name(vec<T> x) { \
+    OPRACK_RECORD_AS("math." #name, x); \
     return ::name(x.raw);               \
   }
 
@@ -27,11 +28,18 @@ OPRACK_FROM_LIBRARY(atan)
 
 template <Real T>
 OPRACK_INLINE vec<T> atan2(vec<T> y, operand<T> x) {
+  OPRACK_RECORD_AS("math.atan2", y, x);
   return ::atan2(y.raw, x.raw);
 }
 
 template <Real T>
 OPRACK_INLINE vec<T> hypot(vec<T> x, operand<T> y) {
+#if OPRACK_RECORDING
+  if (auto* tape = detail::tape_of(x, y)) {
+    return detail::from_raw<T>(
+        tape->template add<T>("elementwise.abs", {detail::node_of(*tape, complex_vec<T>(x, y))}));
+  }
+#endif
   return ::hypot(x.raw, y.raw);
 }
 

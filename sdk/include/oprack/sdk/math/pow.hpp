@@ -154,6 +154,7 @@ OPRACK_INLINE vec<T> with_special_cases(vec<T> power, vec<T> x, vec<T> y) {
 /// once rounded to it, they are within 0.51 of its ULP. Any other `Stored` changes nothing.
 template <class Stored = void, Real T>
 OPRACK_INLINE vec<T> pow(vec<T> x, operand<T> y) {
+  OPRACK_RECORD_AS("math.pow", x, y);
 #if !OPRACK_SIMD && !OPRACK_ON_DEVICE
   // A CPU without SIMD may lack FMA, so it uses the C library. CUDA's pow is not used, because it
   // does not promise exact powers.
@@ -170,6 +171,7 @@ OPRACK_INLINE vec<T> pow(vec<T> x, operand<T> y) {
 /// x^y, wrapping. A negative exponent gives 0, unless the base is 1 or -1.
 template <class Stored = void, Integer T>
 OPRACK_INLINE vec<T> pow(vec<T> x, operand<T> y) {
+  OPRACK_RECORD_AS("math.pow", x, y);
   if constexpr (is_signed_integer<T>) {
     const auto inverse = y < 0;
     y = select(inverse, 2 - (y & 1), y);

@@ -22,6 +22,7 @@ OPRACK_FROM_LIBRARY(cbrt)
 /// approaches 4 ULP in f64.
 template <Real T>
 OPRACK_INLINE vec<T> cbrt(vec<T> x) {
+  OPRACK_RECORD_AS("math.cbrt", x);
   using namespace detail;
   const vec<T> a = abs(x);
   const auto [k, mantissa] = split(a);

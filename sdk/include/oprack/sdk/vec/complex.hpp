@@ -151,6 +151,7 @@ OPRACK_INLINE vec<T> safe_scale(vec<T> magnitude) {
 /// Smith's method, which never squares the divisor.
 template <class T>
 OPRACK_INLINE complex_vec<T> divide(complex_vec<T> a, complex_vec<T> b) {
+  OPRACK_RECORD_AS("elementwise.div", a, b);
   const auto turn = abs(b.re) < abs(b.im);
   a = select(turn, complex_vec<T>(a.im, -a.re), a);
   b = select(turn, complex_vec<T>(b.im, -b.re), b);

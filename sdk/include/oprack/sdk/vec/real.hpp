@@ -101,6 +101,7 @@ struct vec {
   /// For integers this rounds down, and division by zero gives 0.
   OPRACK_INLINE friend vec operator/(vec a, vec b) {
     static_assert(!is_bool<T>, "bool has no division");
+    OPRACK_RECORD_AS("elementwise.div", a, b);
     if constexpr (is_float<T>) {
       return detail::from_raw<T>(a.raw / b.raw);
     } else {
@@ -220,6 +221,9 @@ OPRACK_INLINE vec<T> copysign(operand<T> magnitude, vec<T> sign) {
 /// True for negative numbers and for -0.
 template <Real T>
 OPRACK_INLINE mask<T> sign_bit(vec<T> x) {
+#if OPRACK_RECORDING
+  if (detail::tape_of(x)) return x < 0 || 1 / x < 0;
+#endif
   return mask_cast<T>(bits_as<signed_t<T>>(x) < 0);
 }
 
@@ -273,6 +277,7 @@ OPRACK_INLINE vec<T> at_least(vec<T> x, operand<T> limit) {
 /// The result is NaN if either operand is NaN.
 template <Ordered T>
 OPRACK_INLINE vec<T> min(vec<T> a, operand<T> b) {
+  OPRACK_RECORD_AS("elementwise.minimum", a, b);
   return select(b == b, detail::at_most(a, b), b);
 }
 template <Number N, Ordered T>
@@ -283,6 +288,7 @@ OPRACK_INLINE vec<T> min(N a, vec<T> b) {
 /// The result is NaN if either operand is NaN.
 template <Ordered T>
 OPRACK_INLINE vec<T> max(vec<T> a, operand<T> b) {
+  OPRACK_RECORD_AS("elementwise.maximum", a, b);
   return select(b == b, detail::at_least(a, b), b);
 }
 template <Number N, Ordered T>

@@ -12,7 +12,7 @@
 namespace oprack::sdk::detail {
 
 template <class T>
-struct Backend {
+struct ScalarBackend {
   using Raw = T;
   using Mask = bool;
   static constexpr int lanes = 1;

@@ -1,0 +1,44 @@
+// Searches the enclosing calls for the one that is being entered.
+#include "dispatch/nesting.hpp"
+
+#include "oprack/sdk/text.hpp"
+
+namespace oprack::core {
+namespace {
+
+std::string arguments_text(const Call& call) {
+  std::string text;
+  for (const auto* operands : {&call.inputs, &call.outputs}) {
+    for (const auto& layout : *operands) {
+      text += layout ? layout_text(*layout) + " " + sdk::shape_text(sdk::strides_of(*layout)) : "";
+      text += ';';
+    }
+  }
+  for (size_t i = 0; i < call.attributes.size(); ++i) {
+    const auto& value = call.attributes[i];
+    text += (value ? value->text(call.schema->attributes[i].raw) : "") + ";";
+  }
+  return text;
+}
+
+}  // namespace
+
+Nesting::Nesting(const Call& call) : Nesting(call.schema->name, arguments_text(call)) {}
+
+Nesting::Nesting(std::string_view op, std::string arguments)
+    : outer_(innermost_), op_(op), arguments_(std::move(arguments)) {
+  constexpr size_t depth_limit = 16;
+  std::vector<std::string_view> chain{op_};
+  for (const Nesting* outer = outer_; outer; outer = outer->outer_) {
+    chain.insert(chain.begin(), outer->op_);
+    if (outer->op_ == op_ && outer->arguments_ == arguments_) {
+      sdk::fail(OPRACK_PACK_ERROR, "the operators form a cycle: ", sdk::join(chain, " needs "));
+    }
+  }
+  if (chain.size() > depth_limit) {
+    sdk::fail(OPRACK_PACK_ERROR, "operators call each other more than ", depth_limit, " deep");
+  }
+  innermost_ = this;
+}
+
+}  // namespace oprack::core

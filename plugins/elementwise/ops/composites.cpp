@@ -1,0 +1,100 @@
+// The operators that can run as steps of simpler ones. Their gradients follow from those steps,
+// unless derivatives.cpp has a rule.
+#include "oprack/sdk/formula/recording.hpp"
+#include "ops/chain.hpp"
+#include "ops/functions.hpp"
+
+namespace oprack::elementwise {
+namespace {
+
+using namespace sdk::compose;
+
+template <class Function>
+Array recorded(const Composite& call, const Array& x) {
+  constexpr sdk::DtypeSet computed = sdk::dtype_set("bool integer f32 f64 c64 c128");
+  return replay(
+      recordings_of<Function, computed, 1>[x.dtype()], { x }, 1, call.is_for_gradient());
+}
+
+Array apply_unary(const Composite& call, UnaryOp op, const Array& x) {
+  const std::string_view name = sdk::words(unary_choices)[static_cast<size_t>(op)];
+  switch (op) {
+    case UnaryOp::identity:
+      return x;
+    case UnaryOp::neg:
+    case UnaryOp::abs:
+    case UnaryOp::conj:
+      return step(sdk::concat("elementwise.", name).c_str(), {x});
+    case UnaryOp::rcp:
+      return 1 / x;
+    case UnaryOp::relu:
+      return recorded<Relu>(call, x);
+    case UnaryOp::gelu:
+      return recorded<Gelu>(call, x);
+    case UnaryOp::silu:
+      return recorded<Silu>(call, x);
+    default:
+      return step(sdk::concat("math.", name).c_str(), {x});
+  }
+}
+
+void compose_chain(const Composite& call, std::initializer_list<const char*> factors) {
+  // This table is indexed by BinaryOp.
+  constexpr const char* joins[] = {"elementwise.add", "elementwise.sub",     "elementwise.mul",
+                                   "elementwise.div", "elementwise.maximum", "elementwise.minimum",
+                                   "math.pow"};
+  const Chain chain(call, call.output_layout().dtype);
+  Array result;
+  for (int i = 0; i < call.input_count(); ++i) {
+    const Array x = cast(call.input(i), chain.compute_for(call.input(i).dtype()));
+    const Array term =
+        call.scalar(factors.begin()[i]) * cast(apply_unary(call, chain.unary[i], x), chain.compute);
+    result = i == 0 ? term : step(joins[static_cast<size_t>(chain.joins[i - 1])], {result, term});
+  }
+  call.set_output(cast(result, call.output_layout().dtype));
+}
+
+// Veltkamp's split of an f64 number into two halves, whose products are exact.
+std::pair<Array, Array> halves_of(const Array& x) {
+  const Array scaled = x * (0x1p27 + 1);
+  const Array high = scaled - (scaled - x);
+  return {high, x - high};
+}
+
+// Adds the rounding errors of the product (by Dekker's method) and of the sum (by Knuth's). Where a
+// term overflows they are not finite, and the plain result stands.
+Array compensated_multiply_add(const Array& x, const Array& y, const Array& z) {
+  const auto [x_high, x_low] = halves_of(x);
+  const auto [y_high, y_low] = halves_of(y);
+  const Array product = x * y;
+  const Array product_error =
+      x_high * y_high - product + x_high * y_low + x_low * y_high + x_low * y_low;
+  const Array total = product + z;
+  const Array z_share = total - product;
+  const Array error = (product - (total - z_share)) + (z - z_share) + product_error;
+  return select((error != 0) & (abs(error) < HUGE_VAL), total + error, total);
+}
+
+}  // namespace
+
+OPRACK_COMPOSITE(binary, call) { compose_chain(call, {"alpha", "gamma"}); }
+
+OPRACK_COMPOSITE(trinary, call) { compose_chain(call, {"alpha", "beta", "gamma"}); }
+
+OPRACK_COMPOSITE(clamp, call) {
+  Array x = call.input("x");
+  if (call.has_input("low")) x = maximum(x, call.input("low"));
+  if (call.has_input("high")) x = minimum(x, call.input("high"));
+  call.set_output(x);
+}
+
+OPRACK_COMPOSITE(fma, call) {
+  const oprack_dtype dtype = call.output_layout().dtype;
+  const Array x = cast(call.input("x"), OPRACK_F64);
+  const Array y = cast(call.input("y"), OPRACK_F64);
+  const Array z = cast(call.input("z"), OPRACK_F64);
+  // f64 holds the product of two narrower numbers exactly.
+  call.set_output(dtype == OPRACK_F64 ? compensated_multiply_add(x, y, z) : cast(x * y + z, dtype));
+}
+
+}  // namespace oprack::elementwise
