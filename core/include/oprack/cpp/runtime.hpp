@@ -25,12 +25,11 @@ struct Options {
 };
 
 struct CallOptions {
-  Tensors out = {uint64_t omitted_outputs =
-                     0;  // bit i leaves out the optional output i, whose result is empty
-};                       // tensors to write to; those left out are allocated
-const Stream* stream = nullptr;
-const char* kernel = nullptr;
-};  // namespace oprack
+  Tensors out = {};  // tensors to write to; those left out are allocated
+  const Stream* stream = nullptr;
+  const char* kernel = nullptr;
+  uint64_t omitted_outputs = 0;  // bit i leaves out the optional output i, whose result is empty
+};
 
 using Catalog = detail::Owner<const oprack_catalog, oprack_catalog_release>;
 
