@@ -12,4 +12,9 @@ foreach(host IN ITEMS c_host cpp_host graph_host)
   set_tests_properties(${host}.cuda PROPERTIES SKIP_REGULAR_EXPRESSION "there is no device" LABELS cuda)
 endforeach()
 
+add_executable(gradient_host gradient_host.cpp)
+target_link_libraries(gradient_host PRIVATE oprack::oprack)
+add_test(NAME gradient_host.cpu COMMAND gradient_host)
+set_tests_properties(gradient_host.cpu PROPERTIES PASS_REGULAR_EXPRESSION "is [(]0.6, 0.8[)]")
+
 add_subdirectory(packs)

@@ -186,7 +186,8 @@ TEST_CASE("a kernel may call another operator") {
         owner.call("probe.forward", {bad}, {{"op", "gone.op"}});
       },
       OPRACK_UNSUPPORTED, {"no pack 'gone'"});
-  check_fails([&] { owner.call("probe.forward", {bad}); }, OPRACK_PACK_ERROR, {"16 deep"});
+  check_fails([&] { owner.call("probe.forward", {bad}); }, OPRACK_PACK_ERROR,
+              {"cycle: probe.forward needs probe.forward"});
 }
 
 }  // namespace

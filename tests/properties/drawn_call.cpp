@@ -7,6 +7,7 @@
 
 #include "call/samples.hpp"
 #include "judge/host_values.hpp"
+#include "oprack/internal/extents.hpp"
 #include "terminal/output.hpp"
 
 namespace oprack::test {
@@ -236,7 +237,7 @@ class Draft {
 }  // namespace
 
 std::vector<std::string_view> Operand::core_axes() const {
-  return sdk::words(sdk::or_empty(rule->axes), ',');
+  return internal::split_axes(sdk::or_empty(rule->axes));
 }
 
 bool Operand::is_square() const {

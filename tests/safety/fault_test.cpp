@@ -235,6 +235,19 @@ TEST_CASE("a graph that is built") {
   });
 }
 
+TEST_CASE("a composite, and its gradient") {
+  sweep(options_with({"elementwise"}), [](const Session& on) {
+    const Tensor x = on.counting({2});
+    const Tensor low = on.counting({1}, 1.5);
+    Graph graph(on.runtime);
+    graph.step("elementwise.binary", {"x", "x"}, {"y"}, {{"op", "mul"}}).output("y");
+    const Graph backward = graph.gradient({{{"x", &x.layout()}}, {{"y", "dy"}}, {{"x", "dx"}}});
+    return on.download(
+               on.runtime.call("elementwise.clamp", {x, low}, {}, {.kernel = "composite"})) +
+           on.download(CompiledGraph(backward, on.device).run({x, x}).front());
+  });
+}
+
 TEST_CASE("a compiled graph that goes on after a failure") {
   if (!device().is_cpu()) return;
   const Options options = options_with({"fallible"});

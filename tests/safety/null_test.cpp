@@ -109,6 +109,7 @@ struct Handles {
     oprack_graph_release(made.graph);
     oprack_compiled_graph_release(made.compiled);
     oprack_graph_report_release(made.report);
+    oprack_graph_contents_release(made.contents);
     if (made.managed) dlpack::release(made.managed);
     if (made.legacy) dlpack::release(made.legacy);
   }
@@ -137,6 +138,7 @@ struct Handles {
     oprack_graph* graph;
     oprack_compiled_graph* compiled;
     const oprack_graph_report* report;
+    const oprack_graph_contents* contents;
     DLManagedTensorVersioned* managed;
     DLManagedTensor* legacy;
   } made{};
@@ -352,7 +354,7 @@ void try_calls(Trial& trial) {
             list<const oprack_tensor*>(b(h.x.handle()), b(h.x.handle())).data(), 2, &h.made.tensor,
             1, list<Attribute>(Attribute(b("op"), b("mul")), Attribute("alpha", b("2"))).data(), 2,
             May{at(oprack_invoke_options{sizeof(oprack_invoke_options), b(May{h.stream.handle()}),
-                                         b(May{"elementwise"})})});
+                                         b(May{"elementwise"}), 0})});
   EACH_NULL(oprack_invoke, runtime, "signal.fftshift", at<const oprack_tensor*>(h.x.handle()), 1,
             &h.made.tensor, 1, at(Attribute("axes", oprack_value_integers(b(at(int64_t{})), 1))), 1,
             nullptr);
@@ -364,6 +366,10 @@ void try_calls(Trial& trial) {
   EACH_NULL(oprack_operation_set_attribute, editable(h), "op", oprack_value_text(b("mul")));
   EACH_NULL(oprack_operation_set_modes, editable(h), "a", first_axis, 1);
   EACH_NULL(oprack_operation_infer, h.operation.handle(), 0, at(oprack_layout(h.x.layout())));
+  EACH_NULL(oprack_operation_output_axes, h.operation.handle(), 0, at(oprack_axes_text{}));
+  const Runtime with_example({.pack_paths = {EXAMPLE_PACKS "/stats"}});
+  Operation top_k(with_example, "stats.top_k", {});
+  EACH_NULL(oprack_operation_omit_output, const_cast<oprack_operation*>(top_k.handle()), "indices");
   EACH_NULL(oprack_operation_release, h.made.operation);
   EACH_NULL(oprack_preference_create, OPRACK_SEARCH_DEFAULT, &h.made.preference);
   EACH_NULL(oprack_preference_set_kernel, preference(h), May{"elementwise"});
@@ -409,6 +415,15 @@ void try_graphs(Trial& trial, const std::string& folder) {
   EACH_NULL(oprack_graph_add_input, h.graph.handle(), "x");
   EACH_NULL(oprack_graph_add_output, h.graph.handle(), "x");
   EACH_NULL(oprack_graph_set_options, h.graph.handle(), "profiling=1");
+  EACH_NULL(oprack_graph_read, h.graph.handle(), &h.made.contents);
+  EACH_NULL(oprack_graph_contents_release, h.made.contents);
+  EACH_NULL(oprack_graph_gradient, h.graph.handle(),
+            at(oprack_gradient_request{sizeof(oprack_gradient_request), 1, 1, 1, 1, 1,
+                                       b(at(oprack_named_layout{b("x"), b(&h.x.layout())})),
+                                       b(at(oprack_gradient_name{b("y"), b("dy")})),
+                                       b(at(oprack_gradient_name{b("x"), b("dx")})), b(at(b("y"))),
+                                       b(at(Attribute(b("gain"), b("2"))))}),
+            &h.made.graph);
   EACH_NULL(oprack_graph_compile, h.graph.handle(), trial.on.device.handle(), &h.made.compiled);
   EACH_NULL(oprack_compiled_graph_release, h.made.compiled);
   EACH_NULL(oprack_compiled_graph_names, h.compiled->handle());

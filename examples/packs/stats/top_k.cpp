@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 #include <oprack/sdk/rows.hpp>
+#include <optional>
 
 namespace stats {
 namespace {
@@ -17,20 +18,24 @@ class TopK {
   explicit TopK(const Request& request)
       : x_(request, "x"),
         values_(request, "values"),
-        indices_(request, "indices"),
         order_(request.choice<Order>("order")),
-        rows_(request, x_.layout(), extent(x_.layout(), -1), /*passes=*/16) {}
+        rows_(request, x_.layout(), extent(x_.layout(), -1), /*passes=*/16) {
+    if (request.has_output("indices")) indices_.emplace(request, "indices");
+  }
 
   uint64_t workspace_bytes() const { return rows_.workspace_bytes(); }
 
   void launch(const Launch& launch) const {
     rows_.for_each(launch, [&](RowIndex row, int64_t* places) {
-      select(x_.row(launch, row), values_.row(launch, row), indices_.row(launch, row), places);
+      select(x_.row(launch, row), values_.row(launch, row), places);
+      if (!indices_) return;
+      const Row<int64_t> indices = indices_->row(launch, row);
+      for (int64_t i = 0; i < indices.size; ++i) indices[i] = places[i];
     });
   }
 
  private:
-  void select(Row<const T> x, Row<T> values, Row<int64_t> indices, int64_t* places) const {
+  void select(Row<const T> x, Row<T> values, int64_t* places) const {
     const auto is_less = [](T a, T b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
     const auto comes_first = [&](int64_t i, int64_t j) {
       if (is_less(x[i], x[j])) return order_ == Order::smallest;
@@ -38,15 +43,12 @@ class TopK {
     };
     std::iota(places, places + x.size, int64_t{0});
     std::partial_sort(places, places + values.size, places + x.size, comes_first);
-    for (int64_t i = 0; i < values.size; ++i) {
-      values[i] = x[places[i]];
-      indices[i] = places[i];
-    }
+    for (int64_t i = 0; i < values.size; ++i) values[i] = x[places[i]];
   }
 
   In<T> x_;
   Out<T> values_;
-  Out<int64_t> indices_;
+  std::optional<Out<int64_t>> indices_;
   Order order_;
   RowLoop<int64_t> rows_;
 };
