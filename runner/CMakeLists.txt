@@ -10,7 +10,8 @@ add_executable(oprack_runner ${sources})
 add_executable(oprack::runner ALIAS oprack_runner)
 target_include_directories(oprack_runner PRIVATE .)
 target_link_libraries(oprack_runner PRIVATE
-  oprack::oprack Boost::program_options oprack_headers_json oprack_headers_toml ${CMAKE_DL_LIBS})
+  oprack::oprack oprack_internal Boost::program_options
+  oprack_headers_json oprack_headers_toml ${CMAKE_DL_LIBS})
 # The heavy work is in the packs, so compile time matters more than speed.
 target_compile_options(oprack_runner PRIVATE -O1)
 oprack_precompile_headers(oprack_runner <oprack/oprack.hpp>)

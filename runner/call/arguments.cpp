@@ -157,7 +157,7 @@ PreparedCall prepare(const Call& call, Device device, const CommandLine& line,
        .kernel = kernel.empty() ? nullptr : kernel.c_str()});
   with_label(call.op, [&] {
     check(oprack_call_check_floats(call.schema, float_attributes(call),
-                                   prepared.outputs().front().dtype()));
+                                   prepared.plan().output()->dtype));
   });
   return prepared;
 }

@@ -7,9 +7,9 @@
 
 namespace oprack::runner {
 
-bool is_square(const oprack_operand* input) {
-  const auto axes = sdk::words(sdk::or_empty(input->axes), ',');
-  return axes.size() == 2 && axes[0] == axes[1] && axes[0] != "*";
+bool is_refusal(const Error& error) {
+  return error.status() == OPRACK_UNSUPPORTED || error.status() == OPRACK_INVALID_ARGUMENT ||
+         error.status() == OPRACK_INVALID_DTYPE;
 }
 
 Tensor placed_on(Device device, const Tensor& tensor) {
@@ -24,6 +24,13 @@ const char* Call::value_of(const oprack_attribute& attribute) const {
   return given != attributes.end() ? given->second.c_str() : attribute.default_value;
 }
 
+std::vector<Attribute> Call::attribute_list() const {
+  std::vector<Attribute> list;
+  list.reserve(attributes.size());
+  for (const auto& [name, value] : attributes) list.emplace_back(name.c_str(), value);
+  return list;
+}
+
 std::string Call::arguments_text() const {
   std::vector<std::string> parts;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -35,12 +42,19 @@ std::string Call::arguments_text() const {
   return sdk::join(parts);
 }
 
+Operation operation_of(const Runtime& runtime, const Call& call, std::vector<Descriptor> inputs,
+                       const std::vector<Descriptor>& outputs) {
+  if (inputs.empty()) inputs.assign(call.inputs.begin(), call.inputs.end());
+  Operation operation(runtime, call.op.c_str(), inputs, outputs, call.attribute_list());
+  for (int i = 0; i < call.schema->output_count; ++i) {
+    if (call.omits(i)) operation.omit_output(call.schema->outputs[i]->name);
+  }
+  return operation;
+}
+
 Plan plan_call(const Runtime& runtime, const Call& call, Device device,
                const Preference& preference) {
-  const std::vector<Descriptor> inputs(call.inputs.begin(), call.inputs.end());
-  Operation operation(runtime, call.op.c_str(), inputs);
-  for (const auto& [name, value] : call.attributes) operation.set({name.c_str(), value});
-  return {operation, device, preference};
+  return {operation_of(runtime, call), device, preference};
 }
 
 PreparedCall::PreparedCall(const Runtime& runtime, const Call& call, Device device,
@@ -51,8 +65,9 @@ PreparedCall::PreparedCall(const Runtime& runtime, const Call& call, Device devi
     input_data_.push_back(input ? inputs_.back().data() : nullptr);
   }
   for (int i = 0; const oprack_layout* layout = plan_.output(i); ++i) {
-    outputs_.emplace_back(device, layout->dtype, sdk::shape_of(*layout));
-    output_data_.push_back(outputs_.back().data());
+    outputs_.push_back(call.omits(i) ? Tensor()
+                                     : Tensor(device, layout->dtype, sdk::shape_of(*layout)));
+    output_data_.push_back(call.omits(i) ? nullptr : outputs_.back().data());
   }
   if (plan_.workspace_bytes() > 0) {
     workspace_ = Tensor(device, OPRACK_U8, {static_cast<int64_t>(plan_.workspace_bytes())});

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "call/axes.hpp"
 #include "oprack/oprack.hpp"
 
 namespace oprack::runner {
@@ -12,24 +13,36 @@ struct Call {
   const oprack_schema* schema = nullptr;
   std::vector<Tensor> inputs;  // contiguous, in the schema's order; null if left out
   std::map<std::string, std::string> attributes;
+  uint32_t omitted_outputs = 0;  // a bit for each
 
+  bool omits(size_t output) const { return (omitted_outputs >> output & 1) != 0; }
+  // The list points into `attributes`.
+  std::vector<Attribute> attribute_list() const;
   // The text that was given, else the default, else null.
   const char* value_of(const oprack_attribute& attribute) const;
   // Such as "a: f32 4x3, b: f32 3x2, alpha=2".
   std::string arguments_text() const;
 };
 
-// Whether an input holds square matrices, as a solver's does.
-bool is_square(const oprack_operand* input);
+bool is_optional(const auto* argument) { return (argument->flags & OPRACK_ARGUMENT_OPTIONAL) != 0; }
+
+// Whether a kernel or the operator declined a call, which is not a fault.
+bool is_refusal(const Error& error);
 
 // Returns the tensor if it is on the device, else a copy with the same strides.
 Tensor placed_on(Device device, const Tensor& tensor);
+
+// The descriptors of the inputs default to the call's own layouts, and those of the outputs to
+// row-major order.
+Operation operation_of(const Runtime& runtime, const Call& call,
+                       std::vector<Descriptor> inputs = {},
+                       const std::vector<Descriptor>& outputs = {});
 
 // Plans the call without copying or allocating its operands.
 Plan plan_call(const Runtime& runtime, const Call& call, Device device,
                const Preference& preference = {});
 
-// A plan, with its operands and workspace on the device.
+// A plan, with its operands and workspace on the device. An omitted output is a null tensor.
 class PreparedCall {
  public:
   PreparedCall(const Runtime& runtime, const Call& call, Device device,

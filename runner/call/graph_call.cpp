@@ -16,6 +16,18 @@ bool names_graph(const CommandLine& line) {
   return is_graph;
 }
 
+bool is_added_copy(const oprack_step_report& step) {
+  return step.number == 0 || (step.step->input_count == 1 &&
+                              std::string_view(step.step->inputs[0]) == result_name(*step.step));
+}
+
+const char* result_name(const oprack_graph_step& step) {
+  for (const char* name : items(step.outputs, step.output_count)) {
+    if (*name != '\0') return name;
+  }
+  return "_";
+}
+
 GraphCall::GraphCall(const CommandLine& line, const Runtime& runtime, Device device)
     : runtime_(runtime),
       device_(device),
@@ -132,7 +144,7 @@ void GraphCall::print_profile() const {
   for (const oprack_step_report* step : items(report->steps, report->step_count)) {
     if (step->seconds < 0) continue;
     print_error(step->number > 0 ? sdk::concat("step ", step->number) : "output", ", ",
-                step->step->op, " -> ", step->step->outputs[0], ": ", time_text(step->seconds),
+                step->step->op, " -> ", result_name(*step->step), ": ", time_text(step->seconds),
                 device_.is_emulated() ? " (emulated, not an NPU's time)" : "");
   }
 }

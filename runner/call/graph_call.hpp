@@ -12,6 +12,12 @@ inline constexpr Option graph_option{"options", "KEY=VALUE:...",
 // to operators, or only to graphs.
 bool names_graph(const CommandLine& line);
 
+// Whether the graph added the step, to fill an output or to pack the input of a reshape.
+bool is_added_copy(const oprack_step_report& step);
+
+// The name of the first result that has one.
+const char* result_name(const oprack_graph_step& step);
+
 class GraphCall {
  public:
   GraphCall(const CommandLine& line, const Runtime& runtime, Device device);

@@ -31,6 +31,9 @@ struct Variation {
   int64_t thin_extent = 0;  // if set, of the first input's first free axis
   Values values = Values::random;
   bool has_real_factors = false;  // even for a complex dtype
+  const char* list = "";          // the value of a list attribute
+  // Of an input of a graph file that states no axes for it: 2 for square matrices, 1 for vectors.
+  int unstated_rank = 2;
 
   bool sets_arguments() const { return choice > 0; }
 };
@@ -43,6 +46,15 @@ constexpr Variation usual_variations[] = {
     {.core_extent = 71, .batch = 2, .loop = {67, 131}, .fortran_input = 0},
     {.core_extent = 131, .batch = 0, .loop = {7, 13}, .choice = 1},
     {.core_extent = 67, .batch = 0, .loop = {1, 1}, .fortran_input = 1, .thin_extent = 1}};
+
+constexpr Variation small_variations[] = {
+    {.core_extent = 5, .batch = 3, .loop = {3, 7}},
+    {.core_extent = 4, .batch = 0, .loop = {1, 19}, .choice = 2, .list = "24"},
+    {.core_extent = 3, .batch = 2, .loop = {5, 6}, .choice = 1, .fortran_input = 0, .list = "0"},
+    {.core_extent = 6, .batch = 2, .loop = {4, 8}, .choice = 3, .thin_extent = 2, .list = "3"}};
+
+// A graph file's constants may fix its inputs' extents, so these are tried after a variation's own.
+constexpr int64_t likely_extents[] = {2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 16, 24, 32, 64, 128};
 
 // Only these dtypes try every choice of an enum, since each choice may be compiled at run time.
 constexpr Dtype dtypes_for_every_choice[] = {OPRACK_I32, OPRACK_F32, OPRACK_C64};
@@ -58,36 +70,41 @@ bool sets_dtype(const oprack_schema& schema, const oprack_attribute& attribute) 
   return schema.input_count == 0 && attribute.kind == OPRACK_KIND_DTYPE;
 }
 
-// The values to try for an enum or a required dtype.
-std::vector<std::string_view> choices_of(const oprack_attribute& attribute) {
-  std::vector<std::string_view> choices;
-  for (const std::string_view aliases : sdk::words(sdk::or_empty(attribute.choices))) {
-    choices.push_back(sdk::split(aliases, '|').front());
-  }
-  if (attribute.kind == OPRACK_KIND_DTYPE && is_required(attribute)) {
-    choices = {"f32", "f16", "i16"};  // most samples take one of the first three
-    for (const sdk::NamedDtype& named : sdk::named_dtypes) {
-      if (!sdk::contains(choices, named.name)) choices.emplace_back(named.name);
-    }
-  }
-  return choices;
+bool is_graph(const oprack_schema& schema) { return (schema.flags & OPRACK_SCHEMA_IS_GRAPH) != 0; }
+
+bool lacks_axes(const oprack_schema& schema, const oprack_operand* input) {
+  return is_graph(schema) && !input->axes;
 }
 
-std::vector<Variation> variations_for(const oprack_schema& schema, Dtype dtype) {
+// The variations of size and layout, with ordinary values.
+std::vector<Variation> plain_variations(const oprack_schema& schema, Sizes sizes) {
+  const auto table = sizes == Sizes::all ? std::span<const Variation>(usual_variations)
+                                         : std::span<const Variation>(small_variations);
+  const auto inputs = items(schema.inputs, schema.input_count);
   std::vector<Variation> all;
-  // The data error comes first, so that the other calls show that the device works after one.
-  if (schema.data_error) all.emplace_back(usual_variations[0]).values = Values::zeros;
-  all.insert(all.end(), std::begin(usual_variations), std::end(usual_variations));
-  if (std::ranges::any_of(items(schema.inputs, schema.input_count), is_square)) {
-    for (const Variation& usual : usual_variations)
-      all.emplace_back(usual).values = Values::dominant;
+  // Nothing shows whether a graph's steps invert a matrix, so it gets no ill-conditioned one.
+  if (!is_graph(schema)) all.assign(table.begin(), table.end());
+  if (is_graph(schema) || std::ranges::any_of(inputs, is_square)) {
+    for (const Variation& each : table) all.emplace_back(each).values = Values::dominant;
   }
+  // Vectors also give a graph of elementwise steps a wider range of values.
+  if (std::ranges::any_of(inputs, [&](auto* input) { return lacks_axes(schema, input); })) {
+    for (const Variation& each : table.first(2)) all.emplace_back(each).unstated_rank = 1;
+  }
+  return all;
+}
+
+std::vector<Variation> variations_for(const oprack_schema& schema, Dtype dtype, Sizes sizes) {
+  const Variation* table = sizes == Sizes::all ? +usual_variations : +small_variations;
+  std::vector<Variation> all = plain_variations(schema, sizes);
+  // The data error comes first, so that the other calls show that the device works after one.
+  if (schema.data_error) all.insert(all.begin(), table[0])->values = Values::zeros;
 
   // Sums and complex products of infinities depend on their order, so they have no one right value.
   const auto is_elementwise = [](const oprack_operand* in) { return in->axes && *in->axes == 0; };
   if (std::ranges::all_of(items(schema.inputs, schema.input_count), is_elementwise) &&
       !sdk::is_complex_dtype(dtype)) {
-    all.emplace_back(usual_variations[0]).values = Values::special;
+    all.emplace_back(table[0]).values = Values::special;
   }
 
   size_t most_choices = 0;
@@ -98,39 +115,67 @@ std::vector<Variation> variations_for(const oprack_schema& schema, Dtype dtype) 
   }
   // A kernel may have a faster path for a real factor.
   if (has_factor && sdk::is_complex_dtype(dtype)) {
-    all.emplace_back(usual_variations[1]).has_real_factors = true;
+    all.emplace_back(table[1]).has_real_factors = true;
   }
   // The usual variations cover the first three choices.
   for (size_t choice = 3; choice < most_choices; ++choice) {
     if (sdk::contains(dtypes_for_every_choice, dtype)) {
-      all.emplace_back(usual_variations[0]).choice = choice;
+      all.emplace_back(table[0]).choice = choice;
     }
   }
   return all;
 }
 
-std::optional<int64_t> fixed_extent(std::string_view axis) {
-  int64_t extent = 0;
-  if (std::from_chars(axis.data(), axis.data() + axis.size(), extent).ec != std::errc()) return {};
-  return extent;
+std::optional<int64_t> integer_in(std::string_view text) {
+  int64_t number = 0;
+  const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (problem != std::errc() || end != text.data() + text.size()) return {};
+  return number;
+}
+
+// The value of a name in an extent's expression, given the arguments that the call has so far.
+internal::Extent look_up(const Call& call, std::string_view name, std::optional<int64_t> index) {
+  std::vector<int64_t> values;
+  for (const auto* attribute : items(call.schema->attributes, call.schema->attribute_count)) {
+    if (name != sdk::concat("$", attribute->name)) continue;
+    for (const std::string_view item : sdk::words(sdk::or_empty(call.value_of(*attribute)), ',')) {
+      values.push_back(integer_in(item).value_or(0));
+    }
+  }
+  for (size_t i = 0; index && i < call.inputs.size(); ++i) {
+    if (!call.inputs[i] || name != call.schema->inputs[i]->name) continue;
+    values.assign(call.inputs[i].shape().begin(), call.inputs[i].shape().end());
+  }
+  const int64_t at = index.value_or(0) + (index.value_or(0) < 0 ? std::ssize(values) : 0);
+  return at >= 0 && at < std::ssize(values) ? values[at] : internal::Extent();
 }
 
 // All free axes get the same extent, which satisfies any rule that ties two of them together.
-std::vector<int64_t> sample_shape(const oprack_schema& schema, const oprack_operand& input,
+std::vector<int64_t> sample_shape(const Call& call, const oprack_operand& input,
                                   const Variation& variation) {
-  const auto has_free_axis = [](const oprack_operand* operand) {
-    return std::ranges::any_of(sdk::words(sdk::or_empty(operand->axes), ','),
-                               [](std::string_view axis) { return !fixed_extent(axis); });
+  const oprack_schema& schema = *call.schema;
+  const auto axes_for = [&](const oprack_operand* operand) {
+    return lacks_axes(schema, operand) ? std::vector<std::string_view>(variation.unstated_rank, "*")
+                                       : axes_of(*operand);
+  };
+  const auto has_variable_axis = [&](const oprack_operand* operand) {
+    return std::ranges::any_of(axes_for(operand),
+                               [](std::string_view axis) { return !integer_in(axis); });
   };
   std::vector<int64_t> shape(std::begin(variation.loop), std::end(variation.loop));
-  if (std::ranges::any_of(items(schema.inputs, schema.input_count), has_free_axis)) {
+  if (std::ranges::any_of(items(schema.inputs, schema.input_count), has_variable_axis)) {
     shape.assign(variation.batch > 0 ? 1 : 0, variation.batch);
   }
   const bool is_thin = variation.thin_extent > 0 && &input == schema.inputs[0];
   int64_t free_extent = is_thin ? variation.thin_extent : variation.core_extent;
-  for (const std::string_view axis : sdk::words(sdk::or_empty(input.axes), ',')) {
-    const std::optional<int64_t> fixed = fixed_extent(axis);
-    shape.push_back(fixed ? *fixed : std::exchange(free_extent, variation.core_extent));
+  const internal::ExtentLookup lookup = [&](std::string_view name, std::optional<int64_t> index) {
+    return look_up(call, name, index).value_or(variation.core_extent);
+  };
+  for (const std::string_view axis : axes_for(&input)) {
+    shape.push_back(
+        is_free_axis(axis)
+            ? std::exchange(free_extent, variation.core_extent)
+            : std::max<int64_t>(internal::evaluate_extent(axis, lookup).value_or(0), 0));
   }
   return shape;
 }
@@ -159,18 +204,19 @@ std::string special_text(Dtype dtype, size_t input) {
   return sdk::concat("[[", sdk::join(rows, "],["), "]]:", dtype);
 }
 
-std::string sample_text(const oprack_schema& schema, size_t input, Dtype dtype,
-                        const Variation& variation) {
+std::string sample_text(const Call& call, size_t input, Dtype dtype, const Variation& variation) {
   if (variation.values == Values::special) return special_text(dtype, input);
-  const std::vector<int64_t> shape = sample_shape(schema, *schema.inputs[input], variation);
+  const oprack_operand* operand = call.schema->inputs[input];
+  const std::vector<int64_t> shape = sample_shape(call, *operand, variation);
   const std::string type =
       sdk::concat(dtype, ":", shape.empty() ? "scalar" : sdk::shape_text(shape));
   if (variation.values == Values::zeros) return "zeros:" + type;
   std::string range;
   if (is_inexact(dtype)) range = ":low=-2:high=2";
   if (dtype.code == OPRACK_CODE_INT) range = ":low=-9:high=10";
-  if (variation.values == Values::dominant && is_square(schema.inputs[input]) &&
-      is_inexact(dtype)) {
+  const bool is_matrix = is_square(operand) || lacks_axes(*call.schema, operand) ||
+                         (is_graph(*call.schema) && axes_of(*operand).size() == 2);
+  if (variation.values == Values::dominant && is_matrix && is_inexact(dtype) && shape.back() > 0) {
     const double reach = 0.25 / static_cast<double>(shape.back());
     range = sdk::concat(":low=", -reach, ":high=", reach, ":diag=2");
   }
@@ -185,6 +231,8 @@ std::string sample_value(const Call& call, const oprack_attribute& attribute, Dt
     case OPRACK_KIND_INTEGER:
       // With no input to give a size, this must be it.
       return std::to_string(call.inputs.empty() ? variation.core_extent : 3);
+    case OPRACK_KIND_INTEGER_LIST:
+      return variation.list;
     case OPRACK_KIND_REAL:
     case OPRACK_KIND_COMPLEX:
       if (attribute.kind == OPRACK_KIND_COMPLEX && sdk::is_complex_dtype(dtype) &&
@@ -212,45 +260,81 @@ std::string sample_value(const Call& call, const oprack_attribute& attribute, Dt
   }
 }
 
-// Whether the operator accepts the call, whether or not a kernel takes it.
+// Returns the status with which the operator rejects the call, whether or not a kernel takes it.
 template <class Attempt>
-bool is_accepted(const Attempt& attempt) {
+oprack_status rejection_of(const Attempt& attempt) {
   try {
     attempt();
   } catch (const Error& error) {
-    return error.status() != OPRACK_INVALID_ARGUMENT && error.status() != OPRACK_INVALID_DTYPE;
+    if (is_refusal(error) && error.status() != OPRACK_UNSUPPORTED) return error.status();
   }
-  return true;
+  return OPRACK_OK;
 }
 
-std::optional<Call> draw_call(const Runtime& runtime, const std::string& op, Dtype dtype,
-                              uint64_t seed, const Variation& variation) {
-  const oprack_schema& schema = runtime.schema(op.c_str());
-  Call call{op, &schema, std::vector<Tensor>(schema.input_count), {}};
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    const oprack_operand& input = *schema.inputs[i];
-    if ((input.flags & OPRACK_ARGUMENT_OPTIONAL) && !variation.sets_arguments()) continue;
-    const std::vector<Dtype> accepted = accepted_dtypes(input);
-    if (accepted.empty()) return std::nullopt;
-    const std::string text = sample_text(
-        schema, i, sdk::contains(accepted, dtype) ? dtype : accepted.front(), variation);
-    call.inputs[i] = parse_tensor(runtime.device(), text, {.seed = seed, .sequence = i});
+// A required integer may be a length that the inputs must fit in, or an index into them.
+template <class Attempt>
+oprack_status try_other_integers(Call& call, const Attempt& plan) {
+  int64_t longest = 1;
+  for (const Tensor& input : call.inputs) {
+    if (input && input.rank() > 0) longest = std::max(longest, std::ranges::max(input.shape()));
   }
+  for (const int64_t number : {4 * longest, int64_t{1}}) {
+    bool has_integer = false;
+    for (const auto* attribute : items(call.schema->attributes, call.schema->attribute_count)) {
+      if (attribute->kind != OPRACK_KIND_INTEGER || !is_required(*attribute)) continue;
+      call.attributes[attribute->name] = std::to_string(number);
+      has_integer = true;
+    }
+    if (has_integer && rejection_of(plan) == OPRACK_OK) return OPRACK_OK;
+  }
+  return OPRACK_INVALID_ARGUMENT;
+}
 
+// Fills in the call's arguments, and returns the status with which the operator rejects them.
+oprack_status draw_arguments(const Runtime& runtime, Call& call, Dtype dtype, uint64_t seed,
+                             const Variation& variation) {
+  const oprack_schema& schema = *call.schema;
+  call.inputs.assign(schema.input_count, Tensor());
+  call.attributes.clear();
+  const auto is_given = [&](const oprack_operand* input) {
+    return !is_optional(input) || variation.sets_arguments();
+  };
   std::map<std::string, std::string> extras;
   for (const auto* attribute : items(schema.attributes, schema.attribute_count)) {
     const std::string value = sample_value(call, *attribute, dtype, variation);
     const bool is_always_set = is_required(*attribute) || sets_dtype(schema, *attribute);
     if (!value.empty()) (is_always_set ? call.attributes : extras)[attribute->name] = value;
   }
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    if (!is_given(schema.inputs[i])) continue;
+    const std::vector<Dtype> accepted = accepted_dtypes(*schema.inputs[i]);
+    if (accepted.empty()) return OPRACK_INVALID_DTYPE;
+    const std::string text =
+        sample_text(call, i, sdk::contains(accepted, dtype) ? dtype : accepted.front(), variation);
+    call.inputs[i] = parse_tensor(runtime.device(), text, {.seed = seed, .sequence = i});
+  }
+
   const auto plan = [&] { plan_call(runtime, call, runtime.device()); };
-  if (!is_accepted(plan)) return std::nullopt;
-  if (!variation.sets_arguments()) return call;
+  oprack_status status = rejection_of(plan);
+  if (status == OPRACK_INVALID_ARGUMENT) status = try_other_integers(call, plan);
+  if (status != OPRACK_OK || !variation.sets_arguments()) return status;
   for (const auto& extra : extras) {
     call.attributes.insert(extra);
-    if (!is_accepted(plan)) call.attributes.erase(extra.first);
+    if (rejection_of(plan) != OPRACK_OK) call.attributes.erase(extra.first);
   }
-  return call;
+  return OPRACK_OK;
+}
+
+std::optional<Call> draw_call(const Runtime& runtime, const std::string& op, Dtype dtype,
+                              uint64_t seed, Variation variation) {
+  Call call{op, &runtime.schema(op.c_str()), {}, {}};
+  oprack_status status = draw_arguments(runtime, call, dtype, seed, variation);
+  for (const int64_t extent : likely_extents) {
+    if (status != OPRACK_INVALID_ARGUMENT || !is_graph(*call.schema)) break;
+    variation.core_extent = extent;
+    status = draw_arguments(runtime, call, dtype, seed, variation);
+  }
+  return status == OPRACK_OK ? std::optional(call) : std::nullopt;
 }
 
 // Planning does not show whether a launch accepts a complex factor. So such a call is run, and is
@@ -260,14 +344,37 @@ std::optional<Call> sample_call(const Runtime& runtime, const std::string& op, D
   std::optional<Call> call = draw_call(runtime, op, dtype, seed, variation);
   const auto is_complex = [](const auto& attribute) { return attribute.second == complex_factor; };
   if (!call || std::ranges::none_of(call->attributes, is_complex) ||
-      is_accepted([&] { PreparedCall(runtime, *call, runtime.device()).run(); })) {
+      rejection_of([&] { PreparedCall(runtime, *call, runtime.device()).run(); }) == OPRACK_OK) {
     return call;
   }
   variation.has_real_factors = true;
   return draw_call(runtime, op, dtype, seed, variation);
 }
 
+std::vector<Call> calls_for(const Runtime& runtime, const std::string& op, Dtype dtype,
+                            uint64_t seed, const std::vector<Variation>& variations) {
+  std::vector<Call> calls;
+  for (const Variation& variation : variations) {
+    if (auto call = sample_call(runtime, op, dtype, seed, variation)) calls.push_back(*call);
+  }
+  return calls;
+}
+
 }  // namespace
+
+std::vector<std::string_view> choices_of(const oprack_attribute& attribute) {
+  std::vector<std::string_view> choices;
+  for (const std::string_view aliases : sdk::words(sdk::or_empty(attribute.choices))) {
+    choices.push_back(sdk::split(aliases, '|').front());
+  }
+  if (attribute.kind == OPRACK_KIND_DTYPE && is_required(attribute)) {
+    choices = {"f32", "f16", "i16"};  // most samples take one of the first three
+    for (const sdk::NamedDtype& named : sdk::named_dtypes) {
+      if (!sdk::contains(choices, named.name)) choices.emplace_back(named.name);
+    }
+  }
+  return choices;
+}
 
 std::vector<Dtype> accepted_dtypes(const oprack_operand& input) {
   const auto listed = sdk::words(input.dtypes ? input.dtypes : "any");
@@ -292,32 +399,15 @@ std::vector<Dtype> sample_dtypes(const oprack_schema& schema) {
 }
 
 std::vector<Call> sample_calls(const Runtime& runtime, const std::string& op, Dtype dtype,
-                               uint64_t seed) {
-  std::vector<Call> calls;
-  for (const Variation& variation : variations_for(runtime.schema(op.c_str()), dtype)) {
-    if (auto call = sample_call(runtime, op, dtype, seed, variation)) calls.push_back(*call);
-  }
-  return calls;
+                               uint64_t seed, Sizes sizes) {
+  const oprack_schema& schema = runtime.schema(op.c_str());
+  return calls_for(runtime, op, dtype, seed, variations_for(schema, dtype, sizes));
 }
 
-std::vector<Dtype> dtypes_on(Device device, const Runtime& runtime, const std::string& op) {
-  const auto is_planned = [&](const Call& call) {
-    try {
-      plan_call(runtime, call, device);
-    } catch (const Error& error) {
-      if (error.status() != OPRACK_UNSUPPORTED) throw;
-      return false;
-    }
-    return true;
-  };
-  std::vector<Dtype> dtypes = sample_dtypes(runtime.schema(op.c_str()));
-  std::erase_if(dtypes, [&](Dtype dtype) {
-    return std::ranges::none_of(usual_variations, [&](const Variation& variation) {
-      const std::optional<Call> call = draw_call(runtime, op, dtype, 0, variation);
-      return call && is_planned(*call);
-    });
-  });
-  return dtypes;
+std::vector<Call> small_calls(const Runtime& runtime, const std::string& op, Dtype dtype,
+                              uint64_t seed) {
+  const oprack_schema& schema = runtime.schema(op.c_str());
+  return calls_for(runtime, op, dtype, seed, plain_variations(schema, Sizes::small));
 }
 
 }  // namespace oprack::runner

@@ -1,20 +1,22 @@
 // Cuts, stretches and varies a sample call.
 #include "check/edge_calls.hpp"
 
+#include "call/samples.hpp"
 #include "check/guarded.hpp"
+#include "judge/host_values.hpp"
 #include "oprack/sdk/layout.hpp"
-#include "oprack/sdk/text.hpp"
+#include "terminal/output.hpp"
 
 namespace oprack::runner {
 namespace {
 
 constexpr std::string_view loop_name = "(loop)";
 
-// The name of each axis of an input. A fixed extent has none.
+// The name of each axis of an input. A number or an expression has none.
 std::vector<std::string_view> axis_names(const oprack_operand& operand, const Tensor& input) {
-  std::vector<std::string_view> names = sdk::words(sdk::or_empty(operand.axes), ',');
+  std::vector<std::string_view> names = axes_of(operand);
   for (std::string_view& name : names) {
-    if (name[0] >= '0' && name[0] <= '9') name = {};
+    if (!is_free_axis(name)) name = {};
   }
   names.insert(names.begin(), input.rank() - names.size(), loop_name);
   return names;
@@ -46,6 +48,53 @@ std::vector<Call> with_axes_cut_to(int64_t extent, const Call& call) {
   std::vector<Call> calls;
   calls.reserve(by_name.size());
   for (const auto& [name, cut] : by_name) calls.push_back(cut);
+  return calls;
+}
+
+std::vector<Call> with_each_choice(const Call& call) {
+  constexpr size_t most_combinations = 64;
+  std::vector<Call> singles;
+  std::vector<Call> combinations{call};
+  for (const auto* attribute : items(call.schema->attributes, call.schema->attribute_count)) {
+    const std::vector<std::string_view> choices = choices_of(*attribute);
+    if (choices.empty()) continue;
+    const auto vary = [&](const Call& base, std::vector<Call>& calls) {
+      for (const auto choice : choices)
+        calls.emplace_back(base).attributes[attribute->name] = choice;
+    };
+    vary(call, singles);
+    if (combinations.size() > most_combinations) continue;
+    for (const Call& base : std::exchange(combinations, {})) vary(base, combinations);
+  }
+  return singles.empty() || combinations.size() > most_combinations ? singles : combinations;
+}
+
+std::vector<Call> with_each_input_broadcast(const Call& call) {
+  std::vector<Call> calls;
+  const auto is_given = [](const Tensor& input) { return static_cast<bool>(input); };
+  if (!has_loop(call) || std::ranges::count_if(call.inputs, is_given) < 2) return calls;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    if (!call.inputs[i]) continue;
+    const Tensor first = call.inputs[i].slice(0, 0, 1).to(call.inputs[i].device());
+    calls.emplace_back(call).inputs[i] = first;
+    calls.emplace_back(call).inputs[i] = first.reshape(first.shape().subspan(1));
+  }
+  return calls;
+}
+
+std::vector<Call> with_each_input_real(const Call& call) {
+  std::vector<Call> calls;
+  if (!(call.schema->flags & (OPRACK_SCHEMA_MIXES_REAL_AND_COMPLEX | OPRACK_SCHEMA_IS_GRAPH))) {
+    return calls;
+  }
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const Tensor& input = call.inputs[i];
+    if (!input || !sdk::is_complex_dtype(input.dtype())) continue;
+    const HostValues values(input);
+    calls.emplace_back(call).inputs[i] =
+        tensor_of(input.device(), sdk::real_dtype(input.dtype()), input.shape(),
+                  [&](int64_t index) { return values[index]; });
+  }
   return calls;
 }
 

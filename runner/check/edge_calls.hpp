@@ -1,5 +1,4 @@
-// Derives edge cases from an ordinary sample call. All inputs are row-major, and the operator may
-// refuse any of the calls.
+// Derives edge cases from an ordinary sample call. The operator may refuse any of them.
 #pragma once
 
 #include "call/call.hpp"
@@ -9,7 +8,19 @@ namespace oprack::runner {
 // One call for the loop and one for each named axis, which is cut to `extent`.
 std::vector<Call> with_axes_cut_to(int64_t extent, const Call& call);
 
-// Whether every input begins with a loop axis, which the next two functions require.
+// The call with every combination of its enums' choices or, if those are many, with every choice of
+// one enum at a time.
+std::vector<Call> with_each_choice(const Call& call);
+
+// For each input in turn, a call in which it lacks the first axis, and one in which that has extent
+// 1. There are none unless several inputs share a loop.
+std::vector<Call> with_each_input_broadcast(const Call& call);
+
+// For each complex input in turn, a call in which it is real, if the operator may mix the two.
+std::vector<Call> with_each_input_real(const Call& call);
+
+// Whether every input begins with a loop axis, which the next two functions require. They also
+// require row-major inputs.
 bool has_loop(const Call& call);
 
 // Repeats the call along its first axis until a kernel would use threads or its largest tiles.

@@ -1,6 +1,8 @@
-// Runs each sample twice row-major, then in other layouts and in place, and compares the results.
+// Runs each sample twice row-major, then in other layouts, in place and without each optional
+// output, and compares the results.
 #include "check/kernel.hpp"
 
+#include "call/composites.hpp"
 #include "call/samples.hpp"
 #include "check/edge_calls.hpp"
 #include "judge/reference.hpp"
@@ -17,12 +19,6 @@ constexpr Layouts strided_layouts[] = {{"padded rows", padded, padded, padded},
                                        {"negative strides", reversed, reversed, reversed},
                                        {"mixed layouts", column_major, reversed, packed}};
 constexpr Layouts broadcast_layouts[] = {{"the first input broadcast", repeated}};
-
-// Whether the kernel or the operator declined the call, which is not a fault.
-bool is_refusal(const Error& error) {
-  return error.status() == OPRACK_UNSUPPORTED || error.status() == OPRACK_INVALID_ARGUMENT ||
-         error.status() == OPRACK_INVALID_DTYPE;
-}
 
 struct Tally {
   int launches = 0;
@@ -89,7 +85,23 @@ class CallExam {
       tally_.lacks_reference = true;
     }
     for (int i = 0; i < std::ssize(call_.inputs); ++i) run_in_place(*trial, i);
+    for (int i = 0; i < std::ssize(results_); ++i) run_without(i);
     return !reporter_.has_findings();
+  }
+
+  void run_without(int output) {
+    if (!is_optional(call_.schema->outputs[output])) return;
+    step(sdk::concat("without ", name_of(output)));
+    Call partial = call_;
+    partial.omitted_outputs = 1U << output;
+    try {
+      Trial trial(candidate_, partial);
+      std::vector<Tensor> results = launch(trial, fillers[0]);
+      results[output] = results_[output];
+      compare("omitted output", results);
+    } catch (const Error& error) {
+      if (error.status() != OPRACK_UNSUPPORTED) throw;
+    }
   }
 
   void check_repeats(int output, const Tensor& again) {
@@ -168,11 +180,12 @@ class KernelExam {
     // Only the first dtype that runs gets the long call, so f32, the most used, goes first.
     std::stable_partition(dtypes.begin(), dtypes.end(),
                           [](Dtype dtype) { return dtype == OPRACK_F32; });
+    const Sizes sizes = is_composite() ? Sizes::small : Sizes::all;
     std::vector<std::string> taken;
     for (const Dtype dtype : dtypes) {
       reporter_.step(sdk::concat("planning samples in ", dtype));
       const int before = tally_.launches;
-      examine_samples(sample_calls(candidate_.runtime, op, dtype, seed), taken.empty());
+      examine_samples(sample_calls(candidate_.runtime, op, dtype, seed, sizes), taken.empty());
       if (reporter_.has_findings()) return;
       if (tally_.launches > before) taken.push_back(to_text(dtype));
     }
@@ -188,6 +201,9 @@ class KernelExam {
   }
 
  private:
+  // A composite gets fewer and smaller calls, since its steps' kernels have tests of their own.
+  bool is_composite() const { return is_composite_kernel(candidate_.kernel); }
+
   // False if the call was refused.
   bool examine(const Call& call, std::span<const Layouts> other_layouts = {}) {
     const int before = tally_.launches;
@@ -201,15 +217,21 @@ class KernelExam {
       for (Tensor& input : sample.inputs) {
         if (input) input = input.to(input.device());
       }
-      if (examine(sample, strided_layouts) && !first_taken) first_taken = &sample;
+      const bool varies_layouts = !is_composite() || is_thorough;
+      if (examine(
+              sample,
+              std::span(strided_layouts).last(varies_layouts ? std::size(strided_layouts) : 1)) &&
+          !first_taken) {
+        first_taken = &sample;
+      }
     }
-    if (!first_taken) return;
+    if (!first_taken || (is_composite() && !is_thorough)) return;
     for (const int64_t extent : {0, 1}) {
       for (const Call& call : with_axes_cut_to(extent, *first_taken)) examine(call);
     }
     if (!has_loop(*first_taken)) return;
     examine(with_first_input_repeated(*first_taken), broadcast_layouts);
-    if (is_thorough && !candidate_.device.is_emulated()) {
+    if (is_thorough && !is_composite() && !candidate_.device.is_emulated()) {
       examine(lengthened(*first_taken), strided_layouts);
     }
   }

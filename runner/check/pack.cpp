@@ -3,7 +3,9 @@
 
 #include <set>
 
+#include "call/composites.hpp"
 #include "check/driver.hpp"
+#include "check/gradient.hpp"
 #include "check/kernel.hpp"
 #include "check/library.hpp"
 #include "terminal/output.hpp"
@@ -71,6 +73,10 @@ class PackExam {
   auto libraries() const { return items(pack_.libraries, pack_.library_count); }
   auto operators() const { return items(catalog_->operators, catalog_->operator_count); }
 
+  bool owns(const oprack_operator_info& op) const {
+    return std::string_view(op.pack) == pack_.name;
+  }
+
   void show(const std::string& subject, const Outcome& outcome) {
     const bool has_failed = !outcome.findings.empty();
     const char* status = outcome.is_untried ? "untried " : "ok      ";
@@ -103,10 +109,11 @@ class PackExam {
     if (pack_.operator_count == 0) return;
     const auto read_schemas = [this](const Runtime& runtime, Reporter& reporter) {
       for (const auto* op : operators()) {
-        if (std::string_view(op->pack) != pack_.name) continue;
+        if (!owns(*op)) continue;
         reporter.step(op->name);
         runtime.schema(op->name);
-        if (op->kernel_count == 0) reporter.note(sdk::concat(op->name, " has no kernel"));
+        if (op->kernel_count == 0 && !is_composite(*op))
+          reporter.note(sdk::concat(op->name, " has no kernel"));
       }
     };
     jobs_.push_back(with_runtime(counted(pack_.operator_count, "schema"), read_schemas));
@@ -117,6 +124,10 @@ class PackExam {
     for (const std::string& device : settings_.devices) kinds.emplace(kind_of(device));
     for (const auto* library : libraries()) {
       if (settings_.devices.empty() && *library->device) kinds.insert(library->device);
+    }
+    for (const auto* op : operators()) {
+      if (settings_.devices.empty() && owns(*op) && is_composite(*op))
+        kinds.merge(device_kinds_of(*op, *catalog_));
     }
     return kinds;
   }
@@ -169,6 +180,19 @@ class PackExam {
                                                 Reporter& reporter) {
               if (kernel->skipped) return reporter.untried(kernel->skipped);
               check_kernel({runtime, device, kernel->name}, op->name, seed, reporter);
+            });
+      }
+      if (!owns(*op)) continue;
+      if (is_composite(*op)) {
+        add(sdk::concat(op->name, " on ", name, " by ", composite_kernel(*op)),
+            [op, seed = settings_.seed](const Runtime& runtime, Device device, Reporter& reporter) {
+              check_kernel({runtime, device, composite_kernel(*op)}, op->name, seed, reporter);
+            });
+      }
+      if (is_composite(*op) || has_derivative_rule(*op)) {
+        add(sdk::concat("the gradient of ", op->name, " on ", name),
+            [op, seed = settings_.seed](const Runtime& runtime, Device device, Reporter& reporter) {
+              check_gradient(runtime, device, op->name, seed, reporter);
             });
       }
     }

@@ -1,4 +1,5 @@
-// Tests one pack: its libraries, its schemas, its driver, and each kernel on each device.
+// Tests one pack: its libraries, its schemas, its driver, and each kernel, composite and
+// gradient on each device.
 #pragma once
 
 #include "check/jobs.hpp"

@@ -26,9 +26,9 @@ Trial::Trial(const Candidate& candidate, const Call& call, const Layouts& layout
 Plan Trial::plan(const std::vector<Descriptor>& outputs) const {
   std::vector<Descriptor> inputs(call_.inputs.size());
   for (const auto& [i, input] : inputs_) inputs[i] = input.descriptor();
-  Operation operation(candidate_.runtime, call_.op.c_str(), inputs, outputs);
-  for (const auto& [name, value] : call_.attributes) operation.set({name.c_str(), value});
-  return {operation, candidate_.device, {.kernel = candidate_.kernel.c_str()}};
+  return {operation_of(candidate_.runtime, call_, inputs, outputs),
+          candidate_.device,
+          {.kernel = candidate_.kernel.c_str()}};
 }
 
 std::vector<Tensor> Trial::launch(Reporter& reporter, char filler, std::optional<int> in_place) {

@@ -1,5 +1,8 @@
-// oprack explain: shows how a graph would run, as a table, a drawing or generated code.
+// oprack explain: shows how a graph or an operator would run, as a table, a drawing or generated
+// code.
+#include "call/composites.hpp"
 #include "call/graph_call.hpp"
+#include "call/step_graph.hpp"
 #include "oprack/sdk/layout.hpp"
 #include "terminal/output.hpp"
 
@@ -8,21 +11,39 @@ namespace {
 
 using Steps = std::vector<const oprack_step_report*>;
 
-// Launch -1 gives the idle steps.
+// Launch -1 gives the idle steps. Composites are left out, since their steps stand for them.
 Steps steps_in(const oprack_graph_report& report, int launch) {
   Steps steps;
   for (const oprack_step_report* step : items(report.steps, report.step_count)) {
-    if (step->launch == launch) steps.push_back(step);
+    if (step->launch == launch && !is_composite_kernel(step->kernel)) steps.push_back(step);
   }
   return steps;
+}
+
+// Numbers each step as its graph does. The steps of composite 2 are 2.1, 2.2 and so on.
+std::map<const oprack_step_report*, std::string> labels_of(const oprack_graph_report& report) {
+  std::map<const oprack_step_report*, std::string> labels;
+  int composite = -1;
+  int count = 0;
+  for (const oprack_step_report* step : items(report.steps, report.step_count)) {
+    if (step->number == composite) {
+      labels[step] = sdk::concat(composite, ".", ++count);
+      continue;
+    }
+    labels[step] = step->number == 0 ? "-" : std::to_string(step->number);
+    composite = is_composite_kernel(step->kernel) ? step->number : -1;
+    count = 0;
+  }
+  return labels;
 }
 
 // Such as "p = math.pow(x, y)".
 std::string formula_text(const oprack_graph_step& step) {
   auto inputs = items(step.inputs, step.input_count);
   while (!inputs.empty() && inputs.back()[0] == '\0') inputs = inputs.first(inputs.size() - 1);
-  return sdk::concat(sdk::join(items(step.outputs, step.output_count)), " = ", step.op, "(",
-                     sdk::join(inputs), ")");
+  std::vector<std::string_view> outputs(step.outputs, step.outputs + step.output_count);
+  std::ranges::replace(outputs, std::string_view(), "_");
+  return sdk::concat(sdk::join(outputs), " = ", step.op, "(", sdk::join(inputs), ")");
 }
 
 std::string results_text(const oprack_step_report& step) {
@@ -38,19 +59,26 @@ std::string bytes_text(uint64_t bytes) {
   return bytes < 10'000 ? sdk::concat(bytes, " B") : scaled_text(static_cast<double>(bytes), "B");
 }
 
-void print_summary(const GraphCall& call, const oprack_graph_report& report, Device device) {
+void print_summary(const std::string& title, const char* summary, const oprack_graph_report& report,
+                   Device device) {
   constexpr const char* positions[] = {"-", "alone", "start", "middle", "end"};
   Table table = {{"launch", "place", "step", "computes", "result", "note"}};
+  const auto labels = labels_of(report);
+  for (int index = 0; index + 1 < report.step_count; ++index) {
+    const oprack_step_report* step = report.steps[index];
+    if (!is_composite_kernel(step->kernel)) continue;
+    table.push_back({"-", "-", labels.at(step), formula_text(*step->step), results_text(*step),
+                     "a composite, whose steps begin at " + labels.at(report.steps[index + 1])});
+  }
   for (int index = 0; index <= report.launch_count; ++index) {
     for (const auto* step : steps_in(report, index < report.launch_count ? index : -1)) {
       table.push_back({step->launch < 0 ? "-" : std::to_string(step->launch + 1),
-                       positions[step->position],
-                       step->number == 0 ? "-" : std::to_string(step->number),
-                       formula_text(*step->step), results_text(*step), step->reason});
+                       positions[step->position], labels.at(step), formula_text(*step->step),
+                       results_text(*step), step->reason});
     }
   }
-  print(call.file(), "(", call.arguments_text(), ") on ", device.name(), "\n");
-  if (*call.names().summary != '\0') print("  ", call.names().summary, "\n\n");
+  print(title, " on ", device.name(), "\n");
+  if (*summary != '\0') print("  ", summary, "\n\n");
   print_table(table, "  ");
   print("\n");
   print_table(
@@ -65,9 +93,9 @@ void print_summary(const GraphCall& call, const oprack_graph_report& report, Dev
 }
 
 // A step's node is named after its first result; no name in a graph needs escaping.
-void print_drawing(const GraphCall& call, const oprack_graph_report& report) {
+void print_drawing(const oprack_graph_names& names, const oprack_graph_report& report) {
   const auto node_of = [](const oprack_step_report& step) {
-    return sdk::concat('"', step.number == 0 ? "copy " : "step ", step.step->outputs[0], '"');
+    return sdk::concat('"', is_added_copy(step) ? "copy " : "step ", result_name(*step.step), '"');
   };
   const auto print_nodes = [&](int launch, const char* indent, const char* style) {
     for (const oprack_step_report* step : steps_in(report, launch)) {
@@ -85,6 +113,7 @@ void print_drawing(const GraphCall& call, const oprack_graph_report& report) {
 
   Named makers;
   for (const oprack_step_report* step : items(report.steps, report.step_count)) {
+    if (is_composite_kernel(step->kernel)) continue;
     for (const char* name : items(step->step->inputs, step->step->input_count)) {
       if (name[0] == '\0') continue;
       const auto maker = makers.emplace(name, sdk::concat('"', name, '"')).first;
@@ -94,7 +123,7 @@ void print_drawing(const GraphCall& call, const oprack_graph_report& report) {
       makers[name] = node_of(*step);
     }
   }
-  for (const char* name : items(call.names().outputs, call.names().output_count)) {
+  for (const char* name : items(names.outputs, names.output_count)) {
     print("  \"output ", name, "\" [peripheries=2, label=\"", name, "\"];\n  ", makers.at(name),
           " -> \"output ", name, "\";\n");
   }
@@ -114,19 +143,33 @@ void print_sources(const oprack_graph_report& report, Device device) {
   }
 }
 
+void show(const CommandLine& line, const std::string& title, const oprack_graph_names& names,
+          const oprack_graph_report& report, Device device) {
+  if (line.has("dot")) {
+    print_drawing(names, report);
+  } else if (line.has("source")) {
+    print_sources(report, device);
+  } else {
+    print_summary(title, names.summary, report, device);
+  }
+}
+
 Exit explain(const CommandLine& line, const Runtime& runtime) {
-  if (!names_graph(line)) wrong_usage("give a graph file, whose name ends in .toml");
+  if (line.positional().empty()) wrong_usage("give a graph file or an operator");
   if (line.has("dot") && line.has("source")) wrong_usage("give --dot or --source, not both");
   const Device device = runtime.device(line.text("device", "cpu"));
-  const GraphCall call(line, runtime, device);
-  const GraphReport report = call.explain();
-  if (line.has("dot")) {
-    print_drawing(call, *report);
-  } else if (line.has("source")) {
-    print_sources(*report, device);
-  } else {
-    print_summary(call, *report, device);
+  if (names_graph(line)) {
+    const GraphCall call(line, runtime, device);
+    show(line, sdk::concat(call.file(), "(", call.arguments_text(), ")"), call.names(),
+         *call.explain(), device);
+    return Exit::done;
   }
+  const Call call = call_from(line, runtime);
+  const StepGraph step(runtime, call);
+  const CompiledGraph compiled(step.graph(), device);
+  compiled.prepare(step.inputs_on(device));
+  show(line, sdk::concat(call.op, "(", call.arguments_text(), ")"), compiled.names(),
+       *compiled.explain(), device);
   return Exit::done;
 }
 
@@ -134,8 +177,8 @@ Exit explain(const CommandLine& line, const Runtime& runtime) {
 
 Command explain_command() {
   return {"explain",
-          "GRAPH.toml [TENSOR...] [NAME=VALUE...]",
-          "Show how a graph's steps fuse",
+          "GRAPH.toml|OPERATOR [TENSOR...] [NAME=VALUE...]",
+          "Show how the steps of a graph or a composite fuse",
           sdk::concat("It plans the graph for the inputs, and runs nothing. It gives each step's\n"
                       "launch and its place there, why a step is not fused, and what is saved.\n\n",
                       tensor_help),

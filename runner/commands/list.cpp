@@ -1,4 +1,5 @@
 // oprack list: the operators, packs or devices.
+#include "call/composites.hpp"
 #include "commands/command.hpp"
 #include "terminal/inventory.hpp"
 #include "terminal/json.hpp"
@@ -7,10 +8,11 @@
 namespace oprack::runner {
 namespace {
 
-Json operator_json(const oprack_operator_info* op) {
+Json operator_json(const oprack_operator_info* op, const oprack_catalog& catalog) {
   return Json::object({{"name", op->name},
                        {"pack", op->pack},
-                       {"devices", Json::array(items(op->devices, op->device_count))},
+                       {"devices", Json::array(device_kinds_of(*op, catalog))},
+                       {"composite", is_composite(*op)},
                        {"summary", op->summary}});
 }
 
@@ -51,11 +53,13 @@ Json device_json(const oprack_device_entry* device) {
 
 void list_operators(const oprack_catalog& catalog, bool as_json) {
   const auto operators = items(catalog.operators, catalog.operator_count);
-  if (as_json) return Json::array(operators, operator_json).print();
+  if (as_json)
+    return Json::array(operators, [&](const auto* op) { return operator_json(op, catalog); })
+        .print();
   if (operators.empty()) print_error("no operator was found; 'oprack list packs' says why");
   Table table;
   for (const auto* op : operators) {
-    table.push_back({op->name, sdk::join(items(op->devices, op->device_count), " "),
+    table.push_back({op->name, sdk::join(device_kinds_of(*op, catalog), " "),
                      std::string(sdk::or_empty(op->summary))});
   }
   print_table(table);
@@ -94,7 +98,7 @@ Command list_command() {
   return {"list",
           "[ops|packs|devices]",
           "List the operators, packs or devices",
-          "ops, the default, shows the kinds of device for which each operator has kernels.\n"
+          "ops, the default, shows the kinds of device on which each operator runs.\n"
           "packs and devices also say why any was passed over.\n",
           "oprack list\noprack list devices\noprack list ops --json",
           {json_option},

@@ -11,11 +11,34 @@ namespace {
 
 using Names = std::vector<std::string_view>;
 
+// The value of -o for an output that is not wanted.
+constexpr std::string_view unwanted = "_";
+
 void check_output_count(const CommandLine& line, const Names& names) {
   const size_t count = line.all("output").size();
   if (count == 0 || count == names.size()) return;
   wrong_usage(line.positional().front(), ": give one -o for each output (", sdk::join(names),
               "), so ", names.size(), " and not ", count);
+}
+
+// An unwanted output that is not optional is computed, and then dropped.
+uint32_t omitted_outputs(const CommandLine& line, const oprack_schema& schema) {
+  uint32_t omitted = 0;
+  for (int i = 0; const std::string& path : line.all("output")) {
+    if (path == unwanted && is_optional(schema.outputs[i])) omitted |= 1U << i;
+    ++i;
+  }
+  return omitted;
+}
+
+void save_wanted(std::vector<Tensor> results, std::vector<std::string> paths,
+                 oprack_format format) {
+  for (auto i = std::ssize(paths); i-- > 0;) {
+    if (paths[i] != unwanted) continue;
+    paths.erase(paths.begin() + i);
+    results.erase(results.begin() + i);
+  }
+  if (!paths.empty()) save_all(results, paths, format);
 }
 
 oprack_format output_format(const CommandLine& line) {
@@ -61,7 +84,7 @@ Exit deliver(const CommandLine& line, const Runtime& runtime, const Delivery& de
       print_values(HostValues(results[i]), line.has("full"));
     }
   } else {
-    with_label(line.positional().front(), [&] { save_all(results, paths, delivery.format); });
+    with_label(line.positional().front(), [&] { save_wanted(results, paths, delivery.format); });
   }
   std::fputs(verdict.report.c_str(),
              std::ranges::any_of(paths, is_standard_output) ? stderr : stdout);
@@ -88,7 +111,8 @@ Exit run(const CommandLine& line, const Runtime& runtime) {
   check_output_count(line, names);
   const Delivery delivery(line);
   const Device device = runtime.device(line.text("device", "cpu"));
-  const Call call = call_from(line, runtime);
+  Call call = call_from(line, runtime);
+  call.omitted_outputs = omitted_outputs(line, schema);
   return deliver(line, runtime, delivery, call, names, prepare(call, device, line, runtime).run());
 }
 
@@ -106,14 +130,16 @@ Command run_command() {
       "oprack run elementwise.binary randn:f32:3x2 ones:f32:2x3 modes=ba,ab:ab\n"
       "oprack run math.is_inf x=1,inf,nan\n"
       "oprack run layer.toml x=randn:f32:5x6 gain=2 -o y.npy",
-      call_options({{"output,o", "FILE",
-                     "save the next output as .npy, .bin or .raw; - is standard output", true},
-                    {"format", "FORMAT", "save as npy, bin or raw, whatever the suffix"},
-                    {"full", nullptr, "print every element of a large result"},
-                    {"check", nullptr, "compare with the CPU in double precision"},
-                    {"rtol", "R", "the check's relative tolerance, in place of the derived one"},
-                    {"atol", "A", "the check's absolute tolerance, in place of the derived one"},
-                    graph_option}),
+      call_options(
+          {{"output,o", "FILE",
+            "save the next output as .npy, .bin or .raw; - is standard output, and _ leaves it out",
+            true},
+           {"format", "FORMAT", "save as npy, bin or raw, whatever the suffix"},
+           {"full", nullptr, "print every element of a large result"},
+           {"check", nullptr, "compare with the CPU in double precision"},
+           {"rtol", "R", "the check's relative tolerance, in place of the derived one"},
+           {"atol", "A", "the check's absolute tolerance, in place of the derived one"},
+           graph_option}),
       run};
 }
 

@@ -1,8 +1,11 @@
-// Forces each kernel of an operator on sample calls, and judges it by the CPU.
+// Forces each kernel of an operator on sample calls, and judges it by the CPU. A composite gets
+// the calls that no kernel takes, as it does in use.
 #include "doctor/exam.hpp"
 
 #include <cstring>
+#include <list>
 
+#include "call/composites.hpp"
 #include "call/samples.hpp"
 #include "judge/reference.hpp"
 #include "terminal/output.hpp"
@@ -11,7 +14,7 @@ namespace oprack::runner {
 namespace {
 
 struct KernelRecord {
-  const char* name = nullptr;
+  std::string name;
   int passed = 0;
   int differing = 0;
   int failed = 0;
@@ -37,18 +40,30 @@ class OperatorExam {
         records_.push_back({.name = kernel->name});
       }
     }
+    if (is_composite(op)) records_.push_back({.name = composite_kernel(op)});
   }
 
   const std::vector<KernelRecord>& run(uint64_t seed) {
     if (records_.empty()) return records_;
     for (const Dtype dtype : sample_dtypes(runtime_.schema(op_.c_str()))) {
-      std::vector<Sample> samples;
+      std::list<Sample> samples;
       for (const Call& call : sample_calls(runtime_, op_, dtype, seed)) {
-        samples.push_back(with_reference(call));
+        try {
+          samples.push_back(with_reference(call));
+        } catch (const Error& error) {
+          // A graph file takes any dtype, though its steps may have no kernel for some.
+          const bool is_graph = (call.schema->flags & OPRACK_SCHEMA_IS_GRAPH) != 0;
+          if (!is_graph || error.status() != OPRACK_UNSUPPORTED) throw;
+        }
       }
-      if (samples.empty()) continue;
-      for (KernelRecord& record : records_) try_samples(record, samples, dtype);
+      for (KernelRecord& record : records_) {
+        if (is_composite_kernel(record.name)) samples.remove_if(std::mem_fn(&Sample::is_taken));
+        if (!samples.empty()) try_samples(record, samples, dtype);
+      }
     }
+    const KernelRecord& last = records_.back();
+    if (records_.size() > 1 && is_composite_kernel(last.name) && last.calls() == 0)
+      records_.pop_back();
     return records_;
   }
 
@@ -56,6 +71,7 @@ class OperatorExam {
   struct Sample {
     Call call;
     std::optional<Reference> reference;  // empty if the CPU reports a data error
+    bool is_taken = false;
   };
 
   Sample with_reference(const Call& call) const {
@@ -67,7 +83,7 @@ class OperatorExam {
     }
   }
 
-  void try_samples(KernelRecord& record, std::vector<Sample>& samples, Dtype dtype) const {
+  void try_samples(KernelRecord& record, std::list<Sample>& samples, Dtype dtype) const {
     const int calls_before = record.calls();
     const int unconfirmed_before = record.unconfirmed;
     std::string refusal;
@@ -93,7 +109,8 @@ class OperatorExam {
   }
 
   void try_sample(KernelRecord& record, Sample& sample) const {
-    const PreparedCall prepared(runtime_, sample.call, device_, {.kernel = record.name});
+    const PreparedCall prepared(runtime_, sample.call, device_, {.kernel = record.name.c_str()});
+    sample.is_taken = true;
     const std::vector<Tensor> results = run_on_junk(prepared, runtime_.device());
     if (sample.reference) return judge(record, sample.call, results, *sample.reference);
     ++record.differing;

@@ -1,6 +1,7 @@
 // Checks an operator's results, or those of each step of a graph.
 #include "judge/check_results.hpp"
 
+#include "call/composites.hpp"
 #include "judge/reference.hpp"
 #include "oprack/sdk/layout.hpp"
 #include "terminal/output.hpp"
@@ -24,6 +25,7 @@ class Judge {
     Reference reference(runtime_, call);
     is_double_precision_ &= reference.is_double_precision();
     for (int i = 0; i < std::ssize(results); ++i) {
+      if (!results[i]) continue;
       add(labels[i], rtol || atol
                          ? reference.judge(results[i], i, rtol.value_or(0), atol.value_or(0))
                          : reference.judge(results[i], i));
@@ -52,14 +54,28 @@ bool is_view(const oprack_step_report& step) {
   return std::string_view(step.step->op).starts_with("view.");
 }
 
+// The graph's own steps, without the copies that it adds and the steps of its composites.
+std::vector<const oprack_step_report*> own_steps(const oprack_graph_report& report) {
+  std::vector<const oprack_step_report*> steps;
+  for (const oprack_step_report* step : items(report.steps, report.step_count)) {
+    const bool is_inner = !steps.empty() && steps.back()->number == step->number;
+    if (!is_inner && !is_added_copy(*step)) steps.push_back(step);
+  }
+  return steps;
+}
+
+bool runs(const oprack_step_report& step) {
+  return step.launch >= 0 || is_composite_kernel(step.kernel);
+}
+
 // The graph's inputs, and every operator's results in an unfused run.
 Values unfused_values(const GraphCall& call, const oprack_graph_report& report) {
   const auto outputs = items(call.names().outputs, call.names().output_count);
   std::vector<std::string> others;
-  for (const oprack_step_report* step : items(report.steps, report.step_count)) {
-    if (step->launch < 0) continue;
+  for (const oprack_step_report* step : own_steps(report)) {
+    if (!runs(*step)) continue;
     for (const std::string_view name : items(step->step->outputs, step->step->output_count)) {
-      if (!sdk::contains(outputs, name)) others.emplace_back(name);
+      if (!name.empty() && !sdk::contains(outputs, name)) others.emplace_back(name);
     }
   }
   const GraphCall unfused = call.unfused(others);
@@ -91,11 +107,8 @@ Call call_of(const oprack_step_report& step, const Values& values, const Named& 
 }
 
 Tensor copy_of_view(const Runtime& runtime, const Call& view) {
-  std::vector<Attribute> attributes;
-  attributes.reserve(view.attributes.size());
-  for (const auto& [name, value] : view.attributes) attributes.emplace_back(name.c_str(), value);
   Graph graph(runtime);
-  graph.step(view.op.c_str(), {"x"}, {"y"}, attributes).output("y");
+  graph.step(view.op.c_str(), {"x"}, {"y"}, view.attribute_list()).output("y");
   return CompiledGraph(graph, runtime.device()).run(view.inputs).front();
 }
 
@@ -117,13 +130,12 @@ Verdict check_results(const Runtime& runtime, const GraphCall& call,
   const GraphReport report = call.explain();
   Values values = unfused_values(call, *report);
   Judge judge(runtime, tolerance);
-  for (const oprack_step_report* step : items(report->steps, report->step_count)) {
-    if (step->number == 0) continue;
+  for (const oprack_step_report* step : own_steps(*report)) {
     Call own = call_of(*step, values, call.parameters(), runtime.device());
     const auto names = items(step->step->outputs, step->step->output_count);
     if (is_view(*step)) {
       values.emplace(names[0], copy_of_view(runtime, own));
-    } else if (step->launch < 0) {
+    } else if (!runs(*step)) {
       // Its results are empty, or no step that runs reads them.
       for (size_t i = 0; i < names.size(); ++i) {
         const oprack_layout& layout = *step->outputs[i];
@@ -134,7 +146,7 @@ Verdict check_results(const Runtime& runtime, const GraphCall& call,
       std::vector<Tensor> made;
       std::vector<std::string> labels;
       for (const char* name : names) {
-        made.push_back(values.at(name));
+        made.push_back(*name == '\0' ? Tensor() : values.at(name));
         labels.push_back(sdk::concat(name, " (step ", step->number, ", ", own.op, ")"));
       }
       judge.add(own, made, labels);

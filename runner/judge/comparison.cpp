@@ -6,7 +6,6 @@
 namespace oprack::runner {
 namespace {
 
-bool is_finite(Number value) { return std::isfinite(value.real()) && std::isfinite(value.imag()); }
 bool is_nan(Number value) { return std::isnan(value.real()) || std::isnan(value.imag()); }
 
 bool overflowed(double got, double want, double threshold) {

@@ -129,6 +129,19 @@ std::string HostValues::text(int64_t index) const {
   return sdk::concat(real, imag.starts_with('-') ? "" : "+", imag, "j");
 }
 
+Tensor tensor_of(Device cpu, Dtype dtype, Extents shape,
+                 const std::function<Number(int64_t index)>& element) {
+  Tensor tensor(cpu, dtype, shape);
+  sdk::with_any_element_type(dtype, [&]<class T>(T) {
+    T* elements = static_cast<T*>(tensor.data());
+    for (int64_t i = 0, count = tensor.size(); i < count; ++i) {
+      const Number value = element(i);
+      elements[i] = sdk::element_cast<T>(sdk::c128{value.real(), value.imag()});
+    }
+  });
+  return tensor;
+}
+
 std::string type_text(const Tensor& tensor) {
   return sdk::concat(tensor.dtype(), " ",
                      tensor.rank() == 0 ? "scalar" : sdk::shape_text(tensor.shape()));

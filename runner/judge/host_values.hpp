@@ -1,7 +1,9 @@
 // Reads the values of a tensor of any dtype, on the host.
 #pragma once
 
+#include <cmath>
 #include <complex>
+#include <functional>
 
 #include "oprack/cpp/tensor.hpp"
 #include "oprack/sdk/dtype.hpp"
@@ -12,6 +14,10 @@ using Number = std::complex<double>;
 
 constexpr bool is_inexact(Dtype dtype) {
   return sdk::is_float_dtype(dtype) || sdk::is_complex_dtype(dtype);
+}
+
+inline bool is_finite(Number value) {
+  return std::isfinite(value.real()) && std::isfinite(value.imag());
 }
 
 // Indices are in row-major order.
@@ -35,6 +41,10 @@ class HostValues {
   const void* data_;
   Number (*read_)(const void* data, int64_t index);
 };
+
+// Makes a row-major tensor on the CPU. A real dtype takes the real part of each element.
+Tensor tensor_of(Device cpu, Dtype dtype, Extents shape,
+                 const std::function<Number(int64_t index)>& element);
 
 // Such as "f32 4x3".
 std::string type_text(const Tensor& tensor);

@@ -9,6 +9,7 @@
 
 #include <random>
 
+#include "call/composites.hpp"
 #include "oprack/sdk/layout.hpp"
 #include "terminal/output.hpp"
 
@@ -74,7 +75,7 @@ Call widened(const Call& call) {
 std::span<const int64_t> core_shape(const oprack_operand& operand, const Tensor& tensor) {
   const auto shape = tensor.shape();
   if (!operand.axes) return shape;
-  return shape.last(std::min(sdk::words(operand.axes, ',').size(), shape.size()));
+  return shape.last(std::min(axes_of(operand).size(), shape.size()));
 }
 
 // The relative error that rounding may cause. In a sum it grows as the square root of the length.
@@ -96,20 +97,6 @@ double allowance(const Call& call, double epsilon) {
       precision != call.attributes.end() && sdk::lower_case(precision->second) == "fast";
   return is_fast && epsilon > format_of(OPRACK_F64).epsilon ? std::max(ordinary, fast_f32)
                                                             : ordinary;
-}
-
-// The median magnitude of a sample of the finite values, which a few huge values cannot sway.
-double typical_magnitude(const HostValues& values, int64_t start, int64_t count) {
-  constexpr int64_t most_samples = 1021;
-  std::vector<double> sizes;
-  for (int64_t i = 0; i < count; i += sdk::ceil_div(count, most_samples)) {
-    const double size = magnitude(values[start + i]);
-    if (std::isfinite(size)) sizes.push_back(size);
-  }
-  if (sizes.empty()) return 0;
-  const auto middle = sizes.begin() + (std::ssize(sizes) - 1) / 2;
-  std::ranges::nth_element(sizes, middle);
-  return *middle;
 }
 
 Tolerance plain_tolerance(const Call& call, Dtype dtype, double rtol, double atol) {
@@ -159,11 +146,27 @@ int64_t count_in_lost_lines(const HostValues& got, const HostValues& want, int64
 
 }  // namespace
 
+double epsilon_of(Dtype dtype) { return format_of(dtype).epsilon; }
+
+double typical_magnitude(const HostValues& values, int64_t start, int64_t count) {
+  constexpr int64_t most_samples = 1021;
+  std::vector<double> sizes;
+  for (int64_t i = 0; i < count; i += sdk::ceil_div(count, most_samples)) {
+    const double size = magnitude(values[start + i]);
+    if (std::isfinite(size)) sizes.push_back(size);
+  }
+  if (sizes.empty()) return 0;
+  const auto middle = sizes.begin() + (std::ssize(sizes) - 1) / 2;
+  std::ranges::nth_element(sizes, middle);
+  return *middle;
+}
+
 Reference::Reference(const Runtime& runtime, const Call& call)
     : runtime_(runtime),
       call_(call),
       widened_(widened(call)),
       epsilon_(arithmetic_epsilon(OPRACK_F64)) {
+  call_.omitted_outputs = widened_.omitted_outputs = 0;
   try {
     results_ = run(widened_);
   } catch (const Error& error) {
@@ -172,8 +175,12 @@ Reference::Reference(const Runtime& runtime, const Call& call)
     results_ = run(call_);
   }
   sensitivity_.resize(results_.size());
+  // A kernel computes 16-bit dtypes in f32, but an operator that is only steps rounds after each.
+  const bool rounds_steps = is_composite_kernel(kernel_);
   for (const Tensor& input : call.inputs) {
-    if (input) epsilon_ = std::max(epsilon_, arithmetic_epsilon(input.dtype()));
+    if (!input) continue;
+    const Dtype dtype = input.dtype();
+    epsilon_ = std::max(epsilon_, rounds_steps ? epsilon_of(dtype) : arithmetic_epsilon(dtype));
   }
   for (const auto* attribute : items(call.schema->attributes, call.schema->attribute_count)) {
     const char* value = call.value_of(*attribute);
@@ -183,8 +190,10 @@ Reference::Reference(const Runtime& runtime, const Call& call)
   }
 }
 
-std::vector<Tensor> Reference::run(const Call& call) const {
-  return PreparedCall(runtime_, call, runtime_.device()).run();
+std::vector<Tensor> Reference::run(const Call& call) {
+  const PreparedCall prepared(runtime_, call, runtime_.device());
+  kernel_ = prepared.plan().kernel();
+  return prepared.run();
 }
 
 int64_t Reference::block_size(int output) const {

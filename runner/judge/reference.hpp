@@ -6,6 +6,12 @@
 
 namespace oprack::runner {
 
+// The relative spacing of a floating-point or complex dtype's numbers.
+double epsilon_of(Dtype dtype);
+
+// The median magnitude of a sample of the finite values, which a few huge values cannot sway.
+double typical_magnitude(const HostValues& values, int64_t start, int64_t count);
+
 class Reference {
  public:
   // Runs the call in double precision or, if the CPU has no such kernel, in its own dtypes.
@@ -19,7 +25,7 @@ class Reference {
   Comparison judge(const Tensor& got, int output, double rtol, double atol);
 
  private:
-  std::vector<Tensor> run(const Call& call) const;
+  std::vector<Tensor> run(const Call& call);
   void probe_sensitivity();
   // Sets the comparison's `unconfirmed`. `scales` holds the typical magnitude of each equal part of
   // the output; without it, only the reference's own digits are in question.
@@ -31,6 +37,7 @@ class Reference {
   const Runtime& runtime_;
   Call call_;
   Call widened_;
+  std::string kernel_;  // that gave the results
   bool is_double_precision_ = true;
   double epsilon_;  // of the call's arithmetic
   std::vector<Tensor> results_;

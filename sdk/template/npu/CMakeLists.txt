@@ -1,4 +1,2 @@
+# A formula runs on an NPU without this folder. A kernel here is preferred to the formula's steps.
 oprack_add_library(mypack npu DEVICE npu SOURCES softsign.cpp)
-
-add_test(NAME check_on_emulator
-  COMMAND oprack::runner check ${pack} --device npu --set npu_emulator=1)
