@@ -14,11 +14,13 @@ from oprack._runtime import configure, devices, synchronize, trim
 from oprack._schema import Attribute, Operand, Schema
 from oprack._tensor import Tensor
 from oprack._traced import Traced
+from oprack._values import OMIT
 
 __version__: str = _native.version
 
 __all__ = [
     "LONG_DTYPE_NAMES",
+    "OMIT",
     "Attribute",
     "DataError",
     "Fused",

@@ -16,7 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
 
-from oprack import _native, _tracing, _values
+from oprack import _differentiable, _native, _tracing, _values
 from oprack._dtypes import Spec
 from oprack._guards import Dependencies, Guard
 from oprack._program import Program, References, program_of
@@ -153,10 +153,10 @@ class Fused(_native.Callable):
             traced = self._stand_ins(trace, args, kwargs)
             if is_repeat:
                 return self._trace_again(trace, traced, previous)
-            return self._trace_with_guards(trace, traced)
+            return self._trace_with_guards(trace, traced, needs_gradient([*args, *kwargs.values()]))
 
     def _trace_with_guards(
-        self, trace: Trace[Traced], traced: _Arguments
+        self, trace: Trace[Traced], traced: _Arguments, argument_needs_gradient: bool
     ) -> tuple[Program, Program]:
         fused = weakref.ref(self)
 
@@ -166,18 +166,28 @@ class Fused(_native.Callable):
 
         found = Dependencies(self._function, *traced, on_death=forget)
         # Deciding before the trace spares the function's side effects a second run.
-        if found.is_opaque and needs_gradient(found.tensors):
+        if found.is_opaque and (argument_needs_gradient or needs_gradient(found.tensors)):
             return self._plain(found.guards + gradient_guards(found.tensors), found.arguments)
-        with found.watching(trace):
-            self._run(trace, traced)
+        try:
+            with found.watching(trace):
+                self._run(trace, traced)
+        except Exception:
+            # Autograd can follow code that a trace cannot, such as x.detach().
+            if not argument_needs_gradient:
+                raise
+            return self._plain(found.guards, found.arguments)
         guards = found.guards + mode_guards(trace)
         is_guarded = found.are_guarded(trace)
         tensors = found.tensors + trace.captured_tensors
-        if trace.unfollowed_mode or (not is_guarded and needs_gradient(tensors)):
+        is_differentiated = argument_needs_gradient or needs_gradient(tensors)
+        if trace.unfollowed_mode or (not is_guarded and is_differentiated):
             return self._plain(guards + gradient_guards(tensors), found.arguments)
         program = program_of(trace, self._options)
         if not is_guarded:
             return program, self._keep(replace(program, captured=()), [], found.arguments)
+        if not trace.captured.keys() <= set(map(id, found.tensors)):
+            # A view such as w.T passes gradients to w only if w needed them when it was made.
+            guards += gradient_guards(found.tensors)
         program.structure, program.owns_captured = None, not found.tensors
         return self._keep(program, guards, found.arguments), program
 
@@ -198,6 +208,9 @@ class Fused(_native.Callable):
     def _plain(self, guards: list[Guard], arguments: object) -> tuple[Program, Program]:
         program = self._keep(Program(graph=None), guards, arguments)
         return program, program
+
+    def _call_with_gradient(self, program: Program, tensors: list[Any]) -> Any:
+        return _differentiable.call_traced(self.__name__, program, tensors)
 
     def _divert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Runs the plain function: inside another trace, or when the library must see each step."""
@@ -301,10 +314,17 @@ class _GraphRunner(_native.Callable):
         )
         return program, program
 
+    def _call_with_gradient(self, program: Program, tensors: list[Any]) -> Any:
+        def run(*inputs: Any) -> Any:
+            return self(*inputs, *program.parameters.values())
+
+        return _differentiable.call_file(self.title, program, tensors, run)
+
     def _divert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise TypeError(
-            f"{self.title}: a graph file has no gradients and cannot be traced; "
-            "give it plain tensors, such as x.detach()"
+            f"{self.title}: a graph file cannot be traced, and has gradients only in reverse mode, "
+            "outside torch.func, for PyTorch tensors and without out=; make it an operator of a "
+            "pack, or give it plain tensors, such as x.detach()"
         )
 
 

@@ -11,6 +11,7 @@ from oprack import _dtypes, _native, _runtime, _sharing, _values
 from oprack._dtypes import is_instance
 from oprack._values import Diverting, Substitute, check_rank, checked_dtype, plain_number
 
+OMIT = _values.OMIT
 start_runtime = _runtime.start
 drop_plans_at_exit = _runtime.drop_plans_at_exit
 current_streams = _sharing.current_streams
@@ -20,7 +21,9 @@ plain_spec = _values.plain_spec
 fixed_argument = _values.fixed_argument
 
 
-def substitute(value: Any, label: str, is_written: bool, is_direct: bool) -> Substitute | None:
+def substitute(
+    value: Any, label: str, is_written: bool, routing: _native.Routing
+) -> Substitute | None:
     """Returns None to pass the call to the callee's `_divert`. `label` prefixes error messages."""
     if isinstance(value, Diverting):
         return None
@@ -29,7 +32,7 @@ def substitute(value: Any, label: str, is_written: bool, is_direct: bool) -> Sub
     if is_instance(value, "torch", "Tensor"):
         from oprack import _pytorch
 
-        return _pytorch.substitute(value, label, is_direct)
+        return _pytorch.substitute(value, label, routing)
     if is_instance(value, "numpy", "generic"):
         return Substitute(plain_number(value), dtype=checked_dtype(value.dtype, label))
     if isinstance(value, numbers.Complex):

@@ -9,7 +9,7 @@ from oprack import _dtypes, _native
 from oprack._dtypes import Spec
 from oprack._schema import docstring_of, python_name, read_schema, signature_of
 from oprack._tensor import Tensor
-from oprack._values import Diverting
+from oprack._values import OMIT, Diverting
 
 # The errors from loading an operator that has been removed, or whose pack is broken.
 LOAD_ERRORS = (LookupError, OSError, RuntimeError, ValueError)
@@ -76,6 +76,20 @@ class Operator(_native.Callable):
     def infer(self, /, *args: Any, **kwargs: Any) -> tuple[Spec, ...]:
         """Returns the dtype and shape of each result. Pass a Spec in place of each tensor."""
         return tuple(Spec(*output) for output in self._inference(*args, **kwargs)[1])
+
+    def _outs(self, out: Any) -> tuple[Any, ...]:
+        """The entry of `out=` for each result, in a call that the extension has diverted."""
+        outputs = self.schema.outputs
+        outs = out if isinstance(out, tuple) else (out,) * len(outputs)
+        if len(outs) != len(outputs) or not (out is None or out is outs or len(outs) == 1):
+            names = ", ".join(output.name for output in outputs)
+            raise TypeError(
+                f"{self.name}: out must be a tuple with a tensor or None for each output ({names})"
+            )
+        for output, entry in zip(outputs, outs):
+            if entry is OMIT and not output.optional:
+                raise ValueError(f"{self.name}: the output {output.name} is not optional")
+        return outs
 
     def _divert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         arguments = dict(zip(self.__signature__.parameters, args), **kwargs)

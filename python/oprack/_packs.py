@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, NoReturn
 
-from oprack import _native
+from oprack import _native, _runtime
 from oprack._operator import LOAD_ERRORS, operator, operators, refresh_operators
 from oprack._schema import python_name
 
@@ -87,6 +87,7 @@ def rescan() -> None:
     """Searches the pack path again, so that later calls run packs that were added or rebuilt."""
     _native.rescan()
     refresh_operators()
+    _runtime.clear_caches()
     for pack, module in list(_modules.items()):
         _fill(pack, module)
 

@@ -45,6 +45,7 @@ require(
     "torch._C._dynamo.guards._empty_strided_cpu",
     "torch._C._functorch.get_unwrapped",
     "torch._C._functorch.is_functorch_wrapped_tensor",
+    "torch._C._functorch.is_legacy_batchedtensor",
     "torch._C._increment_version",
     "torch._C._is_tracing",
     "torch._C._len_torch_dispatch_stack",
@@ -92,21 +93,24 @@ def _has_own_values(tensor: Any) -> bool:
         tensor.is_meta
         or dispatch is not getattr(torch.Tensor, "__torch_dispatch__", None)
         or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        or torch._C._functorch.is_legacy_batchedtensor(tensor)
         or torch._is_functional_tensor(tensor)
     )
 
 
-def _needs_dispatcher(tensor: Any) -> bool:
+def _needs_dispatcher(tensor: Any, routing: _native.Routing) -> bool:
+    if routing not in (_native.Routing.routed, _native.Routing.fused):
+        return False
     return bool(
-        (tensor.requires_grad and torch.is_grad_enabled())
+        (routing is _native.Routing.routed and tensor.requires_grad and torch.is_grad_enabled())
         or _native.is_pytorch_tracing()
         or forward_mode.unpack_dual(tensor).tangent is not None
     )
 
 
-def substitute(tensor: Any, label: str, is_direct: bool) -> Substitute | None:
+def substitute(tensor: Any, label: str, routing: _native.Routing) -> Substitute | None:
     """Returns None if the call must go through PyTorch's dispatcher."""
-    if not _has_own_values(tensor) or (not is_direct and _needs_dispatcher(tensor)):
+    if not _has_own_values(tensor) or _needs_dispatcher(tensor, routing):
         return None
     if tensor.layout != torch.strided or tensor.is_nested:
         raise TypeError(f"{label} must be dense, but is sparse, nested or in a private format")

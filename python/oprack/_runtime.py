@@ -3,11 +3,15 @@
 import atexit
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from oprack import _native
 
 _Path = str | os.PathLike[str]
+_Cache = TypeVar("_Cache", bound=Callable[..., Any])
+
+_caches: list[Any] = []
 
 
 def installed_pack_folders() -> list[str]:
@@ -73,17 +77,30 @@ def synchronize(device: object) -> None:
     _native.synchronize(str(device))
 
 
+def dropped_with_plans(cache: _Cache) -> _Cache:
+    """Has a function from functools.lru_cache cleared by `trim` and `rescan`."""
+    _caches.append(cache)
+    return cache
+
+
+def clear_caches() -> None:
+    for cache in _caches:
+        cache.cache_clear()
+
+
 def trim() -> None:
     """Drops the cached plans, and gives the cached memory of every device back to the system.
 
     Later calls plan again, and fused functions are traced again.
     """
+    clear_caches()
     _native.trim()
 
 
 def drop_plans_at_exit() -> None:
     """Frees the plans' device memory at exit. Python never frees an operator that PyTorch holds."""
     atexit.register(_native.detach_all)
+    atexit.register(clear_caches)
 
 
 def _wait_for_other_threads() -> None:

@@ -54,6 +54,10 @@ class Schema:
     aligns_by_modes: bool
 
 
+def is_elementwise(schema: Schema) -> bool:
+    return all(operand.axes == "" for operand in (*schema.inputs, *schema.outputs))
+
+
 def parse_attribute(kind: str, text: str | None) -> _Default:
     if text is None:
         return None
@@ -138,9 +142,10 @@ def docstring_of(schema: Schema) -> str:
         note = " | ".join(attribute.choices) or attribute.kind.replace("_", " ")
         arguments.append(entry(attribute.name, attribute.help, note))
     is_single = len(schema.outputs) == 1
-    arguments.append(
-        entry("out", "a tensor to write to" if is_single else "a tensor or None for each result")
-    )
+    out = "a tensor to write to" if is_single else "a tensor or None for each result"
+    if optional := [one.name for one in schema.outputs if one.optional]:
+        out += f"; oprack.OMIT leaves out {', '.join(optional)}"
+    arguments.append(entry("out", out))
     if not schema.inputs:
         arguments.append(entry("device", "where to make the result: a name, or a torch.device"))
     paragraphs = [

@@ -255,7 +255,7 @@ class Traced(Value):
 
     @_refusing
     def reshape(self, *shape: Any) -> "Traced":
-        """A view, so the call fails if the strides would need a copy. One extent may be -1."""
+        """Counts as a view, though it copies if the strides need that. One extent may be -1."""
         extents = list(shape[0] if len(shape) == 1 and isinstance(shape[0], Iterable) else shape)
         extents = list(map(operator.index, extents))
         count = math.prod(self.shape)

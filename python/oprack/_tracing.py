@@ -17,7 +17,7 @@ from oprack import _values
 from oprack._dtypes import Spec, is_instance
 from oprack._operator import Operator
 from oprack._promotion import Library, library_of
-from oprack._schema import Attribute, python_name
+from oprack._schema import Attribute, is_elementwise, python_name
 
 
 class Step(NamedTuple):
@@ -116,7 +116,10 @@ class Trace(Generic[V]):
         self.outputs: list[V] = []  # The results, then the new values of updated arguments.
         self.updated: list[int] = []  # Positions in `inputs`.
         self.gives_tuple = False
-        self.can_meet_bad_data = False
+        self.specs: dict[str, Spec] = {}  # Of every value but the constants, by name.
+        self.stops_gradients = (
+            False  # Some step ran with gradients off, though the caller's are on.
+        )
         self.has_tensor_attribute = False
         self.depends_on_autocast = False
         # Names a mode that was on at some step and that only the plain function can follow.
@@ -156,7 +159,9 @@ class Trace(Generic[V]):
 
     def _new_value(self, name: str, spec: Spec, library: Library) -> V:
         self.element_count += math.prod(spec.shape)
-        return self._value_type(self, self._new_name(name), spec, library)
+        name = self._new_name(name)
+        self.specs[name] = spec
+        return self._value_type(self, name, spec, library)
 
     def add_input(self, name: str, tensor: Any, label: str) -> V:
         """Makes a traced value for a tensor or a Spec. Error messages call it `label`."""
@@ -207,23 +212,26 @@ class Trace(Generic[V]):
         self,
         op: str,
         inputs: Iterable[str],
-        specs: Iterable[Spec],
+        specs: Iterable[Spec | None],
         attributes: dict[str, str],
         library: Library,
-    ) -> tuple[V, ...]:
+    ) -> tuple[Any, ...]:
+        """Returns a value for each spec, and None for an output that is omitted."""
         if library is Library.NUMPY and _numpy_traps() - self._caller_traps:
             self.unfollowed_mode = "numpy.errstate"
         if library is Library.TORCH and _records_gradients() > self._caller_records_gradients:
             self.unfollowed_mode = "torch.enable_grad"
-        results = tuple(self._new_value(op.partition(".")[2], spec, library) for spec in specs)
-        names = tuple(result._name for result in results)
+        self.stops_gradients |= _records_gradients() < self._caller_records_gradients
+        stem = op.partition(".")[2]
+        results = tuple(spec and self._new_value(stem, spec, library) for spec in specs)
+        names = tuple("" if result is None else result._name for result in results)
         self.steps.append(Step(op, tuple(inputs), names, attributes))
         return results
 
     def view(self, op: str, of: V, shape: Iterable[int], /, **attributes: object) -> V:
         texts = {name: str(value) for name, value in attributes.items()}
         spec = Spec(of._spec.dtype, tuple(shape))
-        (view,) = self._add_step(op, [self.read(of, "x")._name], [spec], texts, of._library)
+        view: V = self._add_step(op, [self.read(of, "x")._name], [spec], texts, of._library)[0]
         view._memory, view._version, view._is_view = of._memory, of._version, True
         self.loop_shapes.add(None)
         return view
@@ -249,7 +257,8 @@ class Trace(Generic[V]):
     def record(self, op: Operator, arguments: dict[str, Any]) -> Any:
         schema = op.schema
         out = list(op.__signature__.parameters)[len(schema.inputs) + len(schema.attributes)]
-        if arguments.pop(out, None) is not None:
+        outs = op._outs(arguments.pop(out, None))
+        if any(entry is not None and entry is not _values.OMIT for entry in outs):
             message = f"{op.name}: out= has no meaning within {self.title}, which is fused"
             raise self.refuse(TypeError(message))
         keywords = [python_name(operand.name) for operand in schema.inputs]
@@ -259,7 +268,7 @@ class Trace(Generic[V]):
             if (value := arguments.get(keyword)) is not None and not _values.is_number(value)
         }
         specs = {keyword: tensor._spec for keyword, tensor in tensors.items()}
-        input_specs, output_specs = op._inference(**{**arguments, **specs})
+        input_specs, output_specs, _ = op._inference(**{**arguments, **specs})
 
         inputs = []
         for keyword, spec in zip(keywords, input_specs):
@@ -275,13 +284,11 @@ class Trace(Generic[V]):
                 attributes[attribute.name] = _attribute_text(value, attribute, op.name)
                 self.has_tensor_attribute |= _values.is_tensor(value)
 
-        self.can_meet_bad_data |= schema.data_error
-        is_elementwise = all(operand.axes == "" for operand in (*schema.inputs, *schema.outputs))
         self.loop_shapes.add(
-            output_specs[0][1] if is_elementwise and not schema.aligns_by_modes else None
+            output_specs[0][1] if is_elementwise(schema) and not schema.aligns_by_modes else None
         )
         library = max(tensor._library for tensor in tensors.values())
-        outputs = (Spec(*spec) for spec in output_specs)
+        outputs = (None if entry else Spec(*spec) for spec, entry in zip(output_specs, outs))
         results = self._add_step(op.name, inputs, outputs, attributes, library)
         return results[0] if len(results) == 1 else results
 

@@ -14,6 +14,15 @@ MAX_RANK = 16
 MAX_LIST_LENGTH = 1 << 16
 
 
+class Omit(enum.Enum):
+    """The type of `OMIT`, which stands in `out=` for an optional result that is not wanted."""
+
+    OMIT = "OMIT"
+
+
+OMIT = Omit.OMIT
+
+
 class Substitute(NamedTuple):
     """A replacement for an argument that the extension cannot read directly."""
 

@@ -3,12 +3,13 @@
 from typing import Any, Protocol, SupportsComplex, SupportsFloat
 
 from oprack._traced import Traced
+from oprack._values import Omit
 
 
 class SupportsDLPack(Protocol):
     def __dlpack_device__(self) -> Any: ...
 
 
-Output = SupportsDLPack
+Output = SupportsDLPack | Omit
 Number = SupportsFloat | SupportsComplex | complex
 Input = SupportsDLPack | Traced | Number

@@ -17,6 +17,12 @@ struct UploadedNumber {
 
 bool is_left_out(const PyObject* object) { return !object || object == Py_None; }
 
+bool is_omit(const PyObject* object) {
+  static const PyObject* omit = nullptr;
+  if (!omit) omit = find_hook("OMIT").release().ptr();
+  return object == omit;
+}
+
 }  // namespace
 
 Operand& Frame::add(const char* name) {
@@ -54,6 +60,11 @@ bool Frame::add_outputs(std::span<const char* const> names, PyObject* out) {
     Operand& output = add(names[i]);
     PyObject* object = is_listed ? PyTuple_GET_ITEM(out, i) : out;
     if (is_left_out(object)) continue;
+    output.is_omitted = is_omit(object);
+    if (output.is_omitted && routing_ == Routing::fused) {
+      type_error(title_, ": OMIT is only for an operator's optional outputs");
+    }
+    if (output.is_omitted) continue;
     if (!read(output, object, true)) return false;
     if (output.kind == Kind::number) {
       type_error(title_, ": ", output.name, " must be an array or a tensor, not a number");
@@ -61,6 +72,14 @@ bool Frame::add_outputs(std::span<const char* const> names, PyObject* out) {
     if (output.is_read_only) sdk::invalid_argument(title_, ": ", output.name, " is read-only");
   }
   return true;
+}
+
+bool Frame::requires_gradient(size_t first) {
+  for (size_t i = first; pytorch_ && i < size_; ++i) {
+    const Operand& operand = (*this)[i];
+    if (operand.kind == Kind::torch && python::requires_gradient(operand.given)) return true;
+  }
+  return false;
 }
 
 bool Frame::read(Operand& operand, PyObject* object, bool is_written) {
@@ -79,15 +98,15 @@ bool Frame::read(Operand& operand, PyObject* object, bool is_written) {
 bool Frame::read_plain(Operand& operand, PyObject* object) {
   if (read_array(object, operand)) return true;
   if (!is_pytorch_type(object)) return read_tensor(object, operand);
-  if (routing_ != Routing::routed) return read_pytorch(object, operand, true);
+  if (routing_ >= Routing::detached) return read_pytorch(object, operand, true);
   if (!is_pytorch_watching_) is_pytorch_watching_ = is_pytorch_watching();
-  return !*is_pytorch_watching_ && read_pytorch(object, operand, false);
+  return !*is_pytorch_watching_ && read_pytorch(object, operand, routing_ == Routing::fused);
 }
 
 bool Frame::read_with_help(Operand& operand, bool is_written) {
   const std::string label = sdk::concat(title_, ": ", operand.name);
-  const nb::object answer = hook("substitute", nb::handle(operand.given), label.c_str(), is_written,
-                                 routing_ != Routing::routed);
+  const nb::object answer =
+      hook("substitute", nb::handle(operand.given), label.c_str(), is_written, routing_);
   if (answer.is_none()) return false;
   operand.substitute = answer.attr("value");
   operand.is_copy = nb::cast<bool>(answer.attr("is_copy"));
@@ -200,6 +219,7 @@ nb::object Frame::after_launch(bool as_tuple) {
   if (has_tensor_) other_streams_.follow(stream_handle());
   if (must_wait_) wait_for_stream(device(), stream_handle());
   const auto finish = [&](Operand& output) {
+    if (output.is_omitted) return nb::object(nb::none());
     if (!output.given) return std::move(output.substitute);
     if (output.is_copy &&
         into_python(PyObject_SetItem, output.given, Py_Ellipsis, output.object()) != 0) {

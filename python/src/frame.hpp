@@ -13,6 +13,7 @@ namespace oprack::python {
 // Which calls are diverted to Python, and from there to PyTorch's dispatcher.
 enum class Routing {
   routed,    // calls that need a gradient, and calls that PyTorch is tracing
+  fused,     // as routed, but the callee sees to reverse-mode gradients itself
   detached,  // only calls that PyTorch is tracing
   direct,    // neither: the dispatcher is the caller, or nothing will be launched
 };
@@ -29,11 +30,15 @@ class Frame {
 
   // These two return false if the call must be diverted. Null and None leave an operand absent.
   bool add_input(const char* name, PyObject* object);
-  // `out` is null, None, a tensor, or a tuple with an entry for each name.
+  // `out` is null, None, a tensor, or a tuple with an entry for each name. Only an operator's may
+  // hold oprack.OMIT.
   bool add_outputs(std::span<const char* const> names, PyObject* out);
   // Adds the object only if it is an array or tensor that can be read without Python code.
   bool add_if_plain(const char* name, PyObject* object);
   Operand& add(const char* name);
+
+  // Whether any operand from position `first` on is a PyTorch tensor that requires a gradient.
+  bool requires_gradient(size_t first = 0);
 
   // Call the remaining functions only after every operand has been added.
   oprack_device* device() const { return first_ ? first_->device : cpu(); }

@@ -65,7 +65,6 @@ class Program {
         write_back_(described_.attr("write_back")),
         gives_tuple_(nb::cast<bool>(described_.attr("gives_tuple"))),
         is_reusable_(described_.attr("structure").is_none()),
-        can_meet_bad_data_(nb::cast<bool>(described_.attr("can_meet_bad_data"))),
         element_count_(nb::cast<int64_t>(described_.attr("element_count"))) {
     if (const nb::object kept = call_python(nb::getattr(described_, "references"));
         !kept.is_none()) {
@@ -124,10 +123,23 @@ class Program {
   // The frame holds every input. Returns a null object if the call must be diverted.
   nb::object call(const char* title, Frame& frame, PyObject* out) {
     if (!updated_.empty()) return call_with_updates(title, frame, out);
-    return frame.add_outputs(output_names_, out) ? run(frame, gives_tuple_) : nb::object();
+    return add_outputs(frame, out) ? run(frame, gives_tuple_) : nb::object();
+  }
+
+  // Likewise, but an input needs a gradient, so Python records the call for autograd.
+  nb::object call_with_gradient(nb::handle self, Frame& frame) const {
+    nb::list tensors;
+    for (size_t i = 0; i < frame.size(); ++i) tensors.append(nb::handle(frame[i].given));
+    nb::object result = call_python(nb::getattr(self, "_call_with_gradient"), described_, tensors);
+    return result.is_none() ? nb::object() : std::move(result);
   }
 
  private:
+  bool add_outputs(Frame& frame, PyObject* out) const {
+    return frame.add_outputs(output_names_, out) &&
+           !(frame.requires_gradient(tensor_names_.size()) && is_recording_gradients());
+  }
+
   // The new values of updated arguments are the graph's last outputs.
   nb::object call_with_updates(const char* title, Frame& frame, PyObject* out) {
     const size_t result_count = output_names_.size() - updated_.size();
@@ -145,7 +157,7 @@ class Program {
       targets.append(nb::handle(write_back_.is_none() ? frame[at].given : Py_None));
     }
     const nb::tuple all_targets(targets);
-    if (!frame.add_outputs(output_names_, all_targets.ptr())) return {};
+    if (!add_outputs(frame, all_targets.ptr())) return {};
     const nb::object outputs = run(frame, true);
     for (size_t i = 0; i < updated_.size() && !write_back_.is_none(); ++i) {
       call_python(write_back_, outputs[result_count + i], frame[updated_[i]].given);
@@ -178,19 +190,20 @@ class Program {
       runner.inputs[i] = wrap(input.data, input.layout);
     }
     if (outputs_.empty()) learn_outputs(runner);
-    if (can_meet_bad_data_) frame.check_may_wait();
     for (size_t i = 0; i < outputs_.size(); ++i) {
       Operand& output = frame[tensor_names_.size() + i];
       if (!output.given) frame.allocate(output, outputs_[i]);
       runner.outputs[i] = wrap(output.data, output.given ? output.layout : outputs_[i]);
     }
+    const bool is_on_cpu = frame.device() == cpu();
+    const bool waits = !is_on_cpu && can_meet_bad_data(runner, frame.stream());
+    if (waits) frame.check_may_wait();
 
     frame.before_launch();
     {
-      const bool is_on_cpu = frame.device() == cpu();
       const WithoutGil unlocked(is_long_work(element_count_) || !is_on_cpu);
       runner.compiled.run_into(runner.inputs, runner.outputs, {parameters_, frame.stream()});
-      if (can_meet_bad_data_ && !is_on_cpu) {
+      if (waits) {
         frame.stream() ? frame.stream()->synchronize() : device.synchronize();
       }
     }
@@ -212,9 +225,15 @@ class Program {
     outputs_ = std::move(outputs);
     for (const oprack_step_report* step : std::span(report->steps, report->step_count)) {
       element_count_ += sdk::element_count(*step->outputs[0]);
-      if (step->number == 0 || step->position == OPRACK_STEP_IDLE) continue;
-      can_meet_bad_data_ |= runtime().schema(step->step->op).data_error != nullptr;
     }
+  }
+
+  // Only the plan can tell, as a composite's steps depend on the device and the shapes.
+  bool can_meet_bad_data(const SharedGraph::Runner& runner, const Stream* stream) {
+    const auto known = can_meet_bad_data_.find(runner.device.handle());
+    if (known != can_meet_bad_data_.end()) return known->second;
+    const bool found = runner.can_meet_bad_data({parameters_, stream});
+    return can_meet_bad_data_[runner.device.handle()] = found;
   }
 
   const nb::object described_;
@@ -225,8 +244,8 @@ class Program {
   const nb::object write_back_;
   const bool gives_tuple_;
   const bool is_reusable_;
-  bool can_meet_bad_data_;
   int64_t element_count_;
+  std::map<oprack_device*, bool> can_meet_bad_data_;  // for each accelerator that has run it
   std::vector<Guard> guards_;
   std::vector<std::pair<PyObject*, Layout>> captured_;
   std::vector<Layout> outputs_;
@@ -249,7 +268,7 @@ class FusedCallee : public Callee {
  private:
   nb::object call(const Arguments& arguments, bool may_reuse) {
     static PyObject* const out_keyword = interned("out");
-    Frame frame(name_.c_str(), Routing::routed);
+    Frame frame(name_.c_str(), Routing::fused);
     Key key;
     PyObject* out = nullptr;
     key.add(arguments.positional_count);
@@ -266,14 +285,23 @@ class FusedCallee : public Callee {
       if (!add_argument(name, arguments.values[i], frame, key)) return arguments.pass_to("_divert");
     }
     // A value computed from a captured tensor has a gradient in only one of the two modes.
-    key.add(is_recording_gradients());
+    const bool records = is_recording_gradients();
+    const size_t argument_count = frame.size();
+    const bool argument_needs_gradient = records && frame.requires_gradient();
+    key.add(int{records} + int{argument_needs_gradient});
 
     std::shared_ptr<Program> program = programs_.find(key);
-    const bool reuses = may_reuse && program && program->is_current(out && out != Py_None);
+    const bool has_out = out && out != Py_None;
+    const bool reuses = may_reuse && program && program->is_current(has_out);
     if (!reuses) program = trace(arguments, key, program.get());
     if (!program->add_captured(frame)) return arguments.pass_to("_divert");
     if (reuses && !program->fits_captured(frame)) return call(arguments, false);
-    nb::object result = program->call(name_.c_str(), frame, out);
+    nb::object result;
+    if (!argument_needs_gradient && !(records && frame.requires_gradient(argument_count))) {
+      result = program->call(name_.c_str(), frame, out);
+    } else if (!has_out) {
+      result = program->call_with_gradient(arguments.self, frame);
+    }
     return result.is_valid() ? std::move(result) : arguments.pass_to("_divert");
   }
 

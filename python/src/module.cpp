@@ -5,6 +5,8 @@
 #include "cache.hpp"
 #include "callable.hpp"
 #include "operand.hpp"
+#include "oprack/abi/compose.h"
+#include "oprack/sdk/text.hpp"
 
 namespace oprack::python {
 namespace {
@@ -43,6 +45,19 @@ nb::list operator_names() {
   const Catalog catalog = runtime().catalog();
   return list_of(catalog->operators, catalog->operator_count,
                  [](const auto& op) { return op.name; });
+}
+
+nb::dict composites() {
+  const Catalog catalog = runtime().catalog();
+  nb::dict found;
+  for (const oprack_operator_info* op : std::span(catalog->operators, catalog->operator_count)) {
+    const auto extensions = sdk::words(op->extensions);
+    if (sdk::contains(extensions, OPRACK_COMPOSE_EXTENSION) ||
+        sdk::contains(extensions, OPRACK_GRAPH_EXTENSION)) {
+      found[op->name] = std::vector<std::string>(op->devices, op->devices + op->device_count);
+    }
+  }
+  return found;
 }
 
 nb::list describe_packs() {
@@ -113,6 +128,7 @@ void define_module(nb::module_& module) {
   module.def("rescan", rescan);
   module.def("trim", trim);
   module.def("operator_names", operator_names);
+  module.def("composites", composites);
   module.def("packs", describe_packs);
   module.def("schema", describe_schema);
   module.def("device_names", device_names);

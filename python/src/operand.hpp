@@ -17,7 +17,8 @@ struct Operand {
 
   Kind kind = Kind::absent;
   bool is_read_only = false;
-  bool is_copy = false;  // `substitute` is a copy, so an output must be copied back to `given`
+  bool is_copy = false;     // `substitute` is a copy, so an output must be copied back to `given`
+  bool is_omitted = false;  // an output that the caller does not want
   const char* name;
   PyObject* given = nullptr;
   nb::object substitute;       // owns the memory when `given` cannot be used directly
@@ -56,6 +57,7 @@ bool is_pytorch_tracing();
 // The same, or whether forward-mode differentiation is active.
 bool is_pytorch_watching();
 bool is_recording_gradients();
+bool requires_gradient(PyObject* tensor);
 bool read_pytorch(PyObject* object, Operand& operand, bool may_drop_gradient);
 // These two allocate on the device of `like`, for PyTorch's current stream.
 void make_pytorch(const Operand& like, const Layout& layout, Operand& operand);

@@ -103,6 +103,9 @@ class Signature {
     Operation made(runtime(), name.c_str(), all.first(schema.input_count),
                    all.subspan(schema.input_count));
     attributes.apply_to(made);
+    for (size_t i = schema.input_count; i < frame.size(); ++i) {
+      if (frame[i].is_omitted) made.omit_output(frame[i].name);
+    }
     return made;
   }
 
@@ -179,6 +182,9 @@ class OperatorCallee : public Callee {
     Key key;
     key.add_pointer(frame.device());
     for (size_t i = 0; i < frame.size(); ++i) add_operand(key, frame[i]);
+    for (int i = 0; i < schema.output_count; ++i) {
+      if (frame[schema.input_count + i].is_omitted) key.add(-1 - i);
+    }
     AttributeValues attributes(signature_.name.c_str(), signature_.default_scalars);
     signature_.read_attributes(slots, attributes, key);
     frame.find_stream();
@@ -223,8 +229,10 @@ class OperatorCallee : public Callee {
     }
     for (int i = 0; i < schema.output_count; ++i) {
       Operand& output = frame[schema.input_count + i];
-      if (output.kind == Kind::absent) frame.allocate(output, *planned.plan.output(i));
-      outputs[i] = output.data;
+      if (output.kind == Kind::absent && !output.is_omitted) {
+        frame.allocate(output, *planned.plan.output(i));
+      }
+      outputs[i] = output.is_omitted ? nullptr : output.data;
     }
     void* workspace = frame.workspace(planned.workspace_bytes);
     frame.before_launch();
@@ -239,7 +247,7 @@ class OperatorCallee : public Callee {
 };
 
 // Infers shapes: takes (dtype, shape) pairs in place of tensors, and returns such a pair for each
-// input and each output.
+// input and each output, and then the expressions for each output's axes, or None.
 class InferenceCallee : public Callee {
  public:
   InferenceCallee(std::string name, const nb::tuple& parameters)
@@ -267,6 +275,7 @@ class InferenceCallee : public Callee {
 
     nb::list inputs;
     nb::list outputs;
+    nb::list axes;
     for (int i = 0; i < schema.input_count; ++i) {
       frame[i].kind == Kind::absent ? inputs.append(nb::none())
                                     : inputs.append(spec_of(frame[i].layout));
@@ -275,8 +284,12 @@ class InferenceCallee : public Callee {
       const auto output = detail::result_of<Layout>(oprack_operation_infer, operation.handle(), i);
       if (i == 0) attributes.check_floats(schema, output.dtype);
       outputs.append(spec_of(output));
+      oprack_axes_text stated;
+      const bool is_stated =
+          oprack_operation_output_axes(operation.handle(), i, &stated) == OPRACK_OK;
+      axes.append(text_or_none(is_stated ? stated.text : nullptr));
     }
-    return nb::make_tuple(inputs, outputs);
+    return nb::make_tuple(inputs, outputs, axes);
   }
 
  private:
@@ -294,6 +307,7 @@ class InferenceCallee : public Callee {
 void define_operators(nb::module_& module) {
   nb::enum_<Routing>(module, "Routing")
       .value("routed", Routing::routed)
+      .value("fused", Routing::fused)
       .value("detached", Routing::detached)
       .value("direct", Routing::direct);
   module.def("attach_operator", [](nb::handle callable, const char* name,

@@ -151,12 +151,13 @@ bool is_recording_gradients() {
   return torch.is_grad_enabled && is_true(call_python(torch.is_grad_enabled));
 }
 
-bool read_pytorch(PyObject* object, Operand& operand, bool may_drop_gradient) {
+bool requires_gradient(PyObject* tensor) {
   static PyObject* const requires_grad = interned("requires_grad");
-  if (!may_drop_gradient && is_true(owned(PyObject_GetAttr(object, requires_grad))) &&
-      is_recording_gradients()) {
-    return false;
-  }
+  return is_true(owned(into_python(PyObject_GetAttr, tensor, requires_grad)));
+}
+
+bool read_pytorch(PyObject* object, Operand& operand, bool may_drop_gradient) {
+  if (!may_drop_gradient && requires_gradient(object) && is_recording_gradients()) return false;
   if (!read_memory(object, operand) || is_true(call_python(torch.is_neg, object))) return false;
   if (sdk::is_complex_dtype(operand.layout.dtype) && is_true(call_python(torch.is_conj, object))) {
     return false;

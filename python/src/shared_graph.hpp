@@ -18,6 +18,9 @@ class SharedGraph {
   struct Runner {
     Runner(const Graph& graph, Device on, void* native);
 
+    // Plans for the tensors below, and tells whether any step that launches has a data error.
+    bool can_meet_bad_data(const GraphOptions& options) const;
+
     Device device;
     void* stream;
     CompiledGraph compiled;
@@ -44,6 +47,11 @@ class SharedGraph {
   SharedGraph(const SharedGraph&) = delete;
   SharedGraph& operator=(const SharedGraph&) = delete;
 
+  // Of the latest run that has ended.
+  int launch_count() const {
+    return idle_.empty() ? 0 : idle_.front().compiled.explain()->launch_count;
+  }
+  const Graph& graph() const { return graph_; }
   const std::vector<std::string>& input_names() const { return input_names_; }
   const std::vector<std::string>& output_names() const { return output_names_; }
   const std::vector<std::string>& parameter_names() const { return parameter_names_; }

@@ -35,8 +35,19 @@ def signature(schema: Schema) -> str:
     return f"({', '.join(parameters)}) -> ({', '.join('Tensor' for _ in schema.outputs)})"
 
 
+def split_axes(text: str) -> list[str]:
+    """Splits at the commas that are outside parentheses."""
+    axes: list[str] = []
+    for part in "".join(text.split()).split(","):
+        if axes and axes[-1].count("(") > axes[-1].count(")"):
+            axes[-1] += f",{part}"
+        elif part:
+            axes.append(part)
+    return axes
+
+
 def core_axes(operand: Operand) -> list[str]:
-    return (operand.axes or "").replace(",", " ").split()
+    return split_axes(operand.axes or "")
 
 
 def torch_dtype(name: str) -> torch.dtype:
@@ -76,8 +87,4 @@ def attribute_values(schema: Schema, arguments: Sequence[Any]) -> dict[str, Any]
     for name, value in zip(list(values), arguments[len(schema.inputs) :], strict=False):
         if value is not None:
             values[name] = value
-    # Drop a zero imaginary part, so that multiplying a real tensor by the value keeps it real.
-    return {
-        name: value.real if isinstance(value, complex) and value.imag == 0 else value
-        for name, value in values.items()
-    }
+    return values

@@ -1,4 +1,4 @@
-"""Builds an operator's autograd kernel, which applies its derivative or raises if it has none.
+"""Builds an operator's autograd kernel, which applies the derivative that the core builds.
 
 torch.library.register_autograd would be shorter, but it silently drops forward-mode tangents and
 does not work under torch.func. So this follows PyTorch's built-in kernels: it records one level of
@@ -14,64 +14,75 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
-from oprack import Schema
-from oprack.torch._arguments import as_tuple, attribute_values, input_values
-from oprack.torch._gradients import DERIVATIVES, Values
+from oprack import Schema, _native
+from oprack.torch import _one_step
+from oprack.torch._arguments import as_tuple
+from oprack.torch._replay import backward_call, evaluate, output_tangents
+from oprack.torch._shapes import fix
 
 
 def is_differentiable(x: Tensor) -> bool:
     return bool(x.is_floating_point() or x.is_complex())
 
 
-def fitted(grad: Tensor, shape: torch.Size, is_complex: bool) -> Tensor:
-    """Undoes an input's broadcast, and its promotion to complex."""
-    return (grad if is_complex or not grad.is_complex() else grad.real).sum_to_size(shape)
+def is_first_order() -> bool:
+    """Whether nothing will differentiate or map the backward pass that is running."""
+    return not (
+        torch.is_grad_enabled()
+        or forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
+    )
 
 
 def function_for(schema: Schema) -> Any:
     """Makes a Function whose last argument is a callable that runs the operator on the others."""
-    derivative = DERIVATIVES.get(schema.name)
-    saved = derivative.saved if derivative else ()
-    names = [operand.name for operand in schema.inputs]
-    refusal = (
-        f"{schema.name} has no gradient, but an input needs one; detach the input, use "
-        "torch.no_grad(), or call it from a torch.autograd.Function of your own"
-    )
-
-    def values_of(ctx: Any) -> Values:
-        return {**ctx.attributes, **dict(zip(saved, ctx.saved_tensors, strict=True))}
+    input_names = [_one_step.input_name(i) for i in range(len(schema.inputs))]
 
     def forward(*arguments: Any) -> Any:
         return arguments[-1](*arguments[:-1])
 
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        given, outputs = input_values(schema, inputs[:-1]), as_tuple(output)
+        arguments, outputs = inputs[:-1], as_tuple(output)
         ctx.mark_non_differentiable(*(x for x in outputs if not is_differentiable(x)))
-        ctx.has_tangent = any(map(is_differentiable, outputs))
-        ctx.attributes = attribute_values(schema, inputs[:-1])
-        ctx.layouts = {name: (x.shape, x.is_complex()) for name, x in given.items()}
-        given.update(zip((operand.name for operand in schema.outputs), outputs, strict=True))
-        tensors = [given[name] for name in saved]
-        ctx.save_for_backward(*tensors)
-        ctx.save_for_forward(*tensors)
+        ctx.set_materialize_grads(False)
+        ctx.call = _one_step.call_of(schema, arguments)
+        # A fake tensor may be used outside its mode.
+        ctx.may_be_symbolic = type(outputs[0]) is not Tensor or _native.is_pytorch_tracing()
+        key = _one_step.concrete(ctx.call, ctx.may_be_symbolic)
+        ctx.plan = _one_step.backward_of(key, ctx.needs_input_grad[: len(input_names)])
+        graph = ctx.plan.forward
+        values = dict(zip(input_names, arguments, strict=False))
+        values.update(zip(graph.outputs, outputs, strict=True))
+        ctx.save_for_backward(*map(values.get, ctx.plan.saved))
+        if forward_ad._current_level >= 0:
+            ctx.save_for_forward(*map(values.get, graph.inputs + graph.outputs))
 
-    def backward(ctx: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-        if not derivative:
-            raise NotImplementedError(refusal)
-        wanted = {name for name, needs in zip(names, ctx.needs_input_grad, strict=False) if needs}
-        grads = derivative.backward(values_of(ctx), grad, wanted)
-        return tuple(
-            fitted(grads[names[i]], *ctx.layouts[names[i]]) if needs else None
-            for i, needs in enumerate(ctx.needs_input_grad)
-        )
+    @torch.compiler.disable
+    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        by_name = dict(zip(ctx.plan.forward.outputs, gradients, strict=True))
+        found = {}
+        if call := backward_call(ctx.plan, by_name, ctx.saved_tensors):
+            graph, tensors, _, wanted = call
+            if not ctx.may_be_symbolic:
+                results = evaluate(graph, tensors)
+            elif is_first_order() and _native.is_pytorch_tracing():
+                results = _one_step.opaque_backward(ctx.call, *call)
+            else:
+                fix(ctx.call)  # The graph's steps hold its shapes.
+                results = evaluate(graph, tensors)
+            found = dict(zip(wanted, results, strict=True))
+        return tuple(found.get(_one_step.input_name(i)) for i in range(len(ctx.needs_input_grad)))
 
     def jvp(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        if not ctx.has_tangent:
-            return (None,) * len(schema.outputs)
-        if not derivative:
-            raise NotImplementedError(refusal)
-        tangent = derivative.forward(values_of(ctx), input_values(schema, tangents))
-        return (tangent, *(None for _ in schema.outputs[1:]))
+        graph = ctx.plan.forward
+        given = {name: x for name, x in zip(input_names, tangents, strict=False) if x is not None}
+        fix(ctx.call)
+        # PyTorch turns forward mode off here, but the outer levels of torch.func still need it.
+        with forward_ad._set_fwd_grad_enabled(True):
+            primals = (forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors)
+            values = dict(zip(graph.inputs + graph.outputs, primals, strict=True))
+            found = output_tangents(graph, given, values)
+        return tuple(map(found.get, graph.outputs))
 
     # Compiled autograd needs this method, which _SingleLevelFunction lacks.
     key = torch.autograd.Function._compiled_autograd_key

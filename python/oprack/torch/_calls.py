@@ -36,7 +36,7 @@ def as_tensors(op: Operator, inputs: list[Any], attributes: list[Any]) -> list[T
                 f"torch.Tensor or a number, not {type(x).__name__}"
             )
     with jit_tracer_paused():
-        specs, _ = op._inference(*map(example, inputs + attributes))
+        specs, *_ = op._inference(*map(example, inputs + attributes))
     device = tensors[0].device if tensors else None
     return [
         x
@@ -46,10 +46,12 @@ def as_tensors(op: Operator, inputs: list[Any], attributes: list[Any]) -> list[T
     ]
 
 
-def copied(op: Operator, name: str, result: Tensor, out: Any) -> Tensor:
+def copied(op: Operator, name: str, result: Tensor, out: Any) -> Tensor | None:
     """Writes a result to `out` with copy_, which autograd and tracers can follow."""
     if out is None:
         return result
+    if out is _values.OMIT:
+        return None
     if not isinstance(out, Tensor):
         raise TypeError(f"{op.name}: {name} must be a torch.Tensor, not {type(out).__name__}")
     # copy_ would broadcast and cast, which a plain call refuses to do.
@@ -69,15 +71,14 @@ def call(op: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     values = map(given.get, names)
     inputs = [next(values) for _ in schema.inputs]
     attributes = [torch_attribute(op.name, each, next(values)) for each in schema.attributes]
-    out = next(values)
-    outs = (None,) * len(schema.outputs) if out is None else as_tuple(out)
+    outs = op._outs(next(values))
 
     if inputs:
         results = overload_of(op)(*as_tensors(op, inputs, attributes), *attributes)
     else:
         # Only a tensor in `out` can have diverted this call. torch.jit.trace cannot record a device
         # argument, so it records the result as a constant.
-        device = next(x.device for x in outs if x is not None)
+        device = next(x.device for x in outs if isinstance(x, Tensor))
         with jit_tracer_paused():
             results = overload_of(op)(*attributes, device=device)
     pairs = zip(schema.outputs, as_tuple(results), outs, strict=True)

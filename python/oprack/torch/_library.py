@@ -15,6 +15,7 @@ from oprack.torch._arguments import input_values, signature
 from oprack.torch._autograd import autograd_kernel
 from oprack.torch._batching import batching_rule, broadcasts
 from oprack.torch._shapes import fake_outputs
+from oprack.torch._waiting import may_wait
 
 _overloads: dict[str, Any] = {}
 _defining = threading.Lock()
@@ -50,10 +51,9 @@ def define(op: Operator) -> Any:
         outputs = fake_outputs(op, arguments, devices[0] if devices else device)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    # Kernels take any strides. An operator that can fail on its data waits for the device, so a
-    # CUDA graph cannot capture it.
+    # Kernels take any strides.
     tags = [torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout]
-    tags += [torch.Tag.cudagraph_unsafe] if schema.data_error else []
+    tags += [torch.Tag.cudagraph_unsafe] if may_wait(op.name) else []
     library.define(name + signature(schema), tags=tags)
     overload = getattr(getattr(torch.ops, library.ns), name).default
     # After a graph break, Dynamo would try to compile any Python function that it sees called.
@@ -62,7 +62,7 @@ def define(op: Operator) -> Any:
     library.impl(name, untraced(autograd_kernel(schema, overload)), "Autograd", with_keyset=True)
     torch.library.register_fake(overload, fake, lib=library)
     if broadcasts(schema):
-        torch.library.register_vmap(overload, batching_rule(schema, overload), lib=library)
+        torch.library.register_vmap(overload, batching_rule(op, overload), lib=library)
     # Dynamo then calls `op` with fake tensors, which divert the call to the overload.
     torch.compiler.allow_in_graph(op)
     return overload

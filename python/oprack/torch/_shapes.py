@@ -1,12 +1,11 @@
 """Infers a call's outputs for fake tensors, whose extents may be symbolic.
 
 The core checks the call and infers its outputs at the concrete sizes that are being traced. The
-schema's named axes then tie each output extent to a symbolic input extent. That fails for an extent
-that the schema leaves to its `infer` callback. FORMULAS covers those for the bundled packs; for any
-other pack the compiled code is specialised to the traced sizes.
+schema's expressions then give each output extent in terms of the symbolic ones. For an extent that
+the schema leaves to its `infer` callback, the compiled code is specialised to the traced sizes.
 """
 
-import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,10 +14,19 @@ from torch import Tensor
 
 import oprack
 from oprack import Operator, Schema, Spec
-from oprack.torch._arguments import attribute_values, core_axes, input_values, torch_dtype
+from oprack.torch._arguments import (
+    attribute_values,
+    core_axes,
+    input_values,
+    split_axes,
+    torch_dtype,
+)
 
 Extent = Any  # an int or a torch.SymInt
 Shape = list[Extent]
+
+# A number, or a name with an optional index. The functions min and max do not match.
+TERM = re.compile(r"(\d+)|(\$?\b(?!(?:min|max)\()[A-Za-z_]\w*)(?:\[(-?\d+)\])?")
 
 
 def example(value: Any) -> Any:
@@ -45,9 +53,8 @@ def named_extents(labelled: list[tuple[list[str], Shape]]) -> dict[str, Extent]:
     extents: dict[str, Extent] = {}
     for labels, shape in labelled:
         for label, extent in zip(labels, shape, strict=True):
-            if label != "*":
-                first = extents.setdefault(label, int(label) if label.isdigit() else extent)
-                torch._check(first == extent)
+            if label.isidentifier():
+                torch._check(extents.setdefault(label, extent) == extent)
     return extents
 
 
@@ -59,48 +66,20 @@ def loop_shape(loops: list[Shape], modes: str | None) -> Shape:
     return [extents[label] for label in output]
 
 
-def gemm_axes(a: Shape, b: Shape, trans_a: str, trans_b: str, **_: Any) -> Shape:
-    return [a[-2 if trans_a.upper() == "N" else -1], b[-1 if trans_b.upper() == "N" else -2]]
+def evaluated(expression: str, look_up: Callable[[str, int | None], Extent]) -> Extent:
+    """Evaluates an extent that the core has already parsed. Returns None if it is unknown."""
+    terms: list[Extent] = []
 
+    def replace(term: re.Match[str]) -> str:
+        number, name, index = term.groups()
+        terms.append(int(number) if number else look_up(name, int(index) if index else None))
+        return f"terms[{len(terms) - 1}]"
 
-def gemv_axes(a: Shape, trans: str, **_: Any) -> Shape:
-    return [a[-2 if trans.upper() == "N" else -1]]
-
-
-def convolve_axes(x: Shape, y: Shape, mode: str, **_: Any) -> Shape:
-    n, m = x[-1], y[-1]
-    longer, shorter = torch.sym_max(n, m), torch.sym_min(n, m)
-    return [{"full": n + m - 1, "same": longer, "valid": longer - shorter + 1}[mode.lower()]]
-
-
-def transform_axes(kind: str, x: Shape, n: Shape | None, axes: Shape, **_: Any) -> Shape:
-    shape, last = list(x), axes[-1]
-    if kind == "irfft":
-        shape[last] = 2 * (shape[last] - 1)
-    for axis, length in zip(axes, n or (), strict=False):
-        shape[axis] = length
-    if kind == "rfft":
-        shape[last] = shape[last] // 2 + 1
-    return shape
-
-
-def reduce_axes(x: Shape, modes: str | None, **_: Any) -> Shape:
-    return loop_shape([x], modes) if modes else []
-
-
-# Each maps the inputs' shapes and the attributes to the first output's extents after the batch axes.
-FORMULAS: dict[str, Callable[..., Shape]] = {
-    "blas.gemm": gemm_axes,
-    "blas.gemv": gemv_axes,
-    "elementwise.reduce": reduce_axes,
-    "signal.convolve": convolve_axes,
-    **{f"signal.{name}": lambda x, **_: x for name in ("fftshift", "ifftshift")},
-    **{f"signal.{name}": lambda n, **_: [n] for name in ("hann", "kaiser")},
-    **{
-        f"signal.{kind}": functools.partial(transform_axes, kind)
-        for kind in ("fft", "ifft", "rfft", "irfft")
-    },
-}
+    # This leaves only operators, parentheses, min and max, which Python reads as the core does.
+    code = TERM.sub(replace, expression).replace("/", "//")
+    if expression == "*" or any(term is None for term in terms):
+        return None
+    return eval(code, {"terms": terms, "min": torch.sym_min, "max": torch.sym_max})
 
 
 def fix(values: Sequence[Any]) -> None:
@@ -112,7 +91,10 @@ def fix(values: Sequence[Any]) -> None:
             int(value)
 
 
-def symbolic_shapes(schema: Schema, arguments: Sequence[Any], specs: Sequence[Spec]) -> list[Shape]:
+def symbolic_shapes(
+    schema: Schema, arguments: Sequence[Any], specs: Sequence[Spec], texts: Sequence[str | None]
+) -> list[Shape]:
+    """`specs` are the outputs at the traced sizes, and `texts` the expressions for their axes."""
     shapes = {name: list(x.shape) for name, x in input_values(schema, arguments).items()}
     attributes = attribute_values(schema, arguments)
     loops, cores, for_callback = [], [], list(attributes.values())
@@ -127,17 +109,28 @@ def symbolic_shapes(schema: Schema, arguments: Sequence[Any], specs: Sequence[Sp
     loop = loop_shape(loops, modes[0] if schema.aligns_by_modes else None)
     named = named_extents(cores)
 
+    def look_up(name: str, index: int | None) -> Extent:
+        if not name.startswith("$") and index is None:
+            return named.get(name)
+        value = attributes[name[1:]] if name.startswith("$") else shapes.get(name)
+        return value if value is None or index is None else value[index]
+
+    for axes, shape in cores:
+        for axis, extent in zip(axes, shape, strict=True):
+            if not axis.isidentifier() and (stated := evaluated(axis, look_up)) is not None:
+                torch._check(stated == extent)
+
     results = []
-    for output, spec in zip(schema.outputs, specs, strict=True):
-        axes = core_axes(output)
+    for output, spec, text in zip(schema.outputs, specs, texts, strict=True):
         leading = [] if output.axes is None else loop
-        if output.axes is not None and all(axis in named or axis.isdigit() for axis in axes):
-            trailing = [int(axis) if axis.isdigit() else named[axis] for axis in axes]
-        elif schema.name in FORMULAS:
-            trailing = FORMULAS[schema.name](**shapes, **attributes)
-        else:
+        trailing = [evaluated(axis, look_up) for axis in split_axes(text or "")]
+        if text is None or any(extent is None for extent in trailing):
             fix([*for_callback, loop if output.axes is None else []])
             trailing = list(spec.shape[len(leading) :])
+        elif text != output.axes:
+            # The pack may have chosen the text by an attribute, such as an axis.
+            used = {term[2] for term in TERM.finditer(text)}
+            fix([value for name, value in attributes.items() if f"${name}" not in used])
         results.append([*leading, *trailing])
     return results
 
@@ -145,8 +138,9 @@ def symbolic_shapes(schema: Schema, arguments: Sequence[Any], specs: Sequence[Sp
 def fake_outputs(
     op: Operator, arguments: Sequence[Any], device: torch.device | None
 ) -> list[Tensor]:
-    specs = op.infer(*map(example, arguments))
-    shapes = symbolic_shapes(op.schema, arguments, specs)
+    _, outputs, texts = op._inference(*map(example, arguments))
+    specs = [Spec(*output) for output in outputs]
+    shapes = symbolic_shapes(op.schema, arguments, specs, texts)
     return [
         torch.empty(shape, dtype=torch_dtype(spec.dtype), device=device)
         for spec, shape in zip(specs, shapes, strict=True)
