@@ -5,10 +5,11 @@
 namespace oprack::blas {
 namespace {
 
-// A matrix whose `info` is not 0 holds arbitrary values, which become NaN.
+// A matrix whose `info` is not 0 holds arbitrary values, which become NaN. A product is linear
+// in x, so forward mode gives NaN too.
 Array nan_where_failed(const Array& x, const Array& info) {
-  const Array nan = constant(x, {NAN, NAN, 0}, x.dtype());
-  return select(column(column(info != 0)), nan, x);
+  const Array nan = constant(x, {NAN, 0, 0}, sdk::real_dtype(x.dtype()));
+  return x * select(column(column(info != 0)), nan, 1);
 }
 
 void inverse_gradient(const Derivative& call) {
