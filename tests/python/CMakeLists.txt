@@ -4,6 +4,8 @@ endif()
 
 oprack_add_pack(lambda OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/python_packs NO_INSTALL)
 oprack_add_library(lambda cpu DEVICE cpu SOURCES awkward_pack.cpp)
+oprack_add_pack(tricky FORMULAS tricky_formulas.cpp OPS tricky_composites.cpp GRAPHS shifted.toml
+  OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/python_packs NO_INSTALL)
 
 # Test files are grouped into a few CTest entries, since each entry takes seconds to import PyTorch.
 function(add_python_test name device)

@@ -7,15 +7,26 @@ absent GPU a failure, and OPRACK_TEST_SLOW=1 adds the slow cases.
 import functools
 import importlib
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 
 import oprack
+import oprack.__main__
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "python"
 SKIP_STATUS = 77
 CHOSEN_DEVICE = os.environ.get("OPRACK_TEST_DEVICE")
+MORE_PACKS = (
+    "examples/example_packs/mimo",
+    "examples/example_packs/stats",
+    "tests/compose_packs/made",
+    "tests/python_packs/tricky",
+)
+# It is on the pack path from the start, and is empty except while `more_packs` is in use.
+PACK_FOLDER = tempfile.TemporaryDirectory()
+os.environ["OPRACK_PACK_PATH"] = PACK_FOLDER.name
 
 
 @functools.cache
@@ -57,6 +68,20 @@ def pytest_runtest_setup(item):
 def device(request):
     """Each device that both oprack and PyTorch can use, by the name that both take."""
     return request.param
+
+
+@pytest.fixture(scope="module")
+def more_packs():
+    """Adds the example packs and the test packs of the build tree."""
+    links = [Path(PACK_FOLDER.name, Path(pack).name) for pack in MORE_PACKS]
+    for link, pack in zip(links, MORE_PACKS, strict=True):
+        link.symlink_to((oprack.__main__.prefix() / pack).resolve(strict=True))
+    oprack.rescan()
+    importlib.import_module("oprack.torch").register()
+    yield
+    for link in links:
+        link.unlink()
+    oprack.rescan()
 
 
 @pytest.fixture

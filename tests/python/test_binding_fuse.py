@@ -220,8 +220,6 @@ def test_parameters_of_a_graph_file(tmp_path, device):
         assert torch.equal(graph(x, count=count, power=power), x[:count] ** power)
     with pytest.raises(TypeError, match=r"head.toml takes the inputs \(x\) and the parameters"):
         graph(x, count=1)
-    with pytest.raises(TypeError, match="has no gradients"):
-        graph(x.float().requires_grad_(), count=1, power=1)
 
 
 def test_pickling():

@@ -1,15 +1,13 @@
-"""Gradients: right where an operator has them, and never dropped where it has none."""
-
-import itertools
+"""How gradients work with the rest of PyTorch. test_torch_gradcheck_* check each operator's."""
 
 import pytest
 import torch
+from gradient_checks import COMPLEX, REAL, check_derivatives
 from torch.autograd import forward_ad
 
 import oprack
 
 blas, elementwise, math = oprack.ops.blas, oprack.ops.elementwise, oprack.ops.math
-REAL, COMPLEX = torch.float64, torch.complex128
 
 
 @pytest.fixture
@@ -23,25 +21,6 @@ def leaf(device):
         return x.to(device).requires_grad_()
 
     return make
-
-
-def check_derivatives(function, *inputs):
-    """Against finite differences: backward, forward, and backward and forward over backward."""
-    assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True, fast_mode=True)
-    assert torch.autograd.gradgradcheck(function, inputs, check_fwd_over_rev=True, fast_mode=True)
-
-
-@pytest.mark.parametrize("dtype", [REAL, COMPLEX])
-@pytest.mark.parametrize(("trans_a", "trans_b"), list(itertools.product("NTC", "NTc")))
-def test_gemm_with_each_transposition(trans_a, trans_b, dtype, leaf):
-    a = leaf(*((2, 3) if trans_a == "N" else (3, 2)), dtype=dtype)
-    b = leaf(2, *((3, 4) if trans_b == "N" else (4, 3)), dtype=dtype)
-    scaling = (1.5 - 2j, -0.5 + 1j) if dtype == COMPLEX else (1.5, -0.5)
-
-    def product(a, b, c):
-        return blas.gemm(a, b, c, *scaling, trans_a, trans_b)
-
-    check_derivatives(product, a, b, leaf(2, 4, dtype=dtype))
 
 
 @pytest.mark.parametrize(
@@ -58,19 +37,6 @@ def test_gemm_with_broadcast_batches(batches, leaf):
     torch.testing.assert_close(*(torch.autograd.grad(x, inputs, grad) for x in (got, want)))
 
 
-@pytest.mark.parametrize(
-    "dtypes", [(REAL, COMPLEX, REAL), (COMPLEX, REAL, COMPLEX), (REAL, REAL, COMPLEX)]
-)
-def test_gemm_of_real_with_complex(dtypes, leaf):
-    inputs = [leaf(3, 3, dtype=dtype) for dtype in dtypes]
-    check_derivatives(lambda a, b, c: blas.gemm(a, b, c, alpha=1j, beta=2 - 1j), *inputs)
-
-
-@pytest.mark.parametrize("scaling", [{}, {"alpha": 0}, {"precision": "fast"}])
-def test_gemm_without_c(scaling, leaf):
-    check_derivatives(lambda a, b: blas.gemm(a, b, **scaling), leaf(2, 3), leaf(3, 2))
-
-
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
 def test_gemm_in_narrow_dtypes(dtype, leaf):
     # Small whole numbers, so that every product and sum is exact.
@@ -79,22 +45,6 @@ def test_gemm_in_narrow_dtypes(dtype, leaf):
     got, want = blas.gemm(a, b, c, beta=2), a @ b + 2 * c
     grads = [torch.autograd.grad(x.sum(), (a, b, c)) for x in (got, want)]
     torch.testing.assert_close(*grads, rtol=0, atol=0)
-
-
-@pytest.mark.parametrize("dtype", [REAL, COMPLEX])
-def test_inverse(dtype, leaf):
-    a = leaf(2, 3, 3, dtype=dtype, diagonal=4)
-    check_derivatives(blas.inverse, a)
-    check_derivatives(lambda a: blas.inverse_ex(a)[0], a)
-    assert not blas.inverse_ex(a)[1].requires_grad
-
-
-@pytest.mark.parametrize("dtype", [REAL, COMPLEX])
-@pytest.mark.parametrize("batches", [((), ()), ((2,), ()), ((), (2,)), ((2, 1), (3,))])
-def test_solve(batches, dtype, leaf):
-    a, b = leaf(*batches[0], 3, 3, dtype=dtype, diagonal=4), leaf(*batches[1], 3, 2, dtype=dtype)
-    check_derivatives(blas.solve, a, b)
-    check_derivatives(lambda a, b: blas.solve_ex(a, b)[0], a, b)
 
 
 @pytest.mark.parametrize("dtype", [REAL, COMPLEX])
@@ -133,7 +83,10 @@ def test_under_torch_func(leaf):
     def theirs(a):
         return (torch.linalg.inv(a) @ torch.linalg.solve(a, b)).square().sum()
 
-    for transform in (torch.func.grad, torch.func.jacfwd, torch.func.hessian):
+    def twice_forward(function):
+        return torch.func.jacfwd(torch.func.jacfwd(function))
+
+    for transform in (torch.func.grad, torch.func.jacfwd, torch.func.hessian, twice_forward):
         torch.testing.assert_close(transform(ours)(a), transform(theirs)(a))
 
 
@@ -162,39 +115,54 @@ def test_overwriting_a_saved_tensor_is_noticed(leaf):
         product.sum().backward()
 
 
-def with_tangent(function, x):
+def test_only_what_the_gradient_reads_is_saved(leaf):
+    x, y = leaf(3), leaf(3)
+    assert elementwise.add(x, y).grad_fn.saved_tensors == ()
+    for result, want in (
+        (elementwise.mul(x, y.detach()), y),
+        (math.sin(x), x),
+        (math.exp(x), None),
+    ):
+        (saved,) = result.grad_fn.saved_tensors
+        assert saved.data_ptr() == (result if want is None else want).data_ptr()
+
+
+def test_an_update_in_place_leaves_other_tangents_alone(leaf):
+    x, tangent = leaf(3).detach(), leaf(3).detach()
     with forward_ad.dual_level():
-        function(forward_ad.make_dual(x.detach(), torch.ones_like(x)))
+        dual = forward_ad.make_dual(x, tangent.clone())
+        elementwise.add(dual, x).mul_(2)
+        assert torch.equal(forward_ad.unpack_dual(dual).tangent, tangent)
 
 
-@pytest.mark.parametrize(
-    "differentiate",
-    [
-        lambda function, x: (function(x) + x).sum().backward(),
-        lambda function, x: torch.func.grad(lambda x: (function(x) + x).sum())(x.detach()),
-        lambda function, x: torch.func.jvp(function, (x.detach(),), (torch.ones_like(x),)),
-        with_tangent,
-    ],
-    ids=["backward", "func.grad", "func.jvp", "dual"],
-)
-@pytest.mark.parametrize("route", ["oprack.ops", "torch.ops", "fused", "out"])
-def test_an_operator_without_a_gradient_says_so(route, differentiate, leaf):
-    import oprack.torch
+def test_lazy_and_expanded_gradients(leaf):
+    x, grad = leaf(2, 3, dtype=COMPLEX), leaf(3, dtype=COMPLEX).detach().conj().expand(2, 3)
+    for ours, theirs, lazy in ((math.exp, torch.exp, grad), (elementwise.abs, abs, grad.imag)):
+        torch.testing.assert_close(*(torch.autograd.grad(f(x), x, lazy) for f in (ours, theirs)))
 
-    function = {
-        "oprack.ops": math.exp,
-        "torch.ops": torch.ops.oprack_math.exp,
-        "fused": oprack.fuse(lambda x: math.exp(x) * 2),
-        "out": lambda x: math.exp(x, out=torch.empty_like(x)),
-    }[route]
-    with pytest.raises(NotImplementedError, match=r"(math.exp|elementwise.mul) has no gradient"):
-        differentiate(function, leaf(3))
+
+def test_batched_gradients(leaf):
+    x = leaf(2, 2)
+    functions = (lambda x: math.sin(blas.gemm(x, x)), lambda x: (x @ x).sin())
+    jacobian = torch.autograd.functional.jacobian
+    torch.testing.assert_close(*(jacobian(f, x, vectorize=True) for f in functions))
+
+
+@pytest.mark.parametrize("drop", [oprack.trim, oprack.rescan])
+def test_the_graphs_of_gradients_are_cached_until_dropped(drop, leaf):
+    x = leaf(3)
+    result = math.sin(x)
+    assert math.sin(x).grad_fn.plan is result.grad_fn.plan
+    drop()
+    assert math.sin(x).grad_fn.plan is not result.grad_fn.plan
+    torch.testing.assert_close(torch.autograd.grad(result.sum(), x)[0], x.cos())
 
 
 def test_no_gradient_is_missed_where_none_could_flow(leaf):
     x = leaf(3)
     assert not math.is_finite(x).requires_grad
-    with_tangent(math.is_finite, x)
+    with forward_ad.dual_level():
+        math.is_finite(forward_ad.make_dual(x.detach(), torch.ones_like(x)))
     with torch.no_grad():
         assert not math.exp(x).requires_grad
 
@@ -219,9 +187,3 @@ def test_an_attribute_cannot_have_a_gradient(leaf):
     for factor in (a, a.detach()):
         with pytest.raises(TypeError, match="alpha is an attribute"):
             blas.gemm(factor, factor, alpha=leaf())
-
-
-def test_a_graph_file_refuses_a_gradient(leaf, example):
-    graph = oprack.Graph(example("mmse").GRAPH_FILE.with_name("super_kernel.toml"))
-    with pytest.raises(TypeError, match="no gradients"):
-        graph(leaf(3), leaf(3))

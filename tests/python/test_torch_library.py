@@ -18,8 +18,7 @@ import oprack
 import oprack.torch
 from oprack.ops import blas, elementwise, math, signal
 from oprack.torch import _shapes
-from oprack.torch._arguments import as_tuple, signature, torch_attribute
-from oprack.torch._gradients import DERIVATIVES
+from oprack.torch._arguments import as_tuple, signature, split_axes, torch_attribute
 
 
 @pytest.fixture(autouse=True)
@@ -70,10 +69,12 @@ def test_opcheck(name, device):
     if schema.attributes or name.startswith("blas") or os.environ.get("OPRACK_TEST_SLOW"):
         checks.append("test_aot_dispatch_dynamic")
     overload, inputs, attributes = sample(name, plain_seed(name), device)
+    if attributes.get("dtype") == torch.complex32:
+        attributes["dtype"] = torch.complex64  # opcheck sums the result, which PyTorch cannot in c32.
     # opcheck counts NaN as a difference, and cannot copy a tensor whose elements overlap.
     inputs = [x if x is None else x.nan_to_num(1, 1, 1).contiguous() for x in inputs]
     for x in inputs:
-        if name in DERIVATIVES and x is not None:
+        if x is not None and (x.is_floating_point() or x.is_complex()):
             x.requires_grad_()
     torch.library.opcheck(overload, inputs, attributes, test_utils=checks)
 
@@ -85,8 +86,13 @@ def symbolic(mode, x):
 
 @pytest.mark.parametrize("name", REFERENCES)
 def test_shapes_stay_symbolic(name):
-    is_ruled_by_formula = name in _shapes.FORMULAS or oprack.operator(name).schema.aligns_by_modes
-    for seed in range(8 if is_ruled_by_formula else 1):
+    schema = oprack.operator(name).schema
+    is_plain = all(
+        axis.isidentifier()
+        for x in schema.outputs
+        for axis in split_axes("*" if x.axes is None else x.axes)
+    )
+    for seed in range(1 if is_plain and not schema.aligns_by_modes else 8):
         overload, inputs, attributes = sample(name, seed, "cpu")
         with_data = as_tuple(overload(*inputs, **attributes))
         mode = FakeTensorMode(shape_env=ShapeEnv())
@@ -123,17 +129,25 @@ def test_one_compilation_serves_every_size(device):
     assert counter.frame_count == 1
 
 
-def test_extents_that_only_a_callback_knows_are_compiled_for(monkeypatch):
-    monkeypatch.delitem(_shapes.FORMULAS, "signal.convolve")
+def test_one_compilation_serves_every_size_of_a_gradient(device):
+    def loss(x, w):
+        spectrum = signal.rfft(math.tanh(blas.gemm(x, w, alpha=0.5)), n=2 * x.shape[-1])
+        return elementwise.reduce(elementwise.add(elementwise.abs(spectrum), x[:, :1]))
 
-    def length(x):
-        result = signal.convolve(x, x)
-        return result, result.shape[-1]
+    function, counter = compiled(loss, dynamic=True)
+    for batch, n, m in [(3, 8, 5), (7, 9, 4), (2, 11, 6)]:
+        inputs = [torch.randn(x, device=device, requires_grad=True) for x in ((batch, n), (n, m))]
+        got, want = (torch.autograd.grad(each(*inputs), inputs) for each in (function, loss))
+        torch.testing.assert_close(got, want)
+    assert counter.frame_count == 1
 
-    function, counter = compiled(length, dynamic=True)
-    for batch, n, compilations in [(3, 5, 1), (4, 5, 1), (4, 7, 2)]:
-        assert function(torch.ones(batch, n))[1] == 2 * n - 1
-        assert counter.frame_count == compilations
+
+def test_a_compiled_transform_is_right_at_every_size():
+    gradient = torch.func.grad(lambda x, y: elementwise.mul(math.sin(x), y).sum())
+    function = compiled(gradient, dynamic=True)[0]
+    for shape in [(3, 4), (5, 6)]:
+        x, y = torch.randn(shape[1:]), torch.randn(shape)
+        torch.testing.assert_close(function(x, y), x.cos() * y.sum(0))
 
 
 def test_an_extent_that_depends_on_data():
@@ -185,11 +199,6 @@ def test_a_graph_break_leaves_calls_and_gradients_right(example):
 def test_compiled_code_reports_a_singular_matrix(device):
     with pytest.raises(oprack.DataError, match="singular"):
         compiled(lambda a: blas.inverse(a) + 1)[0](torch.zeros(2, 2, device=device))
-
-
-def test_compiled_code_does_not_drop_a_gradient():
-    with pytest.raises(RuntimeError, match="math.exp has no gradient"):
-        compiled(lambda x: math.exp(x) + x)[0](torch.ones(2, requires_grad=True)).sum().backward()
 
 
 @pytest.mark.filterwarnings("error:There is a performance drop")

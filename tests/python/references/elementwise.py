@@ -147,6 +147,37 @@ def permute(draw):
     return Case([x], [Result(np.einsum(modes, x))], {"modes": modes})
 
 
+def scale(draw):
+    x = draw.values(draw.shape())
+    if not is_inexact(draw.dtype):
+        factor = 1 if draw.dtype == "bool" else draw.pick(0, 2, 3)
+        return Case([x], [Result(x * x.dtype.type(factor))], {"factor": factor})
+    factor = draw.scalar(real=draw.sometimes())
+    result = extended(x) * factor
+    return Case([x], [Result(result, 3 * abs(result))], {"factor": factor})
+
+
+def fma(draw):
+    x, y, z = operands(draw, [draw.dtype] * 3, special=True)
+    product = extended(x) * y
+    # The second term is the reference's own error, which is far less than a rounded product's.
+    return Case([x, y, z], [Result(product + z, abs(product + z) + abs(product) / 1024)])
+
+
+def unslice(draw):
+    x = draw.values(draw.shape((1, 2, 3), size=2000), special=True)
+    axis, step = draw.pick(*range(-x.ndim, x.ndim)), draw.pick(1, 1, 2, 3, -1, -2)
+    first = draw.pick(0, 1, 5)
+    positions = (first + abs(step) * np.arange(x.shape[axis]))[:: np.sign(step)]
+    shape = list(x.shape)
+    shape[axis] = int(positions.max(initial=first)) + draw.pick(1, 4)
+    result = np.zeros(shape, x.dtype)
+    np.moveaxis(result, axis, 0)[positions] = np.moveaxis(x, axis, 0)
+    start = int(positions[0]) if positions.size else 0
+    attributes = {"length": shape[axis], "axis": axis, "start": start, "step": step}
+    return Case([x], [Result(result)], attributes)
+
+
 def reduce(draw):
     op = draw.pick("sum", "product", *(() if draw.is_complex else ("max", "min")))
     shape = draw.shape(size=200000 if op != "product" else 400)
@@ -248,6 +279,9 @@ REFERENCES = {
     "as_complex": as_complex,
     "as_real": as_real,
     "permute": permute,
+    "scale": scale,
+    "fma": fma,
+    "unslice": unslice,
     "reduce": reduce,
     "binary": chain("ac", ["alpha", "gamma"], ["op"]),
     "trinary": chain("abc", ["alpha", "beta", "gamma"], ["op_ab", "op_abc"]),
