@@ -10,7 +10,7 @@ namespace oprack::core {
 namespace {
 
 // Whether the kernel allows an output to overwrite an input. It may say so by position or by name.
-bool allows_in_place(const oprack_kernel& kernel, const Schema& schema, int output, int input) {
+bool lists_in_place(const oprack_kernel& kernel, const Schema& schema, int output, int input) {
   const int bit = output * OPRACK_MAX_OPERANDS + input;
   if (bit < 64 && (kernel.in_place_inputs >> bit & 1) != 0) return true;
   const auto entries = sdk::words(sdk::or_empty(kernel.in_place));
@@ -66,7 +66,7 @@ LaunchChecks::LaunchChecks(const Binding& binding, const oprack_kernel* kernel)
     for (const Operand& output : outputs_) {
       for (Operand& input : inputs_) {
         if (has_same_offsets(*input.layout, *output.layout) &&
-            allows_in_place(*kernel, schema, output.index, input.index)) {
+            lists_in_place(*kernel, schema, output.index, input.index)) {
           input.may_be_outputs |= 1U << output.index;
         }
       }
