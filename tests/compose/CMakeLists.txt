@@ -1,5 +1,6 @@
 file(GLOB graphs CONFIGURE_DEPENDS pack/*.toml)
-oprack_add_pack(made OPS pack/composites.cpp CPU pack/kernels.cpp GRAPHS ${graphs}
+oprack_add_pack(made FORMULAS pack/formulas.cpp OPS pack/composites.cpp
+  CPU pack/kernels.cpp GRAPHS ${graphs}
   OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/compose_packs NO_INSTALL)
 
 add_test_program(compose_test composite_test.cpp extents_test.cpp gradient_test.cpp

@@ -199,6 +199,37 @@ TEST_CASE("a kernel sees that an optional output is omitted") {
   CHECK(compiled.explain()->bytes == 5 * sizeof(float));
 }
 
+TEST_CASE("a kernel that predates an optional output still gets it") {
+  if (!is_on("cpu")) return;
+  const Tensor x = vector_of({1});
+  Graph graph(runtime());
+  check_close(
+      read(CompiledGraph(graph.step("made.pair", {"x"}, {"a"}).output("a"), device()).run({x})[0]),
+      {5});
+  check_fails([&] { runtime().call_all("made.pair", {x}, {}, {.omitted_outputs = 2}); },
+              OPRACK_UNSUPPORTED, {"newer"});
+}
+
+TEST_CASE("a kernel may call a composite") {
+  if (is_on("cpu"))
+    check_close(read(call("made.nesting", {vector_of({1, 2, 3, 4, 5})})), {4, 7, 10, 13, 16});
+}
+
+TEST_CASE("a composite refuses to run in place if its last step would") {
+  const Tensor a = tensor_of(Array(OPRACK_F32, {2, 2}, {1}));
+  check_fails([&] { runtime().call("made.square", {a}, {}, {.out = {a}}); },
+              OPRACK_INVALID_ARGUMENT, {"made.square: out overlaps a"});
+}
+
+TEST_CASE("a recorded formula keeps the kernel's branch cuts and signs") {
+  const CallOptions recorded{.kernel = "composite"};
+  check_close(
+      read(runtime().call("made.rooted", {vector_of({1}, OPRACK_C64)}, {{"s", -4}}, recorded)),
+      {2i}, 1e-6);
+  check_close(read(runtime().call("made.compose", {vector_of({-4}, OPRACK_I32)}, {}, recorded)),
+              {0x1p31 - 2});
+}
+
 TEST_CASE("a cycle, a missing pack and a faulty composite are errors that name the chain") {
   const Tensor x = tensor_of(Array(OPRACK_F32, {2, 2}, {1}));
   const auto check_both = [&](const char* op, oprack_status status,

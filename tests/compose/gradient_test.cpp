@@ -141,6 +141,15 @@ TEST_CASE("a rule replaces the derived gradient, and an unused input's gradient 
   check_fails([&] { gradient("made.ping", "x"); }, OPRACK_PACK_ERROR, {"cycle"});
 }
 
+TEST_CASE("a NaN in a branch that a formula does not take stays out of its gradient") {
+  Graph graph(runtime());
+  graph.step("made.roots", {"x"}, {"y"}).output("y");
+  Values values{{"x", Array(OPRACK_F32, {4}, {-1, 0, 0.25, 4})}};
+  const Graph backward = gradient_of(graph, values, {{"y", "dy"}}, {{"x", "dx"}}, {"x", "y"});
+  values.emplace("dy", Array(OPRACK_F32, {4}, {1}));
+  check_close(run(backward, values), {1, 1, 2, 0.75}, 1e-6);
+}
+
 TEST_CASE("a wrong request for a gradient names its fault") {
   Graph graph(runtime());
   graph.step("elementwise.scale", {"x"}, {"y"}, {{"factor", "$f"}})

@@ -1,6 +1,8 @@
 // Applies a schema's rules in order: arguments, dtypes, shapes, then the pack's `infer` function.
 #include "dispatch/binding.hpp"
 
+#include <memory>
+
 #include "dispatch/dtype_rules.hpp"
 #include "dispatch/shape_rules.hpp"
 
@@ -16,6 +18,10 @@ void complete_arguments(Binding& binding) {
     } else if (!(input.flags & OPRACK_ARGUMENT_OPTIONAL)) {
       sdk::invalid_argument("the input ", input.name, " is missing");
     }
+  }
+  for (size_t i = 0; i < schema.outputs.size(); ++i) {
+    if (!binding.call.omits(i)) continue;
+    binding.version = std::max(binding.version, schema.outputs[i].raw.since_version);
   }
   for (size_t i = 0; i < schema.attributes.size(); ++i) {
     const AttributeRule& rule = schema.attributes[i];
@@ -35,9 +41,10 @@ void run_own_rule(Call& call) {
   if (!schema.raw.infer && !schema.infer_by_steps) return;
   Layout* outputs[OPRACK_MAX_OPERANDS] = {};
   for (size_t i = 0; i < call.outputs.size(); ++i) outputs[i] = &call.outputs[i].value();
-  const ArgumentView arguments(call);
-  if (schema.infer_by_steps) return schema.infer_by_steps(*arguments.get(), outputs);
-  sdk::checked(schema.raw.infer, arguments.get(), +outputs);
+  // This is on the heap because the steps of a graph are bound recursively.
+  const auto arguments = std::make_unique<ArgumentView>(call);
+  if (schema.infer_by_steps) return schema.infer_by_steps(*arguments->get(), outputs);
+  sdk::checked(schema.raw.infer, arguments->get(), +outputs);
 }
 
 Layout final_output(const char* name, const Layout& inferred, const std::optional<Layout>& given) {

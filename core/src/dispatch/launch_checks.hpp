@@ -16,6 +16,10 @@ class LaunchChecks {
   void check_pointers(const void* const* inputs, void* const* outputs) const {
     if (!are_plainly_right(inputs, outputs)) check_closely(inputs, outputs);
   }
+  bool allows_in_place(int64_t output, int64_t input) const {
+    const auto found = std::ranges::find(inputs_, input, &Operand::index);
+    return found != inputs_.end() && (found->may_be_outputs >> output & 1) != 0;
+  }
   void check_scalars(const oprack_scalar* scalars) const;
   // The launch-time scalars that the operation or their defaults give. Throws if one has no value.
   const oprack_scalar* planned_scalars() const {

@@ -39,7 +39,7 @@ void plan_nested(Device& device, const oprack_nested_request* given, oprack_plan
     read_layouts(call.outputs, request.outputs, request.output_count);
     call.set_attributes(request.attributes, request.attribute_count);
   });
-  const Nesting nesting(call);
+  const Nesting nesting(call, "nested");
   auto plan = make_plan(*registry, device, call, {.workspace_limit = request.workspace_limit});
   PlanningTally::add(plan.get(), plan->held_bytes());
   planned.workspace_bytes = plan->workspace_bytes();

@@ -23,11 +23,15 @@ std::string arguments_text(const Call& call) {
 
 }  // namespace
 
-Nesting::Nesting(const Call& call) : Nesting(call.schema->name, arguments_text(call)) {}
+Nesting::Nesting(const Call& call, const char* purpose)
+    : Nesting(call.schema->name, purpose + arguments_text(call), 1) {}
 
-Nesting::Nesting(std::string_view op, std::string arguments)
-    : outer_(innermost_), op_(op), arguments_(std::move(arguments)) {
-  constexpr size_t depth_limit = 16;
+Nesting::Nesting(std::string_view op, std::string arguments, int levels)
+    : outer_(innermost_),
+      op_(op),
+      arguments_(std::move(arguments)),
+      depth_(levels + (outer_ ? outer_->depth_ : 0)) {
+  constexpr int depth_limit = 16;
   std::vector<std::string_view> chain{op_};
   for (const Nesting* outer = outer_; outer; outer = outer->outer_) {
     chain.insert(chain.begin(), outer->op_);
@@ -35,8 +39,9 @@ Nesting::Nesting(std::string_view op, std::string arguments)
       sdk::fail(OPRACK_PACK_ERROR, "the operators form a cycle: ", sdk::join(chain, " needs "));
     }
   }
-  if (chain.size() > depth_limit) {
-    sdk::fail(OPRACK_PACK_ERROR, "operators call each other more than ", depth_limit, " deep");
+  if (depth_ > depth_limit) {
+    sdk::fail(OPRACK_PACK_ERROR, "operators call each other more than ", depth_limit,
+              " deep, where a graph file counts as 3");
   }
   innermost_ = this;
 }

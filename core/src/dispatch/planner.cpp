@@ -48,10 +48,6 @@ bool is_named(std::string_view name, std::string_view wanted) {
   return true;
 }
 
-std::string composite_name(const OperatorEntry& op) {
-  return sdk::concat(op.library->pack, ".", composite_kernel);
-}
-
 class Search {
  public:
   Search(const OperatorEntry& op, Device& device, const Binding& binding,
@@ -82,7 +78,8 @@ class Search {
   // Also tries the operator's composite. `given` is the call before it was bound.
   std::unique_ptr<Plan> run_or_compose(const Registry& registry, const Call& given) {
     if (auto plan = run()) return plan;
-    if (!binding_.schema().is_composite() || !is_named(composite_name(op_), preference_.kernel)) {
+    if (!binding_.schema().is_composite() ||
+        !is_named(composite_kernel_of(binding_.schema()), preference_.kernel)) {
       return nullptr;
     }
     try {
@@ -92,7 +89,7 @@ class Search {
       std::string_view cause = error.what();
       const std::string prefix = binding_.schema().name + ": ";
       if (cause.starts_with(prefix)) cause.remove_prefix(prefix.size());
-      note_refusal(composite_name(op_), std::string(cause));
+      note_refusal(composite_kernel_of(binding_.schema()), std::string(cause));
       return nullptr;
     }
   }
@@ -248,7 +245,7 @@ void check_forced_kernel(const OperatorEntry& op, const Schema& schema, const De
   for (const KernelEntry& entry : op.kernels) {
     if (entry.library->device == device.info().kind) names.push_back(entry.full_name());
   }
-  if (schema.is_composite()) names.push_back(composite_name(op));
+  if (schema.is_composite()) names.push_back(composite_kernel_of(schema));
   if (std::ranges::any_of(names, [&](const auto& name) { return is_named(name, wanted); })) return;
   sdk::fail(OPRACK_NOT_FOUND, "there is no kernel '", wanted, "' for ", device.name(),
             " (there are ", names.empty() ? "none" : sdk::join(names), ")");

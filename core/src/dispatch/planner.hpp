@@ -18,8 +18,10 @@ struct Preference {
 std::unique_ptr<Plan> make_plan(const Registry& registry, Device& device, const Call& call,
                                 const Preference& preference);
 
-// The name that forces an operator to run as its steps.
-inline constexpr std::string_view composite_kernel = "composite";
+// The kernel name under which an operator runs as its steps.
+inline std::string composite_kernel_of(const Schema& schema) {
+  return sdk::concat(pack_of(schema.name), ".composite");
+}
 
 // Plans with a kernel and never as a composite. Returns null if no kernel takes the call.
 std::unique_ptr<Plan> find_kernel(const Registry& registry, Device& device, const Binding& binding);

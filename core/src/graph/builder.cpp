@@ -29,12 +29,6 @@ Settings settings_of(const Call& call) {
   return settings;
 }
 
-std::string list_text(std::span<const int64_t> items) {
-  std::string text;
-  for (const int64_t item : items) text += sdk::concat(text.empty() ? "" : ",", item);
-  return "[" + text + "]";
-}
-
 Setting BuiltStep::setting(std::string_view name) const {
   const auto given = std::ranges::find(settings, name, &Setting::name);
   if (given != settings.end()) return *given;
@@ -199,6 +193,7 @@ Graph Builder::finish(const std::vector<NamedValue>& inputs, size_t kept_inputs,
   }
 
   Graph graph(context, registry);
+  graph.is_derived = true;
   for (int value = 0, count = 0; value < value_count(); ++value) {
     const auto port = ports.find(value);
     if (port == ports.end() && !is_read[value]) continue;

@@ -88,7 +88,4 @@ class Builder {
   std::map<int, int> replacements_;
 };
 
-// Such as "[2,3]".
-std::string list_text(std::span<const int64_t> items);
-
 }  // namespace oprack::core::graph

@@ -86,12 +86,26 @@ class CompositePlan {
     }
   }
 
-  // An output may be an input wherever the schedule has finished reading that input.
+  // An output may be an input that has been read to the end, or that a pointwise program reads as
+  // it writes the output.
+  bool may_share(const Storage& output, const Storage& input) const {
+    const Sharing sharing = schedule_->sharing(output, input);
+    if (sharing != Sharing::in_place) return sharing == Sharing::freely;
+    const Node& node = schedule_->dataflow.nodes[output.maker];
+    if (!node.plan) return true;
+    const auto index_in = [&](const std::vector<Place>& places, const Storage& storage) {
+      const auto index = &storage - schedule_->dataflow.storages.data();
+      return std::ranges::find(places, index, &Place::storage) - places.begin();
+    };
+    return node.call.omitted_outputs == 0 &&
+           node.plan->checks().allows_in_place(index_in(node.writes, output),
+                                               index_in(node.reads, input));
+  }
+
   void describe_kernel(const Schema& schema) {
     for (size_t out = 0; out < output_indices_.size(); ++out) {
       for (size_t in = 0; in < input_indices_.size(); ++in) {
-        if (schedule_->sharing(*schedule_->outputs[out], *schedule_->inputs[in]) == Sharing::never)
-          continue;
+        if (!may_share(*schedule_->outputs[out], *schedule_->inputs[in])) continue;
         in_place_ += sdk::concat(schema.outputs[output_indices_[out]].raw.name, "=",
                                  schema.inputs[input_indices_[in]].raw.name, " ");
       }
@@ -153,8 +167,8 @@ KernelPlan plan_composite(const Registry& registry, Device& device, const Call& 
                           const Binding& binding) {
   Call call = given;
   call.outputs = binding.call.outputs;
-  const Nesting nesting(call);
-  std::string name = sdk::concat(pack_of(call.schema->name), ".", composite_kernel);
+  const Nesting nesting(call, "expanded");
+  std::string name = composite_kernel_of(*call.schema);
   auto plan = std::make_unique<CompositePlan>(registry, device, call);
   const Schedule& schedule = plan->schedule();
   const oprack_kernel& kernel = plan->kernel();

@@ -88,7 +88,7 @@ class Backpropagation {
 
   void differentiate_composite(const BuiltStep& step, size_t first) {
     if (!step.call.schema->is_composite()) sdk::unsupported("it has no gradient");
-    const Nesting nesting(step.call);
+    const Nesting nesting(step.call, "differentiated");
     const int first_value = builder_.value_count();
     std::vector<int> results;
     try {
@@ -128,7 +128,7 @@ std::vector<NamedValue> add_inputs(Builder& builder, const SortedGraph& graph,
   return inputs;
 }
 
-// Reads each parameter as the first attribute that takes it.
+// Turns each parameter into text, through an attribute that takes it.
 Settings fixed_parameters(const SortedGraph& graph, std::span<const oprack_named_value> given) {
   std::vector<const oprack_value*> values(graph.parameters.size());
   for (const oprack_named_value& each : given) {
@@ -196,7 +196,7 @@ Graph gradient_of(const Graph& graph, const oprack_gradient_request& request) {
   }
   for (const char* name : required_list(request.saved, request.saved_count, "saved")) {
     const int value = value_of(name);
-    sources.push_back({name, value});
+    if (!sdk::contains(input_values, value)) sources.push_back({name, value});
     walk.note_saved(value);
   }
   const size_t last = walk.mark_active(0);

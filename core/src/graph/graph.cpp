@@ -101,7 +101,7 @@ void Graph::add_step(const oprack_graph_step& given, const std::string& line) {
   const int number = static_cast<int>(steps.size()) + 1;
   const std::string place = sdk::concat(line, line.empty() ? "" : ", ", "step ", number);
   const Schema* schema = at_place(place, [&] {
-    check_room(steps.size(), most_steps, "steps");
+    if (!is_derived) check_room(steps.size(), most_steps, "steps");
     return &step_schema(context, *registry, required(given.op, "op"));
   });
 
@@ -119,7 +119,7 @@ void Graph::add_step(const oprack_graph_step& given, const std::string& line) {
 }
 
 void Graph::add_constant(const char* name, Constant constant) {
-  check_room(constants.size(), most_constants, "constants");
+  if (!is_derived) check_room(constants.size(), most_constants, "constants");
   if (&constant.tensor.device->context() != &context) {
     sdk::invalid_argument("the constant ", sdk::or_empty(name), " belongs to another runtime");
   }

@@ -102,6 +102,7 @@ struct Graph {
   std::map<std::string, Port> outputs;
   std::map<std::string, std::string> axes;  // by input or output, for a graph that is an operator
   Options options;
+  bool is_derived = false;  // the core made it, so the limits on what users write do not apply
 };
 
 // Finds an operator or a view.

@@ -109,6 +109,7 @@ class GraphOperator {
   }
 
   void infer(const oprack_arguments& arguments, Layout* const* outputs) const {
+    const Nesting nesting(*schema_, "inferred");
     Builder builder(context_, context_.registry());
     std::vector<int> inputs;
     for (const Layout* input : std::span(arguments.inputs, arguments.input_count)) {
@@ -147,7 +148,7 @@ const Schema& GraphOperators::schema(const Schema& stub, const LibraryManifest& 
   }
   lock.unlock();  // the graph's steps may be graph operators too
   auto made = naming(stub, [&] {
-    const Nesting nesting(stub);
+    const Nesting nesting(stub, "read");
     const auto source = stub.extension<oprack_graph_source>(OPRACK_GRAPH_EXTENSION);
     const std::string path = library.file.parent_path() / sdk::or_empty(source.path);
     return std::make_shared<const GraphOperator>(read_graph_text(context_, source.text, path),

@@ -15,7 +15,7 @@ namespace {
 
 // Every device's pointwise engine accepts a program within these limits, at any rank.
 constexpr size_t most_operands = OPRACK_MAX_OPERANDS;
-constexpr int most_scalars = 32;
+constexpr int most_scalars = OPRACK_MAX_ATTRIBUTES;
 constexpr size_t most_subkernels = 64;
 // How many earlier groups of its loop shape a group tries to join.
 constexpr size_t most_neighbours = 8;

@@ -62,6 +62,7 @@ bool KernelChoice::find_program(Node& node) const {
 }
 
 bool KernelChoice::find_kernel(Node& node) const {
+  if (node.binding->is_empty()) return false;
   if (find_program(node)) return true;
   node.plan = core::find_kernel(*flow_.registry, flow_.device, *node.binding);
   return node.plan != nullptr;

@@ -144,12 +144,22 @@ class Binder {
       bind_view(scope, node);
       return nullptr;
     }
-    &step.schema() == &copy_schema() ? bind_copy(node) : bind_operator(node);
+    if (&step.schema() == &copy_schema()) {
+      bind_copy(node);
+    } else {
+      bind_operator(node);
+    }
     if (step.is_needed && node.binding && step.schema().is_composite() &&
         !node.binding->is_empty() && !choice_.find_kernel(node)) {
-      nesting.emplace(node.call);
+      nesting.emplace(node.call, "expanded");
       if (const Flow* steps = try_expanding(scope, node)) return steps;
       nesting.reset();
+    }
+    // A kernel that was written before an output became optional still needs that output.
+    if (node.call.omitted_outputs != 0 && !node.program && !node.plan &&
+        !choice_.find_kernel(node)) {
+      node.call.omitted_outputs = 0;
+      bind_operator(node);
     }
     for (size_t output = 0; output < step.writes.size(); ++output) {
       const int value = step.writes[output];
@@ -204,7 +214,7 @@ class Binder {
       inner.output_indices[results.back().second] = outer.output_indices[value];
     }
     node.is_idle = true;
-    node.kernel = sdk::concat(pack_of(node.step->schema().name), ".", composite_kernel);
+    node.kernel = composite_kernel_of(node.step->schema());
     node.reason = "it runs as the steps that follow it";
     node.step->explaining(
         [&] { node.program_checks = std::make_unique<LaunchChecks>(*node.binding, nullptr); });
@@ -266,6 +276,7 @@ class Binder {
       check_attribute_text(schema.attributes[schema.attribute_index(name)].raw, value.view(),
                            node.binding->output(0).dtype);
     }
+    node.results.clear();
     for (size_t i = 0; i < schema.outputs.size(); ++i)
       node.results.push_back(node.binding->output(i));
   }

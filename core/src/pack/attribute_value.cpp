@@ -168,11 +168,8 @@ std::string AttributeValue::text(const oprack_attribute& attribute) const {
     }
     case OPRACK_KIND_STRING:
       return text_;
-    case OPRACK_KIND_INTEGER_LIST: {
-      std::vector<std::string> numbers(items_.size());
-      std::ranges::transform(items_, numbers.begin(), [](int64_t n) { return std::to_string(n); });
-      return "[" + sdk::join(numbers, ",") + "]";
-    }
+    case OPRACK_KIND_INTEGER_LIST:
+      return list_text(items_);
     case OPRACK_KIND_DTYPE: {
       const oprack_dtype dtype = plain_.dtype;
       if (const char* name = dtype_name(dtype)) return name;
@@ -254,6 +251,12 @@ std::string exact_text(const oprack_scalar& number) {
   if (number.imag == 0) return shortest(number.real);
   return sdk::concat(shortest(number.real), std::signbit(number.imag) ? "" : "+",
                      shortest(number.imag), "j");
+}
+
+std::string list_text(std::span<const int64_t> items) {
+  std::string text;
+  for (const int64_t item : items) text += sdk::concat(text.empty() ? "" : ",", item);
+  return "[" + text + "]";
 }
 
 std::optional<oprack_dtype> find_dtype(std::string_view name) {

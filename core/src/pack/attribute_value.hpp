@@ -39,6 +39,8 @@ bool is_whole(const oprack_scalar& scalar);
 // The first function rounds, for messages. The second gives text that reads back exactly.
 std::string scalar_text(const oprack_scalar& scalar);
 std::string exact_text(const oprack_scalar& number);
+// Such as "[2,3]".
+std::string list_text(std::span<const int64_t> items);
 
 constexpr bool is_whole_dtype(oprack_dtype dtype) {
   return sdk::is_integer_dtype(dtype) || dtype == OPRACK_BOOL;

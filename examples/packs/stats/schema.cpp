@@ -15,13 +15,15 @@ void check_length(const Arguments& arguments, Outputs /*outputs*/) {
 OPRACK_OPERATOR(top_k, schema) {
   schema.summary("The k largest or smallest values of each row, in order")
       .details("NaN counts as the largest. Of equal values, the first comes first.")
+      .version(2)
       .input({.name = "x", .help = "the rows", .dtypes = "f32 f64", .axes = "n"})
       .output({.name = "values", .help = "the values", .axes = "$k"})
       .output({.name = "indices",
                .help = "their places in the row",
                .dtype = "i64",
                .axes = "$k",
-               .optional = true})
+               .optional = true,
+               .since_version = 2})
       .attribute({.name = "k", .help = "how many to keep", .kind = OPRACK_KIND_INTEGER})
       .attribute({.name = "order",
                   .help = "which end to keep",

@@ -54,7 +54,7 @@ class TopK {
 };
 
 using AnyTopK = ByElementType<TopK, float, double>;
-OPRACK_KERNEL(AnyTopK, .op = "stats.top_k");
+OPRACK_KERNEL(AnyTopK, .op = "stats.top_k", .schema_version = 2);
 
 }  // namespace
 }  // namespace stats

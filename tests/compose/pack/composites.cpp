@@ -26,6 +26,18 @@ UNARY(picky) {
 UNARY(rounded) { call.set_output(step("math.round", {call.input("x")})); }
 OPRACK_DERIVATIVE(rounded, call) { call.set_gradient("x", call.gradient()); }
 
+// Their kernels are in kernels.cpp. That of `pair` was written when both outputs were required.
+OPRACK_OPERATOR(nesting, schema) { schema.input({"x", "", "f32"}).output(); }
+OPRACK_OPERATOR(pair, schema) {
+  schema.version(2)
+      .input({"x", "", "f32"})
+      .output({"a"})
+      .output({.name = "b", .optional = true, .since_version = 2});
+}
+
+OPRACK_OPERATOR(square, schema) { schema.input({"a", "", "f32", "n,n"}).output({.axes = "n,n"}); }
+OPRACK_COMPOSITE(square, call) { call.set_output(matmul(call.input("a"), call.input("a"))); }
+
 OPRACK_OPERATOR(opaque, schema) { schema.input({"x", "", "f32 f64"}).output(); }
 
 // Sums the rows by halves, through itself.

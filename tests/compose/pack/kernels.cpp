@@ -1,10 +1,12 @@
-// A kernel for an operator that is also a composite. Its result shows which of the two ran.
+// The kernels that meet composites and optional outputs.
+#include "oprack/sdk/nested.hpp"
 #include "oprack/sdk/operands.hpp"
 
 namespace {
 
 using namespace oprack::sdk;
 
+// Its operator is also a composite. Its result shows which of the two ran.
 class Tuned {
  public:
   explicit Tuned(const Request& request) : out_(request, "out") {
@@ -21,6 +23,26 @@ class Tuned {
   Out<float> out_;
 };
 
+struct Nesting {
+  explicit Nesting(const Request& request)
+      : inner(request, "made.tuned", {&request.input(0)}, {&request.output()}) {}
+  void launch(const Launch& launch) const {
+    inner.launch(launch, {launch.input(0)}, {launch.output()});
+  }
+
+  NestedPlan inner;
+};
+
+// For one element.
+struct Pair {
+  explicit Pair(const Request& /*request*/) {}
+  static void launch(const Launch& launch) {
+    *launch.output<float>(0) = *launch.output<float>(1) = 5;
+  }
+};
+
 OPRACK_KERNEL(Tuned, .op = "made.tuned");
+OPRACK_KERNEL(Nesting, .op = "made.nesting");
+OPRACK_KERNEL(Pair, .op = "made.pair");
 
 }  // namespace

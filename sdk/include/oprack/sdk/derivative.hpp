@@ -10,9 +10,10 @@
 
 #include "oprack/abi/derivative.h"
 #include "oprack/sdk/compose/call.hpp"
+#include "oprack/sdk/compose/public_name.hpp"
 #include "oprack/sdk/registration.hpp"
 
-namespace oprack::sdk::compose {
+namespace oprack::sdk::detail::compose {
 
 class Derivative : public Call {
  public:
@@ -52,7 +53,7 @@ inline constexpr oprack_derivative derivative_table{
     }};
 
 }  // namespace detail
-}  // namespace oprack::sdk::compose
+}  // namespace oprack::sdk::detail::compose
 
 // Gives the pack's operator `name` a rule that is a function of `const Derivative&`.
 #define OPRACK_DERIVATIVE_AS(name, function)       \

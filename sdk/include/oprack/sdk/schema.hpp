@@ -1,6 +1,7 @@
 // Defines an operator's schema. oprack/abi/schema.h explains each field.
 #pragma once
 
+#include <cstring>
 #include <deque>
 #include <vector>
 
@@ -35,7 +36,8 @@ struct Output {
   const char* help = "";
   const char* dtype = "common";
   const char* axes = "";
-  bool optional = false;  // a caller may omit it, so every kernel must test `has_output`
+  bool optional = false;       // a caller may omit it, so every kernel must test `has_output`
+  uint32_t since_version = 1;  // the schema version that made it optional
 };
 
 struct Attribute {
@@ -55,7 +57,8 @@ using Outputs = std::span<Layout* const>;
 // Borrows every string, so pass literals.
 class Schema {
  public:
-  Schema(const char* name, void (*define)(Schema&), const void* (*find_extension)(const char*)) {
+  Schema(const char* name, void (*define)(Schema&),
+         const void* (*find_extension)(const char*) = nullptr) {
     raw_.struct_size = sizeof raw_;
     raw_.version = 1;
     raw_.name = name;
@@ -92,7 +95,7 @@ class Schema {
   Schema& output(const Output& out = {}) {
     outputs_.push_back(&operand_storage_.emplace_back(
         oprack_operand{sizeof(oprack_operand), flag(out.optional, OPRACK_ARGUMENT_OPTIONAL),
-                       out.name, out.help, out.dtype, out.axes, nullptr, 0, 1}));
+                       out.name, out.help, out.dtype, out.axes, nullptr, 0, out.since_version}));
     return *this;
   }
 
@@ -143,7 +146,7 @@ class Schema {
   const void* extension(const char* name) const {
     for (const auto* attached :
          std::span(+__start_oprack_attachments, +__stop_oprack_attachments)) {
-      if (attached->schema() == &raw_ && std::string_view(attached->name) == name) {
+      if (std::strcmp(attached->name, name) == 0 && attached->schema() == &raw_) {
         return attached->table;
       }
     }

@@ -8,7 +8,7 @@
 #include "oprack/abi/builder.h"
 #include "oprack/sdk/layout.hpp"
 
-namespace oprack::sdk::compose {
+namespace oprack::sdk::detail::compose {
 
 using Shape = std::vector<int64_t>;
 
@@ -22,7 +22,9 @@ class Array {
   Array(const oprack_builder* builder, int32_t value, int32_t conjugate = OPRACK_NO_VALUE)
       : builder_(builder), value_(value), conjugate_(conjugate) {}
 
-  explicit operator bool() const { return value_ != OPRACK_NO_VALUE; }
+  explicit operator bool() const& { return value_ != OPRACK_NO_VALUE; }
+  // `if (x > 0)` would always hold, because the values are not known yet. Use select().
+  explicit operator bool() const&& = delete;
   const oprack_builder* builder() const { return builder_; }
   int32_t value() const { return value_; }
   // The array whose conjugate this is, if conj() made it, and otherwise an empty array. A product
@@ -197,4 +199,4 @@ inline Array constant(const Array& beside, double number) {
   return constant(beside, {number, 0, 0}, beside.dtype());
 }
 
-}  // namespace oprack::sdk::compose
+}  // namespace oprack::sdk::detail::compose

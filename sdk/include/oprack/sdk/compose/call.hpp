@@ -4,7 +4,7 @@
 #include "oprack/sdk/arguments.hpp"
 #include "oprack/sdk/compose/functions.hpp"
 
-namespace oprack::sdk::compose {
+namespace oprack::sdk::detail::compose {
 
 // The attributes are read as a kernel reads them, but an input is an array.
 class Call : public Arguments {
@@ -55,4 +55,4 @@ class Call : public Arguments {
   const int32_t* inputs_;
 };
 
-}  // namespace oprack::sdk::compose
+}  // namespace oprack::sdk::detail::compose

@@ -4,7 +4,7 @@
 
 #include "oprack/sdk/compose/views.hpp"
 
-namespace oprack::sdk::compose {
+namespace oprack::sdk::detail::compose {
 
 #define OPRACK_DETAIL_UNARY(function, op) \
   inline Array function(const Array& x) { return step(op, {x}); }
@@ -49,7 +49,7 @@ inline Array real(const Array& x) { return x.is_complex() ? step("elementwise.re
 
 inline Array conj(const Array& x) {
   if (!x.is_complex()) return x;
-  if (x.conjugate_of()) return x.conjugate_of();
+  if (const Array original = x.conjugate_of()) return original;
   return {x.builder(), step("elementwise.conj", {x}).value(), x.value()};
 }
 
@@ -75,7 +75,13 @@ inline Array operator*(const Array& x, const LaunchNumber& factor) { return fact
 // An array that holds one number throughout. It fuses with other steps of the same shape.
 inline Array full(const Array& beside, const LaunchNumber& number, oprack_dtype dtype,
                   std::span<const int64_t> shape) {
-  return number * broadcast_to(constant(beside, {1, 0, 1}, dtype), {shape.begin(), shape.end()});
+  const Array product =
+      number * broadcast_to(constant(beside, {1, 0, 1}, dtype), {shape.begin(), shape.end()});
+  if (!product.is_complex()) return product;
+  // A real number leaves an imaginary part of -0 if it is negative, which is on the wrong side of a
+  // branch cut, and of NaN if it is infinite.
+  const Array im = imag(product);
+  return from_parts(real(product), select(abs(im) > 0, im, 0));
 }
 
 // The numbers first, first + 1, ... in i32, along an axis that `trailing` axes of extent 1 follow.
@@ -113,9 +119,10 @@ inline Array adjoint(const Array& x) { return conj(matrix_transpose(x)); }
 // `settings` go to blas.gemm.
 [[gnu::noinline]] inline Array matmul(const Array& a, const Array& b, Settings settings = {}) {
   const auto operand = [&](const Array& x, const char* trans) {
-    if (!x.conjugate_of()) return x;
+    const Array original = x.conjugate_of();
+    if (!original) return x;
     settings.emplace_back(trans, "C");
-    return matrix_transpose(x.conjugate_of());
+    return matrix_transpose(original);
   };
   const std::vector<Array> operands{operand(a, "trans_a"), operand(b, "trans_b")};
   return step("blas.gemm", operands, settings);
@@ -124,4 +131,4 @@ inline Array adjoint(const Array& x) { return conj(matrix_transpose(x)); }
 // The x of a x = b.
 inline Array solve(const Array& a, const Array& b) { return step("blas.solve", {a, b}); }
 
-}  // namespace oprack::sdk::compose
+}  // namespace oprack::sdk::detail::compose

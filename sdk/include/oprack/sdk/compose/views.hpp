@@ -7,7 +7,7 @@
 
 #include "oprack/sdk/compose/array.hpp"
 
-namespace oprack::sdk::compose {
+namespace oprack::sdk::detail::compose {
 namespace detail {
 
 [[gnu::noinline]] inline Array view(const char* op, const Array& x, const Settings& settings) {
@@ -75,4 +75,4 @@ inline Array diagonal(const Array& x) {
   return detail::view("view.diagonal", x, {{"axis1", -2}, {"axis2", -1}});
 }
 
-}  // namespace oprack::sdk::compose
+}  // namespace oprack::sdk::detail::compose

@@ -162,9 +162,9 @@ inline const char* output_rule(const Subkernels& subkernels) {
 template <class Function, const FormulaOptions& options>
 void record_formula(const compose::Composite& call) {
   using This = Formula<Function, options>;
-  compose_formula(
-      call, options,
-      compose::recordings_of<Function, This::computed, This::input_count, This::scalar_count>);
+  compose_formula(call, options,
+                  compose::recordings_of<Function, This::computed, This::input_count,
+                                         This::scalar_count, options.ignores_sign>);
 }
 
 template <class Function, const FormulaOptions& options>

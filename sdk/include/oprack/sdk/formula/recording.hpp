@@ -1,19 +1,17 @@
 // Turns a formula into steps of elementwise operators, by running it on symbols.
 //
 // select() stands for a branch, but its steps compute both sides. In a gradient, a NaN slope on the
-// side that is not taken would survive being multiplied by 0. So steps that will be differentiated
-// read their operands through a second select on the same mask, whose gradient discards that side.
+// side that is not taken would survive being multiplied by 0. So a step that will be differentiated
+// reads its operands through a guard: a select on the lanes in which its result is used, whose
+// gradient discards the other lanes. The masks themselves come from unguarded steps.
 #pragma once
 
-#include <optional>
-
-#include "oprack/sdk/composite.hpp"
+#include "oprack/sdk/compose/composite_call.hpp"
 #include "oprack/sdk/formula/dtype_set.hpp"
 #include "oprack/sdk/formula/function.hpp"
-#include "oprack/sdk/text.hpp"
 
 namespace oprack::sdk {
-namespace compose {
+namespace detail::compose {
 
 // A function at one dtype.
 struct Recording {
@@ -22,7 +20,7 @@ struct Recording {
 };
 using Recordings = ByDtype<Recording>;
 
-}  // namespace compose
+}  // namespace detail::compose
 
 namespace detail {
 
@@ -47,11 +45,14 @@ int run_on_symbols(Tape& tape, Indices<argument...> /*places*/) {
   }
 }
 
-template <class Function, DtypeSet dtypes, int argument_count>
+template <class Function, DtypeSet dtypes, int argument_count, bool ignores_sign>
 struct RecordingMaker {
   template <class S>
   constexpr compose::Recording operator()(S /*element*/) const {
-    if constexpr (includes(dtypes, dtype_of<S>)) {
+    if constexpr (includes(dtypes, dtype_of<S>) && ignores_sign && is_signed_integer<S>) {
+      using Unsigned = RecordingMaker<Function, ~DtypeSet{}, argument_count, false>;
+      return Unsigned()(unsigned_t<S>{});
+    } else if constexpr (includes(dtypes, dtype_of<S>)) {
       return {is_bool<S> ? OPRACK_U8 : dtype_of<compute_t<S>>, [](Tape& tape) {
                 return run_on_symbols<Function, S>(tape, typename CountTo<argument_count>::type());
               }};
@@ -60,96 +61,122 @@ struct RecordingMaker {
   }
 };
 
-// Emits the nodes that a result depends on.
+// Emits a tape's nodes as steps. The core drops those that the result does not need.
 class Replay {
  public:
-  Replay(const Tape& tape, int result, const std::vector<compose::Array>& arguments, bool guards)
-      : nodes_(tape.nodes), arrays_(nodes_.size()), branches_(nodes_.size()) {
-    for (size_t i = 0; i < arguments.size(); ++i) arrays_[i] = cast(arguments[i], nodes_[i].dtype);
-    branches_[result].emplace();
-    for (int node = result; node >= 0; --node) note_uses(node, guards);
-    // A guard may need a mask that was recorded after the guarded node, which then waits for it.
-    while (!arrays_[result]) {
-      for (int node = 0; node <= result; ++node) {
-        if (branches_[node] && !arrays_[node] && is_ready(node)) emit(node);
-      }
+  Replay(const Tape& tape, const std::vector<compose::Array>& arguments) : nodes_(tape.nodes) {
+    for (const Tape::Node& node : nodes_) {
+      const size_t index = plain_.size();
+      plain_.push_back(index < arguments.size() ? cast(arguments[index], node.dtype)
+                       : node.op.empty() ? constant(plain_.front(), node.constant, node.dtype)
+                                         : emit(node, inputs_of(node, plain_)));
     }
-    result_ = arrays_[result];
   }
 
-  compose::Array result() const { return result_; }
+  compose::Array result(int last, bool is_guarded) {
+    if (!is_guarded) return plain_[last];
+    const std::vector<int> used = lanes_used(last);
+    std::vector<compose::Array> guarded = plain_;
+    for (int index = 0; index <= last; ++index) {
+      const Tape::Node& node = nodes_[index];
+      if (used[index] == nowhere || node.op.empty()) continue;
+      std::vector<compose::Array> inputs = inputs_of(node, guarded);
+      bool differs = false;
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const int input = node.inputs[i];
+        if (carries_gradient(input) && used[index] != everywhere &&
+            (used[input] != used[index] || nodes_[input].op.empty())) {
+          inputs[i] = select(lanes_[used[index]].mask, inputs[i], 1);
+        }
+        differs |= inputs[i].value() != plain_[input].value();
+      }
+      if (differs) guarded[index] = emit(node, inputs);
+    }
+    return guarded[last];
+  }
 
  private:
-  // One side of a select.
-  struct Branch {
-    int mask;
-    bool side;
-    bool operator==(const Branch&) const = default;
+  // A set of lanes. If it is one side of a select, the other fields say which.
+  struct Lanes {
+    compose::Array mask;
+    int outer = -1;
+    int condition = -1;
+    bool side = false;
   };
-  using Branches = std::vector<Branch>;
+  static constexpr int nowhere = -1;
+  static constexpr int everywhere = 0;
 
-  void note_uses(int node, bool guards) {
-    const std::optional<Branches>& own = branches_[node];
-    if (!own) return;
-    const std::vector<int>& inputs = nodes_[node].inputs;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      Branches use = *own;
-      if (guards && i > 0 && nodes_[node].op == "elementwise.select") {
-        use.push_back({inputs[0], i == 1});
-      }
-      std::optional<Branches>& common = branches_[inputs[i]];
-      if (!common) common = use;
-      std::erase_if(*common, [&](const Branch& branch) { return !contains(use, branch); });
-    }
-  }
-
-  bool is_ready(int node) const {
-    const auto exists = [&](int other) { return static_cast<bool>(arrays_[other]); };
-    return std::ranges::all_of(nodes_[node].inputs, exists) &&
-           std::ranges::all_of(branches_[node].value(), exists, &Branch::mask);
-  }
-
-  compose::Array guarded(int input, int user) const {
-    compose::Array array = arrays_[input];
-    if (!nodes_[input].varies || !compose::is_inexact(nodes_[input].dtype) ||
-        !compose::is_inexact(nodes_[user].dtype)) {
-      return array;
-    }
-    for (const Branch& branch : branches_[user].value()) {
-      if (contains(branches_[input].value(), branch)) continue;
-      const compose::Array mask = arrays_[branch.mask];
-      array = branch.side ? select(mask, array, 1) : select(mask, 1, array);
-    }
-    return array;
-  }
-
-  void emit(int index) {
-    const Tape::Node& node = nodes_[index];
-    if (node.op.empty()) {
-      arrays_[index] = constant(arrays_.front(), node.constant, node.dtype);
-      return;
-    }
+  static std::vector<compose::Array> inputs_of(const Tape::Node& node,
+                                               const std::vector<compose::Array>& arrays) {
     std::vector<compose::Array> inputs;
     inputs.reserve(node.inputs.size());
-    for (const int input : node.inputs) inputs.push_back(guarded(input, index));
-    arrays_[index] = step(std::string(node.op).c_str(), inputs);
+    for (const int input : node.inputs) inputs.push_back(arrays[input]);
+    return inputs;
+  }
+
+  static compose::Array emit(const Tape::Node& node, const std::vector<compose::Array>& inputs) {
+    return step(std::string(node.op).c_str(), inputs);
+  }
+
+  bool carries_gradient(int node) const {
+    return nodes_[node].varies && compose::is_inexact(nodes_[node].dtype);
+  }
+
+  // By node: the lanes in which its value reaches the result, as a position in `lanes_`.
+  std::vector<int> lanes_used(int last) {
+    std::vector<int> used(nodes_.size(), nowhere);
+    used[last] = everywhere;
+    for (int index = last; index >= 0; --index) {
+      const Tape::Node& node = nodes_[index];
+      for (size_t i = 0; used[index] != nowhere && i < node.inputs.size(); ++i) {
+        const int input = node.inputs[i];
+        if (!carries_gradient(input)) continue;
+        const bool is_branch = node.op == "elementwise.select";
+        used[input] = either(
+            used[input], is_branch ? side_of(used[index], node.inputs[0], i == 1) : used[index]);
+      }
+    }
+    return used;
+  }
+
+  int side_of(int outer, int condition, bool side) {
+    for (int known = 0; known < std::ssize(lanes_); ++known) {
+      const Lanes& lanes = lanes_[known];
+      if (lanes.outer == outer && lanes.condition == condition && lanes.side == side) return known;
+    }
+    const compose::Array own = side ? plain_[condition] : ~plain_[condition];
+    lanes_.push_back(
+        {outer == everywhere ? own : lanes_[outer].mask & own, outer, condition, side});
+    return static_cast<int>(lanes_.size()) - 1;
+  }
+
+  int either(int a, int b) {
+    if (a == nowhere || a == b) return b;
+    if (a == everywhere || b == everywhere) return everywhere;
+    const Lanes first = lanes_[a];
+    const Lanes second = lanes_[b];
+    if (first.condition >= 0 && first.condition == second.condition &&
+        first.outer == second.outer) {
+      return first.outer;
+    }
+    lanes_.push_back({first.mask | second.mask});
+    return static_cast<int>(lanes_.size()) - 1;
   }
 
   const std::vector<Tape::Node>& nodes_;
-  std::vector<compose::Array> arrays_;
-  // By node: the branches that hold all of its uses, or nothing if it has no use.
-  std::vector<std::optional<Branches>> branches_;
-  compose::Array result_;
+  std::vector<compose::Array> plain_;  // by node
+  std::vector<Lanes> lanes_{Lanes{}};
 };
 
 }  // namespace detail
 
-namespace compose {
+namespace detail::compose {
 
 // The recordings of a function from OPRACK_FUNCTION, by dtype.
-template <class Function, DtypeSet dtypes, int input_count, int scalar_count = 0>
+template <class Function, DtypeSet dtypes, int input_count, int scalar_count = 0,
+          bool ignores_sign = false>
 inline constexpr Recordings recordings_of{
-    sdk::detail::RecordingMaker<Function, dtypes, input_count + scalar_count>{}};
+    sdk::detail::RecordingMaker<Function, dtypes, input_count + scalar_count, ignores_sign>{}};
 
 // Applies a recorded function. The first `input_count` arguments are tensors, and the others hold
 // its scalars. The result is in the compute dtype.
@@ -159,8 +186,8 @@ inline constexpr Recordings recordings_of{
   if (!recording.run) unsupported("it has no code for ", arguments.front().dtype());
   sdk::detail::Tape tape(recording.dtype, input_count, static_cast<int>(arguments.size()));
   const int result = recording.run(tape);
-  return sdk::detail::Replay(tape, result, arguments, is_for_gradient).result();
+  return sdk::detail::Replay(tape, arguments).result(result, is_for_gradient);
 }
 
-}  // namespace compose
+}  // namespace detail::compose
 }  // namespace oprack::sdk
