@@ -70,6 +70,13 @@ class Computation(_native.Callable):
     def has_only_views(self) -> bool:
         return not self.constants and all(step.op.startswith("view.") for step in self.steps)
 
+    def base_of(self, name: str) -> str:
+        """The value of which this one is a view, or else itself."""
+        for step in reversed(self.steps):
+            if step.op.startswith("view.") and name in step.outputs:
+                name = step.inputs[0]
+        return name
+
     @cached_property
     def _sources(self) -> dict[str, set[str]]:
         """For each value that can have a gradient, the inputs that its gradient reaches."""

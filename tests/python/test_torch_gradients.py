@@ -127,6 +127,16 @@ def test_only_what_the_gradient_reads_is_saved(leaf):
         assert saved.data_ptr() == (result if want is None else want).data_ptr()
 
 
+@pytest.mark.parametrize(
+    "add", [elementwise.add, oprack.fuse(lambda x, y: x.reshape(4) + y.reshape(4))]
+)
+def test_two_leaves_do_not_share_a_gradient(add, leaf):
+    x, y = leaf(2, 2), leaf(2, 2)
+    for _ in range(2):
+        (add(x, y) * 3).sum().backward()
+    assert x.grad.tolist() == y.grad.tolist() == [[6, 6]] * 2
+
+
 def test_an_update_in_place_leaves_other_tangents_alone(leaf):
     x, tangent = leaf(3).detach(), leaf(3).detach()
     with forward_ad.dual_level():

@@ -70,7 +70,9 @@ def test_opcheck(name, device):
         checks.append("test_aot_dispatch_dynamic")
     overload, inputs, attributes = sample(name, plain_seed(name), device)
     if attributes.get("dtype") == torch.complex32:
-        attributes["dtype"] = torch.complex64  # opcheck sums the result, which PyTorch cannot in c32.
+        attributes["dtype"] = (
+            torch.complex64
+        )  # opcheck sums the result, which PyTorch cannot in c32.
     # opcheck counts NaN as a difference, and cannot copy a tensor whose elements overlap.
     inputs = [x if x is None else x.nan_to_num(1, 1, 1).contiguous() for x in inputs]
     for x in inputs:

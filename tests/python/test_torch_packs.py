@@ -48,7 +48,9 @@ def test_a_branch_that_a_formula_does_not_take_sends_no_nan(device):
     want = torch.tensor([0, 0, 0.25], device=device)
     for function in (ops.tricky.root, oprack.fuse(lambda x: ops.tricky.root(x))):
         torch.testing.assert_close(torch.autograd.grad(function(x).sum(), x)[0], want)
-    torch.testing.assert_close(torch.func.jvp(ops.tricky.root, (x,), (torch.ones_like(x),))[1], want)
+    torch.testing.assert_close(
+        torch.func.jvp(ops.tricky.root, (x,), (torch.ones_like(x),))[1], want
+    )
 
 
 def test_a_rule_replaces_a_formulas_own_gradient(device):

@@ -57,7 +57,7 @@ def function_for(schema: Schema) -> Any:
         if forward_ad._current_level >= 0:
             ctx.save_for_forward(*map(values.get, graph.inputs + graph.outputs))
 
-    @torch.compiler.disable
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
         by_name = dict(zip(ctx.plan.forward.outputs, gradients, strict=True))
         found = {}

@@ -10,7 +10,7 @@ from oprack._computation import Backward, Computation
 from oprack.torch._replay import backward_call, evaluate
 
 
-class FusedGraph(torch.autograd.Function):
+class FusedGraph(torch.autograd.Function):  # type: ignore[misc]
     """The kept results are outputs too, so that a higher order can pass gradients through them."""
 
     @staticmethod
@@ -25,7 +25,7 @@ class FusedGraph(torch.autograd.Function):
         return results
 
     @staticmethod
-    @torch.compiler.disable
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, *gradients: Tensor | None) -> Any:
         by_name = dict(zip(ctx.graph.outputs, gradients, strict=True))
         found = {}

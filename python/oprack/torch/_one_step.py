@@ -97,9 +97,8 @@ def opaque_backward(
 
     text = json.dumps([*encoded(call), given, wanted, graph.inputs[len(given) :]])
     waits = any(may_wait(step.op) for step in graph.steps)
-    return (torch.ops.oprack.waiting_backward if waits else torch.ops.oprack.backward)(
-        text, tensors, sizes
-    )
+    op = torch.ops.oprack.waiting_backward if waits else torch.ops.oprack.backward
+    return list(op(text, tensors, sizes))
 
 
 def decoded(text: str, sizes: Sequence[Any]) -> tuple[Call, Names, Names, Names]:

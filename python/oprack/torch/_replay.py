@@ -31,7 +31,7 @@ def sliced(
 
 VIEWS: dict[str, Callable[..., Tensor]] = {
     "view.slice": sliced,
-    "view.reshape": lambda x, shape: x.reshape(shape),
+    "view.reshape": lambda x, shape: x if x.shape == shape else x.reshape(shape),
     "view.broadcast": lambda x, shape: x.expand(shape),
     "view.transpose": lambda x, axes=None: x.permute(axes or tuple(reversed(range(x.dim())))),
     "view.diagonal": lambda x, offset=0, axis1=0, axis2=1: x.diagonal(offset, axis1, axis2),
@@ -57,7 +57,10 @@ def run_step(step: Step, inputs: list[Any], device: torch.device) -> Any:
         for each in op.schema.attributes
     ]
     placing = {} if inputs else {"device": device}
-    return oprack.torch.overload_of(op)(*inputs, *attributes, **placing)
+    # The registry imports this module, by way of the autograd kernel.
+    from oprack.torch._library import overload_of
+
+    return overload_of(op)(*inputs, *attributes, **placing)
 
 
 def constant(spec: Spec, data: bytes, device: torch.device) -> Tensor:
@@ -83,7 +86,10 @@ def replay(graph: Computation, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         for name in step.inputs:
             if last_readers[name] is step and name not in graph.outputs:
                 values.pop(name, None)
-    return [values[name] for name in graph.outputs]
+    # Autograd may adopt a gradient as a leaf's .grad, so two different ones must not share memory.
+    firsts: dict[str, Tensor] = {}
+    outputs = ((graph.base_of(name), values[name]) for name in graph.outputs)
+    return [x if firsts.setdefault(base, x) is x else x.clone() for base, x in outputs]
 
 
 def evaluate(graph: Computation, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
