@@ -6,7 +6,7 @@ endif()
 
 oprack_add_pack(math ABI 2
   SUMMARY "Elementary functions, powers, rounding, and tests for infinity and NaN"
-  OPS ops/derivatives.cpp
+  OPS ops/composites.cpp ops/derivatives.cpp
   FORMULAS ops/classify.cpp ops/functions.cpp ops/powers.cpp)
 
 add_subdirectory(npu)

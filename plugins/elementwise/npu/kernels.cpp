@@ -1,9 +1,9 @@
 // The elementwise pack's kernels for the NPU.
 #include "npu/binary.hpp"
 #include "npu/logic.hpp"
+#include "npu/plain_chain.hpp"
 #include "npu/reduce.hpp"
 #include "ops/as_complex.hpp"
-#include "ops/chain.hpp"
 #include "ops/unslice.hpp"
 
 namespace oprack::elementwise::npu {
@@ -13,18 +13,29 @@ Array in_dtype(Queue& queue, const Array& x, oprack_dtype dtype) {
   return x.dtype == dtype ? x : load(queue, x, dtype);
 }
 
+// The greater or lesser of two numbers is exact in any dtype. Integer division needs operands of
+// one length.
+PointwiseOptions options_for(BinaryOp op, oprack_dtype dtype) {
+  if (op == BinaryOp::max || op == BinaryOp::min) {
+    return {.widen_inputs = false, .result = dtype, .broadcasts = true};
+  }
+  return {.broadcasts = op != BinaryOp::div || !is_integer_dtype(dtype)};
+}
+
 template <BinaryOp op>
 struct Arithmetic : PointwiseKernel {
   explicit Arithmetic(const Request& request)
-      : PointwiseKernel(request, [](Queue& queue, const Array& out, const Arrays& inputs) {
-          const Array x = in_dtype(queue, inputs[0], out.dtype);
-          apply_binary(queue, op, out, x, in_dtype(queue, inputs[1], out.dtype));
-        }) {}
+      : PointwiseKernel(
+            request,
+            [](Queue& queue, const Array& out, const Arrays& inputs) {
+              const Array x = in_dtype(queue, inputs[0], out.dtype);
+              apply_binary(queue, op, out, x, in_dtype(queue, inputs[1], out.dtype));
+            },
+            options_for(op, request.output().dtype)) {}
 };
 
 Array term_of(Queue& queue, const Chain& chain, int index, const Array& input) {
-  const Array x = in_dtype(queue, input, chain.compute_for(input.dtype));
-  const Array term = in_dtype(queue, apply_unary(queue, chain.unary[index], x), chain.compute);
+  const Array term = in_dtype(queue, input, chain.compute);
   const oprack_scalar factor = queue.scalar(index);
   if (equals(factor, 1)) return term;
   const Array scaled = term.address == input.address ? queue.temporary(term) : term;
@@ -32,9 +43,9 @@ Array term_of(Queue& queue, const Chain& chain, int index, const Array& input) {
   return scaled;
 }
 
+// Unlike the composite's steps, this kernel can skip a factor that turns out to be 1 at launch.
 struct Chained : PointwiseKernel {
-  explicit Chained(const Request& request)
-      : Chained(request, Chain(request, request.output().dtype)) {}
+  explicit Chained(const Request& request) : Chained(request, plain_chain(request)) {}
 
   Chained(const Request& request, const Chain& chain)
       : PointwiseKernel(request,
@@ -74,11 +85,6 @@ void as_complex(Queue& queue, const Operands& operands) {
   });
 }
 
-template <UnaryOp op>
-void unary(Queue& queue, const Array& out, const Arrays& x) {
-  copy(queue, out, apply_unary(queue, op, x[0]));
-}
-
 void take_real(Queue& queue, const Operands& operands) {
   convert(queue, operands.outputs[0], real_part(operands.inputs[0]));
 }
@@ -104,6 +110,9 @@ void from_parts(Queue& queue, const Array& out, const Arrays& parts) {
   queue.call("Complex", parts[0], parts[1], out);
 }
 
+template <void (*formula)(Queue&, const Array&, const Arrays&)>
+using Comparison = FormulaKernel<formula, true>;
+
 #define NPU_KERNEL(name, Type, overwritable) \
   OPRACK_KERNEL(Type, .op = "elementwise." name, .in_place = overwritable, .flags = 0)
 
@@ -121,25 +130,24 @@ NPU_KERNEL("permute", StepsKernel<copy_or_cast>, "*");
 NPU_KERNEL("cast", StepsKernel<copy_or_cast>, "*");
 NPU_KERNEL("as_complex", StepsKernel<as_complex>, nullptr);
 NPU_KERNEL("as_real", StepsKernel<as_real>, nullptr);
-NPU_KERNEL("neg", FormulaKernel<unary<UnaryOp::neg>>, "*");
-NPU_KERNEL("abs", FormulaKernel<unary<UnaryOp::abs>>, "*");
-NPU_KERNEL("conj", FormulaKernel<unary<UnaryOp::conj>>, "*");
+NPU_KERNEL("neg", FormulaKernel<negation>, "*");
+NPU_KERNEL("abs", FormulaKernel<magnitude>, "*");
+NPU_KERNEL("conj", FormulaKernel<conjugation>, "*");
 NPU_KERNEL("real", StepsKernel<take_real>, "*");
 NPU_KERNEL("imag", StepsKernel<take_imaginary>, "*");
 NPU_KERNEL("angle", FormulaKernel<angle>, "*");
 NPU_KERNEL("complex", FormulaKernel<from_parts>, nullptr);
-NPU_KERNEL("equal", FormulaKernel<equality<true>>, "*");
-NPU_KERNEL("not_equal", FormulaKernel<equality<false>>, "*");
-NPU_KERNEL("greater", FormulaKernel<ordering<exceeds>>, "*");
-NPU_KERNEL("less", FormulaKernel<reverse_ordering<exceeds>>, "*");
-NPU_KERNEL("greater_equal", FormulaKernel<ordering<at_least>>, "*");
-NPU_KERNEL("less_equal", FormulaKernel<reverse_ordering<at_least>>, "*");
+NPU_KERNEL("equal", Comparison<equality<true>>, "*");
+NPU_KERNEL("not_equal", Comparison<equality<false>>, "*");
+NPU_KERNEL("greater", Comparison<ordering<exceeds>>, "*");
+NPU_KERNEL("less", Comparison<reverse_ordering<exceeds>>, "*");
+NPU_KERNEL("greater_equal", Comparison<ordering<at_least>>, "*");
+NPU_KERNEL("less_equal", Comparison<reverse_ordering<at_least>>, "*");
 NPU_KERNEL("logical_and", FormulaKernel<logical_and>, "*");
 NPU_KERNEL("logical_or", FormulaKernel<logical_or>, "*");
 NPU_KERNEL("logical_xor", FormulaKernel<logical_xor>, "*");
 NPU_KERNEL("logical_not", FormulaKernel<logical_not>, "*");
 NPU_KERNEL("select", StepsKernel<select_bits>, "*");
-NPU_KERNEL("clamp", Clamp, "*");
 NPU_KERNEL("reduce", Reduce, nullptr);
 
 }  // namespace

@@ -64,23 +64,13 @@ inline void select_bits(Queue& queue, const Operands& operands) {
     return as_signed(x.dtype == OPRACK_C128 ? pairs(x) : with_axis(x, -1));
   };
   const Array& output = operands.outputs[0];
-  pointwise(queue, output, operands.inputs,
+  // aclnnSWhere takes any byte but 0 for true, so a u8 condition needs no conversion.
+  pointwise(queue, output,
+            {as_unsigned(operands.inputs[0]), operands.inputs[1], operands.inputs[2]},
             [&](Queue&, const Array& out, const Arrays& x) {
               select(queue, words(out), with_axis(x[0], -1), words(x[1]), words(x[2]));
             },
-            {.widen_inputs = false, .result = output.dtype});
+            {.widen_inputs = false, .result = output.dtype, .broadcasts = true});
 }
-
-struct Clamp : PointwiseKernel {
-  explicit Clamp(const Request& request)
-      : PointwiseKernel(
-            request, [has_low = request.has_input("low"), has_high = request.has_input("high")](
-                         Queue& queue, const Array& out, const Arrays& x) {
-              if (!has_low && !has_high) return copy(queue, out, x[0]);
-              const Array raised = !has_low ? x[0] : has_high ? queue.temporary(out) : out;
-              if (has_low) maximum(queue, raised, x[0], x[1]);
-              if (has_high) minimum(queue, out, raised, x.back());
-            }) {}
-};
 
 }  // namespace oprack::elementwise::npu

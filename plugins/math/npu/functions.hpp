@@ -1,4 +1,4 @@
-// Builds the functions that CANN lacks, or lacks in f64, from the operators that it has.
+// Builds the functions that CANN lacks in some dtype from the operators that it has.
 #pragma once
 
 #include <cfloat>
@@ -24,13 +24,73 @@ inline void angle_of(Queue& queue, const Array& out, const Arrays& inputs) {
   queue.call("Atan2", inputs[0], inputs[1], out);
 }
 
-inline void power_of_two(Queue& queue, const Array& out, const Arrays& x) {
-  power(queue, out, queue.constant(out.dtype, whole(2)), x[0]);
+// Returns `size`, negated wherever the sign bit of `x` is set.
+inline Array with_sign_of(Queue& queue, const Array& size, const Array& x) {
+  const Array out = negated(queue, size);
+  select(queue, out, top_bit(queue, x), out, size);
+  return out;
 }
 
-inline void inverse_root(Queue& queue, const Array& out, const Arrays& x) {
-  const Array root = queue.map("Sqrt", x[0]);
-  true_divide(queue, out, queue.constant(out.dtype, whole(1)), root);
+inline Array complex_of(Queue& queue, const Array& re, const Array& im) {
+  const Array out = queue.temporary(complex_dtype(re.dtype), re);
+  queue.call("Complex", re, im, out);
+  return out;
+}
+
+// exp(x) - 1. aclnnExpm1 takes no f64, so near 0 this corrects for the rounding error of exp(x),
+// which x - log(exp(x)) measures.
+inline Array exp_minus_one(Queue& queue, const Array& x) {
+  if (x.dtype == OPRACK_F32) return queue.map("Expm1", x);
+  const Array one = queue.constant(x.dtype, whole(1));
+  const Array grown = queue.map("Exp", x);
+  const Array near = queue.map("Log", grown);
+  subtract(queue, near, x, near);
+  multiply(queue, near, near, grown);
+  const Array& out = grown;
+  subtract(queue, out, grown, one);
+  add(queue, near, near, out);
+  const Array size = queue.map("Abs", x);
+  select(queue, out, at_least(queue, one, size), near, out);
+  select(queue, out, at_least(queue, queue.constant(x.dtype, whole(0)), size), x, out);
+  return out;
+}
+
+// Swapping the parts on both sides turns a circular function into a hyperbolic one, and back.
+inline Array with_parts_swapped(Queue& queue, const char* name, const Array& z) {
+  const Array w = queue.map(name, complex_of(queue, imaginary_part(z), real_part(z)));
+  return complex_of(queue, imaginary_part(w), real_part(w));
+}
+
+// aclnnTanh takes neither f64 nor complex numbers.
+inline Array hyperbolic_tangent(Queue& queue, const Array& x) {
+  if (x.dtype == OPRACK_F32) return queue.map("Tanh", x);
+  if (is_complex_dtype(x.dtype)) return with_parts_swapped(queue, "Tan", x);
+  constexpr double saturated = 20;
+  const Array size = queue.map("Abs", x);
+  queue.call("Minimum", size, queue.constant(x.dtype, number(saturated)), size);
+  add(queue, size, size, size);
+  const Array above = exp_minus_one(queue, size);
+  add(queue, size, above, queue.constant(x.dtype, whole(2)));
+  queue.call("Div", above, size, size);
+  return with_sign_of(queue, size, x);
+}
+
+// CANN's inverse circular functions take no complex numbers, but its hyperbolic ones do.
+inline Array arcsine(Queue& queue, const Array& x) {
+  if (!is_complex_dtype(x.dtype)) return queue.map("Asin", x);
+  return with_parts_swapped(queue, "Asinh", x);
+}
+
+inline Array arctangent(Queue& queue, const Array& x) {
+  if (!is_complex_dtype(x.dtype)) return queue.map("Atan", x);
+  return with_parts_swapped(queue, "Atanh", x);
+}
+
+inline Array arccosine(Queue& queue, const Array& x) {
+  if (!is_complex_dtype(x.dtype)) return queue.map("Acos", x);
+  const Array w = queue.map("Acosh", x);
+  const Array im = with_sign_of(queue, negated(queue, real_part(w)), imaginary_part(x));
+  return complex_of(queue, queue.map("Abs", imaginary_part(w)), im);
 }
 
 // aclnnLog10 takes no f64. A scaled natural logarithm is inexact at some powers of 10, so those
@@ -44,26 +104,6 @@ inline void decimal_logarithm(Queue& queue, const Array& out, const Arrays& inpu
   const Array nearest = queue.temporary(x);
   power(queue, nearest, queue.constant(x.dtype, whole(10)), digits);
   select(queue, out, matches(queue, nearest, x), digits, scaled);
-}
-
-// One Newton step corrects for the rounding of 1/3. The step gives NaN for 0 and infinity, which
-// therefore keep the first estimate.
-inline Array cube_root(Queue& queue, const Array& x) {
-  const Array size = queue.map("Abs", x);
-  const Array root = queue.temporary(x);
-  power(queue, root, size, queue.constant(x.dtype, number(1.0 / 3)));
-  const Array better = product_of(queue, root, root);
-  queue.call("Div", size, better, better);
-  subtract(queue, better, better, root);
-  scale(queue, better, better, number(1.0 / 3));
-  add(queue, better, better, root);
-  select(queue, root, at_least(queue, better, better), better, root);
-  return with_sign_of(queue, root, x);
-}
-
-inline Array truncated(Queue& queue, const Array& x) {
-  if (!is_inexact(x)) return x;
-  return with_sign_of(queue, queue.map("Floor", queue.map("Abs", x)), x);
 }
 
 inline void sign_of(Queue& queue, const Array& out, const Arrays& inputs) {

@@ -43,12 +43,15 @@ using IsInf = Predicate<is_inf, false>;
 using IsNan = Predicate<is_nan, false>;
 using IsFinite = Predicate<is_finite, true>;
 
+// Only a real power is one of CANN's operators, which broadcast.
 struct Pow : PointwiseKernel {
   explicit Pow(const Request& request)
-      : PointwiseKernel(request, [](Queue& queue, const Array& out, const Arrays& inputs) {
-          const Array x = load(queue, inputs[0], out.dtype);
-          power(queue, out, x, load(queue, inputs[1], out.dtype));
-        }) {}
+      : PointwiseKernel(request, formula, {.broadcasts = is_float_dtype(request.output().dtype)}) {}
+
+  static void formula(Queue& queue, const Array& out, const Arrays& inputs) {
+    const Array x = load(queue, inputs[0], out.dtype);
+    power(queue, out, x, load(queue, inputs[1], out.dtype));
+  }
 };
 
 // Uses the whole exponent, even if the dtype of `x` cannot hold it.
@@ -111,17 +114,12 @@ VENDOR_FUNCTION(erfc, "Erfc");
 VENDOR_FUNCTION(floor, "Floor");
 VENDOR_FUNCTION(ceil, "Ceil");
 VENDOR_FUNCTION(round, "Round");
-FUNCTION(exp2, power_of_two);
 FUNCTION(expm1, result_of<exp_minus_one>);
 FUNCTION(log10, decimal_logarithm);
-FUNCTION(rsqrt, inverse_root);
-FUNCTION(cbrt, result_of<cube_root>);
 FUNCTION(asin, result_of<arcsine>);
 FUNCTION(acos, result_of<arccosine>);
 FUNCTION(atan, result_of<arctangent>);
 FUNCTION(tanh, result_of<hyperbolic_tangent>);
-FUNCTION(sigmoid, result_of<sigmoid>);
-FUNCTION(trunc, result_of<truncated>);
 FUNCTION(sign, sign_of);
 
 }  // namespace

@@ -42,6 +42,25 @@ Program predicate(const Arguments& arguments) {
   return program;
 }
 
+// Every f32 from 2^23 up is an integer already. Copying the sign bit preserves -0.
+Lanes floor(Lanes x) {
+  const Lanes whole = x.apply(Opcode::floor_to_integer).apply(Opcode::from_integer);
+  return select(abs(x) < 0x1p23F, whole | (x & x.bits(INT32_MIN)), x);
+}
+
+Lanes ceil(Lanes x) { return -floor(-x); }
+
+// Takes the exponential of x or -x, whichever cannot overflow.
+Lanes sigmoid(Lanes x) {
+  const Lanes small = exp(-abs(x));
+  return select(x > 0, 1, small) / (small + 1.0F);
+}
+
+template <Lanes (*function)(Lanes)>
+Value of_real(const Value* x) {
+  return {function(x->re)};
+}
+
 template <bool for_half>
 Value power(const Value* x) {
   return {pow(x[0].re, x[1].re, for_half)};
@@ -99,6 +118,12 @@ Program powers(const Arguments& arguments) {
 TILE_KERNEL("is_inf", predicate<is_inf>, "*");
 TILE_KERNEL("is_finite", predicate<is_finite>, "*");
 TILE_KERNEL("is_nan", predicate<is_nan>, "*");
+TILE_KERNEL("sqrt", unary_program<of_real<sqrt>>, "*");
+TILE_KERNEL("exp", unary_program<of_real<exp>>, "*");
+TILE_KERNEL("log", unary_program<of_real<log>>, "*");
+TILE_KERNEL("sigmoid", unary_program<of_real<sigmoid>>, "*");
+TILE_KERNEL("floor", unary_program<of_real<floor>>, "*");
+TILE_KERNEL("ceil", unary_program<of_real<ceil>>, "*");
 TILE_KERNEL("pow", powers, "*");
 TILE_KERNEL("pows", powers, "*");
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "oprack/sdk/ascend/binary.hpp"
+#include "oprack/sdk/ascend/comparisons.hpp"
 #include "oprack/sdk/ascend/fold.hpp"
-#include "oprack/sdk/ascend/functions.hpp"
 #include "oprack/sdk/ascend/kernel.hpp"
 #include "oprack/sdk/ascend/power.hpp"

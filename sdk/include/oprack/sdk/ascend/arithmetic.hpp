@@ -58,6 +58,21 @@ inline void subtract(Queue& queue, const Array& out, const Array& x, const Array
   add(queue, out, x, y, true);
 }
 
+inline void negate(Queue& queue, const Array& out, const Array& x) {
+  if (is_complex_dtype(x.dtype)) return queue.call("Neg", pairs(x), pairs(out));
+  if (!is_integer_dtype(x.dtype)) return queue.call("Neg", x, out);
+  if (x.dtype.bits != 16) return queue.call("Neg", as_signed(x), as_signed(out));
+  const Queue::Scope scope(queue);  // aclnnNeg takes no i16
+  subtract(queue, out, queue.constant(x.dtype, whole(0)), x);
+}
+
+// Returns a new array.
+inline Array negated(Queue& queue, const Array& x) {
+  const Array out = queue.temporary(x);
+  negate(queue, out, x);
+  return out;
+}
+
 inline void multiply(Queue& queue, const Array& out, const Array& x, const Array& y) {
   queue.call(out.dtype == OPRACK_BOOL ? "Minimum" : "Mul", without_wide_unsigned(x),
              without_wide_unsigned(y), without_wide_unsigned(out));

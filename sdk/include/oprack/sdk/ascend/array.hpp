@@ -105,6 +105,10 @@ inline Array repeated(const Array& x, const Array& like) {
   return view;
 }
 
+inline bool is_repeated(const Array& x) {
+  return std::count(x.strides, x.strides + x.rank, 0) == x.rank;
+}
+
 inline Array reversed(Array x, int axis) {
   x.advance((x.shape[axis] - 1) * x.strides[axis]);
   x.strides[axis] = -x.strides[axis];

@@ -99,6 +99,8 @@ class Kernel {
 struct PointwiseOptions {
   bool widen_inputs = true;  // converts the inputs to their compute dtypes
   oprack_dtype result{};     // the dtype that the formula writes; by default the compute dtype
+  // The formula broadcasts its inputs, so one that repeats a single value may have one element.
+  bool broadcasts = false;
 };
 
 // Computes one block, given as flat arrays. `out` may alias an input, so write `out` last. Never
@@ -111,7 +113,10 @@ inline void pointwise(Queue& queue, const Array& output, Arrays operands, const 
   operands.insert(operands.begin(), output);
   for_each_block(queue, operands, {}, [&](const Arrays& block, int64_t) {
     Arrays inputs(block.begin() + 1, block.end());
+    // At least one input keeps its length, from which CANN infers the output's.
+    const bool shortens = options.broadcasts && !std::ranges::all_of(inputs, is_repeated);
     for (Array& x : inputs) {
+      if (shortens && is_repeated(x)) x = reshaped(x, {1});
       x = flat(load(queue, x, options.widen_inputs ? compute_dtype(x.dtype) : x.dtype));
     }
     const bool is_default = options.result == oprack_dtype{};
@@ -137,9 +142,10 @@ struct StepsKernel : Kernel {
   explicit StepsKernel(const Request& request) : Kernel(request, steps) {}
 };
 
-template <void (*formula)(Queue&, const Array& out, const Arrays& inputs)>
+template <void (*formula)(Queue&, const Array& out, const Arrays& inputs), bool broadcasts = false>
 struct FormulaKernel : PointwiseKernel {
-  explicit FormulaKernel(const Request& request) : PointwiseKernel(request, formula) {}
+  explicit FormulaKernel(const Request& request)
+      : PointwiseKernel(request, formula, {.broadcasts = broadcasts}) {}
 };
 
 // Adapts a function that returns its result into a formula.
