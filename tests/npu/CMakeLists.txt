@@ -24,3 +24,15 @@ foreach(program IN ITEMS npu_test npu_toolkit_test)
   add_test_run(${program} npu OPRACK_TEST_DEVICE=npu OPRACK_NPU_EMULATOR=1 OPRACK_TEST_NO_SKIP=1)
   set_tests_properties(${program}.npu PROPERTIES FAIL_REGULAR_EXPRESSION "NPU emulator: ")
 endforeach()
+
+oprack_add_pack(npu_formulas NO_INSTALL FORMULAS formulas/formulas.cpp
+  OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/npu_formula_packs)
+# A program of its own, because tests/pto runs it again with oprack's own kernels on.
+add_test_program(npu_steps_test formulas_test.cpp gradients_test.cpp)
+target_link_libraries(npu_steps_test PRIVATE ${CMAKE_DL_LIBS})
+target_compile_definitions(npu_steps_test PRIVATE
+  EMULATOR_FILE="$<TARGET_FILE:oprack_npu_emulator>")
+add_dependencies(npu_steps_test ascend_pack npu_formulas_pack)
+add_test_run(npu_steps_test npu OPRACK_TEST_DEVICE=npu OPRACK_NPU_EMULATOR=1 OPRACK_TEST_NO_SKIP=1
+  OPRACK_PACK_PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/npu_formula_packs)
+set_tests_properties(npu_steps_test.npu PROPERTIES FAIL_REGULAR_EXPRESSION "NPU emulator: ")

@@ -78,6 +78,21 @@ TEST_CASE("the first transform of a length uploads its table during a capture") 
   check_close(out.read(), {1, Number(0, -1), -1, Number(0, 1)}, 1e-6, 1e-6);
 }
 
+TEST_CASE("a recorded formula is planned during a capture, and replays with new values") {
+  Capturer host;
+  const Placed x(Array(OPRACK_F16, {2}, {4, 16}));
+  const Placed out(OPRACK_F16, {2});
+  device().synchronize();
+  host.capture(
+      [&] { runtime().call("math.rsqrt", {x}, {}, {.out = {out}, .stream = &host.stream}); });
+  host.replay();
+  check_close(out.read(), {0.5, 0.25});
+  x.tensor().copy_from(Placed(Array(OPRACK_F16, {2}, {0.25, 64})));
+  device().synchronize();
+  host.replay();
+  check_close(out.read(), {2, 0.125});
+}
+
 TEST_CASE("a call that cannot be captured is refused, and the capture goes on") {
   Capturer host;
   const Placed a(Array(OPRACK_F32, {1, 1}, {4}));

@@ -1,20 +1,10 @@
 // Tests the places where the vendor's operators have limits, or differ from oprack's rules. The
 // operator suite in tests/ops covers the rest.
 #include "npu/emulator.hpp"
-#include "support/arrays.hpp"
+#include "npu/like_cpu.hpp"
 
 namespace oprack::test {
 namespace {
-
-// Checks against the same call on the CPU, whose kernels the operator suite vouches for.
-void check_like_cpu(const char* op, Tensors inputs, Attributes attributes = {},
-                    double tolerance = 0, const char* kernel = nullptr) {
-  std::vector<Tensor> on_cpu;
-  on_cpu.reserve(inputs.size());
-  for (const Tensor& input : inputs) on_cpu.push_back(input.to(runtime().device("cpu")));
-  check_close(read(runtime().call(op, inputs, attributes, {.kernel = kernel})),
-              read(runtime().call(op, on_cpu, attributes)).values(), tolerance, tolerance);
-}
 
 // Matrices with a power of two at each (i, i + 1), cyclically, so the diagonal is 0.
 Array shifts(Dtype dtype, int64_t batch, int64_t n) {

@@ -46,6 +46,24 @@ TEST_CASE("the reference workloads' calls run on oprack's own kernels") {
   check_chosen("math.pows", {x}, {{"exponent", 2.5}}, "math.pto.tiles", 1);
 }
 
+TEST_CASE("a composite whose steps all have tile kernels is one launch") {
+  const int64_t operators = Emulator::shared().calls("operators");
+  for (const Dtype dtype : {OPRACK_F16, OPRACK_F32}) {
+    const Placed x(uniform_array(dtype, {5, 5}, 1, 1, 2));
+    for (const char* op :
+         {"neg", "abs", "conj", "rcp", "sqrt", "exp", "log", "relu", "sigmoid", "ceil", "floor"}) {
+      CAPTURE(op);
+      check_chosen("elementwise.trinary", {x, x, x},
+                   {{"modes", "ba,ab,ab->ab"}, {"op_a", op}, {"op_c", op}, {"alpha", 2}},
+                   "elementwise.composite", 1);
+    }
+    check_chosen("elementwise.clamp", {x, x, x}, {}, "elementwise.composite", 1);
+    check_chosen("math.rsqrt", {x}, {}, "math.composite", 1);
+    check_chosen("math.exp2", {x}, {}, "math.composite", 1);
+  }
+  CHECK(Emulator::shared().calls("operators") == operators);
+}
+
 TEST_CASE("a chain of steps from two packs is one launch, with the bits of single calls") {
   const Placed x(uniform_array(OPRACK_F16, {200, 701}, 1, 0, 90));
   const Placed y(uniform_array(OPRACK_F16, {200, 701}, 2, -3, 3), Order::column_major);

@@ -78,7 +78,8 @@ opt_in() {
 doctor() {
   export OPRACK_NPU_EMULATOR=1
   local operators=(blas.{gemm,inverse,inverse_ex} math.{is_inf,is_finite,is_nan,pow,pows}
-    elementwise.{binary,trinary,add,sub,mul,div,maximum,minimum,permute,cast})
+    math.{sqrt,exp,log,sigmoid,floor,ceil}
+    elementwise.{binary,trinary,add,sub,mul,div,maximum,minimum,neg,conj,abs,permute,cast})
   ok "$oprack" doctor --device npu "${operators[@]}"
   says '^ok +blas.gemm blas.pto.cube' '^ok +blas.inverse_ex blas.pto.panels' \
     '^ok +elementwise.trinary elementwise.pto.tiles' '^ok +math.pows math.pto.tiles' \

@@ -106,6 +106,7 @@ bool initialised() { return machine().initialised; }
 Handle new_handle() { return reinterpret_cast<Handle>(machine().last_handle += 16); }
 void count_live(const char* noun, std::int64_t change) { count_of(machine().live, noun) += change; }
 
+void count_operator_call() { ++count_of(machine().calls, "operators"); }
 void count_unpadded_call() { ++count_of(machine().calls, "unpadded"); }
 
 bool fault_due(const char* name, bool wildcard) {

@@ -74,6 +74,8 @@ class Serving {
 
 // Counts a call, checks its requirements, and throws any fault that was injected into it.
 void admit(const char* name, Needs needs);
+// Counts the launch of an aclnn operator.
+void count_operator_call();
 // Counts a call that broke aclrtMalloc's rule on padding. The total is printed at exit.
 void count_unpadded_call();
 void set_initialised(bool value);

@@ -63,6 +63,7 @@ void Executor::launch(const char* name, Address workspace, std::size_t size, Han
     is_padded &= padded_end(tensor.storage, tensor.storage_size()) <= workspace ||
                  padded_end(workspace, size) <= tensor.storage;
   }
+  count_operator_call();
   if (!is_padded) count_unpadded_call();
   enqueue(stream, name_, [workspace, used = workspace_, task = task_] {
     scribble(workspace, used);

@@ -21,8 +21,9 @@ int64_t oprack_emulator_inject_lasting(const char* name, int64_t nth);
  * fail uses this to spare the emulator's own allocations. */
 int oprack_emulator_is_serving(void);
 
-/* How often the process has called an entry point, such as "aclrtMalloc". The name "unpadded"
- * counts the operator calls that lacked CANN's padding between an operand and the workspace. */
+/* How often the process has called an entry point, such as "aclrtMalloc". The name "operators"
+ * counts the launches of all aclnn operators, and "unpadded" those that lacked CANN's padding
+ * between an operand and the workspace. */
 int64_t oprack_emulator_calls(const char* name);
 
 /* Lists the live objects, such as "event x1, stream x2", or "". Valid until the next call. */
