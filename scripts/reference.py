@@ -29,7 +29,9 @@ CLASSES = {
 INTRODUCTION = f"""# Operator reference
 
 `scripts/reference.py` writes this page from the schemas; [Operators](operators.md) has the rules that all
-share. Tensors stand before the `;`, attributes after it, and `?` marks an optional argument.
+share. Tensors stand before the `;`, attributes after it, and `?` marks an optional argument or output. A gradient comes
+from a derivative rule, or from the operator's steps. "Composite" marks an operator that runs as steps of other
+operators wherever no kernel takes a call; the dtypes below include those that it reaches that way.
 
 ## Dtypes by device
 
@@ -86,6 +88,21 @@ def attribute_type(attribute: Json) -> str:
     )
 
 
+def gradient_text(op: Json) -> str:
+    gradient = op["gradient"]
+    if gradient["inputs"]:
+        names = ", ".join(f"`{name}`" for name in gradient["inputs"])
+        text = (
+            f"Gradient in {names}, from {'a rule' if gradient['source'] == 'rule' else 'its steps'}"
+        )
+    else:
+        text = "No gradient"
+    text += f" (missing: {escaped(gradient['missing'])})." if gradient["missing"] else "."
+    if op["composite"]["missing"]:
+        return f"{text} No composite: {escaped(op['composite']['missing'])}."
+    return text + (" Composite." if op["composite"]["usable"] else "")
+
+
 def section(op: Json) -> str:
     rows = [
         *((each, dtypes_text(each["dtypes"]) + axes_text(each)) for each in op["inputs"]),
@@ -95,7 +112,8 @@ def section(op: Json) -> str:
     lines = [f"- `{each['name']}` ({kind}): {escaped(each['help'])}" for each, kind in rows]
     prose = f"{escaped(op['summary'])}. {escaped(op['details'])}".strip()
     arguments = "\n".join(line.removesuffix(": ") for line in lines)
-    return f"\n### {op['name']}\n\n`{op['signature']}`\n\n{prose}\n\n{arguments}\n"
+    heading = f"\n### {op['name']}\n\n`{op['signature']}`. {gradient_text(op)}"
+    return f"{heading}\n\n{prose}\n\n{arguments}\n"
 
 
 def page_text(runner: Runner, old_page: str) -> str:

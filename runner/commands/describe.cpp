@@ -123,7 +123,7 @@ void print_section(const char* title, std::span<const Argument* const> arguments
 
 std::string gradient_text(const Description& described) {
   const auto& [inputs, missing] = described.gradient;
-  if (inputs.empty()) return missing.empty() ? "none" : "none, because " + missing;
+  if (inputs.empty()) return missing.empty() ? "none" : "none: " + missing;
   return sdk::concat(
       "in ", sdk::join(inputs),
       has_derivative_rule(described.op) ? "; from a rule" : "; derived from its steps",
@@ -134,7 +134,7 @@ std::string composite_text(const Description& described) {
   if (described.runs_as_steps())
     return "it runs as steps of other operators where no kernel takes a call";
   if (!is_composite(described.op)) return "none";
-  return "none, so it runs only where it has a kernel, because " + described.composite_obstacle;
+  return "none, so it runs only where it has a kernel: " + described.composite_obstacle;
 }
 
 void print_description(const Description& described) {
@@ -252,14 +252,13 @@ void print_dtypes(const CommandLine& line, const Runtime& runtime, Device device
 // Planning may compile code, so a device that has kernels of its own is not asked.
 std::string composite_obstacle_on(const std::string& kind, const Description& described,
                                   const oprack_catalog& catalog, const Runtime& runtime) {
-  if (!described.runs_as_steps() || kind == "cpu") return described.composite_obstacle;
+  if (kind == "cpu") return {};
   for (const auto* entry : items(catalog.devices, catalog.device_count)) {
-    if (!entry->info && kind == entry->name) return entry->absent;
     if (!entry->info || kind != entry->info->kind) continue;
     if (sdk::contains(items(described.op.devices, described.op.device_count), kind)) return {};
     return composite_obstacle(runtime.device(entry->name), runtime, described.op);
   }
-  return "there is no such device";
+  return sdk::concat("there is no ", kind, " device");
 }
 
 // Lists the kernels for one kind of device or, if `only_kind` is null, for all.
@@ -271,7 +270,7 @@ void list_kernels(Description& described, const char* only_kind, const oprack_ca
     described.kernels.push_back(
         {kernel->name, kernel->device, std::string(sdk::or_empty(kernel->skipped))});
   }
-  if (!is_composite(op)) return;
+  if (!described.runs_as_steps()) return;
   for (const std::string& kind :
        only_kind ? std::set<std::string>{only_kind} : device_kinds_of(op, catalog)) {
     described.kernels.push_back(

@@ -97,8 +97,9 @@ our_packs_on() {
   ok "$oprack" check "${packs[@]}" "${@:2}" --device "$1" --timeout 300
   echo "$output"
   for op in blas.gemm blas.inverse elementwise.trinary elementwise.cast math.pow; do
-    says "^ok +$op on $1"
+    says "^ok +$op on $1" "^ok +the gradient of $op on $1"
   done
+  says "^ok +elementwise.unslice on $1"
   never_says 'leaked'
 }
 

@@ -3,6 +3,9 @@ oprack_add_library(flawed cpu DEVICE cpu SOURCES flawed_pack.cpp)
 oprack_add_pack(odd SUMMARY "Text that is hard to quote"
   OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/odd_packs NO_INSTALL)
 oprack_add_library(odd cpu DEVICE cpu SOURCES odd_pack.cpp)
+oprack_add_pack(derived OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/derived_packs NO_INSTALL
+  OPS derived_pack.cpp FORMULAS unrecorded_formula.cpp)
+target_compile_options(derived_options INTERFACE -O0)
 
 if(NOT TARGET oprack_runner OR CMAKE_CROSSCOMPILING)
   return()

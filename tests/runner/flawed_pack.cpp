@@ -18,7 +18,37 @@ OPRACK_OPERATOR(invert, schema) {
       .output({.help = "The inverse", .axes = "n,n"});
 }
 
+OPRACK_OPERATOR(twins, schema) {
+  schema.summary("Two copies of a number")
+      .input({"x", "One number", "f32", "1"})
+      .output({.name = "first", .axes = "1"})
+      .output({.name = "second", .axes = "1", .optional = true});
+}
+
 namespace {
+
+template <bool needs_second>
+class Twins {
+ public:
+  explicit Twins(const Request& request)
+      : x_(request.input(0)),
+        out_(request.output(0)),
+        second_(request.has_output(1) ? request.output(1) : Layout{}) {}
+
+  void launch(const Launch& launch) const {
+    float* second = launch.output<float>(1);
+    for (int64_t i = 0; i < element_count(out_); ++i) {
+      const float x = launch.input<float>(0)[offset_of(x_, i)];
+      launch.output<float>(0)[offset_of(out_, i)] = second || !needs_second ? x : 0;
+      if (second) second[offset_of(second_, i)] = x;
+    }
+  }
+
+ private:
+  Layout x_;
+  Layout out_;
+  Layout second_;
+};
 
 template <bool drops_small_elements>
 class Invert {
@@ -96,3 +126,5 @@ OPRACK_KERNEL(Square<Flaw::drops_a_term>, .op = "flawed.square", .name = "drops_
 OPRACK_KERNEL(Square<Flaw::rounds_to_f16>, .op = "flawed.square", .name = "rounds_to_f16");
 OPRACK_KERNEL(Square<Flaw::throws>, .op = "flawed.square", .name = "throws");
 OPRACK_KERNEL(Square<Flaw::declines>, .op = "flawed.square", .name = "declines");
+OPRACK_KERNEL(Twins<false>, .op = "flawed.twins", .name = "right", .priority = 1);
+OPRACK_KERNEL(Twins<true>, .op = "flawed.twins", .name = "needs_second");

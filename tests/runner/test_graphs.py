@@ -89,6 +89,6 @@ class GraphTest(RunnerTest):
         self.assert_fails("run super_kernel.toml 1 2 --patient", 2, "not a graph")
         self.assert_fails("run layer.toml zeros:f32:5x6", 2, "step 2", "gain is not given")
         self.assert_fails("run math.is_inf 1 --options fusion=0", 2, "for a graph file")
-        self.assert_fails("explain math.is_inf 1", 2, "give a graph file")
+        self.assert_fails("explain", 2, "give a graph file")
         self.assert_fails("run absent.toml", 1, "absent.toml", "No such file")
         self.assert_fails("run layer.toml zeros:f32:5x3 gain=1", 1, "layer.toml, line 16, step 2")
