@@ -84,9 +84,11 @@ oprack_dtype number_dtype(const oprack_schema* schema, std::span<const oprack_ca
   if (leader->form <= OPRACK_INPUT_FLOAT) {
     return first_accepted(*schema->inputs[index], leader->dtype, are_integers);
   }
-  const bool stays_complex =
-      (schema->flags & OPRACK_SCHEMA_MIXES_REAL_AND_COMPLEX) && sdk::is_complex_dtype(own.dtype);
-  return stays_complex ? sdk::complex_dtype(leader->dtype) : leader->dtype;
+  if (!(schema->flags & OPRACK_SCHEMA_MIXES_REAL_AND_COMPLEX)) return leader->dtype;
+  if (sdk::is_complex_dtype(own.dtype)) return sdk::complex_dtype(leader->dtype);
+  // An input that must be real may still stand beside complex ones.
+  return accepts(*schema->inputs[index], leader->dtype) ? leader->dtype
+                                                        : sdk::real_dtype(leader->dtype);
 }
 
 void check_float_attribute(const oprack_attribute& attribute, oprack_dtype output) {
