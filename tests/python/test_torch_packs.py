@@ -33,7 +33,7 @@ def test_numbers_beside_their_inputs(device):
     want = torch.linalg.solve(h.mH @ h + 0.1 * torch.eye(2, dtype=REAL, device=device), h.mH @ y)
     for function in (ops.mimo.lmmse, oprack.fuse(lambda h, y, noise: ops.mimo.lmmse(h, y, noise))):
         got = function(h, y, 0.1)
-        torch.testing.assert_close(*(torch.autograd.grad(x, h, want) for x in (got, want)))
+        torch.testing.assert_close(*(torch.autograd.grad(x, h, want, True) for x in (got, want)))
         with torch.no_grad():
             torch.testing.assert_close(function(h, y, 0.1), want)
     got = ops.tricky.shifted(h, 0.25)
