@@ -251,6 +251,7 @@ TEST_CASE("accuracy: inverse and cholesky work at both ends of the range") {
     const std::vector<Number> squares{largest, top,       least_normal, least_normal / 2,
                                       least,   3 * least, 1000 * least, 2};
     std::vector<Number> roots;
+    roots.reserve(squares.size());
     for (const Number each : squares) roots.emplace_back(std::sqrt(each.real()));
     for (const int64_t n : {1, 3, 20, 70}) {
       check_call({"blas.inverse", {diagonal_matrices(dtype, n, diagonals)}, {}, 0},

@@ -54,6 +54,7 @@ void check_stack(const char* op, Dtype dtype, const std::vector<Shape>& shapes,
       inputs.push_back(tensors.back().data());
     }
     const auto results = runtime().call_all(op, tensors, attributes);
+    outputs.reserve(results.size());
     for (const Tensor& result : results) outputs.push_back(result.data());
     const Operation operation(
         runtime(), op, std::vector<Descriptor>(tensors.begin(), tensors.end()), {}, attributes);

@@ -1,7 +1,5 @@
 // The operators that can run as steps of simpler ones. Their gradients follow from those steps,
 // unless derivatives.cpp has a rule.
-#include <numbers>
-
 #include "oprack/sdk/composite.hpp"
 #include "oprack/sdk/formula/recording.hpp"
 #include "oprack/sdk/text.hpp"
@@ -20,32 +18,6 @@ Array recorded(const Composite& call, const Array& x) {
       recordings_of<Function, computed, 1>[x.dtype()], { x }, 1, call.is_for_gradient());
 }
 
-// Veltkamp's split into two numbers, of which the first lacks the lowest `bits` bits.
-std::pair<Array, Array> split(const Array& x, int bits) {
-  const Array scaled = x * (std::ldexp(1.0, bits) + 1);
-  const Array high = scaled - (scaled - x);
-  return {high, x - high};
-}
-
-// Below -far, gelu and silu are -0. Their inputs are clamped, because infinity would give NaN.
-constexpr double far = 1000;
-
-// x erfc(t) / 2, where t = -x / sqrt(2). In the left tail erfc magnifies the rounding error of t,
-// which the recorded gelu ignores. This finds that error by Dekker's method, and corrects for it.
-Array precise_gelu(const Array& x) {
-  constexpr double factor_high = -181.0 / 256;
-  constexpr double factor_low = -7.5531186547524400844e-5;  // the rest of -1 / sqrt(2)
-  const Array raised = maximum(x, -far);
-  const Array held = minimum(raised, far);
-  const Array t = held * (-std::numbers::sqrt2 / 2);
-  const auto [high, low] = split(held, 12);
-  const Array error = high * factor_high - t + low * factor_high + held * factor_low;
-  const Array correction = error * exp(-(t * t)) * (-2 * std::numbers::inv_sqrtpi);
-  return raised * ((step("math.erfc", {t}) + correction) * 0.5);
-}
-
-// A gradient needs the recorded activations, which fix the slope at each kink. The other forms are
-// more accurate or take fewer steps.
 Array apply_unary(const Composite& call, UnaryOp op, const Array& x) {
   const std::string_view name = sdk::words(unary_choices)[static_cast<size_t>(op)];
   switch (op) {
@@ -58,12 +30,12 @@ Array apply_unary(const Composite& call, UnaryOp op, const Array& x) {
     case UnaryOp::rcp:
       return 1 / x;
     case UnaryOp::relu:
+      // The recording has the right slope at 0, and the maximum is one step.
       return call.is_for_gradient() ? recorded<Relu>(call, x) : maximum(x, 0);
     case UnaryOp::gelu:
-      return call.is_for_gradient() ? recorded<Gelu>(call, x) : precise_gelu(x);
+      return recorded<Gelu>(call, x);
     case UnaryOp::silu:
-      return call.is_for_gradient() ? recorded<Silu>(call, x)
-                                    : maximum(x, -far) * step("math.sigmoid", {x});
+      return recorded<Silu>(call, x);
     default:
       return step(sdk::concat("math.", name).c_str(), {x});
   }
@@ -100,11 +72,18 @@ void compose_chain(const Composite& call) {
   call.set_output(cast(joined(call, chain, terms), call.output_layout().dtype));
 }
 
+// Veltkamp's split of an f64 number into two halves, whose products are exact.
+std::pair<Array, Array> halves_of(const Array& x) {
+  const Array scaled = x * (0x1p27 + 1);
+  const Array high = scaled - (scaled - x);
+  return {high, x - high};
+}
+
 // Adds the rounding errors of the product (by Dekker's method) and of the sum (by Knuth's). Where a
 // term overflows they are not finite, and the plain result stands.
 Array compensated_multiply_add(const Array& x, const Array& y, const Array& z) {
-  const auto [x_high, x_low] = split(x, 27);
-  const auto [y_high, y_low] = split(y, 27);
+  const auto [x_high, x_low] = halves_of(x);
+  const auto [y_high, y_low] = halves_of(y);
   const Array product = x * y;
   const Array product_error =
       x_high * y_high - product + x_high * y_low + x_low * y_high + x_low * y_low;

@@ -17,7 +17,7 @@ BlockedElimination::BlockedElimination(const sdk::Request& request, const Factor
   constexpr uint64_t ample_workspace = uint64_t{1} << 30;
   constexpr uint64_t padding = array_count * sdk::workspace_alignment;
   const auto sizes = bytes_per_matrix();
-  const uint64_t bytes = std::accumulate(sizes.begin(), sizes.end(), uint64_t{0});
+  const auto bytes = static_cast<uint64_t>(std::accumulate(sizes.begin(), sizes.end(), int64_t{0}));
   if (request.workspace_limit() < bytes + padding) {
     sdk::unsupported("it needs a workspace of ", bytes + padding, " bytes");
   }

@@ -91,8 +91,8 @@ std::unique_ptr<Step> plan_chirp(const sdk::Request& request, const Pass& pass) 
   const int64_t padded =
       is_fused ? static_cast<int64_t>(std::bit_ceil<uint64_t>(least)) : quick_length(least);
   // Two tables, and at least one line in the workspace.
-  check_fits(host, bytes_of(pass.to) +
-                       static_cast<double>((least / 2 + 2 * padded) * sdk::size_of(pass.to.dtype)));
+  const int64_t extra_bytes = (least / 2 + 2 * padded) * sdk::size_of(pass.to.dtype);
+  check_fits(host, bytes_of(pass.to) + static_cast<double>(extra_bytes));
   ChirpTables tables = pass.part_dtype() == OPRACK_F64 ? make_tables<double>(host, pass, padded)
                                                        : make_tables<float>(host, pass, padded);
   if (is_fused) return plan_fused_chirp(host, pass, padded, tables);

@@ -185,6 +185,7 @@ inline constexpr Recordings recordings_of{
                                       bool is_for_gradient) {
   if (!recording.run) unsupported("it has no code for ", arguments.front().dtype());
   sdk::detail::Tape tape(recording.dtype, input_count, static_cast<int>(arguments.size()));
+  tape.is_for_gradient = is_for_gradient;
   const int result = recording.run(tape);
   return sdk::detail::Replay(tape, arguments).result(result, is_for_gradient);
 }

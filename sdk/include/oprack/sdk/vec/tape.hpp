@@ -92,6 +92,7 @@ class Tape {
   }
 
   std::vector<Node> nodes;
+  bool is_for_gradient = false;
 
  private:
   [[gnu::noinline]] int add_constant(oprack_dtype dtype, const oprack_scalar& number) {
