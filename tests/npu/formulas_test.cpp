@@ -106,6 +106,13 @@ TEST_CASE("a formula keeps its special values") {
   }
 }
 
+TEST_CASE("fma does not overflow unless its result does") {
+  const Placed x(Array(OPRACK_F64, {5}, {1e308, 1e308, 1e308, HUGE_VAL, 0.1}));
+  const Placed y(Array(OPRACK_F64, {5}, {10, 2, 1e308, 1e-300, 10}));
+  const Placed z(Array(OPRACK_F64, {5}, {-HUGE_VAL, -1e308, -1e308, 1, -1}));
+  check_like_cpu("elementwise.fma", {x, y, z});
+}
+
 TEST_CASE("a formula that cannot be recorded is refused with the reason") {
   const Placed x(Array(OPRACK_F32, {1}, {3}));
   check_fails([&] { runtime().call("npu_formulas.exponent_bits", {x}); }, OPRACK_UNSUPPORTED,

@@ -93,6 +93,14 @@ Array compensated_multiply_add(const Array& x, const Array& y, const Array& z) {
   return select((error != 0) & (abs(error) < HUGE_VAL), total + error, total);
 }
 
+// A product that overflows may still give a finite sum, so such terms are scaled down first. Finite
+// factors of that product both exceed 1, and so do not underflow.
+Array wide_multiply_add(const Array& x, const Array& y, const Array& z) {
+  const Array overflows = (abs(x * y) == HUGE_VAL) & (minimum(abs(x), abs(y)) > 1);
+  const Array scale = select(overflows, 0x1p-520, constant(x, 1));
+  return compensated_multiply_add(x * scale, y * scale, z * scale * scale) / scale / scale;
+}
+
 }  // namespace
 
 OPRACK_COMPOSITE(binary, call) { compose_chain(call); }
@@ -112,7 +120,7 @@ OPRACK_COMPOSITE(fma, call) {
   const Array y = cast(call.input("y"), OPRACK_F64);
   const Array z = cast(call.input("z"), OPRACK_F64);
   // f64 holds the product of two narrower numbers exactly.
-  call.set_output(dtype == OPRACK_F64 ? compensated_multiply_add(x, y, z) : cast(x * y + z, dtype));
+  call.set_output(dtype == OPRACK_F64 ? wide_multiply_add(x, y, z) : cast(x * y + z, dtype));
 }
 
 }  // namespace oprack::elementwise
