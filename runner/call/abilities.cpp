@@ -1,4 +1,4 @@
-// Only plans and graphs are made here; no sample is judged.
+// Makes plans and gradient graphs for sample calls, and judges no result.
 #include "call/abilities.hpp"
 
 #include <set>
@@ -12,13 +12,13 @@
 namespace oprack::runner {
 namespace {
 
-// Returns the reason if the attempt is unsupported, and otherwise nothing.
+// Returns the message of any error, such as a missing pack, since that must not keep the rest of
+// an operator from being described.
 template <class Attempt>
 std::string refusal_of(const Attempt& attempt) {
   try {
     attempt();
   } catch (const Error& error) {
-    if (error.status() != OPRACK_UNSUPPORTED) throw;
     return error.what();
   }
   return {};
@@ -32,11 +32,20 @@ std::string_view after(std::string_view text, std::string_view prefix) {
 }  // namespace
 
 std::vector<Dtype> dtypes_on(Device device, const Runtime& runtime, const std::string& op) {
+  const auto is_planned = [&](const Call& call) {
+    try {
+      plan_call(runtime, call, device);
+    } catch (const Error& error) {
+      if (error.status() != OPRACK_UNSUPPORTED) throw;
+      return false;
+    }
+    return true;
+  };
   std::vector<Dtype> dtypes = sample_dtypes(runtime.schema(op.c_str()));
+  // A kernel may take only large calls.
   std::erase_if(dtypes, [&](Dtype dtype) {
-    return std::ranges::none_of(small_calls(runtime, op, dtype, 0), [&](const Call& call) {
-      return refusal_of([&] { plan_call(runtime, call, device); }).empty();
-    });
+    return std::ranges::none_of(small_calls(runtime, op, dtype, 0), is_planned) &&
+           std::ranges::none_of(sample_calls(runtime, op, dtype, 0), is_planned);
   });
   return dtypes;
 }

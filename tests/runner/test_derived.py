@@ -87,6 +87,14 @@ class DescribeTest(RunnerTest):
         text = self.oprack(f"describe derived.next_number {DERIVED}")
         self.assertRegex(text, "\nGradient: none: .*the bits.*\nComposite: none.*the bits")
 
+    def test_a_composite_that_lacks_a_pack(self) -> None:
+        described = self.json("describe math.rsqrt --set disable=elementwise")
+        self.assertTrue(described["kernels"])
+        self.assertFalse(described["composite"]["usable"])
+        self.assertIn("disable elementwise", described["composite"]["missing"])
+        described = self.json(f"describe derived.needy {DERIVED}")
+        self.assertIn("'absent.add'", described["gradient"]["missing"])
+
     def test_a_composite_has_devices_and_dtypes(self) -> None:
         poles = next(op for op in self.json(f"list {DERIVED}") if op["name"] == "derived.poles")
         self.assertTrue(poles["composite"])
