@@ -18,7 +18,7 @@ using Indices = std::vector<int>;
 
 struct Tally {
   int confirmed = 0;
-  int unconfirmed = 0;  // the error bound was too wide to confirm anything
+  int unconfirmed = 0;  // the error bound was too wide, or no element was finite
   std::string refusal;  // the first reason given
 };
 
@@ -105,6 +105,9 @@ class CallExam {
     const Indices inputs = step_.inexact_inputs();
     const Indices outputs = step_.inexact_outputs();
     if (inputs.empty() || outputs.empty()) return;
+    // Devices may spread the NaN of a matrix that failed to different elements of its gradients.
+    const auto operands = items(call_.schema->inputs, call_.schema->input_count);
+    if (device_ != cpu_ && !is_in_domain() && std::ranges::any_of(operands, is_square)) return;
     for (const Indices& given : whole_and_each(outputs)) {
       bool has_all = true;
       for (const Indices& wanted : whole_and_each(inputs)) {
@@ -115,6 +118,8 @@ class CallExam {
   }
 
  private:
+  bool is_in_domain() const { return std::ranges::all_of(numbers_of(outputs_), is_finite); }
+
   // Returns false if there is no such gradient.
   bool examine(const Indices& given, const Indices& wanted) {
     try {
@@ -186,8 +191,7 @@ class CallExam {
   void compare_with_slopes(const Indices& given, const Numbers& weights, int input,
                            const Tensor& gradient) {
     // Outside the operator's domain a gradient may be NaN, but nowhere else.
-    const bool is_in_domain = std::ranges::all_of(numbers_of(outputs_), is_finite);
-    const Tensor direction = random_like(is_in_domain ? call_.inputs[input] : gradient);
+    const Tensor direction = random_like(is_in_domain() ? call_.inputs[input] : gradient);
     const InnerProduct got = inner_product(numbers_of(direction), numbers_of(gradient));
     const auto outputs_at = [&](double distance) {
       Call there = call_;
@@ -240,7 +244,8 @@ class CallExam {
       }
       const Comparison comparison =
           compare(got[i], want[i], std::max(0x1p-7, roundings * epsilon_), roundings * sensitivity);
-      ++tally_.confirmed;
+      const bool has_number = std::ranges::any_of(numbers_of(want[i]), is_finite);
+      ++(has_number ? tally_.confirmed : tally_.unconfirmed);
       if (!comparison.is_close()) report(wanted[i], " differs from the CPU's; " + comparison.worst);
     }
   }

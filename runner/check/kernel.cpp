@@ -212,20 +212,17 @@ class KernelExam {
   }
 
   void examine_samples(std::vector<Call> samples, bool is_thorough) {
+    const bool is_brief = is_composite() && !is_thorough;
+    std::span<const Layouts> layouts = strided_layouts;
+    if (is_brief) layouts = layouts.last(1);
     const Call* first_taken = nullptr;
     for (Call& sample : samples) {
       for (Tensor& input : sample.inputs) {
         if (input) input = input.to(input.device());
       }
-      const bool varies_layouts = !is_composite() || is_thorough;
-      if (examine(
-              sample,
-              std::span(strided_layouts).last(varies_layouts ? std::size(strided_layouts) : 1)) &&
-          !first_taken) {
-        first_taken = &sample;
-      }
+      if (examine(sample, layouts) && !first_taken) first_taken = &sample;
     }
-    if (!first_taken || (is_composite() && !is_thorough)) return;
+    if (!first_taken || is_brief) return;
     for (const int64_t extent : {0, 1}) {
       for (const Call& call : with_axes_cut_to(extent, *first_taken)) examine(call);
     }

@@ -77,11 +77,10 @@ Command check_command() {
       "PACK_DIR_OR_NAME...",
       "Test a built pack, from its schemas alone",
       "It tests each library's exported symbols, manifest and floating-point mode, and each\n"
-      "kernel and composite on each device for stray writes, unwritten outputs, strides, empty "
-      "and\n"
-      "in-place calls, omitted outputs, repeatability, and agreement with the CPU. It tests each\n"
-      "gradient against finite differences. The pack runs in child processes, so a crash or hang\n"
-      "is a finding too. They have your rights: this is no sandbox.\n"
+      "kernel and composite on each device for stray writes, unwritten outputs, strides, empty\n"
+      "and in-place calls, omitted outputs, repeatability, and agreement with the CPU. It tests\n"
+      "each gradient against finite differences. The pack runs in child processes, so a crash or\n"
+      "hang is a finding too. They have your rights: this is no sandbox.\n"
       "Any finding gives status 1.\n",
       "oprack check build/packs/mypack\noprack check blas --device cuda",
       {{"device,d", "DEVICE", "test this device alone; may be repeated", true},

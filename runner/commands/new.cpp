@@ -109,9 +109,8 @@ Command new_command() {
   return {"new",
           "NAME [DIR]",
           "Write a pack that builds, tests itself and installs",
-          "Its one operator is NAME.softsign(x) = x / (1 + |x|), a formula that runs on the CPU, "
-          "on CUDA\n"
-          "and on an NPU, and has a gradient.\n"
+          "Its one operator is NAME.softsign(x) = x / (1 + |x|), a formula that runs on the CPU,\n"
+          "on CUDA and on an NPU, and has a gradient.\n"
           "The files go in DIR, or else in ./NAME. No file is ever overwritten.\n",
           "oprack new mypack\noprack new mypack ~/src/mypack --npu",
           {{"npu", nullptr,
