@@ -138,6 +138,15 @@ END
   constant=absent.npy graph lines elementwise.add
   configure 1
   says 'absent.npy'
+
+  # Sources in the pack's own folder would be deleted with the old copies of the data.
+  local inside=build/packs/odd/graphs/lines/lines.toml
+  mkdir -p "$project/${inside%/*}"
+  mv "$project/lines.toml" "$project/$inside"
+  sed -i "s|lines.toml|$inside|" "$project/CMakeLists.txt"
+  configure 1
+  says 'OUTPUT_DIRECTORY'
+  [[ -f $project/$inside ]] || fail "the graph file was deleted"
 }
 
 "$1"
