@@ -90,30 +90,35 @@ finding_packs() {
   exits 2 "$oprack" check math --timeout 0
 }
 
+# our_packs_on DEVICE [PACK...]: checks the packs given, and those of elementwise, math and signal.
 our_packs_on() {
-  local packs=(blas elementwise math)
+  local packs=("${@:2}" elementwise math) ops=(elementwise.trinary elementwise.cast math.pow)
+  if [[ " ${packs[*]} " == *" blas "* ]]; then ops+=(blas.gemm blas.inverse); fi
   ok "$oprack" list packs
   if grep -qw signal <<<"$output"; then packs+=(signal); fi
-  ok "$oprack" check "${packs[@]}" "${@:2}" --device "$1" --timeout 300
+  ok "$oprack" check "${packs[@]}" --device "$1" --timeout 300
   echo "$output"
-  for op in blas.gemm blas.inverse elementwise.trinary elementwise.cast math.pow; do
+  for op in "${ops[@]}"; do
     says "^ok +$op on $1" "^ok +the gradient of $op on $1"
   done
   says "^ok +elementwise.unslice on $1"
   never_says 'leaked'
 }
 
-our_packs() { our_packs_on cpu; }
+our_packs() { our_packs_on cpu blas; }
 
 our_packs_on_npu() {
-  OPRACK_NPU_EMULATOR=1 our_packs_on npu ascend
+  # On the emulator, blas takes four times as long as the other packs together.
+  local more=(ascend)
+  if [[ ${OPRACK_TEST_SLOW:-} == 1 ]]; then more+=(blas); fi
+  OPRACK_NPU_EMULATOR=1 our_packs_on npu "${more[@]}"
   says '^ok +the driver on npu'
 }
 
 our_packs_on_cuda() {
   ok "$oprack" list devices
   grep -q '^cuda:' <<<"$output" || skip "there is no CUDA device"
-  our_packs_on cuda cuda
+  our_packs_on cuda cuda blas
 }
 
 examples() {
