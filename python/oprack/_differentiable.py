@@ -40,6 +40,10 @@ def _call(program: Program, tensors: Sequence[Any], build: Callable[[Names], _Pa
     if needing not in program.passes:
         program.passes[needing] = build(needing)
     forward, backward = program.passes[needing]
+    # Autograd refuses to save an inference tensor, which the plain function may not have saved.
+    for name in backward.saved:
+        if name in by_name and by_name[name].is_inference():
+            by_name[name] = by_name[name].clone()
     results = plugin.FusedGraph.apply(forward, backward, *map(by_name.get, forward.inputs))
     return results[: len(program.outputs)] if program.gives_tuple else results[0]
 

@@ -20,7 +20,14 @@ from oprack import _differentiable, _native, _tracing, _values
 from oprack._dtypes import Spec
 from oprack._guards import Dependencies, Guard
 from oprack._program import Program, References, program_of
-from oprack._pytorch_guards import gradient_guards, mode_guards, needs_gradient
+from oprack._pytorch_guards import (
+    gradient_guards,
+    is_transformed,
+    mode_guards,
+    needs_gradient,
+    release_transposes,
+    without_saved_tensor_hooks,
+)
 from oprack._tensor import Tensor
 from oprack._traced import Traced
 from oprack._tracing import Trace
@@ -145,15 +152,18 @@ class Fused(_native.Callable):
         `arguments` starts with the Program that is cached for this kind of call, or None.
         """
         previous, *args = arguments
-        kwargs.pop("out", None)
-        if any(isinstance(value, Spec) for value in (*args, *kwargs.values())):
+        out = kwargs.pop("out", None)
+        values = (*args, *kwargs.values())
+        if any(isinstance(value, Spec) for value in values):
             raise TypeError(f"{self.__name__}: a Spec has no values; only save() takes one")
+        if out is None and is_transformed(values):
+            return Program(graph=None), None
         is_repeat = previous is not None and previous.structure is not None
         with closing(Trace(self.__name__, Traced, checks_arrays=not is_repeat)) as trace:
             traced = self._stand_ins(trace, args, kwargs)
             if is_repeat:
                 return self._trace_again(trace, traced, previous)
-            return self._trace_with_guards(trace, traced, needs_gradient([*args, *kwargs.values()]))
+            return self._trace_with_guards(trace, traced, needs_gradient(values))
 
     def _trace_with_guards(
         self, trace: Trace[Traced], traced: _Arguments, argument_needs_gradient: bool
@@ -169,7 +179,7 @@ class Fused(_native.Callable):
         if found.is_opaque and (argument_needs_gradient or needs_gradient(found.tensors)):
             return self._plain(found.guards + gradient_guards(found.tensors), found.arguments)
         try:
-            with found.watching(trace):
+            with without_saved_tensor_hooks(), found.watching(trace):
                 self._run(trace, traced)
         except Exception:
             # Autograd can follow code that a trace cannot, such as x.detach().
@@ -182,6 +192,7 @@ class Fused(_native.Callable):
         is_differentiated = argument_needs_gradient or needs_gradient(tensors)
         if trace.unfollowed_mode or (not is_guarded and is_differentiated):
             return self._plain(guards + gradient_guards(tensors), found.arguments)
+        release_transposes(trace, found)
         program = program_of(trace, self._options)
         if not is_guarded:
             return program, self._keep(replace(program, captured=()), [], found.arguments)

@@ -172,6 +172,10 @@ class Dependencies:
     def tensors(self) -> list[Any]:
         return [read.tensor for read in self._tensor_reads]
 
+    @property
+    def transposed_tensors(self) -> list[Any]:
+        return [read.tensor for read in self._tensor_reads if read.is_transposed]
+
     @contextlib.contextmanager
     def watching(self, trace: Trace[Any]) -> Iterator[None]:
         """Watches the function run, for `_refusals` and to check its reads of outside tensors.

@@ -41,6 +41,7 @@ def require(purpose: str, oldest: tuple[int, int], *names: str) -> None:
 require(
     "calls on its tensors",
     (2, 5),
+    "torch._C._are_functorch_transforms_active",
     "torch._C._dispatch_tls_is_dispatch_key_included",
     "torch._C._dynamo.guards._empty_strided_cpu",
     "torch._C._functorch.get_unwrapped",

@@ -117,9 +117,8 @@ class Trace(Generic[V]):
         self.updated: list[int] = []  # Positions in `inputs`.
         self.gives_tuple = False
         self.specs: dict[str, Spec] = {}  # Of every value but the constants, by name.
-        self.stops_gradients = (
-            False  # Some step ran with gradients off, though the caller's are on.
-        )
+        # Some step ran with gradients off, though the caller's are on.
+        self.stops_gradients = False
         self.has_tensor_attribute = False
         self.depends_on_autocast = False
         # Names a mode that was on at some step and that only the plain function can follow.
@@ -235,6 +234,18 @@ class Trace(Generic[V]):
         view._memory, view._version, view._is_view = of._memory, of._version, True
         self.loop_shapes.add(None)
         return view
+
+    def capture_untransposed(self, key: int, tensor: Any, axes: list[int]) -> None:
+        """Replaces a captured view, `tensor.permute(axes)`, with the tensor and a step."""
+        view = self.captured[key].value
+        at = [name for name, _ in self.inputs].index(view._name)
+        value = self.add_input("captured", tensor, "a tensor")
+        self.inputs[at] = self.inputs[-1]
+        del self.inputs[-1]
+        self.captured[key] = Captured(tensor, value, self._fingerprint(tensor))
+        step = Step("view.transpose", (value._name,), (view._name,), {"axes": str(axes)})
+        self.steps.insert(0, step)
+        self.loop_shapes.add(None)
 
     def copy(self, of: V) -> V:
         """A value with memory of its own. It needs no step, as nothing overwrites a name."""

@@ -141,6 +141,88 @@ def test_a_transposed_weight_that_thaws():
     assert layer.weight.grad is not None and layer.bias.grad is None
 
 
+def test_a_trace_keeps_no_autograd_node_of_a_transposed_weight():
+    source, x = leaves([(2, 2, 2), (2, 2, 2)], COMPLEX, "cpu")
+    weight = source * 2
+    lazy = weight.conj()
+
+    def function(x):
+        return math.sin(x @ weight.mT) * weight.T + weight * x
+
+    assert_same_gradients(lambda x: x * lazy.T + x @ weight.T, [x], weight)
+    assert_same_gradients(function, [x], weight)
+    fused = oprack.fuse(function)
+    fused(x)
+    weight.detach_().requires_grad_()
+    got, want = (torch.autograd.grad(f(x).abs().sum(), weight) for f in (fused, function))
+    torch.testing.assert_close(got, want)
+    assert fused.trace_count == 1
+
+
+def test_an_inference_tensor_beside_a_parameter():
+    with torch.inference_mode():
+        features = torch.rand(3, dtype=REAL)
+    inputs = [features, *leaves([(3,)], REAL, "cpu")]
+    assert_same_gradients(lambda x, bias: math.tanh(x + bias), inputs)
+
+
+def test_a_checkpoint_does_not_see_a_trace_that_is_given_up():
+    from torch.utils.checkpoint import checkpoint
+
+    x, w = leaves([(3,), (3,)], REAL, "cpu")
+    fused = oprack.fuse(lambda x: x * (w * w))
+    got = torch.autograd.grad(checkpoint(fused, x, use_reentrant=False).sum(), (x, w))
+    torch.testing.assert_close(got, (w * w, 2 * x * w))
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (lambda a, b: (math.sin(a @ b), a), [(0, 3), (3, 2)]),
+        (lambda a, b: math.cos(a @ b), [(2, 0), (0, 2)]),
+        (lambda a, b: (a * b, a.T, elementwise.reduce(b) * a), [(), (3,)]),
+        (lambda a, b: ((y := a @ b), y, y.T, math.sin(y)), [(2, 2), (2, 2)]),
+    ],
+    ids=["no rows", "no terms", "rank 0", "a result twice"],
+)
+def test_awkward_shapes_and_results(function, shapes):
+    assert_same_gradients(function, leaves(shapes, REAL, "cpu"))
+
+
+@pytest.mark.cuda
+def test_backward_runs_on_the_stream_of_the_forward_pass():
+    fused, stream = oprack.fuse(lambda x: x * x), torch.cuda.Stream()
+    for value in (1, 2, 3):  # The first round compiles, which outlasts the delay.
+        with torch.cuda.stream(stream):
+            x = torch.full((64,), float(value), device="cuda", requires_grad=True)
+            result, gradient = math.exp(fused(x)), torch.zeros_like(x)
+            torch.cuda._sleep(50_000_000)
+            got = torch.autograd.grad(result, x, gradient.fill_(value))[0]
+            torch.testing.assert_close(got, 2 * value * x * (x * x).exp())
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("has_penalty", [False, True])
+def test_a_training_step_is_captured(has_penalty):
+    layer, x = Layer().to("cuda", REAL), torch.randn(4, 3, dtype=REAL, device="cuda")
+    parameters = list(layer.parameters())
+
+    def gradients(result):
+        found = torch.autograd.grad(result.sum(), parameters, create_graph=has_penalty)
+        return torch.autograd.grad(found[0].square().sum(), parameters) if has_penalty else found
+
+    gradients(math.atan(layer(x)))  # On the default stream, which a capture must not touch.
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        got = gradients(math.atan(layer(x)))
+    oprack.trim()
+    for _ in range(2):
+        x.normal_()
+        graph.replay()
+        want = gradients(torch.tanh(x @ layer.weight.T + layer.bias).atan())
+        torch.testing.assert_close(got, want)
+
+
 def without_gradient(x, y):
     with torch.no_grad():
         scale = x * y
@@ -194,6 +276,27 @@ def test_under_transforms_and_checkpoints():
     torch.testing.assert_close(torch.autograd.functional.jacobian(fused, x, vectorize=True), want)
     torch.testing.assert_close(torch.func.jacrev(fused)(x), want)
     torch.testing.assert_close(torch.func.grad(lambda y: (y * fused(x)).sum())(x), fused(x))
+
+
+@pytest.mark.parametrize("name", ["weight", "bias"])
+def test_torch_func_follows_a_modules_parameters(name):
+    layer, x = Layer(), torch.randn(4, 3)
+    parameter = getattr(layer, name).detach()
+
+    def ours(value):
+        return torch.func.functional_call(layer, {name: value}, x)
+
+    def theirs(value):
+        values = dict(layer.named_parameters()) | {name: value}
+        return torch.tanh(x @ values["weight"].T + values["bias"])
+
+    for transform, value in (
+        (torch.func.jacrev, parameter),
+        (torch.func.jacfwd, parameter),
+        (torch.vmap, torch.stack([parameter, -parameter])),
+    ):
+        torch.testing.assert_close(transform(ours)(value), transform(theirs)(value))
+        assert is_fused(layer(x))
 
 
 def test_nothing_outlives_the_result():

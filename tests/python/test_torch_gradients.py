@@ -4,6 +4,7 @@ import pytest
 import torch
 from gradient_checks import COMPLEX, REAL, check_derivatives
 from torch.autograd import forward_ad
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import oprack
 
@@ -86,8 +87,14 @@ def test_under_torch_func(leaf):
     def twice_forward(function):
         return torch.func.jacfwd(torch.func.jacfwd(function))
 
-    for transform in (torch.func.grad, torch.func.jacfwd, torch.func.hessian, twice_forward):
-        torch.testing.assert_close(transform(ours)(a), transform(theirs)(a))
+    # The references use only reverse mode, as PyTorch 2.11 gets twice_forward of its solve wrong.
+    gradient = torch.func.grad(theirs)
+    for transforms, want in (
+        ((torch.func.grad, torch.func.jacfwd), gradient(a)),
+        ((torch.func.hessian, twice_forward), torch.func.jacrev(gradient)(a)),
+    ):
+        for transform in transforms:
+            torch.testing.assert_close(transform(ours)(a), want)
 
 
 def test_out_takes_the_gradient_along(leaf):
@@ -156,6 +163,57 @@ def test_batched_gradients(leaf):
     functions = (lambda x: math.sin(blas.gemm(x, x)), lambda x: (x @ x).sin())
     jacobian = torch.autograd.functional.jacobian
     torch.testing.assert_close(*(jacobian(f, x, vectorize=True) for f in functions))
+
+
+def operators_called(function, *inputs):
+    """The result, and the names of the oprack operators that ran."""
+    names = []
+
+    class Log(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            names.extend([op.name()] * op.namespace.startswith("oprack"))
+            return op(*args, **(kwargs or {}))
+
+    with Log():
+        return function(*inputs), names
+
+
+MAPPED = {
+    "reduce": (lambda x, y: elementwise.reduce(x, "ab:b", "max"), (1, None)),
+    "reduce all": (lambda x, y: elementwise.reduce(x), (2, None)),
+    "diagonal": (lambda x, y: elementwise.permute(x, "aa->a"), (0, None)),
+    "by labels": (lambda x, y: elementwise.binary(y, x, "b, ba -> ab"), (1, None)),
+    "both": (lambda x, y: elementwise.binary(y, x, "a,ab->ab", op="mul"), (2, 1)),
+    "by position": (lambda x, y: elementwise.binary(x, y.expand(3, 3), "aa,aa->aa"), (0, None)),
+    "no modes": (lambda x, y: elementwise.binary(x, y), (1, 0)),
+}
+
+
+@pytest.mark.parametrize(("function", "axes"), MAPPED.values(), ids=MAPPED)
+def test_vmap_makes_one_call_of_an_operator_with_modes(function, axes, leaf):
+    x, y = leaf(3, 3, 3), leaf(3) if axes[1] is None else leaf(3, 3)
+    got, names = operators_called(torch.vmap(function, axes), x, y)
+    rows = zip(x.unbind(axes[0]), [y] * 3 if axes[1] is None else y.unbind(axes[1]), strict=True)
+    torch.testing.assert_close(got, torch.stack([function(*row) for row in rows]))
+    assert len(names) == 1
+
+
+def test_per_sample_gradients_of_a_bias_need_no_loop(leaf):
+    bias, x = leaf(3).detach(), leaf(5, 2, 3).detach()
+    gradient = torch.func.grad(lambda bias, x: elementwise.add(x, bias).sin().sum())
+    got, names = operators_called(torch.vmap(gradient, (None, 0)), bias, x)
+    torch.testing.assert_close(got, (x + bias).cos().sum(1))
+    assert names.count("oprack_elementwise::reduce") == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, REAL, torch.complex64, COMPLEX])
+def test_a_higher_order_copies_no_number_from_the_host(dtype, leaf, monkeypatch):
+    x, factor = leaf(3, dtype=dtype), -0.5 + 2j if dtype.is_complex else -0.5
+    result, ones = oprack.fuse(lambda x: x * factor * x)(x), torch.ones_like(x)
+    monkeypatch.delattr(torch, "tensor")
+    got = torch.autograd.grad(result, x, ones, create_graph=True)[0]
+    monkeypatch.undo()
+    torch.testing.assert_close(got, (2 * factor * x).conj())
 
 
 @pytest.mark.parametrize("drop", [oprack.trim, oprack.rescan])

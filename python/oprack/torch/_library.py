@@ -13,7 +13,7 @@ from oprack._operator import LOAD_ERRORS
 from oprack._schema import python_name
 from oprack.torch._arguments import input_values, signature
 from oprack.torch._autograd import autograd_kernel
-from oprack.torch._batching import batching_rule, broadcasts
+from oprack.torch._batching import batching_rule, has_batching_rule
 from oprack.torch._shapes import fake_outputs
 from oprack.torch._waiting import may_wait
 
@@ -61,7 +61,7 @@ def define(op: Operator) -> Any:
     library.impl(name, untraced(kernel), "CompositeExplicitAutograd")
     library.impl(name, untraced(autograd_kernel(schema, overload)), "Autograd", with_keyset=True)
     torch.library.register_fake(overload, fake, lib=library)
-    if broadcasts(schema):
+    if has_batching_rule(schema):
         torch.library.register_vmap(overload, batching_rule(op, overload), lib=library)
     # Dynamo then calls `op` with fake tensors, which divert the call to the overload.
     torch.compiler.allow_in_graph(op)

@@ -4,6 +4,8 @@ The steps are torch.library operators and PyTorch's views, so every transform ca
 """
 
 import functools
+import struct
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -64,11 +66,22 @@ def run_step(step: Step, inputs: list[Any], device: torch.device) -> Any:
 
 
 def constant(spec: Spec, data: bytes, device: torch.device) -> Tensor:
-    """A tracer records torch.tensor, but refuses a tensor that was made outside it."""
+    """It is made anew, as a tracer refuses a tensor that was made outside it.
+
+    A number is filled in, since a copy from the host would block, and CUDA could not capture it.
+    """
     dtype = torch_dtype(spec.dtype)
     if not any(data):
         return torch.zeros(spec.shape, dtype=dtype, device=device)
-    return torch.tensor(list(data), dtype=torch.uint8, device=device).view(dtype).view(spec.shape)
+    if len(data) > dtype.itemsize:
+        packed = torch.tensor(list(data), dtype=torch.uint8, device=device)
+        return packed.view(dtype).view(spec.shape)
+    if dtype == torch.complex128:
+        number = complex(*struct.unpack("dd", data))
+        return torch.full(spec.shape, number, dtype=dtype, device=device)
+    bits = int.from_bytes(data, sys.byteorder, signed=True)
+    integers = torch_dtype(f"i{8 * len(data)}")
+    return torch.full(spec.shape, bits, dtype=integers, device=device).view(dtype)
 
 
 def zeros(spec: Spec, device: torch.device) -> Tensor:

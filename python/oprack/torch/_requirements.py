@@ -15,7 +15,6 @@ _pytorch.require(
     "torch._C._AutoDispatchBelowAutograd",
     "torch._C._after_autograd_keyset",
     "torch._C._any_requires_grad",
-    "torch._C._are_functorch_transforms_active",
     "torch._C._is_fwd_grad_enabled",
     "torch._C._get_tracing_state",
     "torch._C._set_tracing_state",
