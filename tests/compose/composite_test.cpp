@@ -149,6 +149,7 @@ TEST_CASE("a composite's plan allocates nothing, serves many threads, and keeps 
   CHECK(allocations == 0);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(results.size());
     for (Array& out : results) {
       threads.emplace_back([&, own = new_workspace()] {
         for (int i = 0; i < 100; ++i) execute(out, own);

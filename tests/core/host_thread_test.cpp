@@ -123,7 +123,7 @@ TEST_CASE("every task uses the floating-point mode of its caller") {
       return Tensor::wrap(owner.device(), &value, OPRACK_F32, {1}).broadcast({count});
     };
     const Tensor all = owner.call("elementwise.mul", {repeated(x), repeated(y)});
-    CHECK(std::memcmp(all.data(), all.data<float>() + 1, (count - 1) * sizeof(float)) == 0);
+    CHECK(std::memcmp(all.data(), all.data<uint32_t>() + 1, (count - 1) * sizeof(float)) == 0);
     return *all.data<float>();
   };
   const float above_one = 0x1.000002p0F;

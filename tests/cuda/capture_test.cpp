@@ -48,7 +48,7 @@ bool eventually(const std::function<bool()>& condition) {
 }
 
 Tensor filled(Device on, Extents shape, float value) {
-  const Tensor tensor(on, OPRACK_F32, shape);
+  Tensor tensor(on, OPRACK_F32, shape);
   tensor.copy_from(Tensor::wrap(runtime().device(), &value, OPRACK_F32, {}).broadcast(shape));
   return tensor;
 }
