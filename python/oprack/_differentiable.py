@@ -1,12 +1,11 @@
 """Runs a fused function's trace, or a graph file, when a PyTorch tensor needs a gradient."""
 
-import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from oprack import _native, _values
 from oprack._computation import Backward, Computation, Names
-from oprack._operator import operator
+from oprack._operator import operator, pytorch_plugin
 from oprack._program import Program, Recording
 from oprack._schema import is_elementwise
 
@@ -32,7 +31,7 @@ def _traced_passes(title: str, program: Program, recording: Recording, needing: 
 
 
 def _call(program: Program, tensors: Sequence[Any], build: Callable[[Names], _Passes]) -> Any:
-    plugin = importlib.import_module("oprack.torch")
+    plugin = pytorch_plugin()
     if not plugin.can_record(tensors):
         return None
     by_name = dict(zip(program.tensors, tensors, strict=True))

@@ -17,6 +17,11 @@ LOAD_ERRORS = (LookupError, OSError, RuntimeError, ValueError)
 _operators: dict[str, "Operator"] = {}
 
 
+def pytorch_plugin() -> Any:
+    """oprack.torch builds on this module, and loads on first need."""
+    return importlib.import_module("oprack.torch")
+
+
 class _Form(_native.Callable):
     """Another entry point of an operator, with its own routing and its own plans."""
 
@@ -38,7 +43,7 @@ class _DirectForm(_Form):
 
     def _divert(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if "oprack._pytorch" in sys.modules and _native.is_pytorch_tracing():
-            return importlib.import_module("oprack.torch").call_detached(self._op, args, kwargs)
+            return pytorch_plugin().call_detached(self._op, args, kwargs)
         return super()._divert(args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -97,8 +102,7 @@ class Operator(_native.Callable):
             for item in value if isinstance(value, tuple) else (value,):
                 if isinstance(item, Diverting):
                     return item._take_call(self, arguments)
-        # oprack.torch is a plug-in that builds on this module, and loads on first need.
-        return importlib.import_module("oprack.torch").call(self, args, kwargs)
+        return pytorch_plugin().call(self, args, kwargs)
 
     def _call_on_device(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], call: Callable[..., Any] | None = None

@@ -61,6 +61,9 @@ std::string composite_obstacle(Device device, const Runtime& runtime,
       if (refusal.empty()) return {};
       if (first.empty()) first = refusal;
     }
+    for (const Rejection& rejection : rejected_calls(runtime, op.name, dtype, 0)) {
+      if (first.empty() && rejection.is_against_schema) first = rejection.reason;
+    }
   }
   // The core gives each kernel's reason in parentheses.
   const std::string_view cause = after(first, "(" + kernel + ": ");

@@ -410,4 +410,24 @@ std::vector<Call> small_calls(const Runtime& runtime, const std::string& op, Dty
   return calls_for(runtime, op, dtype, seed, plain_variations(schema, Sizes::small));
 }
 
+std::vector<Rejection> rejected_calls(const Runtime& runtime, const std::string& op, Dtype dtype,
+                                      uint64_t seed) {
+  Call call{op, &runtime.schema(op.c_str()), {}, {}};
+  std::vector<Rejection> rejections;
+  for (const Variation& variation : plain_variations(*call.schema, Sizes::small)) {
+    if (draw_arguments(runtime, call, dtype, seed, variation) == OPRACK_OK) continue;
+    bool is_allowed = false;
+    try {
+      oprack_layout layout{};
+      check(oprack_operation_infer(operation_of(runtime, call).handle(), 0, &layout));
+      is_allowed = true;
+      plan_call(runtime, call, runtime.device());
+    } catch (const Error& error) {
+      rejections.push_back(
+          {sdk::concat(error.what(), " (", call.arguments_text(), ")"), is_allowed});
+    }
+  }
+  return rejections;
+}
+
 }  // namespace oprack::runner

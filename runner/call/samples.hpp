@@ -23,6 +23,15 @@ std::vector<Call> sample_calls(const Runtime& runtime, const std::string& op, Dt
 std::vector<Call> small_calls(const Runtime& runtime, const std::string& op, Dtype dtype,
                               uint64_t seed);
 
+struct Rejection {
+  std::string reason;      // with the call's arguments
+  bool is_against_schema;  // the schema allows the call, and yet planning rejects it
+};
+
+// The small calls that `small_calls` leaves out, because the operator rejects them.
+std::vector<Rejection> rejected_calls(const Runtime& runtime, const std::string& op, Dtype dtype,
+                                      uint64_t seed);
+
 // The values to try for an enum or a required dtype; none for any other attribute.
 std::vector<std::string_view> choices_of(const oprack_attribute& attribute);
 

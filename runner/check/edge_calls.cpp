@@ -98,6 +98,17 @@ std::vector<Call> with_each_input_real(const Call& call) {
   return calls;
 }
 
+Call scaled(const Call& call, double factor) {
+  Call result = call;
+  for (Tensor& input : result.inputs) {
+    if (!input || !is_inexact(input.dtype())) continue;
+    const HostValues values(input);
+    input = tensor_of(input.device(), input.dtype(), input.shape(),
+                      [&](int64_t index) { return factor * values[index]; });
+  }
+  return result;
+}
+
 bool has_loop(const Call& call) {
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     if (!call.inputs[i]) continue;
@@ -105,6 +116,28 @@ bool has_loop(const Call& call) {
       return false;
   }
   return !call.inputs.empty() && call.inputs[0];
+}
+
+Tensor last_item(const Tensor& tensor) {
+  const int64_t count = tensor.shape()[0];
+  return tensor.slice(0, count - 1, count).to(tensor.device()).reshape(tensor.shape().subspan(1));
+}
+
+std::optional<Call> on_last_items(const Call& call) {
+  const oprack_schema& schema = *call.schema;
+  const auto lacks_axes = [](const oprack_operand* operand) { return !operand->axes; };
+  const auto is_modes = [](const auto* attribute) { return attribute->kind == OPRACK_KIND_MODES; };
+  if (std::ranges::any_of(items(schema.inputs, schema.input_count), lacks_axes) ||
+      std::ranges::any_of(items(schema.outputs, schema.output_count), lacks_axes) ||
+      std::ranges::any_of(items(schema.attributes, schema.attribute_count), is_modes) ||
+      call.inputs[0].shape()[0] == 0) {
+    return {};
+  }
+  Call last = call;
+  for (Tensor& input : last.inputs) {
+    if (input) input = last_item(input);
+  }
+  return last;
 }
 
 Call lengthened(const Call& call) {

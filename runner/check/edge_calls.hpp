@@ -19,9 +19,19 @@ std::vector<Call> with_each_input_broadcast(const Call& call);
 // For each complex input in turn, a call in which it is real, if the operator may mix the two.
 std::vector<Call> with_each_input_real(const Call& call);
 
-// Whether every input begins with a loop axis, which the next two functions require. They also
+// The call with each floating-point or complex input multiplied by `factor`.
+Call scaled(const Call& call, double factor);
+
+// Whether every input begins with a loop axis, which the functions below require. They also
 // require row-major inputs.
 bool has_loop(const Call& call);
+
+// The last item along a tensor's first axis, without that axis.
+Tensor last_item(const Tensor& tensor);
+
+// The call on the last item of each input. It is empty unless the schema promises the last item of
+// each output as the result.
+std::optional<Call> on_last_items(const Call& call);
 
 // Repeats the call along its first axis until a kernel would use threads or its largest tiles.
 Call lengthened(const Call& call);

@@ -318,6 +318,8 @@ class GradientExam {
       for (const Call& sample : samples) {
         if (sample.attributes.size() >= fullest->attributes.size()) fullest = &sample;
       }
+      // Many operators change their behaviour past a threshold that the samples do not reach.
+      for (const double factor : {1.0 / 16, 16.0}) examine(scaled(*fullest, factor), false);
       for (const Call& call : with_each_choice(*fullest)) examine(call, false);
       for (const Call& call : with_each_input_real(*fullest)) examine(call, false);
       for (const Call& sample : samples) {

@@ -84,9 +84,26 @@ class CallExam {
       if (!is_refusal(error)) throw;
       tally_.lacks_reference = true;
     }
+    if (reference_ && is_composite_kernel(candidate_.kernel)) compare_with_last_item();
     for (int i = 0; i < std::ssize(call_.inputs); ++i) run_in_place(*trial, i);
     for (int i = 0; i < std::ssize(results_); ++i) run_without(i);
     return !reporter_.has_findings();
+  }
+
+  // Array code that counts axes from the front mixes the items of a batch, on every device alike.
+  void compare_with_last_item() {
+    const std::optional<Call> last = has_loop(call_) ? on_last_items(call_) : std::nullopt;
+    if (!last || reporter_.has_findings()) return;
+    step("against the last item of the batch alone");
+    try {
+      Reference alone(candidate_.runtime, *last);
+      for (int i = 0; i < std::ssize(results_); ++i) {
+        const Comparison comparison = alone.judge(last_item(results_[i]), i);
+        if (!comparison.is_close()) report("batch", i, comparison);
+      }
+    } catch (const Error& error) {
+      if (error.status() != OPRACK_UNSUPPORTED) throw;
+    }
   }
 
   void run_without(int output) {
@@ -154,6 +171,10 @@ class CallExam {
       if (comparison.count > 0) ++(comparison.passes() ? tally_.confirmed : tally_.unconfirmed);
       return;
     }
+    report(topic, output, comparison);
+  }
+
+  void report(const char* topic, int output, const Comparison& comparison) {
     reporter_.finding(topic,
                       sdk::concat(name_of(output), " is wrong in ", comparison.differing, " of ",
                                   counted(comparison.count, "element"), "; ", comparison.worst));
@@ -189,6 +210,8 @@ class KernelExam {
       if (reporter_.has_findings()) return;
       if (tally_.launches > before) taken.push_back(to_text(dtype));
     }
+    if (is_composite()) examine_rejections(op, dtypes, seed, taken.empty());
+    if (reporter_.has_findings()) return;
     if (taken.empty()) {
       return reporter_.untried(tally_.refusal.empty() ? "no sample suits the operator"
                                                       : tally_.refusal);
@@ -203,6 +226,23 @@ class KernelExam {
  private:
   // A composite gets fewer and smaller calls, since its steps' kernels have tests of their own.
   bool is_composite() const { return is_composite_kernel(candidate_.kernel); }
+
+  // A step that rejects a call which the schema allows is a fault, unless the composite has a rule
+  // that its schema does not state. So it is a finding only if no call at all can be planned.
+  void examine_rejections(const std::string& op, const std::vector<Dtype>& dtypes, uint64_t seed,
+                          bool has_no_launch) {
+    reporter_.step("planning samples");
+    const bool has_no_sample = has_no_launch && tally_.refusal.empty();
+    for (const Dtype dtype : dtypes) {
+      for (const Rejection& rejection : rejected_calls(candidate_.runtime, op, dtype, seed)) {
+        if (tally_.refusal.empty()) tally_.refusal = rejection.reason;
+        if (!rejection.is_against_schema) continue;
+        return has_no_sample ? reporter_.finding("error", rejection.reason)
+                             : reporter_.note("a step rejects a call that the schema allows: " +
+                                              rejection.reason);
+      }
+    }
+  }
 
   // False if the call was refused.
   bool examine(const Call& call, std::span<const Layouts> other_layouts = {}) {

@@ -35,6 +35,7 @@ PRODUCT(not_linear, "f64", abs(g) * y, g* x)
 PRODUCT(not_a_number, "f64", g* y, g* sqrt(x) * sqrt(x))
 PRODUCT(wrong_choice, "f64", (call.choice<int>("mood") == 4 ? 2 : 1) * g * y, g* x)
 PRODUCT(wrong_broadcast, "f64", (x.rank() < y.rank() ? 2 : 1) * g * y, g* x)
+PRODUCT(wrong_when_large, "f64", select(abs(x) > 3, 2 * g, g) * y, g* x)
 
 // These gradients are right, but hard to judge.
 BINARY(kinks, "f32", abs(maximum(x, 0) - maximum(y, 0)) + maximum(x, x))
@@ -45,6 +46,17 @@ BINARY(coarse, "f64", cast(cast(x, OPRACK_F16), x.dtype()) * y)
 BINARY(ping, "f32", step("derived.pong", {x, y}))
 BINARY(pong, "f32", step("derived.ping", {x, y}))
 BINARY(needy, "f32", step("absent.add", {x, y}))
+
+BINARY(misspelt, "f32", step("math.pows", {x * y}, {{"exponant", 2.0}}))
+BINARY(mixes_items, "f32", x.rank() == 0 ? x * y : flip(x, 0) * y)
+
+OPRACK_OPERATOR(squared, schema) {
+  schema.summary("A matrix times itself, which need not be square by this schema")
+      .input({"x", "", "f32", "m,n"})
+      .output({.axes = "m,n"});
+}
+
+OPRACK_COMPOSITE(squared, call) { call.set_output(matmul(call.input("x"), call.input("x"))); }
 
 OPRACK_OPERATOR(halves, schema) {
   schema.summary("The sum of a short vector's elements, and the square of a longer one")

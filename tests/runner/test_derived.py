@@ -34,6 +34,8 @@ class CheckTest(RunnerTest):
             found["derived.ping derived.composite"],
         )
         self.assertRegex(found["derived.needy derived.composite"], "derived.needy: .*'absent.add'")
+        self.assertRegex(found["derived.misspelt derived.composite"], "^error: .*'exponant'")
+        self.assertRegex(found["derived.mixes_items derived.composite"], "^batch: out is wrong")
         if DEVICE != "cpu":
             return
         faults = {
@@ -45,9 +47,15 @@ class CheckTest(RunnerTest):
             "not_a_number": "of y gives a slope of -?nan",
             "wrong_choice": "of x .*mood=rare",
             "wrong_broadcast": "of x gives a slope",
+            "wrong_when_large": "of x gives a slope",
         }
         for name, fault in faults.items():
             self.assertRegex(found[f"the gradient of derived.{name}"], f"^gradient: .*{fault}")
+
+    @cpu_only
+    def test_a_step_that_is_stricter_than_the_schema(self) -> None:
+        report = self.oprack(f"check derived {DERIVED} --device cpu", 1)
+        self.assertRegex(report, "derived.squared on cpu .*a step rejects a call .*blas.gemm")
 
     @cpu_only
     def test_hard_gradients_pass_with_other_samples(self) -> None:
@@ -94,6 +102,11 @@ class DescribeTest(RunnerTest):
         self.assertIn("disable elementwise", described["composite"]["missing"])
         described = self.json(f"describe derived.needy {DERIVED}")
         self.assertIn("'absent.add'", described["gradient"]["missing"])
+
+    def test_a_composite_with_a_faulty_step(self) -> None:
+        described = self.json(f"describe derived.misspelt {DERIVED}")
+        self.assertFalse(described["composite"]["usable"])
+        self.assertIn("'exponant'", described["composite"]["missing"])
 
     def test_a_composite_has_devices_and_dtypes(self) -> None:
         poles = next(op for op in self.json(f"list {DERIVED}") if op["name"] == "derived.poles")

@@ -7,7 +7,8 @@ from oprack.torch import _requirements  # noqa: F401
 from oprack.torch._calls import call, call_detached
 from oprack.torch._fused import make_traceable
 from oprack.torch._graph_function import FusedGraph, can_record
-from oprack.torch._library import overload_of, register
+from oprack.torch._library import register
+from oprack.torch._registry import overload_of
 
 __all__ = ["FusedGraph", "call", "call_detached", "can_record", "overload_of", "register"]
 

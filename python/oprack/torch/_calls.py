@@ -9,7 +9,7 @@ from torch import Tensor
 
 from oprack import Operator, _values, dtype_name
 from oprack.torch._arguments import as_tuple, torch_attribute, torch_dtype
-from oprack.torch._library import overload_of
+from oprack.torch._registry import overload_of
 from oprack.torch._shapes import example
 
 

@@ -1,7 +1,6 @@
 """Defines a torch.library operator from each schema."""
 
 import functools
-import threading
 import warnings
 from typing import Any
 
@@ -14,11 +13,9 @@ from oprack._schema import python_name
 from oprack.torch._arguments import input_values, signature
 from oprack.torch._autograd import autograd_kernel
 from oprack.torch._batching import batching_rule, has_batching_rule
+from oprack.torch._registry import overload_of, registry
 from oprack.torch._shapes import fake_outputs
 from oprack.torch._waiting import may_wait
-
-_overloads: dict[str, Any] = {}
-_defining = threading.Lock()
 
 
 @functools.cache
@@ -68,11 +65,7 @@ def define(op: Operator) -> Any:
     return overload
 
 
-def overload_of(op: Operator) -> Any:
-    with _defining:
-        if op.name not in _overloads:
-            _overloads[op.name] = define(op)
-        return _overloads[op.name]
+registry.define = define
 
 
 def register() -> None:

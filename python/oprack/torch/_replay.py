@@ -18,6 +18,7 @@ from oprack._computation import Backward, Computation, Names, refusing_gradient
 from oprack._schema import parse_attribute
 from oprack._tracing import Step
 from oprack.torch._arguments import as_tuple, torch_attribute, torch_dtype
+from oprack.torch._registry import overload_of
 
 
 def sliced(
@@ -59,9 +60,6 @@ def run_step(step: Step, inputs: list[Any], device: torch.device) -> Any:
         for each in op.schema.attributes
     ]
     placing = {} if inputs else {"device": device}
-    # The registry imports this module, by way of the autograd kernel.
-    from oprack.torch._library import overload_of
-
     return overload_of(op)(*inputs, *attributes, **placing)
 
 
