@@ -16,6 +16,13 @@ namespace {
 
 using Indices = std::vector<int>;
 
+struct Manner {
+  // A rule may depend on which gradients are given and wanted, and this varies that.
+  bool each_alone = false;
+  // On large values, a right gradient may overflow although the outputs do not.
+  bool may_overflow = false;
+};
+
 struct Tally {
   int confirmed = 0;
   int unconfirmed = 0;  // the error bound was too wide, or no element was finite
@@ -100,8 +107,8 @@ class CallExam {
     }
   }
 
-  // A rule may depend on which gradients are given and wanted, so `each_alone` varies that.
-  void run(bool each_alone) {
+  void run(Manner manner) {
+    manner_ = manner;
     const Indices inputs = step_.inexact_inputs();
     const Indices outputs = step_.inexact_outputs();
     if (inputs.empty() || outputs.empty()) return;
@@ -112,7 +119,7 @@ class CallExam {
       bool has_all = true;
       for (const Indices& wanted : whole_and_each(inputs)) {
         has_all &= examine(given, wanted);
-        if (has_all && !each_alone) return;
+        if (has_all && !manner.each_alone) return;
       }
     }
   }
@@ -191,7 +198,8 @@ class CallExam {
   void compare_with_slopes(const Indices& given, const Numbers& weights, int input,
                            const Tensor& gradient) {
     // Outside the operator's domain a gradient may be NaN, but nowhere else.
-    const Tensor direction = random_like(is_in_domain() ? call_.inputs[input] : gradient);
+    const bool must_be_finite = is_in_domain() && !manner_.may_overflow;
+    const Tensor direction = random_like(must_be_finite ? call_.inputs[input] : gradient);
     const InnerProduct got = inner_product(numbers_of(direction), numbers_of(gradient));
     const auto outputs_at = [&](double distance) {
       Call there = call_;
@@ -267,6 +275,7 @@ class CallExam {
   std::vector<Tensor> outputs_;
   double epsilon_;
   std::mt19937 random_;
+  Manner manner_;
   Reporter& reporter_;
   Tally& tally_;
 };
@@ -311,7 +320,7 @@ class GradientExam {
     reporter_.step(sdk::concat("planning samples in ", dtype));
     const int before = tally_.confirmed + tally_.unconfirmed;
     const std::vector<Call> samples = small_calls(runtime_, op, dtype, seed_);
-    for (const Call& sample : samples) examine(sample, is_cpu());
+    for (const Call& sample : samples) examine(sample, {.each_alone = is_cpu()});
     if (is_cpu() && !samples.empty()) {
       // The last sample that sets the most arguments is well conditioned, if any is.
       const Call* fullest = &samples.front();
@@ -319,17 +328,18 @@ class GradientExam {
         if (sample.attributes.size() >= fullest->attributes.size()) fullest = &sample;
       }
       // Many operators change their behaviour past a threshold that the samples do not reach.
-      for (const double factor : {1.0 / 16, 16.0}) examine(scaled(*fullest, factor), false);
-      for (const Call& call : with_each_choice(*fullest)) examine(call, false);
-      for (const Call& call : with_each_input_real(*fullest)) examine(call, false);
+      examine(scaled(*fullest, 1.0 / 16));
+      examine(scaled(*fullest, 16), {.may_overflow = true});
+      for (const Call& call : with_each_choice(*fullest)) examine(call);
+      for (const Call& call : with_each_input_real(*fullest)) examine(call);
       for (const Call& sample : samples) {
-        for (const Call& call : with_each_input_broadcast(sample)) examine(call, false);
+        for (const Call& call : with_each_input_broadcast(sample)) examine(call);
       }
     }
     return tally_.confirmed + tally_.unconfirmed > before;
   }
 
-  void examine(const Call& call, bool each_alone) {
+  void examine(const Call& call, Manner manner = {}) {
     if (reporter_.has_findings()) return;
     reporter_.step(call.arguments_text());
     std::optional<CallExam> exam;
@@ -340,7 +350,7 @@ class GradientExam {
       if (is_refusal(error) || error.status() == OPRACK_DATA_ERROR) return;
       throw;
     }
-    exam->run(each_alone);
+    exam->run(manner);
   }
 
   const Runtime& runtime_;

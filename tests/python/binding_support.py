@@ -1,4 +1,4 @@
-"""What the binding's tests share. Importing it turns the NPU emulator on."""
+"""What the binding's tests share."""
 
 import ctypes
 import os
@@ -7,8 +7,6 @@ import sys
 import textwrap
 
 import numpy as np
-
-os.environ.setdefault("OPRACK_NPU_EMULATOR", "1")
 
 
 def whole_numbers(*shape, dtype=np.float32, seed=0):

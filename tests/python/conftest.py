@@ -27,6 +27,7 @@ MORE_PACKS = (
 # It is on the pack path from the start, and is empty except while `more_packs` is in use.
 PACK_FOLDER = tempfile.TemporaryDirectory()
 os.environ["OPRACK_PACK_PATH"] = PACK_FOLDER.name
+os.environ.setdefault("OPRACK_NPU_EMULATOR", "1")
 
 
 @functools.cache
