@@ -19,7 +19,8 @@ add_library(oprack_npu_emulator MODULE
   emulator/matrices.cpp emulator/memory.cpp emulator/movement.cpp emulator/numbers.cpp
   emulator/pointwise.cpp emulator/streams.cpp emulator/tensors.cpp)
 target_link_libraries(oprack_npu_emulator PRIVATE oprack::sdk ${CMAKE_DL_LIBS})
-target_link_options(oprack_npu_emulator PRIVATE
+# It has the names of CANN's functions, and must bind to its own.
+target_link_options(oprack_npu_emulator PRIVATE LINKER:-Bsymbolic
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/emulator/exports.map")
 target_compile_features(oprack_npu_emulator PRIVATE cxx_std_20)
 get_target_property(folder ascend_pack OPRACK_FOLDER)

@@ -1,13 +1,11 @@
 // Calls from a host's thread that has a small stack, or an unusual floating-point mode.
-#include <pthread.h>
-
 #include <cfenv>
 #include <cstring>
 #include <thread>
 
 #include "oprack/sdk/error.hpp"
 #include "support/arrays.hpp"
-#include "support/caps.hpp"
+#include "support/small_stack.hpp"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -15,24 +13,6 @@
 
 namespace oprack::test {
 namespace {
-
-// Sanitizers enlarge every frame, and AArch64's smallest stack is 128 KiB.
-void on_small_stack(std::function<void()> action) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  const long bytes = is_sanitized() ? 1 << 20 : std::max<long>(64 << 10, PTHREAD_STACK_MIN);
-  REQUIRE(pthread_attr_setstacksize(&attributes, bytes) == 0);
-  // A large frame could jump over the usual guard of one page.
-  pthread_attr_setguardsize(&attributes, 1 << 20);
-  const auto run = [](void* given) -> void* {
-    CHECK_NOTHROW((*static_cast<std::function<void()>*>(given))());
-    return nullptr;
-  };
-  pthread_t thread{};
-  REQUIRE(pthread_create(&thread, &attributes, run, &action) == 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
-}
 
 // Element (i, j) is i.
 Tensor row_numbers(const Runtime& owner, int64_t side) {

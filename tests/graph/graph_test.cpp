@@ -67,7 +67,9 @@ TEST_CASE("the math sub-kernels on 1024 f16 values join into one super-kernel") 
 
 TEST_CASE("a new pack fuses with math, unless it keeps its formulas to itself") {
   REQUIRE(finds_the_packs == 0);
-  CHECK(pack_holds("formula_packs/mypack", "(1 + abs(x))"));
+  // Only the CUDA form needs a formula's text, and a build may leave that form out.
+  CHECK(pack_holds("formula_packs/mypack", "(1 + abs(x))") ==
+        pack_holds("formula_packs/mypack", "device = \"cuda\""));
   CHECK(!pack_holds("graph_packs/closed", "(1 + abs(x))"));
   if (is_on("npu")) return;
   const auto compiled_with = [](const char* op) {

@@ -3,17 +3,15 @@
 #include <pthread.h>
 
 #include "ops/blas_family.hpp"
+#include "support/caps.hpp"
 
 namespace oprack::test {
 namespace {
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || !defined(__OPTIMIZE__)
-constexpr bool has_inflated_frames = true;
-#elif defined(__has_feature)
-constexpr bool has_inflated_frames =
-    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
+#ifdef __OPTIMIZE__
+const bool has_inflated_frames = is_sanitized();
 #else
-constexpr bool has_inflated_frames = false;
+const bool has_inflated_frames = true;
 #endif
 
 // Runs `action` on a large stack that is painted with a pattern, and returns how deep it wrote. A

@@ -1,29 +1,14 @@
 // The pack inside a host program: small stacks, old settings and CUDA graph capture.
 #include <dlfcn.h>
-#include <pthread.h>
 
 #include <fstream>
 #include <thread>
 
 #include "ops/signal_support.hpp"
+#include "support/small_stack.hpp"
 
 namespace oprack::test {
 namespace {
-
-void run_on_small_stack(std::function<void()> action) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  // Some systems allow no stack this small.
-  pthread_attr_setstacksize(&attributes, std::max<size_t>(64 << 10, PTHREAD_STACK_MIN));
-  const auto run = [](void* given) -> void* {
-    CHECK_NOTHROW((*static_cast<std::function<void()>*>(given))());
-    return nullptr;
-  };
-  pthread_t thread;
-  REQUIRE(pthread_create(&thread, &attributes, run, &action) == 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
-}
 
 TEST_CASE("every kernel plans and runs on a stack of 64 KiB") {
   const Placed x(normal_array(OPRACK_C128, {3, 900}, 1));
@@ -44,7 +29,7 @@ TEST_CASE("every kernel plans and runs on a stack of 64 KiB") {
     return results;
   };
   std::vector<Tensor> got;
-  run_on_small_stack([&] { got = call_each(); });
+  on_small_stack([&] { got = call_each(); });
   const std::vector<Tensor> want = call_each();
   REQUIRE(got.size() == want.size());
   for (size_t i = 0; i < want.size(); ++i) CHECK(read(got[i]).has_same_bits(read(want[i])));
