@@ -157,10 +157,13 @@ packs_alone() {
   install_and_move
   for folder in plugins/{blas,elementwise,math,signal} devices/{ascend,cuda}; do
     local pack=${folder#*/}
-    cp -r "$source_tree/$folder" .
+    mkdir -p "${folder%/*}"
+    cp -r "$source_tree/$folder" "$folder"
+    # The CUDA driver shares its caches and file helpers with the core.
+    if [[ $pack == cuda ]]; then cp -r "$source_tree/internal" .; fi
     rm -rf "$libraries/oprack/packs/$pack"
-    build "$pack" "-DOPRACK_CUDA=$HAS_CUDA"
-    ok "$CMAKE" --install "$pack/build" --prefix "$prefix"
+    build "$folder" "-DOPRACK_CUDA=$HAS_CUDA"
+    ok "$CMAKE" --install "$folder/build" --prefix "$prefix"
   done
   OPRACK_NPU_EMULATOR=1 ok "$oprack" check ascend blas cuda elementwise math signal --timeout 300
   says '^ok +blas.gemm on cpu' '^ok +math.pow on npu'
