@@ -74,6 +74,8 @@ def device(request):
 @pytest.fixture(scope="module")
 def more_packs():
     """Adds the example packs and the test packs of the build tree."""
+    if not (oprack.__main__.prefix() / "tests").is_dir():
+        pytest.skip("an installed package has no test packs")
     links = [Path(PACK_FOLDER.name, Path(pack).name) for pack in MORE_PACKS]
     for link, pack in zip(links, MORE_PACKS, strict=True):
         link.symlink_to((oprack.__main__.prefix() / pack).resolve(strict=True))
