@@ -61,9 +61,10 @@ std::string composite_obstacle(Device device, const Runtime& runtime,
       if (refusal.empty()) return {};
       if (first.empty()) first = refusal;
     }
-    for (const Rejection& rejection : rejected_calls(runtime, op.name, dtype, 0)) {
-      if (first.empty() && rejection.is_against_schema) first = rejection.reason;
-    }
+    if (!first.empty()) continue;
+    const std::vector<Rejection> rejections = rejected_calls(runtime, op.name, dtype, 0);
+    const auto fault = std::ranges::find_if(rejections, &Rejection::is_against_schema);
+    if (fault != rejections.end()) first = fault->reason;
   }
   // The core gives each kernel's reason in parentheses.
   const std::string_view cause = after(first, "(" + kernel + ": ");
